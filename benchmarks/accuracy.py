@@ -18,8 +18,8 @@ import accuracy_orders
 from accuracy_photos import ANIMALS, COUNTING, DIGITS, SUBJECTS, VEHICLES, Photo, categories, question, read_photos
 
 from nano import ChatHistory, NanoLLM, StreamingResponse
-from nano.architectures.pictures import Picture
 from nano.cli import speed
+from nano.media.pictures import Picture
 
 VISION_MODELS = ["HuggingFaceTB/SmolVLM-500M-Instruct", "HuggingFaceTB/SmolVLM-256M-Instruct"]
 TEXT_MODELS = ["HuggingFaceTB/SmolLM2-1.7B-Instruct", "HuggingFaceTB/SmolLM2-360M-Instruct"]

@@ -22,7 +22,7 @@ from nano.builder.store import export_bundle
 from nano.cli import flags, speed
 from nano.device.cuda import find_gpu
 from nano.device.targets import parse_targets
-from nano.engines import limits
+from nano.runtime import peak_rates
 from nano.weights.bundle import WEIGHTS, Bundle
 from nano.weights.source import Source, read_config
 
@@ -105,7 +105,7 @@ def transformers_rates(config: dict[str, object]) -> dict[str, Callable[[], floa
 
 def measure(model: NanoLLM, rounds: int) -> None:
     bundle, config = Bundle(model.backend.folder), read_config(model.backend.folder)
-    per_token, bandwidth = limits.bytes_per_token(bundle), partial(limits.gpu_bandwidth, find_gpu())
+    per_token, bandwidth = peak_rates.bytes_per_token(bundle), partial(peak_rates.gpu_bandwidth, find_gpu())
     contestants = {
         "nano, prefill": partial(speed.prefill_rate, model, PROMPT_TOKENS),
         "nano, decode": partial(speed.decode_rate, model, NEW_TOKENS),

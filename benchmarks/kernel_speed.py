@@ -8,8 +8,8 @@ import numpy as np
 
 from nano import NanoLLM
 from nano.cli import flags
-from nano.engines import limits
 from nano.engines.protocol import Chunk, Want
+from nano.runtime import peak_rates
 from nano.weights.bundle import Bundle
 from nano.weights.program import PAGE
 
@@ -57,7 +57,8 @@ def main() -> None:
     with NanoLLM(args.model, device="cpu", threads=args.threads) as model:
         engine, bundle, target = model.backend.scheduler.engine, Bundle(model.backend.folder), model.config.target
         machine = (bundle, target, model.config.threads)
-        print(f"Limits: {limits.cpu_bandwidth(*machine) / 1e9:.1f} GB/s, {limits.cpu_peak(*machine) / 1e9:.0f} GMAC/s")
+        bandwidth, peak = peak_rates.cpu_bandwidth(*machine), peak_rates.cpu_peak(*machine)
+        print(f"Limits: {bandwidth / 1e9:.1f} GB/s, {peak / 1e9:.0f} GMAC/s")
         for step in args.steps:
             rows, depth = map(int, step.split("@"))
             pages, want = range((depth + rows) // PAGE + 1), Want(rows if rows <= 8 else 1)

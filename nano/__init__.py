@@ -1,9 +1,9 @@
 """Language and vision models on NVIDIA Jetson. docs/python.md lists the public names."""
 
+from nano.backends.kv_cache import KVCache
+from nano.backends.response import StreamingResponse
 from nano.chat import BotFunctions, ChatHistory, ChatMessage, bot_function
 from nano.errors import NanoError
-from nano.generation.kv_cache import KVCache
-from nano.generation.response import StreamingResponse
 from nano.graph import Agent, Pipeline, Plugin
 from nano.model import NanoLLM
 from nano.model.clip import ClipModel

@@ -3,7 +3,7 @@
 import tempfile
 
 from benchmarks import gpu
-from nano.engines import limits
+from nano.runtime import peak_rates
 
 
 def test_a_kit_regenerates_its_weights_and_reports(emulated_gpu, tmp_path, monkeypatch, capsys):
@@ -11,7 +11,7 @@ def test_a_kit_regenerates_its_weights_and_reports(emulated_gpu, tmp_path, monke
     sizes = {"PROMPT_TOKENS": 4, "NEW_TOKENS": 2, "DEPTH": 4}
     for name, value in ({"CHECKED": {}, "TIMED": {"tiny": tiny}} | sizes).items():
         monkeypatch.setattr(gpu, name, value)
-    monkeypatch.setattr(limits, "COPY_BYTES", 4096)
+    monkeypatch.setattr(peak_rates, "COPY_BYTES", 4096)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     gpu.write_bundles(tmp_path / "kit", ["orin"])
     assert not list(tmp_path.glob("**/weights.bin"))

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-_CORE = "cli server graph chat model generation builder engines cache kernels weights architectures device"
+_CORE = """cli server graph chat model generation backends decoding scheduler prompt builder engines runtime cache
+kernels weights architectures media device"""
 LAYERS = ["nano_llm", "nano_plugins", "nano_vision", *(f"nano.{package}" for package in _CORE.split())]
 ENTRY_POINTS = {"nano.__init__", "nano.__main__", "nano.completion", "nano.chat.__main__"}
 SOURCES = {

@@ -10,10 +10,10 @@ from typing import Any, ClassVar
 
 import nano
 from nano.arguments import as_list
-from nano.chat.calls import Call, parse
-from nano.chat.tool import Tool
-from nano.chat.toolbox import Toolbox, describe
+from nano.chat.tools.tool import Tool
+from nano.chat.tools.toolbox import Toolbox, describe
 from nano.errors import choose, unknown
+from nano.prompt.calls import Call, parse
 from nano_llm.chat.stream import without_ending
 from nano_llm.inline_calls import InlineCall, InlineCalls, find_calls
 from nano_llm.options import GENERATION, logger, pick

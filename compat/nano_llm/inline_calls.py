@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from nano.chat.toolbox import MAX_TOOL_CALLS
+from nano.chat.tools.toolbox import MAX_TOOL_CALLS
 from nano_llm.options import logger
 
 _OPENING = re.compile(r"(?<![\w.])(\w+)\(")

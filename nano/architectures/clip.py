@@ -9,16 +9,16 @@ from PIL import Image
 
 from nano.architectures.config import Config
 from nano.architectures.families import CLIP_TYPES, read_spec
-from nano.architectures.processor import (
+from nano.architectures.spec import AnySpec, ClipSpec, VisionTower
+from nano.architectures.towers import IMAGE_DEFAULTS, OPENAI_DEFAULTS, encoder_stack
+from nano.arrays import Array
+from nano.errors import ModelError
+from nano.media.processor import (
     CENTRED_COLOURS,
     OPENAI_COLOURS,
     Normalization,
     read_processor,
 )
-from nano.architectures.spec import AnySpec, ClipSpec, VisionTower
-from nano.architectures.towers import IMAGE_DEFAULTS, OPENAI_DEFAULTS, encoder_stack
-from nano.arrays import Array
-from nano.errors import ModelError
 
 # The defaults of transformers' classes, which saved configs leave out.
 _TEXT_DEFAULTS = {

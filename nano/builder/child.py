@@ -16,7 +16,6 @@ from tokenizers import Tokenizer
 
 from nano.architectures.clip import read_any_spec
 from nano.architectures.spec import ModelSpec
-from nano.architectures.tiling import read_tiling
 from nano.builder.calibration import calibrate
 from nano.builder.compile import compile_kernels, write_known_results
 from nano.builder.convert import lay_out, write_weights
@@ -32,6 +31,7 @@ from nano.device.memory import megabytes
 from nano.device.targets import Target
 from nano.errors import ModelError, NanoError
 from nano.files import read_text
+from nano.media.tiling import read_tiling
 from nano.weights.bundle import WEIGHTS, Bundle, Manifest, Origin, is_bundle, seal
 from nano.weights.plan import TensorPlan
 from nano.weights.schemes import SCHEMES

@@ -14,9 +14,9 @@ from nano.engines import self_test
 from nano.engines.clip import ClipEngine
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
-from nano.engines.reference import ReferenceRuntime
 from nano.kernels.forward import trace_model
 from nano.kernels.transformer import Matrices
+from nano.runtime.reference import ReferenceRuntime
 from nano.weights.bundle import SELF_TEST, Bundle, Kernels, checksum
 from nano.weights.program import INTERFACE, PAGE
 

@@ -12,10 +12,10 @@ from nano.builder.samples import Sample
 from nano.engines.buffers import write_embeddings, write_inputs, write_rotaries
 from nano.engines.coordinates import Coordinates
 from nano.engines.protocol import Chunk, Want
-from nano.engines.reference import ReferenceRuntime
 from nano.engines.tower import Tower
 from nano.kernels.forward import trace_layers, trace_model
 from nano.kernels.trace import Trace
+from nano.runtime.reference import ReferenceRuntime
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.layout import MatrixFormat
 from nano.weights.plan import TensorPlan

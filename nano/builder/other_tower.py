@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from nano.architectures.families import CLIP_TYPES, read_spec
-from nano.architectures.processor import read_processor_file
 from nano.errors import InputError, ModelError
+from nano.media.processor import read_processor_file
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.configs import read_config
 from nano.weights.source import METADATA_FILES, Source

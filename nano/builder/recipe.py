@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nano.architectures.photo_folders import find_photos
-from nano.architectures.picture_files import SUFFIXES
 from nano.builder.other_tower import check_takes_tower, fetch_tower, with_tower
 from nano.errors import InputError, ModelError, choose
 from nano.files import user_path
+from nano.media.photo_folders import find_photos
+from nano.media.picture_files import SUFFIXES
 from nano.weights.configs import read_quantization
 from nano.weights.lora import fetch_adapter
 from nano.weights.schemes import DEFAULT_SCHEME, SCHEMES

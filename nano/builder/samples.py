@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from nano.architectures.photo_folders import find_photos
-from nano.architectures.pictures import Picture
 from nano.architectures.spec import Decoder
-from nano.architectures.tiling import Tiling
 from nano.arrays import Array, ceil_div
 from nano.errors import InputError
 from nano.files import read_text
+from nano.media.photo_folders import find_photos
+from nano.media.pictures import Picture
+from nano.media.tiling import Tiling
 
 BUILT_IN_TEXT = Path(__file__).with_name("calibration.txt")
 BUILT_IN_PHOTOS = Path(__file__).with_name("photos")

@@ -1,7 +1,7 @@
 """Conversations. `python -m nano.chat` opens one in the terminal."""
 
-from nano.chat.functions import BotFunctions, bot_function
 from nano.chat.history import ChatHistory
 from nano.chat.message import ChatMessage
+from nano.chat.tools.functions import BotFunctions, bot_function
 
 __all__ = ["BotFunctions", "ChatHistory", "ChatMessage", "bot_function"]

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from nano.generation.kv_cache import KVCache
-from nano.generation.options import Options
-from nano.generation.prompt import Part
-from nano.generation.response import StreamingResponse
-from nano.generation.templates import Template, Tools
+from nano.backends.kv_cache import KVCache
+from nano.backends.response import StreamingResponse
+from nano.decoding.options import Options
 from nano.model.facade import NanoLLM
+from nano.prompt.rendering import Part
+from nano.prompt.templates import Template, Tools
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ the shorter prompt. That starts a lineage which no other request can ask for.
 
 from collections.abc import Callable, Sequence
 
+from nano.backends.awaited import skip
+from nano.backends.kv_cache import KVCache
 from nano.cache.prefix import common_prefix
 from nano.chat.message import ChatMessage
 from nano.chat.wrapping import Messages, system_count
-from nano.generation.awaited import skip
-from nano.generation.kv_cache import KVCache
-from nano.generation.rows import Rows
-from nano.generation.scheduler import Scheduler
+from nano.prompt.rows import Rows
+from nano.scheduler.loop import Scheduler
 
 
 def _gap(before: list[int], after: list[int]) -> tuple[int, int] | None:

@@ -10,27 +10,27 @@ from typing import Any
 
 from nano.arguments import check_integer
 from nano.arrays import Array
+from nano.backends.response import AttributeDict, StreamingResponse
+from nano.backends.saved_cache import Unusable, is_saved_cache, restore_cache, save_cache
 from nano.cache.eviction import LONGEST_SEQUENCE
 from nano.chat.asker import Asker
-from nano.chat.calls import parse
 from nano.chat.continuity import Continuity
 from nano.chat.fields import start_field_reply
-from nano.chat.functions import as_tools
 from nano.chat.message import ChatMessage
-from nano.chat.recall import MAX_RECALLED_TOKENS, Archive, Window, choose_quotes, quoted
+from nano.chat.recall.archive import MAX_RECALLED_TOKENS, Archive, Window, choose_quotes, quoted
 from nano.chat.storage import SavedChat, cache_file, load_chat, save_chat
-from nano.chat.tool_loop import ToolLoop, ToolTurn, answer_calls
-from nano.chat.toolbox import MAX_TOOL_CALLS, Confirm, Toolbox, check_confirm
+from nano.chat.tools.functions import as_tools
+from nano.chat.tools.loop import ToolLoop, ToolTurn, answer_calls
+from nano.chat.tools.toolbox import MAX_TOOL_CALLS, Confirm, Toolbox, check_confirm
 from nano.chat.transcript import Transcript, stop_replies
 from nano.chat.wrapping import Estimates, fit, system_count, wrap_start
+from nano.decoding.options import Options, check_thinking
 from nano.errors import InputError, unknown
 from nano.files import user_path
-from nano.generation.options import Options, check_thinking
-from nano.generation.prompt import Part
-from nano.generation.response import AttributeDict, StreamingResponse
-from nano.generation.rows import Continuation, Rows
-from nano.generation.saved_cache import Unusable, is_saved_cache, restore_cache, save_cache
 from nano.model.facade import NanoLLM, deliver
+from nano.prompt.calls import parse
+from nano.prompt.rendering import Part
+from nano.prompt.rows import Continuation, Rows
 
 logger = logging.getLogger(__name__)
 

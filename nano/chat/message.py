@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from nano.architectures.picture_files import names_picture
-from nano.architectures.pictures import Picture
 from nano.arrays import Array, to_numpy
+from nano.backends.response import StreamingResponse
 from nano.errors import InputError, choose
-from nano.generation.response import StreamingResponse
+from nano.media.picture_files import names_picture
+from nano.media.pictures import Picture
 
 if TYPE_CHECKING:
     from nano.chat.transcript import Transcript

@@ -4,8 +4,8 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from nano.generation.reply_text import ReplyText
-from nano.generation.response import FinishReason, StreamingResponse
+from nano.backends.response import FinishReason, StreamingResponse
+from nano.decoding.reply_text import ReplyText
 
 _SUMMED = ("embed_time", "input_tokens", "cached_tokens", "output_tokens", "prefill_time", "decode_time")
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from nano.architectures.pictures import Picture
 from nano.chat.message import ChatMessage
-from nano.chat.passages import PASSAGE_CHARACTERS, SPEAKERS, Passage
-from nano.chat.recall import Quotes
+from nano.chat.recall.archive import Quotes
+from nano.chat.recall.passages import PASSAGE_CHARACTERS, SPEAKERS, Passage
 from nano.errors import InputError
 from nano.files import read_json, write_atomically
+from nano.media.pictures import Picture
 
 KIND, VERSION = "nano-chat", 1
 

@@ -7,21 +7,21 @@ from typing import Any, cast
 
 import numpy as np
 
-from nano.architectures.pictures import Picture
 from nano.arguments import check_integer
+from nano.backends.kv_cache import KVCache
+from nano.backends.response import StreamingResponse
 from nano.cache.prefix import common_prefix
 from nano.chat.message import ROLES, ChatMessage, role_name
-from nano.chat.recall import Quotes, quoted
-from nano.chat.tool_loop import ToolLoop
-from nano.chat.toolbox import Toolbox
+from nano.chat.recall.archive import Quotes, quoted
+from nano.chat.tools.loop import ToolLoop
+from nano.chat.tools.toolbox import Toolbox
 from nano.errors import InputError
-from nano.generation.kv_cache import KVCache
-from nano.generation.prompt import Part
-from nano.generation.response import StreamingResponse
-from nano.generation.rows import Rows
-from nano.generation.templates import Template
+from nano.media.pictures import Picture
 from nano.model.defaults import VISION_MODEL
 from nano.model.facade import NanoLLM
+from nano.prompt.rendering import Part
+from nano.prompt.rows import Rows
+from nano.prompt.templates import Template
 
 _PICTURES_IN_MEMORY = 2
 

@@ -5,9 +5,9 @@ import itertools
 import sys
 from collections.abc import Callable, Sequence
 
+from nano.backends.response import StreamingResponse
 from nano.chat.message import ChatMessage
 from nano.errors import ContextError
-from nano.generation.response import StreamingResponse
 
 Messages = list[ChatMessage]
 Length = Callable[[Sequence[ChatMessage]], int]

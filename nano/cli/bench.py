@@ -18,11 +18,11 @@ from nano.device.cpu import cpu_name
 from nano.device.cuda import find_gpu
 from nano.device.energy import mean_watts
 from nano.device.memory import peak_resident_bytes
-from nano.engines import limits
 from nano.errors import InputError, NanoError
 from nano.files import user_path
 from nano.model import NanoLLM
 from nano.model.options import COMPILED_APIS
+from nano.runtime import peak_rates
 from nano.weights.bundle import Bundle
 
 Report = dict[str, Any]
@@ -62,19 +62,19 @@ def _machine(config: Any) -> Report:
 
 def _limits(model: NanoLLM, bundle: Bundle) -> dict[str, Callable[[], float]]:
     if model.config.device == "cuda":
-        return {"memory_bandwidth_gb_per_s": lambda: limits.gpu_bandwidth(find_gpu()) / 1e9}
+        return {"memory_bandwidth_gb_per_s": lambda: peak_rates.gpu_bandwidth(find_gpu()) / 1e9}
     cpu = (bundle, model.config.target, model.config.threads)
     return {
-        "memory_bandwidth_gb_per_s": lambda: limits.cpu_bandwidth(*cpu) / 1e9,
-        "peak_gmac_per_s": lambda: limits.cpu_peak(*cpu) / 1e9,
+        "memory_bandwidth_gb_per_s": lambda: peak_rates.cpu_bandwidth(*cpu) / 1e9,
+        "peak_gmac_per_s": lambda: peak_rates.cpu_peak(*cpu) / 1e9,
     }
 
 
 def _shares(medians: dict[str, float], bundle: Bundle) -> Report:
-    read = medians["decode_tokens_per_s"] * limits.bytes_per_token(bundle) / 1e9
+    read = medians["decode_tokens_per_s"] * peak_rates.bytes_per_token(bundle) / 1e9
     shares: Report = {"decode_share_of_bandwidth": round(read / medians["memory_bandwidth_gb_per_s"], 2)}
     if peak := medians.get("peak_gmac_per_s"):
-        multiplied = medians["prefill_tokens_per_s"] * limits.products_per_token(bundle) / 1e9
+        multiplied = medians["prefill_tokens_per_s"] * peak_rates.products_per_token(bundle) / 1e9
         shares["prefill_share_of_peak"] = round(multiplied / peak, 2)
     return shares
 

@@ -7,14 +7,14 @@ import argparse
 from typing import Any
 
 from nano import BotFunctions
-from nano.architectures.picture_files import is_url
-from nano.architectures.pictures import Picture
 from nano.chat import ChatHistory
-from nano.chat.indexes import INDEXES
-from nano.chat.recall import DEFAULT_INDEX
+from nano.chat.recall.archive import DEFAULT_INDEX
+from nano.chat.recall.indexes import INDEXES
 from nano.cli import flags, prompts, report, terminal
 from nano.cli.prompts import Prompt
 from nano.errors import InputError, NanoError, unknown
+from nano.media.picture_files import is_url
+from nano.media.pictures import Picture
 
 HELP = """\
 Type a message, the path or URL of a picture, or the path of a .txt or .json file of prompts.

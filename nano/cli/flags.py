@@ -4,15 +4,15 @@ import argparse
 from collections.abc import Iterable
 from typing import Any
 
-from nano.architectures.tiling import DETAILS, SCALINGS
+from nano.backends.remote.endpoint import KEY_VARIABLE, RETRIES, TIMEOUT
 from nano.builder import recipe
 from nano.cache.eviction import H2O_LAMBDA, POLICIES
+from nano.decoding.options import THINKING_TOKENS, Options
+from nano.decoding.sampling_defaults import SAMPLING_OPTIONS
+from nano.decoding.schemas import read_schema_file
 from nano.device.targets import KV_DTYPES
 from nano.errors import InputError
-from nano.generation.options import THINKING_TOKENS, Options
-from nano.generation.remote.endpoint import KEY_VARIABLE, RETRIES, TIMEOUT
-from nano.generation.sampling_defaults import SAMPLING_OPTIONS
-from nano.generation.schemas import read_schema_file
+from nano.media.tiling import DETAILS, SCALINGS
 from nano.model import NanoLLM
 from nano.model.defaults import TEXT_MODEL as TEXT_MODEL
 from nano.model.defaults import VISION_MODEL as VISION_MODEL

@@ -7,10 +7,10 @@ import numpy as np
 from rich.console import Console
 from rich.progress import track
 
-from nano.architectures.photo_folders import find_photos
-from nano.architectures.pictures import Picture
 from nano.arrays import Array
 from nano.chat import ChatHistory
+from nano.media.photo_folders import find_photos
+from nano.media.pictures import Picture
 from nano.model import NanoLLM
 
 QUESTIONS = (

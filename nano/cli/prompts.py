@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from nano.architectures.picture_files import names_picture
 from nano.errors import InputError
 from nano.files import names_file, read_json, read_text, user_path
+from nano.media.picture_files import names_picture
 
 SAMPLE_QUESTIONS = (
     "What can a small robot do with one camera?",

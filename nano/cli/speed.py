@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from nano.backends.response import StreamingResponse
 from nano.chat import ChatHistory
-from nano.generation.response import StreamingResponse
 from nano.model import NanoLLM
 
 _random = np.random.default_rng(0)

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from nano.backends.response import StreamingResponse
 from nano.cli.prompts import piped_lines
-from nano.generation.response import StreamingResponse
 from nano.model.facade import read_whole
 
 COLORS = {

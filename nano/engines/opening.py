@@ -9,12 +9,12 @@ from nano.engines import self_test
 from nano.engines.clip import ClipEngine
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
-from nano.engines.cpu import CpuRuntime
-from nano.engines.cuda import CudaRuntime
-from nano.engines.offload import Layer, OffloadRuntime, cut_program
 from nano.engines.protocol import Runtime
 from nano.errors import DeviceError
 from nano.files import read_json_object
+from nano.runtime.cpu import CpuRuntime
+from nano.runtime.cuda import CudaRuntime
+from nano.runtime.offload import Layer, OffloadRuntime, cut_program
 from nano.weights.bundle import SELF_TEST, Bundle, DamagedBundle
 
 

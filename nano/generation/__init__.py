@@ -1,1 +1,1 @@
-"""From a prompt or a conversation to a stream of text."""
+"""Keeps the import paths under which the first release pinned two public classes."""

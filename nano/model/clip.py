@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from PIL import Image
 
-from nano.architectures.pictures import Picture
 from nano.arrays import Array
 from nano.errors import ContextError, InputError, ModelError, NanoError, unknown
-from nano.model import open_clip
-from nano.model.compiled_clip import CompiledClip
+from nano.media.pictures import Picture
+from nano.model.loaders import open_clip
+from nano.model.loaders.compiled_clip import CompiledClip
 from nano.model.options import LoadOptions
 from nano.model.sharing import Shared
 from nano.weights.source import Source

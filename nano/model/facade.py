@@ -8,19 +8,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from nano.architectures.pictures import Picture
-from nano.architectures.tiling import DETAILS
 from nano.arrays import Array, from_numpy
+from nano.backends.batch import is_batch, start_batch
+from nano.backends.kv_cache import KVCache
+from nano.backends.response import AttributeDict, StreamingResponse
+from nano.decoding.options import Options
 from nano.errors import InputError, NanoError, choose, unknown
-from nano.generation.batch import is_batch, start_batch
-from nano.generation.kv_cache import KVCache
-from nano.generation.options import Options
-from nano.generation.response import AttributeDict, StreamingResponse
-from nano.generation.rows import Rows, token_list
+from nano.media.pictures import Picture
+from nano.media.tiling import DETAILS
 from nano.model.defaults import VISION_MODEL, DefaultName, load_default_vision_model
 from nano.model.loading import load
 from nano.model.options import LoadOptions, locate
 from nano.model.sharing import Shared
+from nano.prompt.rows import Rows, token_list
 from nano.weights.bundle import is_bundle
 from nano.weights.source import Source
 

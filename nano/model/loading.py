@@ -6,20 +6,20 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any
 
-from nano.architectures.tiling import read_tiling
+from nano.backends.local import LocalBackend
+from nano.backends.protocol import Backend
+from nano.backends.response import AttributeDict
+from nano.decoding.speculation import DraftModel
 from nano.device.cpu import default_threads
 from nano.errors import InputError
-from nano.generation.backend import Backend
-from nano.generation.local import LocalBackend
-from nano.generation.response import AttributeDict
-from nano.generation.speculation import DraftModel
-from nano.generation.tokenizer import Tokenizer, same_tokens
-from nano.model.compiled import CompiledLoader
-from nano.model.gguf_source import GgufSource
-from nano.model.hf import TransformersLoader
-from nano.model.loader import Parts
+from nano.media.tiling import read_tiling
+from nano.model.loaders.base import Parts
+from nano.model.loaders.compiled import CompiledLoader
+from nano.model.loaders.gguf_source import GgufSource
+from nano.model.loaders.hf import TransformersLoader
+from nano.model.loaders.placement import on_best_device, one_load_at_a_time
 from nano.model.options import LoadOptions, locate
-from nano.model.placement import on_best_device, one_load_at_a_time
+from nano.prompt.tokenizer import Tokenizer, same_tokens
 from nano.weights.source import Source, read_config
 
 
@@ -40,7 +40,7 @@ class Loaded:
 def load(model: str | os.PathLike[str], token: str | None, options: LoadOptions) -> Loaded:
     source = locate(model, options, token)
     if isinstance(source, str):
-        from nano.model.remote import connect  # only now, since pydantic is slow to import
+        from nano.model.loaders.remote import connect  # only now, since pydantic is slow to import
 
         return Loaded(*connect(source, token, options))
     with one_load_at_a_time, ExitStack() as resources:
@@ -50,7 +50,7 @@ def load(model: str | os.PathLike[str], token: str | None, options: LoadOptions)
 def _open_engine(source: Source | GgufSource, options: LoadOptions) -> tuple[Parts, str]:
     """And the reason for the choice of device."""
     if isinstance(source, GgufSource):
-        from nano.model.llama import LlamaLoader
+        from nano.model.loaders.llama import LlamaLoader
 
         return on_best_device(options.device, LlamaLoader(source, options).load, "llama.cpp was built for it")
     if options.api == "hf":

@@ -5,15 +5,15 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from nano.architectures.tiling import DETAILS, SCALINGS
 from nano.arguments import check_integer, check_number
+from nano.backends.remote.endpoint import RETRIES, TIMEOUT, parse_url
 from nano.builder.recipe import OPTIONS, Recipe
 from nano.cache.eviction import H2O_LAMBDA, POLICIES, SHORTEST_CONTEXT, SINKS, Eviction, kept_rows
 from nano.device.memory import parse_size
 from nano.device.targets import KV_DTYPES
 from nano.errors import InputError, choose, unknown
-from nano.generation.remote.endpoint import RETRIES, TIMEOUT, parse_url
-from nano.model.gguf_source import GgufSource, names_gguf
+from nano.media.tiling import DETAILS, SCALINGS
+from nano.model.loaders.gguf_source import GgufSource, names_gguf
 from nano.weights.source import Source
 
 COMPILED_APIS = ("mlc", "awq", "auto_gptq")

@@ -5,12 +5,12 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 
-from nano.architectures.pictures import Picture
+from nano.backends.response import StreamingResponse
 from nano.chat.history import ChatHistory
 from nano.chat.message import ChatMessage
+from nano.decoding.options import THINKING_TOKENS
 from nano.errors import Busy, InputError
-from nano.generation.options import THINKING_TOKENS
-from nano.generation.response import StreamingResponse
+from nano.media.pictures import Picture
 from nano.model import NanoLLM
 from nano.server.appliance import Appliance
 from nano.server.chat_store import ChatStore

@@ -11,8 +11,8 @@ from PIL import Image
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from nano.architectures.pictures import Picture
 from nano.errors import Busy, ContextError, InputError, NanoError
+from nano.media.pictures import Picture
 from nano.nesting import MAX_DEPTH, is_too_deep
 
 logger = logging.getLogger(__name__)

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from nano.generation.response import StreamingResponse
+from nano.backends.response import StreamingResponse
 
 T = TypeVar("T")
 

@@ -16,13 +16,13 @@ from tokenizers import Tokenizer
 
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.architectures.families import read_spec
-from nano.architectures.tiling import read_tiling
 from nano.builder import store
 from nano.builder.observe import observe, unquantized_tower
 from nano.builder.recipe import Recipe
 from nano.builder.samples import BUILT_IN_PHOTOS, choose_photos, photo_samples
 from nano.cli import main
 from nano.errors import ModelError
+from nano.media.tiling import read_tiling
 from nano.weights import schemes
 from nano.weights.bundle import Bundle
 from nano.weights.checkpoint import Checkpoint

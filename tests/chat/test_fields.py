@@ -15,7 +15,7 @@ from nano.chat.asker import Asker
 from nano.chat.fields.layout import fields_of, lay_out
 from nano.chat.fields.prompt import read_prompt
 from nano.chat.fields.wording import question_for
-from nano_plugins.events import field_at
+from nano_plugins.nodes.events import field_at
 
 BOOLEAN, INTEGER, TEXT = {"type": "boolean"}, {"type": "integer", "minimum": 0, "maximum": 9}, {"type": "string"}
 PETS = {"enum": ["cat", "dog"]}

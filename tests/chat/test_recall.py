@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from benchmarks import recall as benchmark
 from nano import ChatHistory, ChatMessage, NanoError, NanoLLM
-from nano.chat import indexes, recall
-from nano.chat.passages import PASSAGE_CHARACTERS, Passage, cut, terms
+from nano.chat.recall import indexes
+from nano.chat.recall.archive import Archive
+from nano.chat.recall.passages import PASSAGE_CHARACTERS, Passage, cut, terms
 from nano.cli import main
 from tests.support.remote import PretendServer, delta, says
 
@@ -149,8 +150,8 @@ def test_an_unknown_method_is_refused(tiny):
 
 @each_method
 def test_the_oldest_passages_give_way(monkeypatch, method):
-    monkeypatch.setattr(recall, "MAX_PASSAGES", 16)
-    archive = recall.Archive.empty(method)
+    monkeypatch.setattr("nano.chat.recall.archive.MAX_PASSAGES", 16)
+    archive = Archive.empty(method)
     for number in range(50):
         archive = archive.plus([ChatMessage("user", f"Crate {number} is here.")])
         assert len(archive.passages) <= 16 and archive.search(str(number)) == [len(archive.passages) - 1]
@@ -160,9 +161,9 @@ def test_the_oldest_passages_give_way(monkeypatch, method):
 @each_method
 @pytest.mark.parametrize(("said", "asked"), [("She parks bikes", "parked bike?"), ("门的密码是四五", "密码?")])
 def test_repeats_and_wordless_passages_do_not_crowd_out_a_match(method, said, asked):
-    archive = recall.Archive.empty(method).holding(passages(said + " here", "?!", *[said] * 9, "Rain"))
+    archive = Archive.empty(method).holding(passages(said + " here", "?!", *[said] * 9, "Rain"))
     assert archive.search(asked) == [10, 0]
-    assert recall.Archive.empty(method).holding(passages("?!")).search(asked) == []
+    assert Archive.empty(method).holding(passages("?!")).search(asked) == []
 
 
 def test_bm25_follows_its_formula():

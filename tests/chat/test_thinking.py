@@ -10,12 +10,12 @@ from hypothesis import strategies as st
 
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.cli import main
-from nano.generation.options import Options
-from nano.generation.reply import FreeReply
-from nano.generation.sampling_defaults import read_sampling_defaults
-from nano.generation.search.endings import _FreeEnding
-from nano.generation.search.jobs import Lottery
-from nano.generation.thinking import ThinkingBlock, ThinkingSplitter
+from nano.decoding.options import Options
+from nano.decoding.reply import FreeReply
+from nano.decoding.sampling_defaults import read_sampling_defaults
+from nano.decoding.search.endings import _FreeEnding
+from nano.decoding.search.jobs import Lottery
+from nano.prompt.thinking import ThinkingBlock, ThinkingSplitter
 from tests.support import thinking
 from tests.support.checkpoints import CHAT_ML
 from tests.support.remote import PretendServer, delta, says

@@ -11,14 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nano import Agent, ChatHistory, NanoError, NanoLLM, bot_function
-from nano.chat.calling.examples import LOOK_FIRST, NO_CALL
-from nano.chat.calling.planner import Planner, read_plan, without_loop
-from nano.chat.calling.signatures import call_rule, call_text, signature
-from nano.chat.calls import Call
-from nano.chat.tool import Tool
-from nano.generation.grammar import Lark, matches
-from nano.generation.reply_text import ReplyText
-from nano.generation.response import StreamingResponse, statistics
+from nano.backends.response import StreamingResponse, statistics
+from nano.chat.tools.calling.examples import LOOK_FIRST, NO_CALL
+from nano.chat.tools.calling.planner import Planner, read_plan, without_loop
+from nano.chat.tools.calling.signatures import call_rule, call_text, signature
+from nano.chat.tools.tool import Tool
+from nano.decoding.grammar import Lark, matches
+from nano.decoding.reply_text import ReplyText
+from nano.prompt.calls import Call
 from nano_plugins import ChatQuery, UserPrompt
 from tests.chat.test_tools import asked, empty_registry, model, script, tagged  # noqa: F401
 from tests.support import checkpoints

@@ -4,7 +4,7 @@ import pytest
 
 from nano.cli import main
 from nano.device import energy
-from nano.engines import limits
+from nano.runtime import peak_rates
 from nano.weights.bundle import Bundle
 
 MONITOR = "sys/bus/i2c/devices/1-0040/hwmon/hwmon1"
@@ -31,5 +31,5 @@ def test_a_jetsons_report(system, tiny_folder, capsys, monkeypatch, rails, watts
 
 def test_the_work_of_a_token_follows_from_the_models_sizes(smollm):
     bundle, layers, head = Bundle(smollm.backend.folder), 30 * 576 * (2 * 576 + 2 * 192 + 3 * 1536), 49152 * 576
-    assert limits.products_per_token(bundle) == layers
-    assert limits.bytes_per_token(bundle) == layers * 4.5 / 8 + head * 8.5 / 8 + 61 * 576 * 4
+    assert peak_rates.products_per_token(bundle) == layers
+    assert peak_rates.bytes_per_token(bundle) == layers * 4.5 / 8 + head * 8.5 / 8 + 61 * 576 * 4

@@ -10,9 +10,9 @@ import transformers
 
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.architectures.families import ARCHITECTURES, read_spec
-from nano.architectures.tiling import read_tiling
 from nano.engines.buffers import cut_patches
 from nano.engines.protocol import Chunk, Want
+from nano.media.tiling import read_tiling
 from nano.weights.source import read_config
 from tests.support import architectures, oracle
 from tests.support.architectures import DECODERS, WITH_TOWERS, WRITERS

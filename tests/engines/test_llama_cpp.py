@@ -9,7 +9,7 @@ import torch
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.engines.gguf import GgufFile
 from nano.errors import DoesNotFit
-from nano.generation.tokenizer import Tokenizer
+from nano.prompt.tokenizer import Tokenizer
 from tests.support import oracle, sequences
 from tests.support.gguf_files import write_gguf
 from tests.support.llama_cpp import require_library

@@ -13,8 +13,8 @@ from nano.architectures.families import read_spec
 from nano.engines import self_test
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
-from nano.engines.reference import ReferenceRuntime
 from nano.kernels.forward import trace_model
+from nano.runtime.reference import ReferenceRuntime
 from nano.weights.bundle import Bundle
 from nano.weights.source import read_config
 from tests.support import oracle

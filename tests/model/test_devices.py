@@ -15,7 +15,7 @@ def test_without_a_gpu_auto_says_why_and_cuda_fails(tiny, tiny_folder):
 
 
 def test_a_jetson_that_has_lost_its_gpu_gets_a_warning(tiny, tiny_folder, monkeypatch, caplog):
-    monkeypatch.setattr("nano.model.placement.find_board", lambda: "an Orin")
+    monkeypatch.setattr("nano.model.loaders.placement.find_board", lambda: "an Orin")
     NanoLLM(tiny_folder).close()
     assert [record.levelname for record in caplog.records if "Running on the CPU" in record.message] == ["WARNING"]
 

@@ -23,7 +23,8 @@ from std_msgs.msg import Header, String
 
 from nano import Agent, NanoError
 from nano.graph.file import GraphFile
-from nano_plugins import RosOutput, RosTool, VideoSource, checks
+from nano_plugins import RosOutput, RosTool, VideoSource
+from nano_plugins.commands import checks
 from nano_vision import frame as frames
 from tests.support.remote import PretendServer, delta, says
 
@@ -232,7 +233,7 @@ def test_a_model_publishes_only_within_the_limits(robot, tmp_path):
 
 
 def test_the_model_is_told_when_nothing_listens(monkeypatch):
-    monkeypatch.setattr("nano_plugins.ros.tool._DISCOVERY_SECONDS", 0)
+    monkeypatch.setattr("nano_plugins.nodes.ros.tool._DISCOVERY_SECONDS", 0)
     tool = RosTool("say", "Speaks.", "/speech", "std_msgs/String", {"data": {"max_length": 5}})
     assert "at most 5 characters" in tool.run({"data": "Too long"})
     assert "Nothing listens to /speech" in tool.run({"data": "Hello"})

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from nano.cli import flags, main
-from nano_plugins.evaluation import progress
-from nano_plugins.evaluation.dataset import read_dataset
-from nano_plugins.evaluation.labels import choices_from, match_labels
+from nano_plugins.commands.evaluation import progress
+from nano_plugins.commands.evaluation.dataset import read_dataset
+from nano_plugins.commands.evaluation.labels import choices_from, match_labels
 from tests.support.commands import python
 from tests.support.remote import PretendServer, says
 

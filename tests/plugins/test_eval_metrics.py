@@ -7,13 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from nano_plugins.evaluation.curve import draw_curves
-from nano_plugins.evaluation.dataset import Example
-from nano_plugins.evaluation.labels import match_labels
-from nano_plugins.evaluation.metrics import Rate, RocCurve
-from nano_plugins.evaluation.report import format_report
-from nano_plugins.evaluation.scoring import score_answers
-from nano_plugins.evaluation.summary import Summary
+from nano_plugins.commands.evaluation.curve import draw_curves
+from nano_plugins.commands.evaluation.dataset import Example
+from nano_plugins.commands.evaluation.labels import match_labels
+from nano_plugins.commands.evaluation.metrics import Rate, RocCurve
+from nano_plugins.commands.evaluation.report import format_report
+from nano_plugins.commands.evaluation.scoring import score_answers
+from nano_plugins.commands.evaluation.summary import Summary
 
 probabilities = st.lists(st.floats(0, 1) | st.sampled_from([0.0, 0.25, 0.5, 1.0]), min_size=1, max_size=20)
 

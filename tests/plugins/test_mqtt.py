@@ -12,7 +12,7 @@ import pytest
 from nano import Agent, NanoError
 from nano.graph.file import GraphFile
 from nano_plugins import MqttOutput, MqttPrompt
-from nano_plugins.mqtt import output as output_module
+from nano_plugins.nodes.mqtt import output as output_module
 from tests.support.appliance import eventually
 from tests.support.mosquitto import PASSWORD, USER, Mosquitto
 from tests.support.tools import require_program

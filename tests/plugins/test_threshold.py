@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field
 from nano.errors import InputError, NanoError
 from nano.graph.file import GraphFile
 from nano_plugins import FrameQuery
-from nano_plugins.answer_fields import answer_fields
-from nano_plugins.threshold import Threshold
+from nano_plugins.nodes.answer_fields import answer_fields
+from nano_plugins.nodes.threshold import Threshold
 from nano_vision.frame import Frame
 from tests.support.commands import error_of, python
 

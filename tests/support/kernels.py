@@ -9,12 +9,12 @@ from nano.builder.job import c_compiler
 from nano.builder.nvrtc import find_nvrtc
 from nano.device.cuda import find_gpu
 from nano.device.targets import Target
-from nano.engines.cpu import CpuRuntime
-from nano.engines.cuda import CudaRuntime
 from nano.kernels.cpu import compile as cpu
 from nano.kernels.cpu.isa import ISAS
 from nano.kernels.cuda import compile as cuda
 from nano.kernels.trace import Trace
+from nano.runtime.cpu import CpuRuntime
+from nano.runtime.cuda import CudaRuntime
 from nano.weights.program import Buffer
 from tests.support.arm import PROCESSORS, QemuRuntime
 from tests.support.tools import require_program

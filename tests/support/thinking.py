@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from nano.cli import main
-from nano.generation.reply import FreeReply
+from nano.decoding.reply import FreeReply
 from tests.support.appliance import serving
 
 _TURNS = (

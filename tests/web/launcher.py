@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 from nano.cli import main
+from nano.decoding.reply import FreeReply
 from nano.device import board
-from nano.generation.reply import FreeReply
 from nano.server.appliance import Appliance
 
 _FIRST_TEXT_TOKEN = 10

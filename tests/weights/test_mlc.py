@@ -5,8 +5,8 @@ import pytest
 from nano import NanoError
 from nano.architectures.families import read_spec
 from nano.builder.metadata import write_metadata
-from nano.generation.templates import load_template
-from nano.generation.tokenizer import Tokenizer
+from nano.prompt.templates import load_template
+from nano.prompt.tokenizer import Tokenizer
 from nano.weights.mlc_config import MODEL_TYPES
 from nano.weights.source import read_config
 from tests.support import mlc

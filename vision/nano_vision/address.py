@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
-from nano.architectures.photo_folders import find_photos as find_photos
-from nano.architectures.picture_files import SUFFIXES
 from nano.errors import InputError
 from nano.files import user_path
+from nano.media.photo_folders import find_photos as find_photos
+from nano.media.picture_files import SUFFIXES
 from nano_vision import gstreamer, jetson
 from nano_vision.ros.node import message_type, topic_name
 

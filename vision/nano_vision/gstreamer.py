@@ -17,8 +17,8 @@ from typing import Any
 import av
 import numpy as np
 
-from nano.architectures.pixels import check_size
 from nano.errors import InputError
+from nano.media.pixels import check_size
 
 PROGRAM = "gst-launch-1.0"
 _POLL_SECONDS = 0.1

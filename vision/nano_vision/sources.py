@@ -10,11 +10,11 @@ from typing import Any
 import av
 import numpy as np
 
-from nano.architectures.pictures import Picture
-from nano.architectures.pixels import check_size
 from nano.arrays import Array
 from nano.backoff import Backoff
 from nano.errors import InputError
+from nano.media.pictures import Picture
+from nano.media.pixels import check_size
 from nano_vision import gstreamer, jetson
 from nano_vision.address import Address
 from nano_vision.frame import Frame

@@ -7,7 +7,7 @@ from typing import Any
 import nano
 from nano.arrays import Array
 from nano.chat.message import role_name
-from nano.chat.tool_loop import calls_this_turn
+from nano.chat.tools.loop import calls_this_turn
 from nano_llm.chat.stream import StreamingResponse, deliver, without_ending
 from nano_llm.chat.templates import resolve_template
 from nano_llm.functions import generation_options, run_json_calls

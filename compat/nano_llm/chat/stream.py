@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import nano
-from nano.generation.options import Options
+from nano.decoding.options import Options
 from nano.model.facade import read_whole
 
 StopTokens = ["</s>", "<|endoftext|>", "<|im_end|>", "<eos>", "<|end_of_text|>", "<|eot_id|>"]

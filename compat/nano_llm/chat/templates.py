@@ -7,9 +7,9 @@ from typing import Any
 
 from nano.arguments import as_list
 from nano.files import read_json_object, user_path
-from nano.generation.named_templates import NAMED_TEMPLATES
-from nano.generation.templates import Template, WrapperTemplate, load_template
-from nano.generation.vocabulary import Vocabulary
+from nano.prompt.named_templates import NAMED_TEMPLATES
+from nano.prompt.templates import Template, WrapperTemplate, load_template
+from nano.prompt.vocabulary import Vocabulary
 from nano_llm.chat.stream import StopTokens
 from nano_llm.options import logger, pick
 from nano_llm.utils import AttributeDict

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 
 import nano
-from nano.architectures.picture_files import names_picture
-from nano.chat.tool_loop import calls_this_turn
-from nano.chat.toolbox import MAX_TOOL_CALLS
+from nano.chat.tools.loop import calls_this_turn
+from nano.chat.tools.toolbox import MAX_TOOL_CALLS
 from nano.cli.flags import TEXT_MODEL
-from nano.generation.options import Options
+from nano.decoding.options import Options
+from nano.media.picture_files import names_picture
 from nano_llm import model as models
 from nano_llm.chat.history import ChatHistory
 from nano_llm.chat.stream import StreamingResponse

@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 from nano.cli import flags
 from nano.cli.logs import LEVELS
 from nano.cli.prompts import SAMPLE_QUESTIONS
+from nano.decoding.options import Options
 from nano.errors import InputError
-from nano.generation.options import Options
 from nano_llm.uncovered import SPEECH, NotCovered
 from nano_llm.utils.console import LogFormatter
 from nano_llm.utils.values import load_prompts

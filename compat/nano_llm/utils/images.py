@@ -7,9 +7,9 @@ import numpy as np
 from PIL import Image
 
 from nano import NanoError
-from nano.architectures.picture_files import SUFFIXES
-from nano.architectures.pictures import Picture
 from nano.arrays import Array, is_tensor
+from nano.media.picture_files import SUFFIXES
+from nano.media.pictures import Picture
 from nano_vision.jetson import find_jetson_utils
 
 

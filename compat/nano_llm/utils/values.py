@@ -4,8 +4,8 @@ from typing import Any
 
 from nano.arguments import as_list
 from nano.arrays import from_numpy, to_numpy
+from nano.backends import response
 from nano.cli.prompts import expand
-from nano.generation import response
 
 
 class AttributeDict(response.AttributeDict):

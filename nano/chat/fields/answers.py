@@ -4,9 +4,9 @@ import re
 from collections.abc import Generator
 from typing import Any, NamedTuple, TypeVar
 
+from nano.backends.response import StreamingResponse
 from nano.chat.fields.layout import Field, enum_choices, spoken, value_text
 from nano.chat.fields.wording import is_description, is_value, question_for, shows, with_options
-from nano.generation.response import StreamingResponse
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from nano.generation.schemas.narrowing import narrowed
-from nano.generation.schemas.tree import Schema, properties, walk
+from nano.decoding.schemas.narrowing import narrowed
+from nano.json_schema import Schema, properties, walk
 
 MAX_QUESTIONS = 128
 _ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "$comment", "$schema", "$id"}

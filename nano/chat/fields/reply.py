@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nano.architectures.pictures import Picture
+from nano.backends.response import FinishReason, StreamingResponse
 from nano.chat.asker import Asker
-from nano.chat.calling.words import in_words
 from nano.chat.fields.answers import Asking, Question, Shares, answer_field
 from nano.chat.fields.layout import Field, Layout, fields_of, lay_out
 from nano.chat.fields.prompt import read_prompt
 from nano.chat.staged import StagedResponse
-from nano.generation.grammar import schema_grammar
-from nano.generation.options import Options
-from nano.generation.prompt import Part
-from nano.generation.response import FinishReason, StreamingResponse
-from nano.generation.schemas import as_json_schema
+from nano.chat.tools.calling.words import in_words
+from nano.decoding.grammar import schema_grammar
+from nano.decoding.options import Options
+from nano.decoding.schemas import as_json_schema
+from nano.media.pictures import Picture
+from nano.prompt.rendering import Part
 
 
 class _Plan(NamedTuple):

@@ -19,7 +19,7 @@ enum { CACHE_LINE = 64, YIELD_AFTER_NS = 20000, SLEEP_AFTER_NS = 300000 };
 /* A kernel with fewer parameters ignores the rest. */
 typedef void Kernel(int64_t task, void *, void *, void *, void *, void *, void *, void *, void *);
 
-/* Mirrored in nano/engines/cpu.py. */
+/* Mirrored in nano/runtime/cpu.py. */
 typedef struct {
     Kernel *kernel;
     void *arguments[8]; /* the first points to the number of rows */

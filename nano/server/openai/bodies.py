@@ -7,10 +7,10 @@ from typing import Annotated, Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from nano.backends.protocol import Backend
+from nano.decoding.options import Options
+from nano.decoding.search.plan import MAX_CANDIDATES, SEARCH_OPTIONS
 from nano.errors import InputError, unknown
-from nano.generation.backend import Backend
-from nano.generation.options import Options
-from nano.generation.search.plan import MAX_CANDIDATES, SEARCH_OPTIONS
 from nano.server.http import HttpError, as_http_error, parse_object
 
 MAX_REPLIES = 16

@@ -7,20 +7,20 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+from nano.backends.protocol import Backend
+from nano.backends.response import StreamingResponse
 from nano.chat.asker import Asker
-from nano.chat.calling.planned_reply import PlannedReply
-from nano.chat.calling.planner import Planner
-from nano.chat.calling.schemas import nested
 from nano.chat.fields import start_field_reply
-from nano.chat.toolbox import present
-from nano.generation.backend import Backend
-from nano.generation.grammar import check_grammar, schema_grammar
-from nano.generation.options import Options
-from nano.generation.prompt import Part
-from nano.generation.response import StreamingResponse
-from nano.generation.scores import Token, TokenScore
-from nano.generation.templates import Template
-from nano.generation.vocabulary import check_text
+from nano.chat.tools.calling.planned_reply import PlannedReply
+from nano.chat.tools.calling.planner import Planner
+from nano.chat.tools.calling.schemas import nested
+from nano.chat.tools.toolbox import present
+from nano.decoding.grammar import check_grammar, schema_grammar
+from nano.decoding.options import Options
+from nano.decoding.scores import Token, TokenScore
+from nano.prompt.rendering import Part
+from nano.prompt.templates import Template
+from nano.prompt.vocabulary import check_text
 from nano.server.openai.bodies import blaming, read_body
 from nano.server.openai.chat_body import ChatBody
 from nano.server.openai.choices import CallChange, Change, Choice

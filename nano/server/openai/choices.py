@@ -5,8 +5,8 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from nano.generation.response import StreamingResponse
-from nano.generation.scores import Token, TokenScore
+from nano.backends.response import StreamingResponse
+from nano.decoding.scores import Token, TokenScore
 from nano.server.openai.tools import Reader, Reading
 
 

@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field, field_validator, model_validator
 
-from nano.generation.scores import Token, TokenScore
-from nano.generation.search.plan import MAX_CANDIDATES
+from nano.decoding.scores import Token, TokenScore
+from nano.decoding.search.plan import MAX_CANDIDATES
 from nano.server.openai.bodies import MAX_REPLIES, Generation, Refusal, blaming, read_body
 from nano.server.openai.choices import Change, Choice
 from nano.server.openai.delivery import Exchange

@@ -7,12 +7,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from nano.backends.protocol import Backend, P
 from nano.errors import ContextError, InputError, NanoError
-from nano.generation.backend import Backend, P
-from nano.generation.call_text import written
-from nano.generation.prompt import Part
-from nano.generation.templates import Template
 from nano.model.defaults import VISION_MODEL
+from nano.prompt.call_text import written
+from nano.prompt.rendering import Part
+from nano.prompt.templates import Template
 from nano.server.http import HttpError, picture_from_url
 from nano.server.openai.bodies import Body, Refusal, blaming
 

@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from pydantic import Field
 
-from nano.chat.calling.schemas import call_schema
-from nano.chat.calls import parse
+from nano.chat.tools.calling.schemas import call_schema
+from nano.prompt.calls import parse
 from nano.server.openai.bodies import Body
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}

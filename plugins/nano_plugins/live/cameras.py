@@ -16,7 +16,7 @@ from nano.server.http import picture_from_url, picture_to_url
 from nano.server.hub import Call, Client, Json
 from nano.server.threads import Workers, soon
 from nano_plugins import BrowserCamera, ClipLabels, FrameGate, FrameQuery, VideoSource
-from nano_plugins.sinks import to_json
+from nano_plugins.nodes.sinks import to_json
 from nano_vision.frame import Frame
 
 _SIDE, _FRAME_SECONDS, _IDLE_SECONDS = 640, 0.1, 0.3

@@ -5,10 +5,10 @@ from typing import Any
 import av
 import numpy as np
 
-from nano.architectures.pictures import Picture
-from nano.architectures.pixels import check_size
 from nano.arrays import Array
 from nano.errors import InputError
+from nano.media.pictures import Picture
+from nano.media.pixels import check_size
 
 # For each encoding, the bytes in a pixel, and which of them hold red, green and blue.
 _PLAIN = {

@@ -1,0 +1,44 @@
+"""Several prompts in one call."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from nano.arrays import to_numpy
+from nano.backends.protocol import Backend
+from nano.backends.response import StreamingResponse
+from nano.decoding.options import Options
+from nano.errors import InputError
+
+AT_ONCE = 32
+"""As many as a step takes. More would only fill the queue that other callers need."""
+
+
+def is_batch(inputs: Any) -> bool:
+    """A list that is one prompt's ids or embeddings, as [N], [1, N], [N, width] or [1, N, width], is not."""
+    if not isinstance(inputs, list | tuple) or not inputs:
+        return False
+    if any(isinstance(member, str) for member in inputs):
+        return True
+    first = to_numpy(inputs[0])
+    dimensions = 2 if first.dtype.kind == "f" else 1
+    return first.ndim > dimensions or (first.ndim == dimensions and len(inputs) > 1)
+
+
+def start_batch(backend: Backend[Any], model: Any, prompts: Sequence[Any], options: Options) -> list[StreamingResponse]:
+    """Returns once the last has started. If one cannot, none goes on."""
+    for number, prompt in enumerate(prompts):
+        try:
+            backend.check_length(backend.input_prompt(prompt), options.least_room)
+        except InputError as error:
+            raise type(error)(f"Prompt {number}: {error}") from None
+    responses: list[StreamingResponse] = []
+    try:
+        for prompt in prompts:
+            if len(responses) >= AT_ONCE:
+                responses[-AT_ONCE].join()
+            responses.append(backend.generate(model, prompt, options, None, None))
+    except BaseException:
+        for response in responses:
+            response.stop()
+        raise
+    return responses

@@ -1,0 +1,147 @@
+"""The backend for a remote server."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from nano.backends.kv_cache import KVCache
+from nano.backends.protocol import Backend, Trouble
+from nano.backends.remote.call import Call
+from nano.backends.remote.card import Card
+from nano.backends.remote.endpoint import Endpoint
+from nano.backends.remote.parameters import parameters
+from nano.backends.remote.prompts import ChatPrompt, RemotePrompt, ServerTemplate, TextPrompt
+from nano.backends.remote.reply import RemoteReply
+from nano.backends.response import StreamingResponse
+from nano.decoding.options import Options
+from nano.decoding.scores import Token
+from nano.errors import Busy, InputError, NanoError, RemoteError
+from nano.media.pictures import Picture
+from nano.prompt.rendering import Part
+from nano.prompt.templates import Template, Tools
+from nano.prompt.vocabulary import check_text
+
+logger = logging.getLogger(__name__)
+
+
+class RemoteBackend(Backend[RemotePrompt]):
+    counts_tokens = has_embed = False
+    picture_tokens = 64
+
+    def __init__(self, endpoint: Endpoint, card: Card, context: int, detail: str) -> None:
+        super().__init__()
+        self._endpoint, self._card, self._detail = endpoint, card, detail
+        self.context, self.has_vision = context, card.has_vision
+        self._lock, self._closed = threading.Lock(), False
+        self._replies: dict[RemoteReply, bool] = {}
+        """Those under way, and whether each gives way. The two kinds are counted apart, as the scheduler does."""
+        self._most_replies = 64
+        self._outage: RemoteError | None = None
+        self._warned_of_choices = False
+        self._warned_of_thinking = False
+
+    def local(self, feature: str) -> NoReturn:
+        raise InputError(f"{feature} needs the model on this machine, but it is on the server at {self._endpoint}.")
+
+    def template(self, choice: Any) -> Template:
+        if not isinstance(choice, ServerTemplate | None) and str(choice).lower() != "auto":
+            self.local("chat_template")
+        return ServerTemplate(self._card.dialect.takes_tools)
+
+    def prepare_picture(self, picture: Picture, detail: str | None) -> int:
+        picture.compact()
+        return self.picture_tokens
+
+    def render(
+        self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()
+    ) -> RemotePrompt:
+        return ChatPrompt(list(parts), tools, self._detail, template.variables)
+
+    def plain_prompt(self, text: str | list[int]) -> RemotePrompt:
+        if not isinstance(text, str):
+            self.local("An input other than text")
+        check_text(text)
+        return TextPrompt(text)
+
+    def check_length(self, prompt: RemotePrompt, room: int) -> None:
+        if not prompt:
+            raise InputError("The prompt is empty.")
+
+    def generate(
+        self, model: Any, inputs: Any, options: Options, kv_cache: KVCache | None, cache_position: int | None
+    ) -> StreamingResponse:
+        if kv_cache is not None or cache_position:
+            self.local("kv_cache")
+        return self.reply(model, inputs, self.plain_prompt(inputs), options)
+
+    def reply(
+        self,
+        model: Any,
+        inputs: Any,
+        prompt: RemotePrompt,
+        options: Options,
+        *,
+        embed_time: float = 0.0,
+        trim: bool = False,
+        gives_way: bool = False,
+    ) -> StreamingResponse:
+        self.check_length(prompt, room=1)
+        if options.plan:
+            self.local("A search goes by each token's logits, so it")
+        if options.choices and not self._warned_of_choices:  # a filter that waits for a probability would never fire
+            logger.warning("A remote server picks one of the choices, but gives no probabilities for them.")
+            self._warned_of_choices = True
+        takes_thinking = self._card.dialect.takes_template_kwargs
+        if options.thinking is not None and not takes_thinking and not self._warned_of_thinking:
+            logger.warning("This server is not known to take a setting for thinking, so its own default applies.")
+            self._warned_of_thinking = True
+        started, body, root = time.perf_counter(), parameters(prompt, options, self._card), self._endpoint.url.path
+        if isinstance(prompt, ChatPrompt):
+            messages = list(prompt.messages(with_reasoning=takes_thinking))
+            call = Call(self._endpoint, f"{root}/chat/completions", body | {"messages": messages})
+        else:
+            call = Call(self._endpoint, f"{root}/completions", body | {"prompt": prompt.text})
+        reply = RemoteReply(model, inputs, options, self._endpoint, call, is_chat=isinstance(prompt, ChatPrompt))
+        reply.stats["embed_time"] = embed_time + time.perf_counter() - started
+        with self._lock:
+            self.check_caller()
+            if (rivals := list(self._replies.values()).count(gives_way)) >= self._most_replies:
+                raise Busy(f"{rivals} requests are already under way. Try again when some have finished.")
+            threading.Thread(target=reply.run, args=[self._end], name="nano-remote", daemon=True).start()
+            self._replies[reply] = gives_way
+        return reply
+
+    def _end(self, reply: RemoteReply, error: BaseException | None) -> None:
+        with self._lock:
+            del self._replies[reply]
+            self._record(reply.stats)
+            if not reply.stopping:
+                self._outage = error if isinstance(error, RemoteError) else None
+
+    def token_bytes(self, token: Token) -> bytes:
+        assert isinstance(token, bytes)
+        return token
+
+    def check_caller(self) -> None:
+        if self._closed:
+            raise NanoError("The model has been closed.")
+
+    def allow_waiting(self, requests: int) -> None:
+        self._most_replies = max(self._most_replies, requests)
+
+    @property
+    def jobs(self) -> tuple[int, int]:
+        return len(self._replies), 0
+
+    def trouble(self, stall_seconds: float) -> Trouble | None:
+        """Restarting this process would not bring that server back."""
+        outage = self._outage
+        return Trouble(f"failed its latest request. {outage}", needs_restart=False) if outage else None
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for reply in self._replies:
+                reply.abandon(NanoError("The model was closed."))

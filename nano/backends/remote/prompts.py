@@ -1,0 +1,112 @@
+"""Prompts for a remote server, which has the template and the tokenizer."""
+
+import base64
+import io
+import itertools
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from PIL import ImageOps
+
+from nano.arrays import ceil_div
+from nano.errors import InputError
+from nano.media.pictures import Picture
+from nano.prompt.call_text import call_ids
+from nano.prompt.rendering import Part
+from nano.prompt.templates import Template, Tools, Turns
+
+# For estimates, which err on the long side: English has about four bytes a token.
+_BYTES_A_TOKEN, _TOKENS_A_MESSAGE = 3, 6
+_PICTURE_TOKENS = {"low": 256, "high": 1024}
+_LONGEST_SIDES = {"low": 512, "high": 2048}
+
+
+def _tokens(text: str) -> int:
+    return ceil_div(len(text.encode(errors="replace")), _BYTES_A_TOKEN)
+
+
+class ServerTemplate(Template):
+    """Stands for the one that the server applies."""
+
+    def __init__(self, takes_tools: bool) -> None:
+        self.name, self.stop, self.spaces_replies, self.takes_system = "auto", [], False, True
+        self.takes_tools, self.calls_per_turn = takes_tools, math.inf
+
+    @property
+    def can_think(self) -> bool:
+        return True  # for all that is known here
+
+    def render(self, turns: Turns, add_generation_prompt: bool, tools: Tools = ()) -> str:
+        raise InputError("A remote server applies its own chat template, which cannot be used here.")
+
+
+@dataclass(frozen=True)
+class TextPrompt:
+    text: str
+
+    def __len__(self) -> int:
+        return _tokens(self.text)
+
+
+def _image_url(picture: Picture, detail: str) -> dict[str, Any]:
+    image, side, file = picture.image(), _LONGEST_SIDES[detail], io.BytesIO()
+    (ImageOps.contain(image, (side, side)) if max(image.size) > side else image).save(file, "JPEG", quality=90)
+    url = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
+    return {"url": url, "detail": detail} if detail == "high" else {"url": url}  # not every server takes a detail
+
+
+@dataclass(frozen=True)
+class ChatPrompt:
+    parts: Sequence[Part]
+    tools: Tools
+    detail: str
+    """For pictures that have none of their own."""
+    variables: Mapping[str, Any] = field(default_factory=dict)
+    """The variables for the server's template."""
+
+    def __len__(self) -> int:
+        def tokens(part: Part) -> int:
+            if not isinstance(part.content, str):
+                return _PICTURE_TOKENS[part.detail or self.detail]
+            return _TOKENS_A_MESSAGE + _tokens(part.content + json.dumps(part.tool_calls))
+
+        return sum(map(tokens, self.parts)) + _tokens(json.dumps(self.tools))
+
+    def _content(self, parts: list[Part]) -> str | list[dict[str, Any]]:
+        if all(isinstance(part.content, str) for part in parts):
+            return "\n".join(str(part.content) for part in parts)
+        return [
+            {"type": "image_url", "image_url": _image_url(part.content, part.detail or self.detail)}
+            if isinstance(part.content, Picture)
+            else {"type": "text", "text": part.content}
+            for part in parts
+        ]
+
+    def messages(self, with_reasoning: bool = False) -> Iterator[dict[str, Any]]:
+        ids = call_ids()
+        unanswered: list[str] = []
+        for role, group in itertools.groupby(self.parts, lambda part: part.role):
+            parts = list(group)
+            while role == "tool" and parts and unanswered:
+                yield {"role": role, "tool_call_id": unanswered.pop(0), "content": self._content([parts.pop(0)])}
+            if not parts:
+                continue
+            # A result that answers no call, such as the error for one that could not be read, is refused as a tool's.
+            message: dict[str, Any] = {"role": "user" if role == "tool" else role, "content": self._content(parts)}
+            calls = [_call(next(ids), call["function"]) for part in parts for call in part.tool_calls]
+            unanswered = [call["id"] for call in calls]
+            reasoning = "\n".join(part.reasoning for part in parts if part.reasoning)
+            if with_reasoning and reasoning and calls:  # templates keep only the reasoning that led to a call
+                message["reasoning_content"] = reasoning
+            yield message | {"tool_calls": calls} if calls else message
+
+
+def _call(identity: str, function: dict[str, Any]) -> dict[str, Any]:
+    arguments = json.dumps(function["arguments"], ensure_ascii=False)
+    return {"id": identity, "type": "function", "function": {"name": function["name"], "arguments": arguments}}
+
+
+RemotePrompt = TextPrompt | ChatPrompt

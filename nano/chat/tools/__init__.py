@@ -1,0 +1,1 @@
+"""Lets a model call Python functions during a chat."""

@@ -1,0 +1,25 @@
+"""Has a model with a tool template write its calls again, under their schemas, if one of them is malformed."""
+
+import json
+from collections.abc import Callable, Sequence
+
+from nano.chat.tools.calling.schemas import Function, call_schema
+from nano.decoding.grammar import Lark, json_rule
+from nano.prompt.calls import Call
+
+
+def repair_grammar(calls: Sequence[Call], malformed: Callable[[Call], Function | None]) -> Lark | None:
+    """Returns the grammar of the same calls, a line of JSON each, in which only the malformed arguments can change.
+
+    `malformed` gives a call's tool if its arguments have the wrong names or types. With no such call, returns None.
+    """
+    functions = list(map(malformed, calls))
+    if not any(functions) or any(call.problem for call in calls):
+        return None
+    lines = [
+        json_rule(call_schema(function, bounded=False))
+        if function
+        else json.dumps(json.dumps({"name": call.name, "arguments": call.arguments}))
+        for call, function in zip(calls, functions, strict=True)
+    ]
+    return Lark("reply: " + ' "\\n" '.join(lines))

@@ -1,0 +1,1 @@
+"""Chooses a reply's tokens: sampling, grammars, choices, speculation and search."""

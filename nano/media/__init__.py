@@ -1,0 +1,1 @@
+"""Decodes pictures, and preprocesses them for a vision tower."""

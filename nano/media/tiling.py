@@ -1,0 +1,63 @@
+"""How a model's tower is shown a picture, and how the picture is marked in a prompt."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Protocol
+
+from PIL import Image
+
+from nano.architectures.spec import VisionTower
+from nano.arrays import Array
+from nano.errors import InputError
+from nano.media.processor import Grid
+from nano.media.tiles import Tiles
+from nano.media.views import NativeView, SquareView
+
+DETAILS = ("low", "high")
+SCALINGS = ("resize", "crop")
+
+
+class Tiling(Protocol):
+    @property
+    def token(self) -> str:
+        """What a chat template writes for a picture."""
+
+    @property
+    def placeholder(self) -> str:
+        """The same with its surroundings, for templates that know nothing of pictures."""
+
+    @property
+    def rows_per_tile(self) -> int:
+        """The fewest rows that a picture adds to a prompt."""
+
+    def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
+        """Normalized pixels for each run of the tower."""
+
+    def markup(self, grid: Grid) -> str:
+        """What replaces `token` in the prompt. It holds a `token` for each of the picture's rows."""
+
+
+_VIEWS: dict[str, Callable[[Path, VisionTower, bool, int | None], Tiling]] = {
+    "tiles": Tiles.read,
+    "square": SquareView,
+    "native": NativeView,
+}
+
+
+def check_size(tower: VisionTower | None, size: int | None) -> None:
+    if size is None:
+        return
+    if not tower or tower.view == "square":
+        raise InputError("image_size is for the vision towers of SmolVLM and Qwen3-VL. Leave it out.")
+    cell = tower.patch_size * tower.merge
+    if size % cell or size > tower.image_size:
+        raise InputError(f"This model's image_size must be a multiple of {cell} up to {tower.image_size}, not {size}.")
+
+
+def read_tiling(folder: Path, tower: VisionTower, crop: bool = False, size: int | None = None) -> Tiling:
+    """With `crop`, only the central square of a picture is kept, so that nothing is squeezed.
+
+    A `size` is the side of a tile in place of the model's own, or for a view of any shape the root of its area.
+    """
+    check_size(tower, size)
+    return _VIEWS[tower.view](folder, tower, crop, size)

@@ -1,0 +1,66 @@
+"""Loads a GGUF model on llama.cpp."""
+
+import logging
+
+from nano.arrays import round_up
+from nano.device.cuda import Gpu
+from nano.device.plan import Needs
+from nano.engines.context import pages_for
+from nano.engines.gguf import GgufFile
+from nano.engines.llama import LlamaEngine, seats
+from nano.engines.llama_library import llama
+from nano.errors import MissingCompiler
+from nano.model.loaders.base import Loader, Parts
+from nano.model.loaders.gguf_source import GgufSource, quantization_of
+from nano.model.loaders.needs import runtime_bytes
+from nano.model.options import LoadOptions
+from nano.prompt.gguf_tokenizer import GgufTokenizer
+from nano.weights.program import MAX_ROWS, PAGE
+
+logger = logging.getLogger(__name__)
+
+_CELL_BLOCK = 256
+"""llama.cpp rounds its cache up to this many rows."""
+_CUDA_BYTES = 400_000_000  # the driver, its context and cuBLAS. An allowance: it has not been measured.
+
+
+def gguf_needs(file: GgufFile, on_gpu: bool) -> Needs:
+    sequences = 2 * seats(file)
+    activations = MAX_ROWS * (16 * file.width + 4 * file.size("feed_forward_length"))
+    return Needs(
+        weights=file.nbytes,
+        vision=0,
+        scratch=4 * (activations + 2 * sequences * file.vocab_size),
+        runtime=runtime_bytes(file.vocab_size, has_vision=False) + on_gpu * _CUDA_BYTES,
+        cache=lambda context: (
+            round_up(pages_for(context) * PAGE, _CELL_BLOCK) * file.row_bytes + sequences * file.state_bytes
+        ),
+        mapped=not on_gpu,
+        on_gpu=on_gpu,
+    )
+
+
+class LlamaLoader(Loader):
+    def __init__(self, source: GgufSource, options: LoadOptions) -> None:
+        super().__init__(source.place, options)
+        self._gguf = source
+
+    def load(self, gpu: Gpu | None) -> Parts:
+        if gpu and not llama.llama_supports_gpu_offload():
+            raise MissingCompiler(
+                "llama-cpp-python was built without CUDA, or cannot start it. Build it again with: "
+                "CMAKE_ARGS=-DGGML_CUDA=on pip install --force-reinstall --no-deps --no-cache-dir llama-cpp-python"
+            )
+        file = GgufFile(self._gguf.fetch())
+        logger.debug("Loading %s.", file.path)
+        plan = self.plan(gguf_needs(file, bool(gpu)), file.max_positions, gpu_free=gpu.free_bytes() if gpu else None)
+        self.announce(plan, file.max_positions)
+        tokenizer, engine = GgufTokenizer(file), LlamaEngine(file, plan.context, self.threads, bool(gpu))
+        details = {
+            "model_type": file.architecture,
+            "quant": quantization_of(file.path.name),
+            "target": "llama.cpp",
+            "params_size": file.nbytes / 1e6,
+            "device": "cuda" if gpu else "cpu",
+        }
+        return Parts(engine, plan, file.path.parent, file.path, None, details, tokenizer)

@@ -1,0 +1,1 @@
+"""Shares one engine among many jobs: admission, batching, encoding and page edits."""

@@ -1,0 +1,1 @@
+"""The commands and the doctor's checks that need cameras or nodes."""

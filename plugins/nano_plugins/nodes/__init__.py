@@ -1,0 +1,1 @@
+"""The built-in graph nodes. `nano_plugins` exports them under their public names."""

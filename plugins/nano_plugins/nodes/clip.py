@@ -1,0 +1,99 @@
+"""Nodes on CLIP embeddings: one that makes frames searchable, and one that labels them."""
+
+import time
+from typing import Any
+
+import numpy as np
+
+from nano import ClipModel, Plugin
+from nano.device.memory import parse_size
+from nano.errors import InputError
+from nano.model.clip import DEFAULT_MODEL, full_name, parse_options
+from nano_plugins.nodes.frame_query import describe
+from nano_vision.frame import Frame
+from nano_vision.index import FRAME_QUOTA, ImageIndex
+
+_MOST_LABELS = 1000
+
+
+def _check_model(model: str | ClipModel | None, load: dict[str, Any]) -> None:
+    parse_options(load)
+    if isinstance(model, str):
+        full_name(model)
+
+
+class ClipIndex(Plugin):
+    """Adds each frame, or the frame that an answer is about, to an image index, and passes its input on."""
+
+    def __init__(
+        self,
+        index: str | None = None,
+        model: str | ClipModel | None = None,
+        quota: str = FRAME_QUOTA,
+        load: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self._path, self._model, self._quota, self._load = index, model, quota, load or {}
+        _check_model(model, self._load)
+        parse_size(quota, "quota")
+        self._last: tuple[str, int] | None = None
+
+    def open(self) -> None:
+        self.index = ImageIndex(self._path, self._model, **self._load)
+
+    def close(self) -> None:
+        self.index.close()
+
+    def process(self, input: Any, frame: Frame | None = None, **metadata: Any) -> Any:
+        frame = input if isinstance(input, Frame) else frame
+        if frame is None:
+            raise InputError("ClipIndex takes frames, or answers about them.")
+        if (frame.source, frame.number) != self._last:  # which several answers may share
+            if frame.folder:
+                self.index.add_photo(frame.source)
+            else:
+                self.index.add_frame(frame, self._quota)
+            self._last = frame.source, frame.number
+        return input
+
+
+class ClipLabels(Plugin):
+    """Puts out, in the form of an answer, which of the labels fits each frame best."""
+
+    tunable = ("labels", "template")
+
+    def __init__(
+        self,
+        labels: list[str],
+        model: str | ClipModel = DEFAULT_MODEL,
+        template: str = "a photo of {}",
+        load: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self._choice, self._load = model, load or {}
+        _check_model(model, self._load)
+        self._model: ClipModel | None = None
+        self.tune(labels, template)
+
+    def tune(self, labels: list[str], template: str) -> None:
+        distinct = {label for label in labels if isinstance(label, str) and label.strip()}
+        if isinstance(labels, str) or not 2 <= len(distinct) == len(labels) <= _MOST_LABELS:
+            raise InputError(f"labels must be a list of 2 to {_MOST_LABELS} different texts.")
+        if "{}" not in template:
+            raise InputError("The template needs a {} where the label goes.")
+        texts = [template.replace("{}", label) for label in labels]
+        vectors = np.array([self._model.embed_text(text) for text in texts] if self._model else [])
+        self.labels, self.template, self._current = list(labels), template, (list(labels), vectors)
+
+    def open(self) -> None:
+        choice = self._choice
+        self._model = ClipModel.from_pretrained(choice, True, **self._load) if isinstance(choice, str) else choice
+        self.tune(self.labels, self.template)
+
+    def process(self, input: Frame, **metadata: Any) -> dict[str, Any]:
+        assert self._model
+        labels, vectors = self._current
+        chances = self._model.probabilities(self._model.embed_image(input.pixels), vectors)
+        best, probabilities = labels[int(chances.argmax())], dict(zip(labels, chances.tolist(), strict=True))
+        latency = round(time.monotonic() - input.arrival, 3)
+        return describe(input) | {"text": best, "data": best, "probabilities": probabilities, "latency": latency}

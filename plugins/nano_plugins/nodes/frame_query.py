@@ -1,0 +1,128 @@
+"""Asks a vision model the same questions about each frame."""
+
+import time
+from typing import Any
+
+from nano import ChatHistory, NanoLLM, StreamingResponse
+from nano.arguments import as_list
+from nano.cli.flags import VISION_MODEL
+from nano.decoding.options import Options
+from nano.errors import InputError
+from nano.media.pictures import Picture
+from nano_plugins.nodes.model_node import ModelNode
+from nano_plugins.nodes.sinks import stamp_of
+from nano_plugins.nodes.threshold import Threshold
+from nano_vision.frame import Frame
+
+_POLL_SECONDS = 0.05
+_MOST_PROMPTS, _MOST_CHARACTERS, _MOST_DRAFTS = 32, 100_000, 1024
+
+
+def describe(frame: Frame) -> dict[str, Any]:
+    return {"source": frame.source, "frame": frame.number, "time": frame.time} | stamp_of(frame)
+
+
+def _answer(
+    frame: Frame, prompt: str, reply: StreamingResponse, typed: bool, threshold: Threshold | None
+) -> dict[str, Any]:
+    answer = describe(frame) | {"prompt": prompt, "text": reply.text}
+    if typed:
+        answer["data"] = reply.data
+    if threshold and reply.finish_reason == "stop":
+        answer["text"], answer["data"] = threshold.apply(reply.text, reply.data, reply.probabilities)
+    if reply.reasoning:
+        answer["reasoning"] = reply.reasoning
+    if reply.scores:
+        answer["scores"] = reply.score_records()
+    if reply.probabilities:
+        answer["probabilities"] = reply.probabilities
+    return answer | {"finish_reason": reply.finish_reason, "latency": round(time.monotonic() - frame.arrival, 3)}
+
+
+def _frames(input: Any, metadata: dict[str, Any]) -> list[Frame]:
+    frames = as_list(metadata.get("frame") if isinstance(input, dict | str) else input)
+    if not frames or not all(isinstance(frame, Frame) for frame in frames):
+        raise InputError("FrameQuery takes frames, or answers about them.")
+    return frames
+
+
+class FrameQuery(ModelNode):
+    """Takes a frame, a list of frames or an earlier answer about a frame, and puts out a dict for each answer.
+
+    With a `threshold`, the positive choice, or true for a boolean field, is given when it is at least that likely.
+    """
+
+    tunable = ("prompts", "system_prompt", "threshold", *ModelNode.tunable)
+
+    def __init__(
+        self,
+        prompts: str | list[str],
+        model: str | NanoLLM = VISION_MODEL,
+        system_prompt: str | None = None,
+        load: dict[str, Any] | None = None,
+        *,
+        threshold: float | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(model, load, options)
+        if isinstance(model, NanoLLM):
+            self._is_remote = model.config.device == "remote"
+        else:
+            self._is_remote = (load or {}).get("base_url") is not None
+        self.threshold = threshold
+        self.tune(prompts=prompts, system_prompt=system_prompt)
+        self._drafts: dict[tuple[str, str], str] = {}
+        """The last answer for each source and prompt, which is a good guess at the next."""
+
+    def settings(self) -> dict[str, Any]:
+        own = {"prompts": self.prompts, "system_prompt": self.system_prompt, "threshold": self.threshold}
+        return own | super().settings()
+
+    def tune(self, **values: Any) -> None:
+        prompts, system_prompt = as_list(values.pop("prompts")), values.pop("system_prompt")
+        if not 0 < len(prompts) <= _MOST_PROMPTS or not all(isinstance(text, str) and text.strip() for text in prompts):
+            raise InputError(f"There must be from 1 to {_MOST_PROMPTS} prompts, and each must be some text.")
+        if sum(map(len, [*prompts, system_prompt or ""])) > _MOST_CHARACTERS:
+            raise InputError(f"The prompts are over {_MOST_CHARACTERS:,} characters.")
+        probability = values.pop("threshold", self.threshold)
+        Options.parse(self.options | values)  # A mistake in these comes before what it means for the threshold.
+        threshold = Threshold.parse(probability, self.options | values, self._is_remote)
+        super().tune(**values)
+        self.prompts, self.system_prompt = prompts, system_prompt
+        self.threshold = probability
+        self._questions = prompts, system_prompt, self.options, threshold  # as one, for the thread that asks them
+
+    def open(self) -> None:
+        if not self.model.has_vision:
+            raise InputError(f"{self.model.config.name} cannot see pictures. Try {VISION_MODEL}.")
+        self._template = self.model.backend.template(None)
+
+    def _remember(self, question: tuple[str, str], answer: str) -> None:
+        self._drafts[question] = answer
+        if len(self._drafts) > _MOST_DRAFTS:
+            del self._drafts[next(iter(self._drafts))]
+
+    def process(self, input: Any, **metadata: Any) -> None:
+        frames = _frames(input, metadata)
+        prompts, system_prompt, options, threshold = self._questions
+        pictures, replies = [Picture(frame.pixels) for frame in frames], []
+        histories = [ChatHistory(self.model, self._template, system_prompt) for _ in prompts]
+        try:
+            for history, prompt in zip(histories, prompts, strict=True):
+                for picture in pictures:
+                    history.append("user", image=picture)
+                history.append("user", text=prompt)
+                draft: dict[str, Any] = {"draft": self._drafts.get((frames[-1].source, prompt))}
+                replies.append(history.generate(**draft | options))
+                if len(replies) == 1:
+                    next(replies[0], None)  # the frame is now in the cache, for the others to share
+            typed = any(options.get(kind) is not None for kind in ("schema", "choices", "regex"))
+            for prompt, reply in zip(prompts, replies, strict=True):
+                while not reply.join(_POLL_SECONDS):
+                    if self.interrupted:
+                        return
+                self.output(_answer(frames[-1], prompt, reply.wait(), typed, threshold), frame=frames[-1])
+                self._remember((frames[-1].source, prompt), reply.text)
+        finally:
+            for history in histories:
+                history.reset()  # which stops its reply, and frees the frame without waiting for the collector

@@ -1,0 +1,51 @@
+"""What the nodes that generate have in common."""
+
+from dataclasses import fields
+from typing import Any
+
+from nano import NanoLLM, Plugin
+from nano.decoding.options import Options
+from nano.decoding.schemas import check_meaning
+from nano.files import read_json_object, user_path
+from nano.graph.plugin import Channels
+from nano.model.options import check_model
+
+_TUNABLE_OPTIONS = ("schema", "choices", "regex", "max_new_tokens", "do_sample", "temperature")
+
+
+class ModelNode(Plugin):
+    """Nodes that name the same model with the same `load` options share one instance, which `open` loads."""
+
+    keyword_options = tuple(field.name for field in fields(Options) if field.name not in ("functions", "detokenize"))
+
+    tunable: tuple[str, ...] = _TUNABLE_OPTIONS
+
+    def __init__(
+        self, model: str | NanoLLM, load: dict[str, Any] | None, options: dict[str, Any], outputs: Channels = 1
+    ) -> None:
+        super().__init__(outputs=outputs)
+        if isinstance(options.get("schema"), str):
+            options = options | {"schema": read_json_object(user_path(options["schema"]))}
+        Options.parse(options)
+        self.options = options
+        self._model, self._load = model, load or {}
+        if isinstance(model, str):
+            check_model(model, self._load)
+
+    def settings(self) -> dict[str, Any]:
+        return {name: self.options.get(name, getattr(Options, name)) for name in _TUNABLE_OPTIONS} | {
+            "choices": self.options.get("choices")
+        }
+
+    def tune(self, **options: Any) -> None:
+        """Here a schema is never a file's name. A new one is refused if it cannot mean what its writer wants."""
+        if options.get("schema") is not None and options["schema"] != self.options.get("schema"):
+            check_meaning(options["schema"])
+        Options.parse(self.options | options)
+        self.options = self.options | options
+
+    @property
+    def model(self) -> NanoLLM:
+        if isinstance(self._model, str):
+            self._model = NanoLLM.from_pretrained(self._model, use_cache=True, **self._load)
+        return self._model

@@ -1,0 +1,62 @@
+"""Nodes that read and write topics."""
+
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from nano import Plugin
+from nano.errors import InputError
+from nano_plugins.nodes.events import field_at
+from nano_plugins.nodes.ros.messages import MessageForm
+from nano_plugins.nodes.sinks import as_event, to_json
+from nano_vision.frame import Frame, Header
+from nano_vision.ros.node import message_type, open_node, subscribe, topic_name
+
+_TEXT = "std_msgs/String"
+_DEPTH = 64
+_FLUSH_SECONDS = 1
+
+
+class RosPrompt(Plugin):
+    """Puts out the text of each std_msgs/String on a topic."""
+
+    def __init__(self, topic: str) -> None:
+        super().__init__(inputs=0)
+        self.topic, self._kind = topic_name(topic), message_type(_TEXT)
+
+    def run(self) -> None:
+        with open_node() as node, subscribe(node, self._kind, self.topic, _DEPTH) as subscription:
+            while not self.stopping.is_set():
+                if (message := subscription.take()) is not None and message.data.strip():
+                    self.output(message.data, source=self.topic)
+
+
+class RosOutput(Plugin):
+    """Publishes each event: as JSON in a std_msgs/String, or as a `message` whose `fields` are taken from it."""
+
+    def __init__(self, topic: str, message: str = _TEXT, fields: dict[str, str] | None = None) -> None:
+        super().__init__(outputs=0)
+        self.topic, self._fields = topic_name(topic), fields
+        if not fields and message_type(message) is not message_type(_TEXT):
+            raise InputError(f"Say what goes into a {message} with fields, such as {{data: probabilities.yes}}.")
+        self._form = MessageForm(message, fields or ["data"])
+        self._stack = ExitStack()
+
+    def open(self) -> None:
+        self._publisher = self._stack.enter_context(open_node()).create_publisher(self._form.kind, self.topic, _DEPTH)
+
+    def close(self) -> None:
+        from rclpy.duration import Duration
+
+        with self._stack, suppress(NotImplementedError):  # which some middlewares answer
+            self._publisher.wait_for_all_acked(Duration(seconds=_FLUSH_SECONDS))
+
+    def process(self, input: Any, frame: Frame | None = None, **metadata: Any) -> None:
+        event = as_event(input, metadata | {"frame": frame})
+        values = {target: field_at(event, path) for target, path in (self._fields or {}).items()}
+        header = (frame and frame.header) or Header.at(metadata["timestamp"])
+        try:
+            message = self._form.fill(values or {"data": to_json(event).decode()}, header)
+        except InputError as error:  # a restart would lose the next events too, while subscribers look for us again
+            self.runner.report(error)
+        else:
+            self._publisher.publish(message)
