@@ -167,7 +167,7 @@ def test_repeats_and_wordless_passages_do_not_crowd_out_a_match(method, said, as
 
 
 def test_bm25_follows_its_formula():
-    chance, k1, b = random.Random(0), indexes._SATURATION, indexes._LENGTH_WEIGHT
+    chance, k1, b = random.Random(0), indexes._BM25_K1, indexes._BM25_B
     texts = [chance.choices(range(30), k=chance.randint(1, 20)) for _ in range(40)]
     mean, expected = sum(map(len, texts)) / 40, np.zeros(40)
     for word in (3, 7, 99):

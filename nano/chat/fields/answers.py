@@ -6,42 +6,46 @@ from typing import Any, NamedTuple, TypeVar
 
 from nano.backends.response import StreamingResponse
 from nano.chat.fields.layout import Field, enum_choices, spoken, value_text
-from nano.chat.fields.wording import is_description, is_value, question_for, shows, with_options
+from nano.chat.fields.wording import ask_if_shown, ask_if_value, is_description, question_for, with_options
 
 T = TypeVar("T")
 
 _CATCH_ALLS = ("none", "other", "nothing", "neither")
 _NOTHING = re.compile(r"(none|nothing|n/a|unknown|no|there (is|are) no)\b", re.I)
-_MOST_LISTED_OPTIONS = 20
-_MOST_WORDS_ITEMS = 8
-"""For a list of strings with no maxItems. A small model would go on until it is cut off."""
+_MAX_LISTED_OPTIONS = 20
+_DEFAULT_MAX_ITEMS = 8
+"""The limit for a list of strings with no maxItems. A small model would go on until it is cut off."""
 _WORD = r'[^\s,.:;"\[\]]{1,24}'
 _ITEM = rf"\p{{L}}({_WORD})?( {_WORD}){{0,3}}"
 """A few words that start with a letter, since a digit would be the start of a numbered list."""
 
 
 class Question(NamedTuple):
+    """One question to put to the model."""
+
     text: str
     options: dict[str, Any]
-    """The generation options that hold its answer to a form."""
+    """The generation options that constrain its answer."""
 
 
-Shares = dict[str, float]
+Probabilities = dict[str, float]
 Asking = Generator[Question, StreamingResponse, T]
-"""Yields each question, is sent the complete reply to it, and returns what it has learnt."""
+"""A coroutine that yields each question, is sent the complete reply to it, and returns its result."""
 
 
-def _shares(yes: float) -> Shares:
+def _boolean_probabilities(yes: float) -> Probabilities:
     return {"true": yes, "false": 1 - yes}
 
 
 def _yes_or_no(question: str) -> Asking[tuple[bool, float]]:
+    """Returns whether the answer is yes, and the probability of yes."""
     reply = yield Question(question, {"choices": ["yes", "no"]})
     assert reply.probabilities
     return reply.data == "yes", reply.probabilities["yes"]
 
 
-def _choose(question: str, values: list[Any]) -> Asking[tuple[Any, Shares]]:
+def _choose(question: str, values: list[Any]) -> Asking[tuple[Any, Probabilities]]:
+    """Returns the value that the model chooses, and each value's probability."""
     if len(values) == 1:
         return values[0], {value_text(values[0]): 1.0}
     said = list(map(spoken, values))
@@ -56,78 +60,89 @@ def _catch_all(field: Field, catch_alls: list[Any]) -> Asking[Any]:
     nones = [each for each in catch_alls if each not in others]
     if not (others and nones and field.path):
         return catch_alls[0]
-    is_there, _ = yield from _yes_or_no(shows(spoken(field.path[-1])))
+    is_there, _ = yield from _yes_or_no(ask_if_shown(spoken(field.path[-1])))
     return others[0] if is_there else nones[0]
 
 
-def _enum(field: Field, own_question: str | None) -> Asking[tuple[Any, Shares]]:
+def _enum(field: Field, own_question: str | None) -> Asking[tuple[Any, Probabilities]]:
+    """Returns an enum's value, and each value's probability. "None" and "other" are settled by a second question."""
     values = enum_choices(field)
     catch_alls = [value for value in values if spoken(value).lower() in _CATCH_ALLS]
     named = [value for value in values if spoken(value).lower() not in _CATCH_ALLS]
     question = own_question or question_for(field)
     if own_question or "?" in field.description or not named:
         return (yield from _choose(question, values))
-    is_short = len(named) <= _MOST_LISTED_OPTIONS
-    value, shares = yield from _choose(with_options(question, named) if is_short else question, named)
+    is_short = len(named) <= _MAX_LISTED_OPTIONS
+    value, probabilities = yield from _choose(with_options(question, named) if is_short else question, named)
     if not catch_alls:
-        return value, shares
+        return value, probabilities
     # A small model seldom chooses "none" or "other", but it does say no when it is asked about its best guess.
-    is_there, yes = yield from _yes_or_no(is_value(field, value))
+    is_there, yes = yield from _yes_or_no(ask_if_value(field, value))
     fallback = catch_alls[0] if is_there else (yield from _catch_all(field, catch_alls))
-    shares = {text: shares.get(text, 0.0) * yes for text in map(value_text, values)} | {value_text(fallback): 1 - yes}
-    return value if is_there else fallback, shares
+    probabilities = {text: probabilities.get(text, 0.0) * yes for text in map(value_text, values)}
+    probabilities[value_text(fallback)] = 1 - yes
+    return (value if is_there else fallback), probabilities
 
 
 def _set(field: Field) -> Asking[tuple[list[Any], list[float]]]:
-    """Asks about each value. Where the schema bounds the list, the likeliest go in."""
+    """Asks about each value. Returns those that are there, and each value's probability.
+
+    Where the schema bounds the list's length, the likeliest values are chosen.
+    """
     answers = []
     for value in field.values:
-        answers.append((yield from _yes_or_no(shows(spoken(value)))))
-    ranked = sorted(range(len(answers)), key=lambda place: answers[place], reverse=True)
+        answers.append((yield from _yes_or_no(ask_if_shown(spoken(value)))))
+    ranked = sorted(range(len(answers)), key=lambda index: answers[index], reverse=True)
     count = max(sum(is_there for is_there, _ in answers), field.schema.get("minItems", 0))
     chosen = sorted(ranked[:count][: field.schema.get("maxItems")])
-    return [field.values[place] for place in chosen], [yes for _, yes in answers]
+    return [field.values[index] for index in chosen], [yes for _, yes in answers]
 
 
 def _text(field: Field, own_question: str | None) -> Asking[str | None]:
+    """Returns a sentence for a description, and otherwise a few words, or None if the model finds nothing."""
     if is_description(field):
         reply = yield Question(own_question or question_for(field), {"stop_tokens": ["\n", ". "]})
         text = reply.text.strip()
-        text += "." * bool(re.search(r"\w$", text))
+        if re.search(r"\w$", text):
+            text += "."
     else:
         reply = yield Question(f"{own_question or question_for(field)} Give a very brief answer.", {})
         text = reply.text.strip().removesuffix(".")
     if field.nullable and _NOTHING.match(text):
         return None
-    longest = field.schema.get("maxLength", len(text))
-    return text if len(text) <= longest else text[: longest + 1].rpartition(" ")[0] or text[:longest]
+    max_length = field.schema.get("maxLength", len(text))
+    if len(text) <= max_length:
+        return text
+    whole_words = text[: max_length + 1].rpartition(" ")[0]
+    return whole_words or text[:max_length]
 
 
 def _words(field: Field, own_question: str | None) -> Asking[list[str]]:
-    most = field.schema.get("maxItems", _MOST_WORDS_ITEMS)
-    if not most:
+    """Returns a list of short strings, with no repeats."""
+    max_items = field.schema.get("maxItems", _DEFAULT_MAX_ITEMS)
+    if not max_items:
         return []
     question = f"{own_question or question_for(field)} Answer with a short list, separated by commas."
-    reply = yield Question(question, {"regex": rf"{_ITEM}(, {_ITEM}){{0,{most - 1}}}\.?"})
+    reply = yield Question(question, {"regex": rf"{_ITEM}(, {_ITEM}){{0,{max_items - 1}}}\.?"})
     if _NOTHING.match(reply.text) and not field.schema.get("minItems"):
         return []
     items = [item.removeprefix("and ") for item in reply.text.removesuffix(".").lower().split(", ")]
     return list(dict.fromkeys(items))
 
 
-def answer_field(field: Field, own_question: str | None) -> Asking[tuple[Any, dict[tuple[str, ...], Shares]]]:
+def answer_field(field: Field, own_question: str | None) -> Asking[tuple[Any, dict[tuple[str, ...], Probabilities]]]:
     """Returns the field's value, and the probabilities of whatever was chosen, by its path."""
     value: Any
     if field.kind == "boolean":
         value, yes = yield from _yes_or_no(own_question or question_for(field))
-        return value, {field.path: _shares(yes)}
+        return value, {field.path: _boolean_probabilities(yes)}
     if field.kind == "enum":
-        value, shares = yield from _enum(field, own_question)
-        return value, {field.path: shares}
+        value, probabilities = yield from _enum(field, own_question)
+        return value, {field.path: probabilities}
     if field.kind == "set":
         value, chances = yield from _set(field)
         paths = [(*field.path, value_text(each)) for each in field.values]
-        return value, dict(zip(paths, map(_shares, chances), strict=True))
+        return value, dict(zip(paths, map(_boolean_probabilities, chances), strict=True))
     if field.kind == "text":
         return (yield from _text(field, own_question)), {}
     if field.kind == "words":

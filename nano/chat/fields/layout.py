@@ -1,4 +1,4 @@
-"""Cuts a schema into fields that can each be answered alone."""
+"""Splits a schema into fields that can each be answered alone."""
 
 import json
 from dataclasses import dataclass, field
@@ -14,7 +14,7 @@ _OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
 _LIST_KEYWORDS = {"type", "items", "uniqueItems", "minItems", "maxItems"}
 
 Kind = Literal["boolean", "enum", "set", "integer", "number", "text", "words", "json"]
-"""A set is a list of enum values, and words are a list of free strings. json stands for any other value."""
+"""A field's type. "set" is a list of enum values, "words" a list of free strings, and "json" any other value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Field:
     path: tuple[str, ...]
     kind: Kind
     schema: Schema
-    """It stands alone: the definitions that it refers to are inside it."""
+    """The value's own schema, which includes the definitions that it refers to."""
     description: str = ""
     values: list[Any] = field(default_factory=list)
     """What an enum or a set chooses from."""
@@ -36,7 +36,7 @@ Layout = Field | dict[str, "Layout"]
 
 
 class _Inseparable(Exception):
-    """The schema must be answered as a whole."""
+    """Raised for a schema that must be answered as a whole."""
 
 
 def value_text(value: Any) -> str:
@@ -58,11 +58,12 @@ def enum_choices(field: Field) -> list[Any]:
 
 
 def _keywords(schema: Schema) -> set[str]:
+    """Returns the keywords that constrain a value, leaving out annotations, definitions and extensions."""
     return {key for key in schema if key not in (*_ANNOTATIONS, *_DEFINITIONS) and not key.startswith("x-")}
 
 
 def _enum_values(schema: Schema) -> list[Any]:
-    """Returns the values if the schema only lists them, and a model can say each in a way of its own."""
+    """Returns an enum's values if the schema only lists them and no two are spoken alike, and otherwise []."""
     values = [schema["const"]] if "const" in schema else schema.get("enum", [])
     types = schema.get("type", [])
     if not _keywords(schema) - {"type"} <= {"enum", "const"} or not isinstance(values, list):
@@ -78,7 +79,9 @@ def _has_type(value: Any, types: str | list[str]) -> bool:
     return bool(names.get(type(value), set()) & ({types} if isinstance(types, str) else set(types)))
 
 
-class _Cutter:
+class _Splitter:
+    """Splits one schema into a layout, following its references and counting the questions that it takes."""
+
     def __init__(self, root: Schema) -> None:
         self._definitions = {keyword: root[keyword] for keyword in _DEFINITIONS if keyword in root}
         self._targets = {
@@ -90,31 +93,41 @@ class _Cutter:
         if any(node["$ref"] not in self._targets for _, node in walk(root) if "$ref" in node):
             raise _Inseparable
 
-    def _plain(self, schema: Any, followed: frozenset[str]) -> tuple[Schema, frozenset[str], bool]:
-        """Looks through references and a union with null. Also returns the references, and whether null is allowed."""
+    def _unwrap(self, schema: Any, followed: frozenset[str]) -> tuple[Schema, frozenset[str], bool]:
+        """Unwraps references, an `allOf` of one, and a union with null.
+
+        Returns the inner schema, the references followed so far, and whether null is allowed.
+        """
         if not isinstance(schema, dict):
             raise _Inseparable
-        keywords, nullable = _keywords(schema), False
+        keywords = _keywords(schema)
+        types = schema.get("type")
         others = [each for each in schema.get("anyOf", []) if each != {"type": "null"}]
+        nullable = False
         if keywords == {"$ref"} and schema["$ref"] not in followed:
-            inner, followed = self._targets[schema["$ref"]], followed | {schema["$ref"]}
+            inner = self._targets[schema["$ref"]]
+            followed = followed | {schema["$ref"]}
         elif keywords == {"allOf"} and len(schema["allOf"]) == 1:
             inner = schema["allOf"][0]
         elif keywords == {"anyOf"} and len(others) == 1:
-            inner, nullable = others[0], len(schema["anyOf"]) > 1
-        elif isinstance(types := schema.get("type"), list) and len(set(types) - {"null"}) == 1 and "enum" not in schema:
-            inner, nullable = schema | {"type": next(each for each in types if each != "null")}, "null" in types
+            inner = others[0]
+            nullable = len(schema["anyOf"]) > 1
+        elif isinstance(types, list) and len(set(types) - {"null"}) == 1 and "enum" not in schema:
+            inner = schema | {"type": next(each for each in types if each != "null")}
+            nullable = "null" in types
         else:
             return schema, followed, False
-        plain, followed, also_nullable = self._plain(inner, followed)
+        plain, followed, also_nullable = self._unwrap(inner, followed)
         notes = {key: schema[key] for key in schema.keys() & {"description"}}
         return plain | notes, followed, nullable or also_nullable
 
     def _kind(self, schema: Schema, followed: frozenset[str]) -> tuple[Kind, list[Any]]:
-        keywords, type_name = _keywords(schema), schema.get("type")
+        """Returns a field's kind, and the values of an enum or a set."""
+        keywords = _keywords(schema)
+        type_name = schema.get("type")
         if values := _enum_values(schema):
             is_boolean = len(values) == 2 and all(isinstance(value, bool) for value in values)
-            return "boolean" if is_boolean else "enum", values
+            return ("boolean" if is_boolean else "enum"), values
         if type_name == "boolean" and keywords == {"type"}:
             return "boolean", []
         if type_name in ("integer", "number"):
@@ -122,18 +135,19 @@ class _Cutter:
         if type_name == "string" and keywords <= {"type", "maxLength"}:
             return "text", []
         if type_name == "array" and keywords <= _LIST_KEYWORDS and isinstance(schema.get("items"), dict):
-            items = self._plain(schema["items"], followed)[0]
-            if (values := _enum_values(items)) and schema.get("minItems", 0) <= len(values):
+            items = self._unwrap(schema["items"], followed)[0]
+            values = _enum_values(items)
+            if values and schema.get("minItems", 0) <= len(values):
                 return "set", values
             if items.get("type") == "string" and _keywords(items) == {"type"} and schema.get("minItems", 0) <= 1:
                 return "words", []
         return "json", []
 
-    def cut(self, given: Any, path: tuple[str, ...] = (), followed: frozenset[str] = frozenset()) -> Layout:
-        schema, followed, nullable = self._plain(given, followed)
+    def split(self, given: Any, path: tuple[str, ...] = (), followed: frozenset[str] = frozenset()) -> Layout:
+        schema, followed, nullable = self._unwrap(given, followed)
         is_closed = schema.get("type") == "object" and schema.get("additionalProperties") is False
         if is_closed and _keywords(schema) <= _OBJECT_KEYWORDS and properties(schema) and not nullable:
-            return {name: self.cut(member, (*path, name), followed) for name, member in properties(schema).items()}
+            return {name: self.split(member, (*path, name), followed) for name, member in properties(schema).items()}
         kind, values = self._kind(schema, followed)
         self._questions += len(values) if kind == "set" else 1
         if self._questions > MAX_QUESTIONS or (kind == "json" and not path):
@@ -145,10 +159,10 @@ class _Cutter:
 
 
 def lay_out(schema: Schema) -> Layout | None:
-    """Returns None for a schema whose values depend on each other, or that would take too many questions."""
+    """Splits a schema into fields. Returns None if its values depend on each other, or take too many questions."""
     try:
         root = narrowed(schema)
-        return _Cutter(root).cut(root)
+        return _Splitter(root).split(root)
     except _Inseparable:
         return None
 

@@ -55,7 +55,9 @@ def _can_answer(field: Field, question: str) -> bool:
     return field.kind != "boolean" or not re.match(rf"({_QUESTION_WORDS})\b", question, re.I)
 
 
-class Reading(NamedTuple):
+class ParsedPrompt(NamedTuple):
+    """The user's text, split into context and questions."""
+
     context: str
     """The sentences that are neither questions nor about the form of the answer. They come before every question."""
     questions: dict[Field, str]
@@ -63,7 +65,7 @@ class Reading(NamedTuple):
 
 
 def _pair(fields: Sequence[Field], clauses: list[str]) -> dict[Field, str]:
-    """Gives each question to the field that it names, and the rest in their order, if as many fields are left."""
+    """Matches each question to the field that it names. The rest are matched in order, if as many fields are left."""
     paired: dict[Field, str] = {}
 
     def candidates(field: Field) -> list[str]:
@@ -71,25 +73,26 @@ def _pair(fields: Sequence[Field], clauses: list[str]) -> dict[Field, str]:
 
     for field in fields:
         named = _stems(topic(field))
-        if clause := next((each for each in candidates(field) if named and named <= _stems(name_words(each))), None):
+        clause = next((each for each in candidates(field) if named and named <= _stems(name_words(each))), None)
+        if clause:
             paired[field] = clause
     for field in (field for field in fields if field not in paired):
-        rivals = [each for each in fields if each not in paired and each.kind == field.kind]
+        same_kind = [each for each in fields if each not in paired and each.kind == field.kind]
         found = candidates(field)
         # "What is in the picture?" suits any field, and so is worse than a question made from the field's name.
-        is_in_order = field.kind in ("boolean", "integer") and len(found) == len(rivals)
+        is_in_order = field.kind in ("boolean", "integer") and len(found) == len(same_kind)
         if found and (is_in_order or not topic(field)):
             paired[field] = found[0]
     return paired
 
 
-def read_prompt(text: str, fields: Sequence[Field]) -> Reading:
+def read_prompt(text: str, fields: Sequence[Field]) -> ParsedPrompt:
     sentences = [each.strip() for each in _SENTENCE_END.split(text) if each.strip()]
     wanted = [each for each in sentences if _is_question(each) or not _ABOUT_THE_FORM.search(each)]
     questions = [each for each in wanted if _is_question(each)]
     statements = [each for each in wanted if not _is_question(each) and not _GENERAL_REQUEST.match(each)]
     clauses = [each.rstrip("?. ") for question in questions for each in _NEXT_CLAUSE.split(question)]
     if len(fields) == len(clauses) == 1 and _can_answer(fields[0], clauses[0]):
-        # A lone field gets the very prompt that a plain answer would.
-        return Reading("", {fields[0]: text if wanted == sentences else " ".join(wanted)})
-    return Reading(" ".join(statements), _pair(fields, [f"{each[:1].upper()}{each[1:]}?" for each in clauses]))
+        # A lone field gets the same prompt as a plain answer would.
+        return ParsedPrompt("", {fields[0]: text if wanted == sentences else " ".join(wanted)})
+    return ParsedPrompt(" ".join(statements), _pair(fields, [f"{each[:1].upper()}{each[1:]}?" for each in clauses]))

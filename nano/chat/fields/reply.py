@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from nano.backends.response import FinishReason, StreamingResponse
 from nano.chat.asker import Asker
-from nano.chat.fields.answers import Asking, Question, Shares, answer_field
+from nano.chat.fields.answers import Asking, Probabilities, Question, answer_field
 from nano.chat.fields.layout import Field, Layout, fields_of, lay_out
 from nano.chat.fields.prompt import read_prompt
 from nano.chat.staged import StagedResponse
@@ -19,7 +19,9 @@ from nano.media.pictures import Picture
 from nano.prompt.rendering import Part
 
 
-class _Plan(NamedTuple):
+class _Questionnaire(NamedTuple):
+    """The fields to ask for, and the text that goes with their questions."""
+
     layout: Layout
     before: list[Part]
     """The conversation without the text of its last turn, in whose place each question goes."""
@@ -27,32 +29,38 @@ class _Plan(NamedTuple):
     own_questions: dict[Field, str]
 
 
-def _plan(asker: Asker, parts: Sequence[Part], options: Options) -> _Plan | None:
+def _questionnaire(asker: Asker, parts: Sequence[Part], options: Options) -> _Questionnaire | None:
+    """Returns what to ask, or None if this reply cannot be put together from its fields."""
     has_picture = any(isinstance(part.content, Picture) for part in parts)
     needs_one_sequence = options.plan or options.logprobs is not None or options.thinking or not options.detokenize
     if options.schema is None or not has_picture or not asker.is_local or needs_one_sequence:
         return None
     parts = in_words(parts)
-    layout = lay_out(as_json_schema(options.schema)) if options.max_new_tokens and parts[-1].role == "user" else None
+    if not options.max_new_tokens or parts[-1].role != "user":
+        return None
+    layout = lay_out(as_json_schema(options.schema))
     if layout is None:
         return None
-    start = max((place + 1 for place, part in enumerate(parts) if part.role != "user"), default=0)
+    start = max((index + 1 for index, part in enumerate(parts) if part.role != "user"), default=0)
     texts = [part.content for part in parts[start:] if isinstance(part.content, str)]
     before = [*parts[:start], *(part for part in parts[start:] if not isinstance(part.content, str))]
-    return _Plan(layout, before, *read_prompt("\n".join(texts), fields_of(layout)))
+    prompt = read_prompt("\n".join(texts), fields_of(layout))
+    return _Questionnaire(layout, before, prompt.context, prompt.questions)
 
 
 class _Interview:
-    """Goes through the fields, and keeps their probabilities."""
+    """Asks the model for each field in turn, and keeps the probabilities of its choices."""
 
-    def __init__(self, asker: Asker, plan: _Plan, options: Options) -> None:
-        self._asker, self._plan, self._options = asker, plan, options
-        self.probabilities: dict[tuple[str, ...], Shares] = {}
-        self.steps = self._fill(plan.layout)
+    def __init__(self, asker: Asker, questionnaire: _Questionnaire, options: Options) -> None:
+        self._asker = asker
+        self._questionnaire = questionnaire
+        self._options = options
+        self.probabilities: dict[tuple[str, ...], Probabilities] = {}
+        self.steps = self._fill(questionnaire.layout)
 
     def _fill(self, layout: Layout) -> Asking[Any]:
         if isinstance(layout, Field):
-            value, probabilities = yield from answer_field(layout, self._plan.own_questions.get(layout))
+            value, probabilities = yield from answer_field(layout, self._questionnaire.own_questions.get(layout))
             self.probabilities |= probabilities
             return value
         members = {}
@@ -62,33 +70,38 @@ class _Interview:
 
     def ask(self, question: Question) -> StreamingResponse:
         changes: dict[str, Any] = {"schema": None, "draft": None} | question.options
-        if "choices" in changes:  # whose length is known, and is counted in the JSON
+        if "choices" in changes:  # their length is known, and max_new_tokens applies to the finished JSON
             changes["max_new_tokens"] = 2 + max(len(choice.encode()) for choice in changes["choices"])
         if not changes.keys() & {"choices", "regex"} and changes["schema"] is None:
             changes["stop_tokens"] = [*self._asker.template.stop, *changes.get("stop_tokens", ())]
-        text = f"{self._plan.context} {question.text}".lstrip()
+        text = f"{self._questionnaire.context} {question.text}".lstrip()
         options = replace(self._options, thinking=False, **changes)
-        return self._asker.ask([*self._plan.before, Part("user", text)], options)
+        return self._asker.ask([*self._questionnaire.before, Part("user", text)], options)
 
 
 class _FieldReply(StagedResponse):
+    """The response whose text is the JSON of an interview's answers."""
+
     def __init__(self, first: StreamingResponse, interview: _Interview, options: Options) -> None:
-        self._interview, self._options = interview, options
+        self._interview = interview
+        self._options = options
         super().__init__(first)
 
     def _run(self, first: StreamingResponse) -> FinishReason:
         reply = first
-        while (reason := self._follow(reply).finish_reason) == "stop":
+        while self._follow(reply).finish_reason == "stop":
             try:
                 question = self._interview.steps.send(reply)
             except StopIteration as done:
                 return self._conclude(done.value)
             reply = self._interview.ask(question)
         self.kv_cache = None
-        return reason or "cancelled"
+        return reply.finish_reason or "cancelled"
 
     def _conclude(self, value: Any) -> FinishReason:
-        tokenizer, text = self.model.backend.tokenizer, json.dumps(value, ensure_ascii=False)
+        """Writes the finished value as the reply's text, within max_new_tokens."""
+        tokenizer = self.model.backend.tokenizer
+        text = json.dumps(value, ensure_ascii=False)
         tokens = tokenizer.encode(text, literal=True)
         self.tokens += tokens[: self._options.max_new_tokens]
         self.stats["output_tokens"] = len(self.tokens)
@@ -96,17 +109,23 @@ class _FieldReply(StagedResponse):
         if len(self.tokens) < len(tokens):
             self.add_text(tokenizer.decode(self.tokens))
             return "length"
-        self.data = schema_grammar(self._options.schema)[1](text)
-        shares = self._interview.probabilities
-        self.probabilities = shares.get(()) or {".".join(path): each for path, each in shares.items()} or None
+        _, read_data = schema_grammar(self._options.schema)
+        self.data = read_data(text)
+        by_path = self._interview.probabilities
+        by_name = {".".join(path): each for path, each in by_path.items()}
+        self.probabilities = by_path.get(()) or by_name or None  # an empty path means that there is one field
         self.add_text(text)
         return "stop"
 
 
 def start_field_reply(asker: Asker, parts: Sequence[Part], options: Options) -> StreamingResponse | None:
-    """Returns None unless the reply follows a schema, is about a picture, and can be put together from its fields."""
-    if not (plan := _plan(asker, parts, options)):
+    """Starts a reply that asks for each field of a schema in turn.
+
+    Returns None unless the reply follows a schema, is about a picture, and can be put together from its fields.
+    """
+    questionnaire = _questionnaire(asker, parts, options)
+    if not questionnaire:
         return None
-    interview = _Interview(asker, plan, options)
+    interview = _Interview(asker, questionnaire, options)
     first = next(interview.steps, None)  # there is none if the schema leaves nothing to choose
     return _FieldReply(interview.ask(first), interview, options) if first else None

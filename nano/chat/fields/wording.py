@@ -20,8 +20,8 @@ _IN_THE_PICTURE = re.compile(
 )
 
 
-def shows(thing: str) -> str:
-    """Asks whether a thing is there. The form suits nouns and adjectives alike."""
+def ask_if_shown(thing: str) -> str:
+    """Returns the question of whether a thing is there. Its form suits nouns and adjectives alike."""
     return f"Does this picture show {thing}?"
 
 
@@ -30,7 +30,7 @@ def _subject(field: Field) -> str:
 
 
 def _noun(field: Field) -> str:
-    """Returns what a field holds, to follow "the". A description counts if it is no question."""
+    """Returns a noun for what a field holds, to follow "the": its description, unless that is a question."""
     described = "" if _QUESTION.match(field.description) else field.description.strip().rstrip(".")
     noun = _IN_THE_PICTURE.sub("", re.sub(r"^(the|an?|list of) ", "", described, flags=re.I)) or _subject(field)
     return noun[0].lower() + noun[1:]
@@ -42,6 +42,7 @@ def is_description(field: Field) -> bool:
 
 
 def _yes_or_no(field: Field, description: str) -> str:
+    """Returns the question for a boolean field."""
     condition = _CONDITION.fullmatch(description)
     claim = _OTHERWISE.sub("", condition[1] if condition else description)
     if statement := _STATEMENT.fullmatch(claim):
@@ -49,11 +50,11 @@ def _yes_or_no(field: Field, description: str) -> str:
         return f"{verb.capitalize()} {subject[0].lower()}{subject[1:]} {rest}?"
     if condition:
         return f"Tell me whether {claim}. Answer yes or no."
-    return shows(claim or _subject(field))
+    return ask_if_shown(claim or _subject(field))
 
 
 def _how_many(field: Field, description: str) -> str | None:
-    """Returns None for an integer that is no count, such as a year."""
+    """Returns the question for a count, or None for an integer that is no count, such as a year."""
     if counted := _COUNT.fullmatch(description):
         return f"How many {_IN_THE_PICTURE.sub('', counted[1] or counted[2])} are in this picture?"
     words = [word for name in field.path[-2:] for word in name_words(name)]
@@ -80,8 +81,8 @@ def question_for(field: Field) -> str:
     return f"What {verb} the {_noun(field)} in this picture?"
 
 
-def is_value(field: Field, value: object) -> str:
-    """Asks whether an enum field has this value."""
+def ask_if_value(field: Field, value: object) -> str:
+    """Returns the question of whether an enum field has this value."""
     return f"Is the {_noun(field)} in this picture {spoken(value)}?"
 
 

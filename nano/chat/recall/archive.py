@@ -1,4 +1,4 @@
-"""What has left a chat's context, and which of it returns with a question."""
+"""Holds the passages that have left a chat's context, and chooses those to quote for a question."""
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
@@ -14,18 +14,22 @@ from nano.chat.wrapping import Length, Messages, turn_starts
 from nano.errors import choose
 
 DEFAULT_INDEX = "bm25"
-MAX_PASSAGES, MAX_RECALLED, MAX_RECALLED_TOKENS = 10_000, 4, 512
+MAX_PASSAGES = 10_000
+MAX_RECALLED = 4
+MAX_RECALLED_TOKENS = 512
 _SHARE_OF_BEST = 0.8
-"""A passage that scores less is left out: it would take time to compute, and mislead a small model."""
-_QUESTION_CHARACTERS = 4000
+"""A passage below this share of the best score is left out: it would take prefill time, and mislead a small model."""
+_MAX_QUESTION_CHARACTERS = 4000
 _HEADING = "From earlier in this chat:"
 
 Quotes = Mapping[ChatMessage, tuple[Passage, ...]]
-"""Passages, by the message that they stand before."""
+"""The quoted passages, keyed by the message that they precede."""
 
 
 @dataclass(frozen=True)
 class Archive:
+    """The passages that have left a chat's context, oldest first, and an index over them."""
+
     index: Index | None
     """None if recall is off. The passages of a saved chat are then only kept, to be saved again."""
     passages: tuple[Passage, ...] = ()
@@ -34,10 +38,14 @@ class Archive:
     def empty(cls, recall: Any) -> "Archive":
         if recall is None or recall is False:
             return cls(None)
-        return cls(INDEXES[DEFAULT_INDEX if recall is True else choose("recall method", recall, INDEXES)]())
+        method = DEFAULT_INDEX if recall is True else choose("recall method", recall, INDEXES)
+        return cls(INDEXES[method]())
 
     def holding(self, passages: Iterable[Passage]) -> "Archive":
-        """The newest of these. The oldest go a group at a time, so that the others' groups stay as they are."""
+        """Returns an archive of the newest of these passages, up to MAX_PASSAGES.
+
+        The oldest are dropped a group at a time, so that the index's other groups stay as they are.
+        """
         kept: deque[Passage] = deque()
         for passage in passages:
             if len(kept) == MAX_PASSAGES:
@@ -48,13 +56,14 @@ class Archive:
         return Archive(self.index and self.index.holding(newest), newest)
 
     def plus(self, messages: Messages) -> "Archive":
+        """Returns the archive with these messages added, if recall is on."""
         return self.holding([*self.passages, *cut(messages)]) if self.index and messages else self
 
     def search(self, question: str) -> list[int]:
-        """The numbers of the passages that bear on it, best first. Of equals the newer wins: it may be a correction."""
+        """Returns the numbers of the relevant passages, best first. The newer wins a tie: it may be a correction."""
         if not self.index or not self.passages:
             return []
-        scores = self.index.scores(terms(question[-_QUESTION_CHARACTERS:]))
+        scores = self.index.scores(terms(question[-_MAX_QUESTION_CHARACTERS:]))
         good = np.flatnonzero((scores > 0) & (scores >= _SHARE_OF_BEST * scores.max()))
         found: dict[Passage, int] = {}
         for number in good[np.argsort(scores[good], kind="stable")[::-1]].tolist():
@@ -66,7 +75,7 @@ class Archive:
 
 @dataclass(frozen=True)
 class Window:
-    """What a chat becomes once its next prompt is accepted."""
+    """The messages, archive and quotations that a chat has once its next prompt is accepted."""
 
     messages: Messages
     archive: Archive
@@ -78,7 +87,7 @@ class Window:
 
 
 def quoted(messages: Sequence[ChatMessage], quotes: Quotes) -> Messages:
-    """The messages as the model sees them. A quotation is a user's text like any other, so it stays text."""
+    """Returns the messages with their quotations. A quotation is a user's text, so it is never read as markup."""
     shown = []
     for message in messages:
         if passages := quotes.get(message):
@@ -88,12 +97,14 @@ def quoted(messages: Sequence[ChatMessage], quotes: Quotes) -> Messages:
 
 
 def choose_quotes(archive: Archive, messages: Messages, standing: Quotes, length: Length, limit: int) -> Quotes:
-    """For the newest question, within `limit` tokens for the whole prompt.
+    """Chooses the passages to quote for the newest question, so that the whole prompt is within `limit` tokens.
 
-    They go just before it, so that all earlier turns are found in the cache. Those `standing` before an earlier
-    question stay while they serve, since taking them away means computing again all that follows them.
+    They go just before the question, so that all earlier turns hit the prefix cache. `standing` has the quotations
+    before an earlier question. They stay while they hold all that is needed, since removing them means prefilling
+    again all that follows them.
     """
-    if not (starts := turn_starts(messages)):
+    starts = turn_starts(messages)
+    if not starts:
         return {}
     turn = messages[starts[-1] :]
     found = archive.search("\n".join(each.content for each in turn if each.role == "user" and each.type == "text"))

@@ -1,4 +1,4 @@
-"""Turns that have left the context, cut into passages that are short enough to quote."""
+"""Cuts the turns that have left the context into passages that are short enough to quote."""
 
 import re
 import unicodedata
@@ -17,7 +17,7 @@ PASSAGE_CHARACTERS = 320
 SPEAKERS = {"user": "User", "bot": "Assistant"}
 """The results of tools are left out: they go stale, and a quotation would pass them off as part of a user's turn."""
 
-# The most that fits and ends a sentence, or else a word, or else anywhere.
+# Matches the longest piece that fits and ends the text, or else a sentence, or else a word, or else anywhere.
 _PIECE = re.compile(
     rf".{{1,{PASSAGE_CHARACTERS}}}\Z"
     rf"|.{{1,{PASSAGE_CHARACTERS - 1}}}(?:[.!?](?=\s)|[\n\u3002])"
@@ -29,7 +29,7 @@ _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
 """Chinese and Japanese have no spaces, so each character counts as a word."""
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
-_COMMON = frozenset(
+_STOP_WORDS = frozenset(
     re.findall(
         r"\w+",
         """a about again am an and any are as at be been but by can could d did do does for from had has have he her
@@ -41,35 +41,39 @@ _COMMON = frozenset(
 
 
 def terms(text: str) -> Array:
-    """A hash for each word that says something, in order. Case and the commonest English endings do not matter."""
+    """Returns a hash of each word but the stop words, in order, ignoring case and the commonest English endings."""
     words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-    return np.array([zlib.crc32(_ENDING.sub("", word).encode()) for word in words if word not in _COMMON], np.uint32)
+    return np.array(
+        [zlib.crc32(_ENDING.sub("", word).encode()) for word in words if word not in _STOP_WORDS], np.uint32
+    )
 
 
 @dataclass(frozen=True)
 class Passage:
+    """A piece of one message, or a question with the start of its answer."""
+
     lines: tuple[tuple[str, str], ...]
-    """Each has a role and what it said."""
+    """Pairs of a role and what it said."""
 
     @cached_property
     def terms(self) -> Array:
         return terms("\n".join(text for _, text in self.lines))
 
     def __str__(self) -> str:
-        """Further lines are indented, so that none can pass for another speaker's."""
+        """Returns the quotation. Further lines are indented, so that none can pass for another speaker's."""
         return "\n".join(f"{SPEAKERS[role]}: " + "\n  ".join(text.splitlines()) for role, text in self.lines)
 
 
 def cut(messages: Iterable[ChatMessage]) -> Iterator[Passage]:
-    """A short question stays with its answer, which may mean nothing without it."""
+    """Cuts messages into passages. A short question stays with its answer, which may mean nothing without it."""
     lines: list[tuple[str, str]] = []
     for message in messages:
         if message.type != "text" or message.role not in SPEAKERS:
             continue
         text = parse(message.content).text if message.role == "bot" else message.content
         for piece in filter(None, (match[0].strip() for match in _PIECE.finditer(text))):
-            answers = len(lines) == 1 and (lines[0][0], message.role) == ("user", "bot")
-            if lines and not answers:
+            answers_question = len(lines) == 1 and (lines[0][0], message.role) == ("user", "bot")
+            if lines and not answers_question:
                 yield Passage(tuple(lines))
                 lines = []
             lines.append((message.role, piece))

@@ -26,7 +26,7 @@ def _date() -> str:
 
 
 class BotFunctions:
-    """Calling the class gives a plain list of the registered tools."""
+    """The registry of tools. Calling the class returns a plain list of them."""
 
     _registered: ClassVar[dict[str, Tool]] = {}
 
@@ -44,7 +44,7 @@ class BotFunctions:
         enabled: bool = True,
         repeatable: bool = False,
     ) -> F:
-        """Takes the place of any tool with the same name."""
+        """Registers a function as a tool, replacing any tool of the same name."""
         tool = Tool(function, name, docs, enabled, repeatable)
         cls._registered[tool.name] = tool
         with suppress(AttributeError):  # which a bound method raises
@@ -84,18 +84,18 @@ class BotFunctions:
     def generate_docs(
         cls, prologue: bool = True, epilogue: bool = True, spec: str = "openai", functions: Any = None
     ) -> str:
-        """The text that describes the tools in a system prompt."""
+        """Returns the text that describes the tools in a system prompt."""
         if spec != "openai":
             raise InputError(f"Calls are JSON and are never evaluated, so spec must be 'openai', not {spec!r}.")
         return describe(cls._toolbox(functions).specs, prologue, epilogue)
 
     @classmethod
     def run(cls, text: str, template: Any = None, functions: Any = None) -> str | None:
-        """The results of the calls in `text`, one to a line, or None. Every template's calls are read alike."""
+        """Runs the calls in `text`, and returns their results one to a line, or None. `template` is ignored."""
         toolbox = cls._toolbox(functions)
-        return (
-            "\n".join(toolbox.answer(call, n) for n, call in enumerate(parse(text, specs=toolbox.specs).calls)) or None
-        )
+        calls = parse(text, specs=toolbox.specs).calls
+        results = [toolbox.answer(call, index) for index, call in enumerate(calls)]
+        return "\n".join(results) or None
 
     @classmethod
     def _toolbox(cls, functions: Any) -> Toolbox:
@@ -103,7 +103,7 @@ class BotFunctions:
 
 
 def as_tools(functions: Any) -> list[Tool]:
-    """From one or several functions, with or without the decorator, or members of `BotFunctions()`."""
+    """Returns the tools for one or several functions, decorated or not, or members of `BotFunctions()`."""
 
     def as_tool(function: Any) -> Tool:
         if isinstance(function, Tool):
@@ -131,7 +131,7 @@ def bot_function(
     enabled: bool = True,
     repeatable: bool = False,
 ) -> Any:
-    """Registers a typed function as a tool, and returns it as it was."""
+    """Registers a typed function as a tool, and returns the function unchanged."""
     if function is None:
         return lambda later: BotFunctions.register(later, name, docs, enabled, repeatable)
     return BotFunctions.register(function, name, docs, enabled, repeatable)

@@ -1,4 +1,4 @@
-"""One turn with tools: replies and results take turns until the model answers in words."""
+"""Runs one turn with tools: replies and tool results alternate until the model answers in words."""
 
 import logging
 import threading
@@ -15,7 +15,7 @@ from nano.chat.tools.calling.planned_reply import calls_as_text
 from nano.chat.tools.calling.planner import Planner, read_plan, without_loop
 from nano.chat.tools.calling.repair import repair_grammar
 from nano.chat.tools.calling.schemas import call_schema
-from nano.chat.tools.calling.turns import split_turns
+from nano.chat.tools.calling.turns import last_turn
 from nano.chat.tools.calling.words import ask_for_words, is_error, outcomes
 from nano.chat.tools.toolbox import CANCELLED, Confirm, Toolbox, ToolChoice
 from nano.decoding.options import Options
@@ -27,13 +27,14 @@ logger = logging.getLogger(__name__)
 
 
 def calls_this_turn(messages: Sequence[ChatMessage]) -> int:
+    """Counts the tool results since the user's last message."""
     start = max((n for n, message in enumerate(messages) if message.role == "user"), default=0)
     return sum(message.role == "tool_response" for message in messages[start:])
 
 
 def _calls_made(parts: Sequence[Part], toolbox: Toolbox) -> list[Call]:
-    """Returns the calls of the last turn that have had their chance to run."""
-    return [call for call, result in split_turns(parts, toolbox.specs)[1][-1].answered if result != CANCELLED]
+    """Returns the last turn's calls that have a result and were not cancelled."""
+    return [call for call, result in last_turn(parts, toolbox.specs).answered if result != CANCELLED]
 
 
 def answer_calls(
@@ -43,8 +44,12 @@ def answer_calls(
     confirm: Confirm | None,
     is_cancelled: Callable[[], bool] = lambda: False,
 ) -> Iterator[tuple[str, AttributeDict | None]]:
-    """Runs one reply's calls after the conversation in `parts`. Yields each result, and its record if it is listed."""
-    made, earlier = _calls_made(parts, toolbox), len(split_turns(parts)[1][-1].answered)
+    """Runs the calls of one reply, which follows the conversation in `parts`.
+
+    Yields each result with its record for `tool_calls`. A call that is cancelled, a repeat or over the limit has none.
+    """
+    made = _calls_made(parts, toolbox)
+    earlier = len(last_turn(parts).answered)
 
     def allows(name: str, arguments: dict[str, Any]) -> bool:
         return confirm is None or bool(confirm(name, arguments) and not is_cancelled())  # a person may take a while
@@ -55,12 +60,13 @@ def answer_calls(
             continue
         is_listed = number < toolbox.limit and not toolbox.is_repeat(call, made)
         result = toolbox.answer(call, number, made, allows)
-        yield result, AttributeDict(name=call.name, arguments=call.arguments, result=result) if is_listed else None
+        record = AttributeDict(name=call.name, arguments=call.arguments, result=result) if is_listed else None
+        yield result, record
 
 
 @dataclass(frozen=True)
 class ToolTurn:
-    """What stays the same throughout a turn."""
+    """The settings of one turn, and the ways to ask the model during it."""
 
     asker: Asker
     toolbox: Toolbox
@@ -68,10 +74,11 @@ class ToolTurn:
     confirm: Confirm | None
     options: Options
     as_parts: Callable[[list[ChatMessage]], list[Part]]
-    """Gives the messages that fit the context, as a template takes them."""
+    """Turns messages into the parts that a template takes, leaving out those that do not fit the context."""
 
     @cached_property
     def planner(self) -> Planner | None:
+        """The planner, or None if the model writes calls in its own form."""
         planner = Planner(self.asker, [spec["function"] for spec in self.toolbox.specs])
         return planner if self.toolbox.specs and planner.applies else None
 
@@ -87,7 +94,8 @@ class ToolTurn:
 
     def ask_for_calls(self, parts: list[Part], must_call: bool) -> StreamingResponse:
         if self.planner:
-            return (replace(self.planner, must_call=True) if must_call else self.planner).start(parts, self.options)
+            planner = replace(self.planner, must_call=True) if must_call else self.planner
+            return planner.start(parts, self.options)
         if not must_call:
             return self.ask_with_tools(parts)
         schemas = [call_schema(spec["function"]) for spec in self.toolbox.specs]
@@ -95,9 +103,9 @@ class ToolTurn:
 
 
 class ToolLoop(StagedResponse):
-    """A turn's replies and calls. After `stop`, a tool that is running finishes, and no other starts.
+    """The response that runs a turn's replies and calls. After `stop`, a running tool finishes, and no other starts.
 
-    It never touches the history, which is for one thread, and which takes `exchanges` once this has ended.
+    It never touches the history, which is not thread-safe. The history takes `exchanges` once this has ended.
     """
 
     def __init__(self, turn: ToolTurn, messages: Sequence[ChatMessage]) -> None:
@@ -107,17 +115,17 @@ class ToolLoop(StagedResponse):
         """The text of the last reply alone."""
         self.answer_reasoning = ""
         """The reasoning of the last reply alone."""
-        self._turn, self._messages = turn, list(messages)
+        self._turn = turn
+        self._messages = list(messages)
         parts = turn.as_parts(self._messages)
         self._may_call = bool(turn.toolbox.specs) and calls_this_turn(messages) < turn.toolbox.limit
         if turn.planner and calls_this_turn(messages) and not turn.choice.must_call:
             self._may_call = False  # the caller has run this turn's plan
-        super().__init__(
-            turn.ask_for_calls(parts, turn.choice.must_call) if self._may_call else turn.ask_for_words(parts)
-        )
+        first = turn.ask_for_calls(parts, turn.choice.must_call) if self._may_call else turn.ask_for_words(parts)
+        super().__init__(first)
 
     def _count(self, reply: StreamingResponse) -> None:
-        """Its statistics are those of the last reply, like its tokens."""
+        """Keeps the statistics of the last reply alone, to match `tokens`."""
         self.stats = reply.stats
 
     def join(self, timeout: float | None = None) -> bool:
@@ -129,9 +137,10 @@ class ToolLoop(StagedResponse):
         return self._turn.as_parts(self._messages + self.exchanges)
 
     def _run(self, first: StreamingResponse) -> FinishReason:
-        reply, turn = first, self._turn
+        reply = first
+        turn = self._turn
         while self._may_call:
-            text, calls, goes_on = self._read_plan(reply) if turn.planner else self._read_reply(reply)
+            text, calls, wants_more = self._read_plan(reply) if turn.planner else self._read_reply(reply)
             if reply.finish_reason != "stop":  # a reply that was cut off makes no calls
                 return reply.finish_reason or "cancelled"
             if not calls and not turn.planner:
@@ -143,7 +152,7 @@ class ToolLoop(StagedResponse):
                 self._show(outcomes(self._answered()))  # asked to tell of a failure, a small model often claims success
                 return "stop"
             has_room = calls_this_turn(self._messages + self.exchanges) < turn.toolbox.limit
-            self._may_call = has_run and goes_on and has_room and turn.choice.names is None
+            self._may_call = has_run and wants_more and has_room and turn.choice.names is None
             parts = self._parts()
             reply = turn.ask_for_calls(parts, must_call=False) if self._may_call else turn.ask_for_words(parts)
         self._relay(reply)
@@ -152,29 +161,35 @@ class ToolLoop(StagedResponse):
         return reply.finish_reason or "cancelled"
 
     def _answered(self) -> list[tuple[Call, str]]:
-        return split_turns(self._parts(), self._turn.toolbox.specs)[1][-1].answered
+        """Returns the turn's calls so far, each with its result."""
+        return last_turn(self._parts(), self._turn.toolbox.specs).answered
 
     def _read_plan(self, reply: StreamingResponse) -> tuple[str, list[Call], bool]:
-        """Returns the text to record, the calls, and whether the model gets another round of calls."""
+        """Reads a planner's reply. Returns the text to record, the calls, and whether another round may follow."""
         self.answer_reasoning = self._follow(reply).reasoning
         plan = read_plan(reply.text)
         calls = without_loop(plan.calls, self._turn.toolbox.limit)
-        return calls_as_text(calls), calls, plan.goes_on
+        return calls_as_text(calls), calls, plan.needs_results
 
     def _read_reply(self, reply: StreamingResponse) -> tuple[str, list[Call], bool]:
-        """Returns the same for a model that writes calls in its own way."""
-        toolbox, text = self._turn.toolbox, self._relay(reply)
-        words, calls = parse(text, specs=toolbox.specs)
-        if reply.finish_reason == "stop" and (repaired := self._repaired(calls)):
+        """Reads the reply of a model that writes calls in its own form. Returns the same as `_read_plan`."""
+        text = self._relay(reply)
+        words, calls = parse(text, specs=self._turn.toolbox.specs)
+        repaired = self._repaired(calls) if reply.finish_reason == "stop" else None
+        if repaired:
             return f"{words}\n{calls_as_text(repaired)}".lstrip(), repaired, True
         return text, calls, True
 
     def _repaired(self, calls: list[Call]) -> list[Call] | None:
-        """Returns None if the calls need no repair, or it fails. The model is then told what is wrong with them."""
+        """Has the model write malformed calls again under their schemas.
+
+        Returns None if they need no repair, or if it fails. Their results then tell the model what is wrong.
+        """
         if not self._turn.asker.is_local:
             return None
         try:
-            if not (grammar := repair_grammar(calls, self._turn.toolbox.malformed)):
+            grammar = repair_grammar(calls, self._turn.toolbox.malformed)
+            if not grammar:
                 return None
             reply = self._follow(self._turn.ask_with_tools(self._parts(), regex=grammar, thinking=False))
         except InputError as cause:
@@ -184,11 +199,14 @@ class ToolLoop(StagedResponse):
 
     def _run_round(self, text: str, calls: list[Call]) -> bool:
         """Runs the calls and records them. Returns False if none is new, and then records nothing."""
-        turn, parts = self._turn, self._parts()
+        turn = self._turn
+        parts = self._parts()
         made = _calls_made(parts, turn.toolbox)
         if self.stopping:
             return False
-        reasoning, self.answer, self.answer_reasoning = self.answer_reasoning, "", ""
+        reasoning = self.answer_reasoning
+        self.answer = ""
+        self.answer_reasoning = ""
         if all(turn.toolbox.is_repeat(call, made) for call in calls):
             return False
         self.exchanges.append(ChatMessage("bot", text, reasoning=reasoning))
@@ -196,7 +214,8 @@ class ToolLoop(StagedResponse):
         try:
             for result, record in answer_calls(calls, parts, turn.toolbox, turn.confirm, lambda: self.stopping):
                 self.exchanges.append(ChatMessage("tool_response", result))
-                self.tool_calls += [record] if record else []
+                if record:
+                    self.tool_calls.append(record)
                 unanswered -= 1
         finally:  # if `confirm` has raised, the history must still have a result for each call
             self.exchanges += [ChatMessage("tool_response", CANCELLED) for _ in range(unanswered)]
@@ -205,7 +224,8 @@ class ToolLoop(StagedResponse):
     def _relay(self, reply: StreamingResponse) -> str:
         """Passes on a reply's words as they come, but not its calls. Returns its whole text."""
         text = ""
-        self.tokens, self.scores = reply.tokens, reply.scores
+        self.tokens = reply.tokens
+        self.scores = reply.scores
 
         def show(piece: str) -> None:
             nonlocal text
@@ -218,7 +238,8 @@ class ToolLoop(StagedResponse):
         return text
 
     def _show(self, words: str) -> None:
-        """Releases what is new in the current reply's words."""
+        """Streams the part of the current reply's `words` that the reader has not had yet."""
         if new := words[len(self.answer) :]:
-            self.add_text("\n" + new if self.text and not self.answer else new)
+            follows_other_reply = self.text and not self.answer
+            self.add_text("\n" + new if follows_other_reply else new)
             self.answer = words

@@ -12,12 +12,12 @@ from nano.errors import InputError
 logger = logging.getLogger(__name__)
 
 _MALFORMED = ("missing", "extra_forbidden", "_type", "_parsing")
-"""The endings of pydantic's names for those errors."""
+"""The endings of pydantic's error types for an argument that is missing, unknown or of the wrong type."""
 _SECTION = re.compile(r"^(?:(Args|Arguments|Parameters)|Returns|Raises|Examples?):$|^(?=:(?:param|returns?)\b)", re.M)
 
 
 def _read_docstring(docs: str) -> tuple[str, dict[str, str]]:
-    """The description, and each argument's from an `Args:` section or `:param name:` lines."""
+    """Returns the description, and each argument's own from an `Args:` section or `:param name:` lines."""
     description, *sections = _SECTION.split(docs)
     entries = re.findall(r"^:param (?:\S+ )?(\w+):(.*(?:\n[ \t]+.*)*)", docs, re.M)
     for heading, body in zip(sections[::2], sections[1::2], strict=True):
@@ -27,6 +27,7 @@ def _read_docstring(docs: str) -> tuple[str, dict[str, str]]:
 
 
 def _arguments_model(name: str, function: Callable[..., Any], notes: Mapping[str, str]) -> Any:
+    """Returns a pydantic model of the function's arguments. `notes` has their descriptions."""
     import pydantic
 
     hints = get_type_hints(function, include_extras=True)
@@ -38,16 +39,18 @@ def _arguments_model(name: str, function: Callable[..., Any], notes: Mapping[str
             raise InputError(f"{name} is a method. Leave out the decorator, and pass an object's: tools=[it.{name}].")
         if parameter.name not in hints or parameter.kind is parameter.POSITIONAL_ONLY:
             raise InputError(f"The argument {parameter.name!r} of {name} needs a type hint, and must take a keyword.")
-        # Under an alias, since pydantic keeps names such as `json` and `schema` for itself.
+        # The name is an alias, since pydantic reserves field names such as `json` and `schema`.
         settings: dict[str, Any] = {"description": notes[parameter.name]} if parameter.name in notes else {}
-        bare, field = hints[parameter.name], pydantic.Field(alias=parameter.name, **settings)
-        hint: Any = Annotated[bare, field]
-        fields[f"field_{len(fields)}"] = hint, ... if parameter.default is parameter.empty else parameter.default
+        declared_type = hints[parameter.name]
+        field = pydantic.Field(alias=parameter.name, **settings)
+        hint: Any = Annotated[declared_type, field]
+        default = ... if parameter.default is parameter.empty else parameter.default
+        fields[f"field_{len(fields)}"] = (hint, default)
     return pydantic.create_model(name, __config__=pydantic.ConfigDict(extra="forbid"), **fields)
 
 
 def _schema(model: Any) -> dict[str, Any]:
-    """Without the titles that pydantic adds, which would cost tokens in every prompt."""
+    """Returns the model's JSON Schema without pydantic's titles, which would cost tokens in every prompt."""
     from pydantic.json_schema import GenerateJsonSchema
 
     class Untitled(GenerateJsonSchema):
@@ -68,6 +71,8 @@ def _as_text(result: Any) -> str:
 
 
 class Tool:
+    """A function that a model may call. A `repeatable` one may get the same arguments in a later round of a turn."""
+
     def __init__(
         self,
         function: Callable[..., Any],
@@ -76,14 +81,15 @@ class Tool:
         enabled: bool = True,
         repeatable: bool = False,
     ) -> None:
-        """A `repeatable` tool may be called again with the same arguments in a later round of a turn."""
         from pydantic import PydanticUserError
 
         if not inspect.isroutine(function) or inspect.iscoroutinefunction(function):
             raise InputError(f"A tool must be a plain function or method, not {function!r}. Wrap it in a def.")
         if not isinstance(repeatable, bool):
             raise InputError(f"repeatable must be True or False, not {repeatable!r}.")
-        self.function, self.enabled, self.repeatable = function, enabled, repeatable
+        self.function = function
+        self.enabled = enabled
+        self.repeatable = repeatable
         self.name = function.__name__ if name is None else name
         if not isinstance(self.name, str) or not re.fullmatch(r"[\w.-]+", self.name):
             raise InputError(f"A tool's name is made of letters, digits, _, . and -, and {self.name!r} is not.")
@@ -125,19 +131,19 @@ class Tool:
             self._arguments.model_validate_json(json.dumps(arguments))
         except ValidationError as error:
             return any(each["type"].endswith(_MALFORMED) for each in error.errors())
-        except Exception:  # as above
+        except Exception:  # a validator in its types can fail in any way, which `run` reports
             return False
         return False
 
     def run(self, arguments: Mapping[str, Any]) -> str:
-        """The result as text for the model, or what went wrong so that it can try again."""
+        """Calls the function. Returns its result as text for the model, or the error so that it can try again."""
         try:
             text = self._run(arguments)
         except Exception as error:  # a tool, or a validator in its types, can fail in any way
             logger.warning("The tool %s failed: %r", self.name, error)
             logger.debug("Its traceback:", exc_info=True)
             text = f"Error: {self.name} failed with {type(error).__name__}: {error}"
-        return text.encode(errors="replace").decode()  # a file name, for one, need not be valid Unicode
+        return text.encode(errors="replace").decode()  # a result such as a file name need not be valid Unicode
 
     def _run(self, arguments: Mapping[str, Any]) -> str:
         from pydantic import ValidationError

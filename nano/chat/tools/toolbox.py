@@ -28,19 +28,27 @@ _EPILOGUE = (
     "When you have its result, or if no tool is needed, answer in plain words."
 )
 _RESULT = "The tool returned: {}"
-"""In words, since a small model copies any tag that it sees into its reply."""
+"""Wraps a result in words and not in tags, since a small model copies any tag that it sees into its reply."""
 
 Confirm = Callable[[str, dict[str, Any]], object]
-"""Is given a tool's name and the checked arguments, and returns whether the call may run."""
+"""A callback that takes a tool's name and the checked arguments, and returns whether the call may run."""
 
 
 def describe(specs: Iterable[dict[str, Any]], prologue: bool = True, epilogue: bool = True) -> str:
+    """Returns the text that describes the tools in a system prompt."""
     lines = [json.dumps(spec["function"], ensure_ascii=False) for spec in specs]
-    return "\n".join([_PROLOGUE] * prologue + lines + [_EPILOGUE] * epilogue)
+    if prologue:
+        lines.insert(0, _PROLOGUE)
+    if epilogue:
+        lines.append(_EPILOGUE)
+    return "\n".join(lines)
 
 
 def _with_calls(part: Part, template: Template, specs: Tools) -> Part:
-    """A reply's calls as data, for the template to write its own way. What it cannot take stays as it was written."""
+    """Moves a reply's calls from its text to `tool_calls`, for the template to write in its own form.
+
+    A reply whose calls the template cannot take is returned unchanged.
+    """
     if part.role != "assistant" or not isinstance(part.content, str):
         return part
     text, calls = parse(part.content, specs=specs)
@@ -53,7 +61,10 @@ def _with_calls(part: Part, template: Template, specs: Tools) -> Part:
 def present(
     parts: list[Part], template: Template, specs: list[dict[str, Any]]
 ) -> tuple[list[Part], list[dict[str, Any]]]:
-    """A conversation with calls and results as this template needs it, and the tools to pass to it."""
+    """Adapts a conversation with calls and results to a template. Returns it with the tools to pass to the template.
+
+    If the template takes no tools, they are described in the system prompt.
+    """
     if template.takes_tools:
         return [_with_calls(part, template, specs) for part in parts], specs
     if not template.wraps_results:  # a model that was not trained on tools has never seen their role
@@ -65,9 +76,12 @@ def present(
         ]
     if not specs:
         return parts, []
-    at = next((n for n, part in enumerate(parts) if part.role != "system"), len(parts))
-    role = "system" if at or template.takes_system else "user"
-    return [*parts[:at], Part(role, "\n" * bool(at) + describe(specs)), *parts[at:]], []
+    system_end = next((index for index, part in enumerate(parts) if part.role != "system"), len(parts))
+    if system_end:
+        listing = Part("system", "\n" + describe(specs))
+    else:
+        listing = Part("system" if template.takes_system else "user", describe(specs))
+    return [*parts[:system_end], listing, *parts[system_end:]], []
 
 
 def check_confirm(confirm: Any) -> Confirm | None:
@@ -81,13 +95,16 @@ class ToolChoice(NamedTuple):
     """Which tools a turn may use."""
 
     names: frozenset[str] | None = None
-    """None stands for all of them."""
+    """The tools' names, or None for all of them."""
     must_call: bool = False
 
 
 class Toolbox:
+    """A chat's tools, and the limit on the number of calls in a turn."""
+
     def __init__(self, tools: Sequence[Tool], limit: int = MAX_TOOL_CALLS) -> None:
-        self.tools, self.limit = list(tools), check_integer("max_tool_calls", limit, 1)
+        self.tools = list(tools)
+        self.limit = check_integer("max_tool_calls", limit, 1)
         names = [tool.name for tool in tools]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(f"Two tools are called {repeated[0]!r}. Rename one with @bot_function(name=...).")
@@ -126,16 +143,19 @@ class Toolbox:
         return tool.openai["function"] if tool and tool.is_malformed(call.arguments) else None
 
     def is_repeat(self, call: Call, made: Iterable[Call]) -> bool:
-        """Whether the call means the same as one of those, and its tool does not allow that."""
+        """Whether the call means the same as one in `made`, and its tool is not repeatable."""
         tool = self.enabled.get(call.name)
-        if tool is None or tool.repeatable or (arguments := tool.normalized(call.arguments)) is None:
+        if tool is None or tool.repeatable:
+            return False
+        arguments = tool.normalized(call.arguments)
+        if arguments is None:
             return False
         return any(each.name == call.name and tool.normalized(each.arguments) == arguments for each in made)
 
     def answer(self, call: Call, earlier: int, made: Iterable[Call] = (), confirm: Confirm | None = None) -> str:
         """Runs the call if it may run, and returns the result for the model.
 
-        `earlier` counts the turn's calls so far, bad ones too. `made` are those of its earlier rounds.
+        `earlier` counts the turn's calls so far, bad ones included. `made` has the calls of its earlier rounds.
         """
         enabled = self.enabled
         if earlier >= self.limit:
@@ -153,4 +173,5 @@ class Toolbox:
         return enabled[call.name].run(call.arguments)
 
     def present(self, parts: list[Part], template: Template) -> tuple[list[Part], list[dict[str, Any]]]:
-        return present(parts, template, specs) if (specs := self.specs) else (parts, [])
+        specs = self.specs
+        return present(parts, template, specs) if specs else (parts, [])

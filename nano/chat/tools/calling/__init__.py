@@ -1,1 +1,1 @@
-"""Gets tool calls out of a model that fit their tools' schemas, whether or not it was trained to make them."""
+"""Makes a model's tool calls fit their tools' schemas, whether or not it was trained to call tools."""

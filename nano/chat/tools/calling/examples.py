@@ -1,4 +1,4 @@
-"""The made-up tools and messages that teach a model the form of a plan, and how to report its outcome.
+"""The few-shot examples that teach a model to write a plan of calls, and to report its outcome.
 
 Small models are sensitive to their wording and order. After a change, run benchmarks/accuracy.py.
 """
@@ -7,17 +7,19 @@ from typing import NamedTuple
 
 NO_CALL = "No function needed."
 LOOK_FIRST = "Then decide from the result."
-"""Ends a plan that is to go on once its results are known."""
+"""The last line of a plan that needs another round of calls once its results are known."""
 
 INSTRUCTION = (
     "You turn a message into the function calls that it asks for. "
     f"If it asks for none of the functions, write: {NO_CALL}"
 )
 GREETING = "Message: Hey, how is it going?"
-"""Comes with the real tools. Without an exchange between their list and the message, the model copies the examples."""
+"""An exchange that follows the list of real tools. Without one before the message, the model copies the examples."""
 
 
 class Lesson(NamedTuple):
+    """A list of made-up tools, and example messages with the plan to write for each."""
+
     signatures: list[str]
     exchanges: list[tuple[str, str]]
 
@@ -79,4 +81,7 @@ _QUESTION = ("How humid is it?\n\nDone: read_humidity(), which returned: 64", "T
 REPORTS = (_ORDER, _TWO_ORDERS, _QUESTION)
 """Messages with the outcomes of their calls, and the answers to give."""
 REPORTS_AFTER_FAILURE = (_ORDER, _FAILED_ORDER, _QUESTION)
-"""The two sets are apart because the model copies them: it would deny a call that ran, or claim one that failed."""
+"""The examples for a turn in which a call failed.
+
+There are two sets because the model copies them: with one, it would deny a call that ran, or claim one that failed.
+"""

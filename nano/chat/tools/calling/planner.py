@@ -24,9 +24,9 @@ from nano.prompt.rendering import Part
 
 logger = logging.getLogger(__name__)
 
-_MOST_CALLS = 16
-_EARLIER_TURNS = 4
-_ROOM_FOR_PLAN = 64
+_MAX_CALLS_IN_PLAN = 16
+_MAX_EARLIER_TURNS = 4
+_TOKENS_RESERVED_FOR_PLAN = 64
 
 
 @cache
@@ -39,48 +39,57 @@ def _listing(signatures: Sequence[str]) -> str:
 
 
 def _lesson_parts(lesson: Lesson) -> Iterator[Part]:
-    for place, (message, plan) in enumerate(lesson.exchanges):
-        yield Part("user", message if place else _listing(lesson.signatures) + message)
+    for index, (message, plan) in enumerate(lesson.exchanges):
+        listing = _listing(lesson.signatures) if index == 0 else ""
+        yield Part("user", listing + message)
         yield Part("assistant", plan)
 
 
 def _message_parts(turn: Turn, previous: Turn | None) -> Iterator[Part]:
-    """A message such as "Yes" or "Go there" needs the question or the results that came before it."""
+    """Yields the user's message, after the results or the question that a "Yes" or a "Go there" would refer to."""
     if previous and previous.rounds:
         yield Part("user", f"Result: {'; '.join(previous.rounds[-1].results)}")
-    if previous and previous.answer and str(said := previous.answer[-1].content).rstrip().endswith("?"):
-        yield Part("user", f"You asked: {said}")
+    if previous and previous.answer:
+        last_answer = str(previous.answer[-1].content)
+        if last_answer.rstrip().endswith("?"):
+            yield Part("user", f"You asked: {last_answer}")
     yield from (part for part in turn.asked if not isinstance(part.content, str))
     yield Part("user", "Message: " + "\n".join(part.content for part in turn.asked if isinstance(part.content, str)))
 
 
 def _turn_parts(turn: Turn, previous: Turn | None, is_current: bool) -> Iterator[Part]:
+    """Yields a turn in the form of the examples: the message, and then each round's plan."""
     yield from _message_parts(turn, previous)
-    for place, each in enumerate(turn.rounds, 1):
-        goes_on = is_current or place < len(turn.rounds)
+    for number, each in enumerate(turn.rounds, 1):
         calls = [call_text(call) for call in each.calls if not call.problem] or [NO_CALL]
-        yield Part("assistant", "\n".join(calls + [LOOK_FIRST] * goes_on))
-        if goes_on:
+        has_next_round = is_current or number < len(turn.rounds)
+        if has_next_round:
+            yield Part("assistant", "\n".join([*calls, LOOK_FIRST]))
             yield Part("user", f"Result: {'; '.join(each.results)}")
+        else:
+            yield Part("assistant", "\n".join(calls))
     if not (turn.rounds or is_current):
         yield Part("assistant", NO_CALL)
 
 
 @dataclass(frozen=True)
 class Plan:
+    """The calls that the model wants to make in one round."""
+
     calls: list[Call]
-    goes_on: bool
+    needs_results: bool
     """Whether the model wants to see the results and decide on further calls."""
 
 
 def read_plan(text: str) -> Plan:
     lines = [line for line in text.split("\n") if line not in (NO_CALL, LOOK_FIRST)]
-    return Plan([call for line in lines for call in read_python_calls(line)], text.endswith(f"\n{LOOK_FIRST}"))
+    calls = [call for line in lines for call in read_python_calls(line)]
+    return Plan(calls, needs_results=text.endswith(f"\n{LOOK_FIRST}"))
 
 
 def without_loop(calls: list[Call], limit: int) -> list[Call]:
-    """Ends a plan at its first repeat if it has more than `limit` calls. That is a model in a loop, not an order."""
-    first_repeat = next((place for place, call in enumerate(calls) if call in calls[:place]), None)
+    """Cuts a plan of more than `limit` calls at its first repeat, since the model was stuck in a loop."""
+    first_repeat = next((index for index, call in enumerate(calls) if call in calls[:index]), None)
     if first_repeat is None or len(calls) <= limit:
         return calls
     logger.warning("The model's plan went on repeating %r, so it was ended there.", calls[first_repeat].name)
@@ -89,13 +98,16 @@ def without_loop(calls: list[Call], limit: int) -> list[Call]:
 
 @dataclass(frozen=True)
 class Planner:
+    """Asks a model for a plan of calls to `functions`, with few-shot examples and under a grammar."""
+
     asker: Asker
     functions: Sequence[Function]
     must_call: bool = False
 
     @cached_property
     def _grammar(self) -> Lark:
-        plan = f'call ("\\n" call)~0..{_MOST_CALLS - 1} {json.dumps(chr(10) + LOOK_FIRST)}?'
+        look_first = json.dumps("\n" + LOOK_FIRST)
+        plan = f'call ("\\n" call)~0..{_MAX_CALLS_IN_PLAN - 1} {look_first}?'
         choices = plan if self.must_call else f"{json.dumps(NO_CALL)} | {plan}"
         grammar = Lark(f"reply: {choices}\ncall: {call_rule(self.functions, bounded=self.must_call)}")
         check_grammar(regex_grammar(grammar), "tool's schema")
@@ -103,7 +115,7 @@ class Planner:
 
     @property
     def applies(self) -> bool:
-        """Whether the model needs it, and the tools can be written in its form."""
+        """Whether the model needs a planner, and the tools can be written as Python signatures."""
         template = self.asker.template
         if not self.asker.is_local or template.takes_tools or template.wraps_results:
             return False
@@ -124,10 +136,10 @@ class Planner:
         return parts
 
     def _prompt(self, parts: Sequence[Part], options: Options) -> Sized:
-        """Leaves out earlier turns, and then the examples, until the prompt fits the context."""
+        """Renders the prompt, leaving out earlier turns and then the examples until it fits the context."""
         system, turns = split_turns(parts)
-        room = self.asker.model.backend.context - min(options.max_new_tokens, _ROOM_FOR_PLAN)
-        for count in range(min(len(turns), 1 + _EARLIER_TURNS), 0, -1):
+        room = self.asker.model.backend.context - min(options.max_new_tokens, _TOKENS_RESERVED_FOR_PLAN)
+        for count in range(min(len(turns), 1 + _MAX_EARLIER_TURNS), 0, -1):
             prompt = self.asker.render(self._parts(system, turns[-count:], LESSONS), options)
             if len(prompt) <= room:
                 return prompt
@@ -135,7 +147,7 @@ class Planner:
         return self.asker.render(self._parts(system, turns[-1:], ()), options)
 
     def start(self, parts: Sequence[Part], given: Options) -> StreamingResponse:
-        """Starts the next plan. It is always greedy, since chance has no place in what a motor is told."""
+        """Starts the next plan. Decoding is always greedy, since a call may move a motor and must not be random."""
         options = Options(
             regex=self._grammar,
             max_new_tokens=max(given.max_new_tokens, len(NO_CALL)),

@@ -11,15 +11,17 @@ from nano.prompt.calls import Call
 def repair_grammar(calls: Sequence[Call], malformed: Callable[[Call], Function | None]) -> Lark | None:
     """Returns the grammar of the same calls, a line of JSON each, in which only the malformed arguments can change.
 
-    `malformed` gives a call's tool if its arguments have the wrong names or types. With no such call, returns None.
+    `malformed` returns a call's tool if its arguments have the wrong names or types. The result is None if no call
+    is malformed, or if one could not be parsed.
     """
     functions = list(map(malformed, calls))
     if not any(functions) or any(call.problem for call in calls):
         return None
-    lines = [
-        json_rule(call_schema(function, bounded=False))
-        if function
-        else json.dumps(json.dumps({"name": call.name, "arguments": call.arguments}))
-        for call, function in zip(calls, functions, strict=True)
-    ]
+    lines = []
+    for call, function in zip(calls, functions, strict=True):
+        if function:
+            lines.append(json_rule(call_schema(function, bounded=False)))
+        else:
+            text = json.dumps({"name": call.name, "arguments": call.arguments})
+            lines.append(json.dumps(text))  # a Lark string literal
     return Lark("reply: " + ' "\\n" '.join(lines))

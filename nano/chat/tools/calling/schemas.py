@@ -1,4 +1,4 @@
-"""The JSON Schemas that hold a model to a valid call. A function is a tool's spec without OpenAI's wrapper."""
+"""The JSON Schemas that constrain a model to a valid call. A function is a tool's spec without OpenAI's wrapper."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -12,26 +12,28 @@ _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "maxLen
 
 
 def nested(schema: Schema, name: str) -> Schema:
-    """With an id, its `$ref`s still start from itself when it is part of another schema."""
+    """Gives a schema an `$id`, so that its `$ref`s still resolve against it inside another schema."""
     return {"$id": f"nano://schemas/{name}"} | schema
 
 
 def arguments_schema(function: Function, bounded: bool = True) -> Schema:
     """Returns a schema in which optional arguments stay optional, and there are no unknown ones.
 
-    Held to a maximum of 180, a model that is asked for 270 writes 27. So a call that the model chooses to make is
-    not `bounded`: it says what was asked for, and the tool then refuses it.
+    Unless `bounded`, limits such as `maximum` are removed: under a maximum of 180, a model that is asked for 270
+    writes 27. A call that the model chooses to make should say what was asked for, and the tool then refuses it.
     """
     schema: Schema = {"type": "object"} | deepcopy(function["parameters"])
     for _, node in walk(schema):
         if "properties" in node:
             node.setdefault("required", [])
-        for keyword in () if bounded else _BOUNDS:
-            node.pop(keyword, None)
+        if not bounded:
+            for keyword in _BOUNDS:
+                node.pop(keyword, None)
     return schema
 
 
 def call_schema(function: Function, bounded: bool = True) -> Schema:
+    """Returns the schema of `{"name": ..., "arguments": ...}` for one tool."""
     arguments = nested(arguments_schema(function, bounded), f"tool/{function['name']}")
     properties = {"name": {"const": function["name"]}, "arguments": arguments}
     return {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}

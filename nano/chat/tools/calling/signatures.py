@@ -11,7 +11,7 @@ from nano.json_schema import Schema, properties, required, walk
 from nano.prompt.calls import Call
 
 _TYPE_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
-_DEEPEST_TYPE = 4
+_MAX_TYPE_DEPTH = 4
 
 
 def _literal(value: Any) -> str:
@@ -19,19 +19,25 @@ def _literal(value: Any) -> str:
 
 
 def call_text(call: Call) -> str:
-    return f"{call.name}({', '.join(f'{name}={_literal(value)}' for name, value in call.arguments.items())})"
+    """Writes a call as Python."""
+    arguments = ", ".join(f"{name}={_literal(value)}" for name, value in call.arguments.items())
+    return f"{call.name}({arguments})"
 
 
 def _type_text(schema: Any, root: Schema, depth: int = 0) -> str:
-    if not isinstance(schema, dict) or depth > _DEEPEST_TYPE:
+    """Writes a schema as a Python type hint. References are looked up in `root`."""
+    if not isinstance(schema, dict) or depth > _MAX_TYPE_DEPTH:
         return "Any"
-    if isinstance(reference := schema.get("$ref"), str):
+    reference = schema.get("$ref")
+    if isinstance(reference, str):
         targets = root.get("$defs") or root.get("definitions")
         target = targets.get(reference.rpartition("/")[2]) if isinstance(targets, dict) else None
         return _type_text(target, root, depth + 1)
-    if isinstance(values := [schema["const"]] if "const" in schema else schema.get("enum"), list):
+    values = [schema["const"]] if "const" in schema else schema.get("enum")
+    if isinstance(values, list):
         return " | ".join(map(_literal, values))
-    if isinstance(members := schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf"), list):
+    members = schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")
+    if isinstance(members, list):
         return " | ".join(_type_text(member, root, depth + 1) for member in members)
     if named := properties(schema):
         pairs = (f"{_literal(name)}: {_type_text(member, root, depth + 1)}" for name, member in named.items())
@@ -50,29 +56,34 @@ def _arguments(schema: Schema) -> list[tuple[str, Any, bool]]:
 
 def signature(function: Function) -> str:
     """Returns a line for the prompt. A small model chooses better if what a tool does comes before its name."""
-    schema, notes, arguments = function["parameters"], [function["description"]], []
+    schema = function["parameters"]
+    notes = [function["description"]]
+    arguments = []
     for name, member, is_required in _arguments(schema):
         details = member if isinstance(member, dict) else {}
         default = "" if is_required else f" = {_literal(details.get('default'))}"
         arguments.append(f"{name}: {_type_text(member, schema)}{default}")
         if details.get("description"):
             notes.append(f"{name}: {details['description']}")
-    return f"- {' '.join(' '.join(notes).split())} -> {function['name']}({', '.join(arguments)})"
+    description = " ".join(" ".join(notes).split())  # on one line
+    return f"- {description} -> {function['name']}({', '.join(arguments)})"
 
 
 def _value_rule(member: Any, schema: Schema) -> str:
+    """Returns the Lark expression for one argument's value. `schema` is that of all the arguments."""
     if isinstance(member, dict) and member.get("type") == "boolean" and not member.keys() & {"enum", "const"}:
         return '("True" | "False")'
     value = member if isinstance(member, dict) else {}
     if any("$ref" in node for _, node in walk(value)):
         value = value | {keyword: schema[keyword] for keyword in ("$defs", "definitions") if keyword in schema}
     value = {key: each for key, each in value.items() if key not in ("title", "description", "default")}
-    check_grammar(rule := json_rule(value), "schema")
+    rule = json_rule(value)
+    check_grammar(rule, "schema")
     return rule
 
 
 def _arguments_rule(schema: Schema) -> str:
-    """Every argument but the first has a comma before it, and any optional one may be the first."""
+    """Returns the Lark expression for an argument list. If none is required, any argument may be the first."""
     arguments = [
         (f"{json.dumps(f'{name}=')} {_value_rule(member, schema)}", is_required)
         for name, member, is_required in _arguments(schema)
@@ -82,8 +93,11 @@ def _arguments_rule(schema: Schema) -> str:
         rest = (f'(", " {rule}){"" if is_required else "?"}' for rule, is_required in arguments[first + 1 :])
         return " ".join([arguments[first][0], *rest])
 
-    if not arguments or arguments[0][1]:
-        return starting_at(0) if arguments else ""
+    if not arguments:
+        return ""
+    _, first_is_required = arguments[0]
+    if first_is_required:
+        return starting_at(0)
     return f"({' | '.join(map(starting_at, range(len(arguments))))})?"
 
 

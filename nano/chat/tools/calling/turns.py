@@ -22,6 +22,8 @@ class Round:
 
 @dataclass
 class Turn:
+    """A user's message, and all that the model did in response."""
+
     asked: list[Part] = field(default_factory=list)
     """The user's text and pictures."""
     rounds: list[Round] = field(default_factory=list)
@@ -35,7 +37,8 @@ class Turn:
 
 def split_turns(parts: Sequence[Part], specs: Tools = ()) -> tuple[list[Part], list[Turn]]:
     """Returns the system prompt's parts, and at least one turn."""
-    system, turns = [part for part in parts if part.role == "system"], [Turn()]
+    system = [part for part in parts if part.role == "system"]
+    turns = [Turn()]
     for part in parts:
         turn = turns[-1]
         if part.role == "user":
@@ -53,3 +56,8 @@ def split_turns(parts: Sequence[Part], specs: Tools = ()) -> tuple[list[Part], l
                 turn.rounds.append(Round([Call("", {}, "The result answers no call.")]))
             turn.rounds[-1].results.append(str(part.content))
     return system, turns
+
+
+def last_turn(parts: Sequence[Part], specs: Tools = ()) -> Turn:
+    _, turns = split_turns(parts, specs)
+    return turns[-1]

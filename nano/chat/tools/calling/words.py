@@ -1,4 +1,4 @@
-"""The answer in words that ends a turn. Its prompt shows no call as a reply, which the model would copy."""
+"""Asks for the answer in words that ends a turn. No reply in its prompt is a call, since the model would copy it."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from nano.backends.response import StreamingResponse
 from nano.chat.asker import Asker
 from nano.chat.tools.calling.examples import REPORTS, REPORTS_AFTER_FAILURE
 from nano.chat.tools.calling.signatures import call_text
-from nano.chat.tools.calling.turns import Turn, split_turns
+from nano.chat.tools.calling.turns import Turn, last_turn, split_turns
 from nano.decoding.options import Options
 from nano.prompt.calls import Call
 from nano.prompt.rendering import Part
@@ -34,11 +34,11 @@ def in_words(parts: Sequence[Part], specs: Tools = (), examples: Sequence[Part] 
     if not any(part.role == "tool" for part in parts):
         return list(parts)
     system, turns = split_turns(parts, specs)
-    told = [*system, *examples]
+    rewritten = [*system, *examples]
     for turn in turns:
         note = [Part("user", f"\n{outcomes(turn.answered)}")] if turn.answered else []
-        told += [*turn.asked, *note, *turn.answer]
-    return told
+        rewritten += [*turn.asked, *note, *turn.answer]
+    return rewritten
 
 
 def _examples(turn: Turn) -> list[Part]:
@@ -48,10 +48,11 @@ def _examples(turn: Turn) -> list[Part]:
 
 
 def ask_for_words(asker: Asker, parts: Sequence[Part], options: Options, specs: Tools = ()) -> StreamingResponse:
-    """Starts the answer. After calls it has examples if they fit, since a small model otherwise denies having tools."""
+    """Starts the answer. After calls the prompt has examples if they fit, or a small model denies having tools."""
     if parts[-1].role == "tool":
-        examples = _examples(split_turns(parts, specs)[1][-1])
-        prompt, context = asker.render(in_words(parts, specs, examples), options), asker.model.backend.context
+        examples = _examples(last_turn(parts, specs))
+        prompt = asker.render(in_words(parts, specs, examples), options)
+        context = asker.model.backend.context
         if len(prompt) + min(options.max_new_tokens, context // 4) <= context:
             return asker.start(prompt, options)
     return asker.ask(in_words(parts, specs), options)
