@@ -1,4 +1,4 @@
-"""JSON schemas and regular expressions as masks over tokens, by llguidance."""
+"""Constrains a reply to a JSON Schema or a regular expression, through llguidance's masks over tokens."""
 
 import json
 import re
@@ -31,7 +31,7 @@ class Lark:
     """A grammar in llguidance's Lark syntax, accepted wherever a regex is. The reply's data is its text."""
 
     rules: str
-    """They must define `reply`, and must not define `start`."""
+    """The grammar's rules, which must define `reply` and must not define `start`."""
 
 
 def _read_json(text: str) -> Any:
@@ -84,7 +84,7 @@ def json_rule(schema: Any) -> str:
 
 
 def without_anchors(regex: str) -> str:
-    """The whole reply must match anyway."""
+    """Removes a leading ^ and a trailing $, since the whole reply must match anyway."""
     return re.sub(r"(?<!\\)((?:\\\\)*)\$\Z", r"\1", regex.removeprefix("^"))
 
 
@@ -98,24 +98,24 @@ def regex_grammar(regex: Any) -> str:
     return "/" + re.sub(r"\\.|[/\n\r]", lambda match: escapes.get(match[0], match[0]), without_anchors(regex)) + "/"
 
 
-def _reason(message: str) -> str:
-    """Without the place in our wrapping of the user's grammar."""
+def _readable_error(message: str) -> str:
+    """Returns llguidance's message without positions and excerpts, which refer to our wrapper of the user's grammar."""
     lines = [line.strip() for line in re.sub(r"at \d+\(\d+\): ", "", message).splitlines()]
     return " ".join(line for line in lines if line and not re.match(r"\d* ?\||\^", line))[:300]
 
 
 def check_grammar(rule: str, kind: str) -> None:
-    """Needs no model, so a mistake shows before one loads."""
+    """Raises InputError if llguidance refuses the rule. It needs no model, so a mistake shows before one loads."""
     from llguidance import LLMatcher
 
     if len(rule) > MAX_BYTES:
         raise InputError(f"The {kind} is over {MAX_BYTES // 10**6} MB.")
     if problem := LLMatcher.validate_grammar(f"start: {rule}"):
-        raise InputError(f"The {kind} cannot be used: {_reason(problem)}")
+        raise InputError(f"The {kind} cannot be used: {_readable_error(problem)}")
 
 
 def matches(regex: str | Lark, text: str) -> bool:
-    """In the syntax that `regex_grammar` reads, which is not quite Python's."""
+    """Returns whether the whole text matches, in llguidance's regex syntax, which is not quite Python's."""
     from llguidance import LLMatcher, LLTokenizer
 
     matcher = LLMatcher(LLTokenizer("byte"), f"start: {regex_grammar(regex)}", log_level=0)
@@ -123,7 +123,7 @@ def matches(regex: str | Lark, text: str) -> bool:
 
 
 class Constraint:
-    """One reply's place in a grammar."""
+    """Tracks one reply's position in a grammar, and says which tokens may come next."""
 
     def __init__(
         self,
@@ -134,17 +134,22 @@ class Constraint:
         lead: str,
         guard: RepeatGuard | None,
     ) -> None:
-        self._matcher, self._vocabulary, self._parse, self._lead = matcher, vocabulary, parse, lead
+        self._matcher = matcher
+        self._vocabulary = vocabulary
+        self._parse = parse
+        self._lead = lead
         self._vocab_size = vocab_size
         self._guard = guard
         self._tokens: list[int] = []
 
     def _check(self) -> None:
         if self._matcher.is_error():
-            raise InputError(f"The reply cannot be kept to its schema or regex: {_reason(self._matcher.get_error())}")
+            raise InputError(
+                f"The reply cannot be kept to its schema or regex: {_readable_error(self._matcher.get_error())}"
+            )
 
     def after(self, tokens: Sequence[int]) -> "Constraint":
-        """A copy that has gone on by these tokens, which do not complete it."""
+        """Returns a copy that has accepted these tokens, which must not complete the reply."""
         guard = self._guard.copy() if self._guard else None
         copy = Constraint(self._matcher.deep_copy(), self._vocabulary, self._vocab_size, self._parse, self._lead, guard)
         copy._tokens = [*self._tokens, *tokens]
@@ -159,13 +164,14 @@ class Constraint:
         """Returns a bit for each of the model's tokens. The tokenizer may have more, as Gemma 3 1B's does."""
         mask = np.frombuffer(self._matcher.compute_bitmask(), np.uint32, ceil_div(self._vocab_size, 32))
         self._check()
-        if bits := self._vocab_size % 32:
+        last_word_bits = self._vocab_size % 32
+        if last_word_bits:
             mask = mask.copy()
-            mask[-1] &= (1 << bits) - 1
+            mask[-1] &= (1 << last_word_bits) - 1
         return self._guard.restrict(mask) if self._guard else mask
 
     def accept(self, token: int) -> bool:
-        """Whether the reply is now complete."""
+        """Advances by one token, and returns whether the reply is complete."""
         if token in self._vocabulary.eos_tokens and self._matcher.is_accepting():
             return True
         self._tokens.append(token)
@@ -176,16 +182,21 @@ class Constraint:
         return bool(self._matcher.is_stopped())
 
     def data(self) -> Any:
+        """Parses the finished reply."""
         return self._parse(self._vocabulary.decode_bytes(self._tokens).decode().removeprefix(self._lead))
 
 
 class Grammars:
+    """Makes constraints for one model's vocabulary."""
+
     def __init__(self, tokenizer: Vocabulary, vocab_size: int, end_tokens: list[int]) -> None:
-        self._tokenizer, self._vocab_size, self._end_tokens = tokenizer, vocab_size, end_tokens
+        self._tokenizer = tokenizer
+        self._vocab_size = vocab_size
+        self._end_tokens = end_tokens
 
     @cached_property
     def _vocabulary(self) -> Any:
-        """Built on first use, since it holds a second copy of the tokenizer."""
+        """llguidance's copy of the tokenizer, which is built on first use to save its memory."""
         if not self._end_tokens:
             raise ModelError("A schema or regex needs a model with an end token, and this one names none.")
         try:
@@ -198,11 +209,16 @@ class Grammars:
         return TokenIndex(self._vocabulary, self._vocab_size)
 
     def constrain(self, schema: Any, regex: str | Lark | None, lead: str) -> Constraint:
-        """`lead` is what the template puts before a reply."""
+        """Returns a constraint to the regex, or else to the schema. `lead` is what the template puts before a reply."""
         from llguidance import LLMatcher
 
-        rule, guarded = _compile(schema) if regex is None else (regex_grammar(regex), None)
-        parse = _reader(schema) if regex is None else str
+        if regex is None:
+            rule, guarded = _compile(schema)
+            parse = _reader(schema)
+        else:
+            rule = regex_grammar(regex)
+            guarded = None
+            parse = str
         grammar = f"start: {json.dumps(lead) if lead else ''} {rule}"
         if self._tokenizer.control_pattern.search(rule.replace("\\", "")):
             # llguidance tokenizes text that the grammar dictates, and would turn this into a control token.

@@ -1,6 +1,6 @@
 """Chooses the next token: penalties, temperature, top-k, top-p and min-p, in the order that transformers uses.
 
-All of it is in float32, and passes over the whole vocabulary are few, since a batch pays for them once for each reply.
+The arithmetic is in float32 and makes few passes over the whole vocabulary, since a batch repeats it for each reply.
 """
 
 import math
@@ -13,37 +13,41 @@ from nano.arrays import Array, round_up
 from nano.decoding.options import Options
 from nano.errors import ModelError
 
-_FAINTEST = 64
-"""A token this many nats under the likeliest weighs nothing. Fainter ones would be subnormal, and those are slow."""
-_RUN = 256
-"""A draw first finds its run of so many tokens, because a running total over all of them is slow."""
+_MAX_NATS_BELOW_PEAK = 64
+"""A token this far below the likeliest gets weight 0. Smaller weights would be subnormal floats, which are slow."""
+_BLOCK_TOKENS = 256
+"""A draw first picks a block of this many tokens, because a cumulative sum over the whole vocabulary is slow."""
 
 
 def token_mask(vocab_size: int, banned: Collection[int]) -> Array:
-    """Every token but the banned ones, in the form that engines take."""
+    """Returns a bitmask that allows every token but the banned ones, in the form that engines take."""
     allowed = np.arange(round_up(vocab_size, 32)) < vocab_size
     allowed[list(banned)] = False
     return np.packbits(allowed, bitorder="little").view(np.uint32)
 
 
 def masked(logits: Array, allowed: Array | None) -> Array:
+    """Returns the logits with -inf for each token that the bitmask does not allow."""
     if allowed is None:
         return logits
-    logits, banned = logits.copy(), np.unpackbits(~allowed.view(np.uint8), count=len(logits), bitorder="little")
+    logits = logits.copy()
+    banned = np.unpackbits(~allowed.view(np.uint8), count=len(logits), bitorder="little")
     logits[banned.view(np.bool_)] = -np.inf
     return logits
 
 
 def finite_peak(logits: Array) -> float:
-    if not math.isfinite(peak := float(logits.max())):
+    """Returns the largest logit. Raises ModelError if it is NaN or infinite."""
+    peak = float(logits.max())
+    if not math.isfinite(peak):
         raise ModelError("The model's output is not finite. Its weights or the given embeddings are out of range.")
     return peak
 
 
 def tempered_weights(shifted: Array, temperature: float) -> Array:
-    """exp(shifted / temperature), for logits whose largest is 0."""
+    """Returns exp(shifted / temperature), for logits that are shifted so that the largest is 0."""
     temperature = min(max(float(temperature), 1e-20), 1e20)
-    floor = -_FAINTEST * temperature
+    floor = -_MAX_NATS_BELOW_PEAK * temperature
     has_faint = shifted.min() <= floor
     weights: Array = (shifted.clip(floor, 0) if has_faint else shifted) * (1 / temperature)
     np.exp(weights, out=weights)
@@ -53,7 +57,10 @@ def tempered_weights(shifted: Array, temperature: float) -> Array:
 
 
 def penalized(logits: Array, options: Options, prompt: set[int], counts: Mapping[int, int]) -> Array:
-    """Repetition counts the prompt too, as in transformers. The other two count only the reply, as OpenAI's do."""
+    """Applies the repetition, presence and frequency penalties.
+
+    The first counts the prompt too, as in transformers. The other two count only the reply, as OpenAI's do.
+    """
     if not options.penalizes:
         return logits
     logits = logits.copy()
@@ -66,7 +73,7 @@ def penalized(logits: Array, options: Options, prompt: set[int], counts: Mapping
 
 
 def _locate(totals: Array, share: float) -> tuple[int, float]:
-    """Where that share of a running total falls, and the share of that entry that comes before it."""
+    """Finds the entry that holds a `share` of the cumulative sums `totals`. Returns it, and how far into it that is."""
     point = min(share * totals[-1], np.nextafter(totals[-1], 0))
     index = int(totals.searchsorted(point, side="right"))
     before = totals[index - 1] if index else 0.0
@@ -74,11 +81,11 @@ def _locate(totals: Array, share: float) -> tuple[int, float]:
 
 
 class Lottery:
-    """The tokens that may be drawn in one place. Any number of draws share the work."""
+    """The distribution of the next token after top-k, temperature, top-p and min-p. Many draws can share one."""
 
     def __init__(self, logits: Array, options: Options) -> None:
         self.tokens: Array | None = None
-        """Whose the weights are, unless they are the whole vocabulary's."""
+        """The token id for each of `weights`, or None if they cover the whole vocabulary."""
         if 0 < options.top_k < len(logits):
             self.tokens = np.flatnonzero(logits >= np.partition(logits, -options.top_k)[-options.top_k])
             logits = logits[self.tokens]
@@ -87,11 +94,17 @@ class Lottery:
             self._keep(self._nucleus(options.top_p))
         if options.min_p:
             self._keep(np.flatnonzero(self.weights >= options.min_p))  # the likeliest token weighs 1
-        self._totals = np.add.reduceat(self.weights, np.arange(0, len(self.weights), _RUN)).cumsum(dtype=np.float64)
+        block_sums = np.add.reduceat(self.weights, np.arange(0, len(self.weights), _BLOCK_TOKENS))
+        self._totals = block_sums.cumsum(dtype=np.float64)
 
     def _nucleus(self, top_p: float) -> Array:
-        """Sorts as few as it can. Those under the last bound cannot reach into the nucleus even all together."""
-        weights, total = self.weights, float(self.weights.sum())
+        """Returns the indices of the likeliest weights that together reach `top_p`.
+
+        To sort few, it tries ever lower bounds on a weight. All those under the last bound add up to less than the
+        tail that top-p drops, so none of them can be in the nucleus.
+        """
+        weights = self.weights
+        total = float(weights.sum())
         for bound in (1e-3, 1e-4, min((1 - top_p) * total / len(weights), 1)):
             likely = np.flatnonzero(weights >= bound)
             if weights[likely].sum(dtype=np.float64) >= top_p * total:
@@ -99,25 +112,30 @@ class Lottery:
         order = likely[np.argsort(-weights[likely], kind="stable")]
         return order[: weights[order].cumsum(dtype=np.float64).searchsorted(top_p * total) + 1]
 
-    def _keep(self, places: Array) -> None:
-        self.tokens, self.weights = places if self.tokens is None else self.tokens[places], self.weights[places]
+    def _keep(self, indices: Array) -> None:
+        self.tokens = indices if self.tokens is None else self.tokens[indices]
+        self.weights = self.weights[indices]
 
     def draw(self, uniform: float) -> tuple[int, float]:
-        """From a number in [0, 1): a token, and the log of its chance."""
-        run, share = _locate(self._totals, uniform)
-        place = run * _RUN + _locate(self.weights[run * _RUN : (run + 1) * _RUN].cumsum(dtype=np.float64), share)[0]
-        token = place if self.tokens is None else int(self.tokens[place])
-        return token, math.log(self.weights[place] / self._totals[-1])
+        """Maps a uniform number in [0, 1) to a token. Returns the token and its log probability."""
+        block, share = _locate(self._totals, uniform)
+        start = block * _BLOCK_TOKENS
+        offset, _ = _locate(self.weights[start : start + _BLOCK_TOKENS].cumsum(dtype=np.float64), share)
+        index = start + offset
+        token = index if self.tokens is None else int(self.tokens[index])
+        return token, math.log(self.weights[index] / self._totals[-1])
 
 
 class Sampler:
+    """Chooses one reply's tokens, and keeps the counts that its penalties need."""
+
     def __init__(self, options: Options, prompt: Iterable[int]) -> None:
         self._options = options
         self._prompt = {key for key in prompt if key >= 0}
         self._counts: Counter[int] = Counter()
         self._random = np.random.default_rng(options.seed) if options.do_sample and options.temperature else None
         self.needs_logits = bool(self._random or options.penalizes)
-        """If not, the engine's own argmax is the answer."""
+        """Whether it needs the logits. Otherwise the engine's own argmax is the next token."""
 
     def penalize(self, logits: Array) -> Array:
         return penalized(logits, self._options, self._prompt, self._counts)

@@ -1,4 +1,4 @@
-"""What the model thought of each token of a reply."""
+"""Log probabilities, entropy and the likeliest alternatives for each token of a reply."""
 
 import math
 from dataclasses import dataclass
@@ -11,14 +11,14 @@ from nano.decoding.sampling import finite_peak, tempered_weights
 from nano.errors import InputError
 
 Token = int | bytes
-"""An id, or from a remote server, which tells no ids, the token's bytes."""
+"""A token's id, or its bytes if it comes from a remote server, which gives no ids."""
 
 FLOOR = -9999.0
-"""For a token that the model rules out, since JSON has no infinity."""
+"""The logprob of a token that the model rules out, since JSON has no infinity."""
 
 
 class Metrics(NamedTuple):
-    """Those that take all of the logits. In nats."""
+    """The figures that need the whole vocabulary's logits, in nats."""
 
     entropy: float
     log_normalizer: float
@@ -28,12 +28,15 @@ class Metrics(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class TokenScore:
-    """By the model's own distribution: before penalties, truncation, any grammar and, unless tempered, temperature."""
+    """One token's score under the model's own distribution.
+
+    That is before penalties, top-k, top-p and any grammar. Only the `tempered_` figures depend on the temperature.
+    """
 
     token: Token
     logprob: float
     top: dict[Token, float]
-    """The likeliest tokens in this place, from the likeliest down."""
+    """The logprobs of the likeliest tokens at this position, likeliest first."""
     _metrics: Metrics | None = None
 
     def _known(self, name: str) -> Metrics:
@@ -43,12 +46,12 @@ class TokenScore:
 
     @property
     def logprobs(self) -> dict[Token, float]:
-        """The chosen token, and then the rest of `top`."""
+        """The logprobs of the chosen token, and then of the rest of `top`."""
         return {self.token: self.logprob} | self.top
 
     @property
     def logits(self) -> dict[Token, float]:
-        """Of the same tokens as `logprobs`."""
+        """The logits of the same tokens as `logprobs`."""
         shift = self._known("logits").log_normalizer
         return {token: logprob + shift for token, logprob in self.logprobs.items()}
 
@@ -69,15 +72,16 @@ class TokenScore:
         return self._known("tempered_logprob").tempered_logprob
 
     def metrics(self) -> dict[str, float]:
-        """The chosen token's logit and the four numbers above, by name."""
+        """Returns the chosen token's logit, the entropy, both normalizers and the tempered logprob, by name."""
         return {"logit": self.logits[self.token]} | self._known("metrics")._asdict()
 
 
 class Prediction:
-    """The model's own distribution in one place."""
+    """The model's own distribution over the token at one position."""
 
     def __init__(self, logits: Array) -> None:
-        self._logits, self._peak = logits, finite_peak(logits)
+        self._logits = logits
+        self._peak = finite_peak(logits)
         shifted = logits - self._peak
         self._shifted = shifted.clip(FLOOR, 0) if shifted.min() < FLOOR else shifted
         self._weights = tempered_weights(self._shifted, 1)
@@ -91,18 +95,20 @@ class Prediction:
         return math.log(self._total) - float(np.einsum("i,i", self._weights, self._shifted)) / self._total
 
     def score(self, token: int, alternatives: int, temperature: float) -> TokenScore:
-        """A temperature of 0 has no normalizer, so it counts as 1."""
-        logits, count, temperature = self._logits, min(alternatives, len(self._logits)), temperature or 1
+        """Scores a token and the likeliest `alternatives`. A temperature of 0 has no normalizer, so it counts as 1."""
+        logits = self._logits
+        count = min(alternatives, len(logits))
+        temperature = temperature or 1
         best = np.argpartition(logits, -count)[-count:].tolist() if count else []
-        top: dict[Token, float] = {
-            other: self.logprob(other) for other in sorted(best, key=lambda other: (-logits[other], other))
-        }
-        tempered = math.log(self._total if temperature == 1 else tempered_weights(self._shifted, temperature).sum())
+        best.sort(key=lambda other: (-logits[other], other))
+        top: dict[Token, float] = {other: self.logprob(other) for other in best}
+        tempered_total = self._total if temperature == 1 else tempered_weights(self._shifted, temperature).sum()
+        log_tempered_total = math.log(tempered_total)
         metrics = Metrics(
-            self.entropy(),
-            self._peak + math.log(self._total),
-            self._peak / temperature + tempered,
-            max(float(self._shifted[token]) / temperature - tempered, FLOOR),
+            entropy=self.entropy(),
+            log_normalizer=self._peak + math.log(self._total),
+            tempered_log_normalizer=self._peak / temperature + log_tempered_total,
+            tempered_logprob=max(float(self._shifted[token]) / temperature - log_tempered_total, FLOOR),
         )
         return TokenScore(token, self.logprob(token), top, metrics)
 

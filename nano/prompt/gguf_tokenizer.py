@@ -12,21 +12,23 @@ from nano.prompt.vocabulary import Vocabulary, check_text
 
 
 class GgufTokenizer(Vocabulary):
-    """It loads the vocabulary for itself, since it is still used after the engine has freed the model."""
+    """Tokenizes through llama.cpp. It loads its own copy of the vocabulary, since it outlives the engine's model."""
 
     def __init__(self, file: GgufFile) -> None:
         model = load_model(file.path, vocabulary_only=True)
         weakref.finalize(self, llama.llama_model_free, model).atexit = False  # other threads may still be using it
-        self._vocabulary, self._file = llama.llama_model_get_vocab(model), file
+        self._vocabulary = llama.llama_model_get_vocab(model)
+        self._file = file
 
         tokens = range(file.vocab_size)
         kinds = [llama.llama_vocab_get_attr(self._vocabulary, token) for token in tokens]
         added = (token for token in tokens if kinds[token] & llama.LLAMA_TOKEN_ATTR_USER_DEFINED)
         self._always_matched = {token for token in added if re.fullmatch(r"<\|.+\|>", self._name(token))}
-        """Control tokens in all but their kind, such as gpt-oss's <|start|>. llama.cpp finds them in any text."""
+        """User-defined tokens that act as control tokens, like gpt-oss's <|start|>. llama.cpp matches them anywhere."""
         control = llama.LLAMA_TOKEN_ATTR_CONTROL | llama.LLAMA_TOKEN_ATTR_UNKNOWN
         self._control = {token for token in tokens if kinds[token] & control} | self._always_matched
-        self.control_tokens = {name: token for token in self._control if (name := self._name(token))}
+        names = {token: self._name(token) for token in self._control}
+        self.control_tokens = {name: token for token, name in names.items() if name}
         self.end_tokens = [token for token in tokens if llama.llama_vocab_is_eog(self._vocabulary, token)]
         named = {kind: getattr(llama, f"llama_vocab_{kind}")(self._vocabulary) for kind in ("bos", "eos", "pad")}
         self.named_tokens = {f"{kind}_token": self._name(token) for kind, token in named.items() if token >= 0}
@@ -39,17 +41,18 @@ class GgufTokenizer(Vocabulary):
         check_text(text)
         data = text.encode()
 
-        def tokenize(room: int) -> list[int]:
-            tokens = (llama.llama_token * room)()
+        def tokenize(capacity: int) -> list[int]:
+            tokens = (llama.llama_token * capacity)()
             count = llama.llama_tokenize(
-                self._vocabulary, data, len(data), tokens, room, add_special_tokens, not literal
+                self._vocabulary, data, len(data), tokens, capacity, add_special_tokens, not literal
             )
-            return tokenize(-count) if count < 0 else list(tokens[:count])
+            return tokenize(-count) if count < 0 else list(tokens[:count])  # a negative count is the size needed
 
         tokens = tokenize(len(data))
         return [piece for token in tokens for piece in self._as_text(token)] if literal else tokens
 
     def _as_text(self, token: int) -> list[int]:
+        """Spells out in single bytes a control token that llama.cpp has matched in literal text."""
         if token not in self._always_matched:
             return [token]
         return [self._single_bytes[byte] for byte in self.token_bytes(token)]
@@ -60,17 +63,21 @@ class GgufTokenizer(Vocabulary):
         return {piece[0]: token for token, piece in enumerate(pieces) if len(piece) == 1}
 
     def token_bytes(self, token: int) -> bytes:
-        def read(room: int) -> bytes:
-            buffer = ctypes.create_string_buffer(room)
-            length = llama.llama_token_to_piece(self._vocabulary, token, buffer, room, 0, True)
+        def read(capacity: int) -> bytes:
+            buffer = ctypes.create_string_buffer(capacity)
+            length = llama.llama_token_to_piece(self._vocabulary, token, buffer, capacity, 0, True)
             return read(-length) if length < 0 else buffer.raw[:length]
 
         return read(32)
 
     def decode(self, tokens: list[int], skip_special_tokens: bool = False) -> str:
-        """Not llama.cpp's own, which takes out spaces before punctuation and so changes text that has been shown."""
+        """Joins the tokens' bytes.
+
+        llama.cpp's own detokenizer removes spaces before punctuation, which would change text that has been streamed.
+        """
         kept = (token for token in tokens if not (skip_special_tokens and token in self._control))
-        return b"".join(map(self.token_bytes, kept)).decode(errors="replace").removeprefix(" " * self._adds_space)
+        text = b"".join(map(self.token_bytes, kept)).decode(errors="replace")
+        return text.removeprefix(" ") if self._adds_space else text
 
     def chat_template(self) -> str:
         return str(self._file.metadata.get("tokenizer.chat_template", ""))

@@ -27,7 +27,7 @@ from nano.prompt.vocabulary import Vocabulary
 Turns = list[dict[str, Any]]
 """Messages as transformers has them, with the roles system, user, assistant and tool."""
 Tools = Sequence[dict[str, Any]]
-"""Their JSON Schemas, in OpenAI's form."""
+"""The tools' JSON Schemas, in OpenAI's form."""
 
 _PROBE_TOOL = {
     "type": "function",
@@ -35,12 +35,17 @@ _PROBE_TOOL = {
 }
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 """The variables by which templates turn thinking on and off."""
-_OWN_VARIABLES = ("messages", "tools", "add_generation_prompt", "raise_exception", "strftime_now")
+_RESERVED_VARIABLES = ("messages", "tools", "add_generation_prompt", "raise_exception", "strftime_now")
 _SLOT = "${MESSAGE}"
 _WRAPPER_NAMES = {"assistant": "bot", "tool": "tool_response"}
 
 
 class Template(ABC):
+    """A chat template, which renders a conversation as a prompt.
+
+    What a template supports is found by rendering small probe conversations with it.
+    """
+
     name: str
     stop: list[Any]
     """What ends a reply: token ids, lists of them, or strings."""
@@ -62,7 +67,7 @@ class Template(ABC):
     def with_variables(self, variables: Mapping[str, Any]) -> "Template":
         """Returns a copy that is rendered with these variables too, as with keywords of `apply_chat_template`."""
         for name in variables:
-            if name in _OWN_VARIABLES or name in DEFAULT_NAMESPACE or name.endswith("_token"):
+            if name in _RESERVED_VARIABLES or name in DEFAULT_NAMESPACE or name.endswith("_token"):
                 raise InputError(f"The template variable {name!r} belongs to nano and the tokenizer. Leave it out.")
         changed = copy.copy(self)
         changed.variables = {**self.variables, **variables}
@@ -98,41 +103,44 @@ class Template(ABC):
     @cached_property
     def takes_parts(self) -> bool:
         """Whether a message's content may be a list of parts, as templates for pictures expect."""
-        return "probe" in (text := self._probe([{"type": "text", "text": "probe"}])) and "'type'" not in text
+        text = self._try_exchange([{"type": "text", "text": "probe"}])
+        return "probe" in text and "'type'" not in text  # a template that expects a string prints the list's repr
 
     @cached_property
     def spaces_replies(self) -> bool:
         """Whether a space stands before a reply. The model then writes it, though it belongs to the template."""
         question, answer = ([{"type": "text", "text": text}] if self.takes_parts else text for text in "QA")
-        return self._probe(question, answer).startswith(self._probe(question) + " A")
+        return self._try_exchange(question, answer).startswith(self._try_exchange(question) + " A")
 
     @cached_property
     def takes_system(self) -> bool:
-        return "probe" in self._attempt([self._turn("system", "probe"), self._turn("user", "Q")])
+        return "probe" in self._try_render([self._turn("system", "probe"), self._turn("user", "Q")])
 
     @cached_property
     def takes_tools(self) -> bool:
         """Whether it describes the tools itself."""
-        return "probe_tool" in self._attempt([self._turn("user", "Q")], [_PROBE_TOOL])
+        return "probe_tool" in self._try_render([self._turn("user", "Q")], [_PROBE_TOOL])
 
     @cached_property
     def calls_per_turn(self) -> float:
-        """How many `tool_calls` of one message it writes out. Llama 3.1's refuses a second."""
+        """The number of one message's `tool_calls` that it can write: 0, 1 or infinity. Llama 3.1's takes one."""
         call = {"id": "call00000", "type": "function", "function": {"name": "probe_call", "arguments": {}}}
         for count, answer in ((2, math.inf), (1, 1)):
             turns = [self._turn("user", "Q"), self._turn("assistant", "") | {"tool_calls": [call] * count}]
-            if self._attempt(turns, [_PROBE_TOOL]).count("probe_call") >= count:
+            if self._try_render(turns, [_PROBE_TOOL]).count("probe_call") >= count:
                 return answer
         return 0
 
     def _turn(self, role: str, text: str) -> dict[str, Any]:
         return {"role": role, "content": [{"type": "text", "text": text}] if self.takes_parts else text}
 
-    def _probe(self, *contents: Any) -> str:
+    def _try_exchange(self, *contents: Any) -> str:
+        """Renders a user's message, and a reply to it if one is given."""
         turns = [{"role": role, "content": text} for role, text in zip(("user", "assistant"), contents, strict=False)]
-        return self._attempt(turns)
+        return self._try_render(turns)
 
-    def _attempt(self, turns: Turns, tools: Tools = ()) -> str:
+    def _try_render(self, turns: Turns, tools: Tools = ()) -> str:
+        """Renders the turns, or returns an empty string if the template refuses them."""
         try:
             return self.render(turns, turns[-1]["role"] == "user", tools)
         except InputError:
@@ -148,11 +156,14 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
 
 
 class JinjaTemplate(Template):
+    """A template in Jinja, as transformers has them, run in a sandbox."""
+
     _switch: str | None = None
     _thinks_by_default = True
 
     def __init__(self, name: str, source: str, tokenizer: Vocabulary) -> None:
-        self.name, self.stop = name, list(tokenizer.end_tokens)
+        self.name = name
+        self.stop = list(tokenizer.end_tokens)
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
         )
@@ -168,7 +179,7 @@ class JinjaTemplate(Template):
         except jinja2.TemplateSyntaxError as cause:
             raise InputError(f"The chat template {name} has an error on line {cause.lineno}: {cause.message}") from None
         turns = [[{"role": "user", "content": content}] for content in ("probe", [{"type": "text", "text": "probe"}])]
-        with suppress(InputError):  # a template that refuses may be about to say why
+        with suppress(InputError):  # a template that refuses the probe will give its reason for a real conversation
             if not any("probe" in self.render(probe, add_generation_prompt=True) for probe in turns):
                 source = ""
         if not source:
@@ -182,10 +193,11 @@ class JinjaTemplate(Template):
         """Finds the variable that turns thinking on, and its default, by seeing which one changes a prompt."""
         for name in (name for name in _THINKING_SWITCHES if name in source):
             question = [self._turn("user", "Q")]
-            on, off = (self.with_variables({name: value})._attempt(question) for value in (True, False))
+            on = self.with_variables({name: True})._try_render(question)
+            off = self.with_variables({name: False})._try_render(question)
             if on != off:
                 self._switch = name
-                self._thinks_by_default = self._attempt(question) != off
+                self._thinks_by_default = self._try_render(question) != off
                 return
 
     @property
@@ -225,42 +237,47 @@ class JinjaTemplate(Template):
 
 
 class WrapperTemplate(Template):
-    """The wrapper for `user` also opens the reply."""
+    """A template in NanoLLM's form, with a wrapper around each role's text. The one for `user` also opens the reply."""
 
     _WRAPPERS = ("system", "first", "user", "bot", "tool_response")
 
     def __init__(self, name: str, fields: Mapping[str, Any], tokenizer: Vocabulary) -> None:
+        known = (*self._WRAPPERS, "name", "stop", "system_prompt")
         for key in fields:
-            if key not in (known := (*self._WRAPPERS, "name", "stop", "system_prompt")):
+            if key not in known:
                 raise unknown("chat template key", key, known)
         self._wrappers = {key: fields.get(key) for key in self._WRAPPERS if key in ("user", "bot", *fields)}
         for key, wrapper in self._wrappers.items():
             if not isinstance(wrapper, str) or _SLOT not in wrapper:
                 raise InputError(f"The chat template {name} needs a string for {key!r} that contains {_SLOT}.")
-        self.name, self.system_prompt = fields.get("name", name), fields.get("system_prompt")
+        self.name = fields.get("name", name)
+        self.system_prompt = fields.get("system_prompt")
         self.wraps_results = "tool_response" in self._wrappers
         stops = as_list(fields.get("stop")) or tokenizer.end_tokens
         self.stop = [tokenizer.control_tokens.get(stop, stop) if isinstance(stop, str) else stop for stop in stops]
 
     def render(self, turns: Turns, add_generation_prompt: bool, tools: Tools = ()) -> str:
-        text, preamble, first = "", "", "first" in self._wrappers
+        text = ""
+        preamble = ""  # system text that has no wrapper, and goes inside the next message
+        awaits_first = "first" in self._wrappers
         for turn in turns:
-            role, content = (
-                _WRAPPER_NAMES.get(str(turn["role"]), str(turn["role"])),
-                turn["content"],
-            )
+            role = _WRAPPER_NAMES.get(str(turn["role"]), str(turn["role"]))
+            content = turn["content"]
             if role == "system" and role not in self._wrappers:
                 preamble += f"{content}\n\n"
                 continue
-            if role == "user" and first:
-                role, first = "first", False
+            if role == "user" and awaits_first:
+                role = "first"
+                awaits_first = False
             wrapper = self._wrappers.get(role) or self._wrappers["user"]
-            text, preamble = text + str(wrapper).replace(_SLOT, f"{preamble}{content}"), ""
+            text += str(wrapper).replace(_SLOT, f"{preamble}{content}")
+            preamble = ""
         return text
 
 
 def _checkpoint_template(tokenizer: Vocabulary) -> Template:
-    if not (source := tokenizer.chat_template()):
+    source = tokenizer.chat_template()
+    if not source:
         raise InputError(
             "This model has no chat template. Use it for completion, or pass chat_template= (--chat-template) "
             f"with a file or one of: {', '.join(sorted(NAMED_TEMPLATES))}."
@@ -269,9 +286,10 @@ def _checkpoint_template(tokenizer: Vocabulary) -> Template:
 
 
 def load_template(choice: Any, tokenizer: Vocabulary) -> Template:
-    """From None or "auto" (the checkpoint's), a name, a .json or .jinja file, Jinja source, or a dict of wrappers.
+    """Returns the template that `choice` stands for.
 
-    A caller who must see the tokenizer to choose passes a function of it.
+    That is None or "auto" (the checkpoint's own), a name, a .json or .jinja file, Jinja source, or a dict of wrappers.
+    It may also be a function that takes the tokenizer and returns one of those.
     """
     if callable(choice):
         choice = choice(tokenizer)

@@ -36,6 +36,8 @@ class ThinkingBlock:
 
 
 class _State(Enum):
+    """Where a reply is: maybe before a block, inside it, in the whitespace after it, or in the answer."""
+
     UNDECIDED = auto()
     THINKING = auto()
     CLOSED = auto()
@@ -53,7 +55,12 @@ class ThinkingSplitter:
         self._tags = block.tags if block else THINK
         self._typed = typed
         self._held = ""
-        self._state = _State.ANSWERING if block is None else _State.THINKING if block.is_open else _State.UNDECIDED
+        if block is None:
+            self._state = _State.ANSWERING
+        elif block.is_open:
+            self._state = _State.THINKING
+        else:
+            self._state = _State.UNDECIDED
         self.reasoning = ""
         self.skipped = 0
         """The number of characters that came before the answer in the piece that began it."""
@@ -70,7 +77,8 @@ class ThinkingSplitter:
 
     def feed(self, piece: str) -> str:
         """Returns the part of the answer that this piece releases."""
-        text, self._held = self._held + piece, ""
+        text = self._held + piece
+        self._held = ""
         if self._state is _State.UNDECIDED:
             text = self._look_for_opening(text)
         if self._state is _State.THINKING:
@@ -84,7 +92,8 @@ class ThinkingSplitter:
 
     def flush(self) -> str:
         """Ends the reply, and returns the part of the answer that was held back."""
-        held, self._held = self._held, ""
+        held = self._held
+        self._held = ""
         if self._state is _State.THINKING:
             self._add_reasoning(held.rstrip())
             return ""

@@ -23,12 +23,14 @@ def optional_json(path: Path) -> dict[str, Any]:
 
 
 def same_tokens(first: Path, second: Path) -> bool:
-    """Apart from those that were added to the vocabulary."""
+    """Returns whether two checkpoints have the same vocabulary, apart from added tokens."""
     models = [read_json_object(folder / "tokenizer.json", ModelError).get("model", {}) for folder in (first, second)]
     return bool(models[0].get("vocab") == models[1].get("vocab"))
 
 
 class Tokenizer(Vocabulary):
+    """Tokenizes with a checkpoint's tokenizer.json, through the tokenizers library."""
+
     def __init__(self, folder: Path) -> None:
         text = read_text(folder / "tokenizer.json", ModelError)
         try:
@@ -37,11 +39,11 @@ class Tokenizer(Vocabulary):
             raise ModelError(f"{folder / 'tokenizer.json'} is damaged: {cause}") from None
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._folder, self._lock = folder, threading.Lock()
+        self._folder = folder
+        self._lock = threading.Lock()
 
-        self.config = optional_json(folder / "special_tokens_map.json") | optional_json(
-            folder / "tokenizer_config.json"
-        )
+        special_tokens = optional_json(folder / "special_tokens_map.json")
+        self.config = special_tokens | optional_json(folder / "tokenizer_config.json")
         names = {key: value.get("content") if isinstance(value, dict) else value for key, value in self.config.items()}
         self.named_tokens = {
             key: name for key, name in names.items() if key.endswith("_token") and isinstance(name, str)
@@ -53,7 +55,7 @@ class Tokenizer(Vocabulary):
         self.end_tokens = self._end_tokens(folder)
 
     def _end_tokens(self, folder: Path) -> list[int]:
-        """Checkpoints name the end of a reply in up to three places, and often differently."""
+        """Returns every token that ends a reply. Checkpoints name them in up to three files, which often differ."""
         found = [self._tokenizer.token_to_id(self.named_tokens.get("eos_token", ""))]
         for name in ("generation_config.json", "config.json"):
             ids = optional_json(folder / name).get("eos_token_id")

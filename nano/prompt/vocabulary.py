@@ -1,4 +1,4 @@
-"""What generation needs of a tokenizer, whichever file it comes from."""
+"""The interface of a tokenizer, whether it comes from tokenizer.json or from a GGUF file."""
 
 import re
 from abc import ABC, abstractmethod
@@ -18,33 +18,35 @@ def check_text(text: Any) -> None:
 
 
 class Vocabulary(ABC):
-    """Any thread may use one."""
+    """A model's tokenizer and its special tokens. It is thread-safe."""
 
     named_tokens: dict[str, str]
-    """Such as eos_token, for templates."""
+    """The text of `eos_token`, `bos_token` and the like, for templates."""
     control_tokens: dict[str, int]
     end_tokens: list[int]
 
     @cached_property
     def control_pattern(self) -> re.Pattern[str]:
+        """A regex that matches and captures any control token's name."""
         longest_first = sorted(self.control_tokens, key=len, reverse=True)
-        return re.compile("(" + ("|".join(map(re.escape, longest_first)) or "(?!)") + ")")
+        alternatives = "|".join(map(re.escape, longest_first)) or "(?!)"  # the latter never matches
+        return re.compile(f"({alternatives})")
 
     @abstractmethod
     def encode(self, text: str, add_special_tokens: bool = False, literal: bool = False) -> list[int]:
-        """With `literal`, the names of control tokens are ordinary text."""
+        """Returns the text's token ids. With `literal`, the names of control tokens are ordinary text."""
 
     @abstractmethod
     def decode(self, tokens: list[int], skip_special_tokens: bool = False) -> str: ...
 
     @abstractmethod
     def token_bytes(self, token: int) -> bytes:
-        """What the token adds to a text, which may be part of a character. It never waits for an `encode`."""
+        """Returns the bytes that a token adds to a text, maybe part of a character. It never waits for `encode`."""
 
     @abstractmethod
     def chat_template(self) -> str:
-        """The Jinja source that comes with the model, or nothing."""
+        """Returns the Jinja source that comes with the model, or an empty string."""
 
     @abstractmethod
     def for_grammars(self, vocab_size: int, end_tokens: list[int]) -> Any:
-        """A copy as llguidance's LLTokenizer."""
+        """Returns a copy of the tokenizer as llguidance's LLTokenizer."""

@@ -37,7 +37,7 @@ _KEYWORDS = {
     *("type", "enum", "const", "format", "$ref", "$dynamicRef", "dependentRequired", "dependencies"),
     *("minProperties", "maxProperties", "minContains", "maxContains"),
 }
-_USUAL_MEANINGS = {"min": "minimum", "max": "maximum", "choices": "enum", "options": "enum", "regex": "pattern"}
+_COMMON_MISTAKES = {"min": "minimum", "max": "maximum", "choices": "enum", "options": "enum", "regex": "pattern"}
 
 
 def _as_property(name: str, value: Any) -> str:
@@ -56,7 +56,7 @@ def _as_schema(value: Any) -> Schema:
 def _unknown_keyword(schema: Schema, key: str) -> str:
     problem = f"{key!r} is not a JSON Schema keyword, so it constrains nothing."
     close = get_close_matches(key, sorted(_KEYWORDS), n=1, cutoff=0.75)
-    meant = _USUAL_MEANINGS.get(key, close[0] if close else None)
+    meant = _COMMON_MISTAKES.get(key, close[0] if close else None)
     if meant:
         return f"{problem} Did you mean {meant!r}?"
     if schema.get("type", "object") == "object":
@@ -105,6 +105,7 @@ def _undeclared(schema: Schema, declared: set[str]) -> Iterator[str]:
 
 
 def _problems(schema: Schema) -> Iterator[str]:
+    """Yields a message for each mistake, with its place in the schema."""
     tree = Tree(schema)
     declared: dict[int, set[str]] = {}  # one part of a combination may require what another declares
     for node in tree.nodes:

@@ -1,4 +1,4 @@
-"""Narrows a schema to the replies that its writer wants. Whatever follows the result also follows the original."""
+"""Narrows a schema to the replies that its writer wants. A value that is valid for the result is for the original."""
 
 from copy import deepcopy
 from typing import Any
@@ -30,7 +30,11 @@ def _expand_property_names(tree: Tree, node: Schema) -> None:
     if len(rules) < len(pairs):
         return
     values = node.get("additionalProperties", True)
-    names = [rules["const"]] if rules.keys() == {"const"} else rules["enum"] if rules.keys() == {"enum"} else None
+    names = None
+    if rules.keys() == {"const"}:
+        names = [rules["const"]]
+    elif rules.keys() == {"enum"}:
+        names = rules["enum"]
     if not rules:
         node["additionalProperties"] = values
     elif isinstance(names, list) and all(isinstance(name, str) for name in names):
@@ -58,7 +62,8 @@ def _is_intersection(tree: Tree, node: Schema) -> bool:
     """Returns whether several schemas at once say which keys this value has."""
     members = node["allOf"] if isinstance(node.get("allOf"), list) else []
     count = len(members) + sum(keyword in node for keyword in ("$ref", "anyOf", "oneOf"))
-    count += bool(node.keys() & {"properties", "patternProperties", "required", "minProperties", "maxProperties"})
+    if node.keys() & {"properties", "patternProperties", "required", "minProperties", "maxProperties"}:
+        count += 1
     return count > 1 and any("properties" in part for part in tree.parts([node]))
 
 
@@ -73,12 +78,13 @@ def _fragments(tree: Tree) -> set[int]:
             for name, member in properties(part).items():
                 by_name.setdefault(name, []).append(member)
         shared = tree.parts(member for members in by_name.values() if len(members) > 1 for member in members)
+        # A property that several parts declare is an intersection too, and so is everything inside it.
         found.update(id(inner) for member in shared for _, each in walk(member) for inner in tree.parts([each]))
     return found
 
 
 def _require_all(tree: Tree, node: Schema, parts: list[Schema]) -> None:
-    """Requires every property where none is, except one that leads back here and so might never end."""
+    """Requires every property if the schema requires none, except a recursive one, which might never end."""
     if any(part.keys() & {"required", "maxProperties"} for part in parts):
         return
     members = [pair for part in tree.parts([node], ("allOf",)) for pair in properties(part).items()]
@@ -88,7 +94,7 @@ def _require_all(tree: Tree, node: Schema, parts: list[Schema]) -> None:
 
 
 def _close(node: Schema, parts: list[Schema]) -> None:
-    """Forbids keys that the schema does not name, unless it says something of them itself."""
+    """Forbids keys that the schema does not name, unless it has rules of its own for them."""
     if any(part.keys() & {"additionalProperties", "unevaluatedProperties"} for part in parts):
         return
     if any("patternProperties" in part for part in parts[1:]):

@@ -21,6 +21,8 @@ def _integer_keys(keys: dict[str, Any]) -> dict[str, Any]:
 
 
 class _WithKeyTypes(GenerateJsonSchema):
+    """A schema generator that adds `propertyNames` to a dict whose keys are numbers or booleans."""
+
     def dict_schema(self, schema: Any) -> JsonSchemaValue:
         result = super().dict_schema(schema)
         keys = self.generate_inner(schema["keys_schema"]) if "keys_schema" in schema else {}
@@ -39,7 +41,7 @@ class _WithKeyTypes(GenerateJsonSchema):
 
 
 def model_schema(model: Any) -> Any:
-    """Returns the model's schema. A model that writes its own is taken at its word."""
+    """Returns the model's schema. If the model overrides `model_json_schema`, its own is used unchanged."""
     if getattr(model.model_json_schema, "__func__", None) is vars(BaseModel)["model_json_schema"].__func__:
         return model.model_json_schema(schema_generator=_WithKeyTypes)
     return model.model_json_schema()

@@ -49,7 +49,7 @@ class TokenIndex:
 
 
 class RepeatGuard:
-    """One reply's record of its sets and dicts. It looks ahead by bytes, so the reply never enters a dead end."""
+    """Tracks one reply's sets and dicts, and bans repeats. It looks ahead by bytes, to avoid dead ends."""
 
     def __init__(self, schema: Schema, grammar: str, index: TokenIndex) -> None:
         from llguidance import LLMatcher
@@ -87,15 +87,18 @@ class RepeatGuard:
         return np.packbits(allowed, bitorder="little").view(np.uint32)
 
     def _can_follow(self, piece: bytes) -> bool:
-        """Searches what the grammar allows after the piece for a text that departs from every earlier entry."""
+        """Returns whether the grammar allows some text after the piece that differs from every earlier entry."""
         scanner = self._scanner.after(piece)
-        if scanner is None or not scanner.remainders():
-            return scanner is not None
+        if scanner is None:
+            return False
+        if not scanner.remainders():
+            return True
         pending = [(piece, scanner)]
         while pending:
             ahead, scanner = pending.pop()
             for byte in self._next_bytes(ahead):
-                if (further := scanner.after(byte)) is None:
+                further = scanner.after(byte)
+                if further is None:
                     continue
                 if not further.remainders():
                     return True
@@ -103,6 +106,7 @@ class RepeatGuard:
         return False
 
     def _next_bytes(self, ahead: bytes) -> Iterator[bytes]:
+        """Returns the bytes that the grammar allows after `ahead`, and leaves the matcher where it was."""
         self._matcher.consume_tokens(list(ahead))
         allowed = self._matcher.compute_logit_bias()
         self._matcher.rollback(len(ahead))

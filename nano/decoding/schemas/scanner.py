@@ -20,7 +20,7 @@ def has_free_keys(schema: Schema) -> bool:
 
 
 def _comparable(value: Any) -> Hashable:
-    """Returns a form that is equal where JSON Schema's values are: 1 equals 1.0, but not true."""
+    """Returns a key that compares as JSON Schema compares values: 1 equals 1.0, but not true."""
     if isinstance(value, dict):
         return frozenset((key, _comparable(member)) for key, member in value.items())
     if isinstance(value, list):
@@ -33,14 +33,16 @@ class _Container(NamedTuple):
 
     is_object: bool
     schemas: list[Schema]
-    """Every schema that it may be following."""
+    """The schemas that may apply to it."""
     unique: bool
     start: int | None
     """Where the current entry begins in the text. It is None within the value of a key."""
     key: str = ""
     length: int = 0
     values: frozenset[Hashable] = frozenset()
+    """The entries so far, if they must be unique."""
     spellings: tuple[bytes, ...] = ()
+    """The text of each of those entries, with the space that follows a comma."""
     near_repeats: int = 0
 
     def member_schemas(self) -> list[Any]:
@@ -60,6 +62,7 @@ class _Container(NamedTuple):
 
     @property
     def must_close(self) -> bool:
+        """Whether it has too many near repeats, and enough entries to end."""
         keyword = "minProperties" if self.is_object else "minItems"
         return self.near_repeats >= MAX_NEAR_REPEATS and all(
             self.length >= schema.get(keyword, 0) and "prefixItems" not in schema for schema in self.schemas
@@ -77,6 +80,7 @@ class Scanner(NamedTuple):
 
     @property
     def is_watching(self) -> bool:
+        """Whether any open container must have unique entries."""
         return any(container.unique for container in self.stack)
 
     def remainders(self) -> list[bytes]:
@@ -92,7 +96,8 @@ class Scanner(NamedTuple):
         """Returns the position after these bytes, or None if they complete a repeat."""
         text = self.text + data
         stack = list(self.stack)
-        in_string, escaped = self.in_string, self.escaped
+        in_string = self.in_string
+        escaped = self.escaped
         for position, byte in enumerate(data, len(self.text)):
             if in_string:
                 in_string = escaped or byte != _QUOTE
@@ -100,21 +105,21 @@ class Scanner(NamedTuple):
             elif byte == _QUOTE:
                 in_string = True
             elif byte in b"[{":
-                stack.append(self._opened(stack, byte in b"{", position + 1))
+                stack.append(self._new_container(stack, byte in b"{", position + 1))
             elif stack and byte in b",:]}":
-                container = self._punctuated(stack.pop(), text, position)
+                container = self._after_punctuation(stack.pop(), text, position)
                 if container is None:
                     return None
                 if byte in b",:":
                     stack.append(container)
         return Scanner(self.tree, text, tuple(stack), in_string, escaped)
 
-    def _opened(self, stack: list[_Container], is_object: bool, start: int) -> _Container:
+    def _new_container(self, stack: list[_Container], is_object: bool, start: int) -> _Container:
         schemas = self.tree.parts(stack[-1].member_schemas() if stack else [self.tree.root])
         unique = any(has_free_keys(schema) if is_object else schema.get("uniqueItems") for schema in schemas)
         return _Container(is_object, schemas, unique, start)
 
-    def _punctuated(self, container: _Container, text: bytes, position: int) -> _Container | None:
+    def _after_punctuation(self, container: _Container, text: bytes, position: int) -> _Container | None:
         """Returns the container after its comma, colon or closing bracket, or None if that is not allowed."""
         if container.start is not None and container.start < position:
             added = self._with_entry(container, text[container.start : position])
@@ -126,6 +131,7 @@ class Scanner(NamedTuple):
         return None if container.must_close else container._replace(start=position + 1)
 
     def _with_entry(self, container: _Container, entry: bytes) -> _Container | None:
+        """Returns the container with one more entry, or None if that is a repeat."""
         if container.is_object:
             container = container._replace(key=json.loads(entry))
         if container.unique:

@@ -8,9 +8,12 @@ from nano.errors import InputError
 from nano.nesting import MAX_DEPTH
 
 _MAX_CHAINED_DEPTH = 2000
-"""Of all `$ref`s together. llguidance follows them by recursion, and at about 8,000 it overflows an 8 MB stack."""
+"""The limit on the summed depths of all `$ref`s.
+
+llguidance follows them by recursion, and at about 8,000 it overflows an 8 MB stack.
+"""
 _MAX_OBJECTS = 5000
-"""Its time grows with the square of the properties, and this many take a second."""
+"""llguidance's compile time grows with the square of the number of properties, and this many take a second."""
 
 _WRAPPER_KEYS = {"name", "description", "strict", "schema"}
 
@@ -29,7 +32,8 @@ def _objects(value: Any, depth: int = 1) -> Iterator[tuple[Mapping[str, Any], in
 def _check_size(schema: Mapping[str, Any]) -> None:
     chained = 0
     for count, (member, depth) in enumerate(_objects(schema), 1):
-        chained += depth if "$ref" in member else 0
+        if "$ref" in member:
+            chained += depth
         if chained > _MAX_CHAINED_DEPTH:
             raise InputError("The schema has too many $refs, or has them too deep. A few hundred is the limit.")
         if count > _MAX_OBJECTS:

@@ -10,20 +10,22 @@ from nano.decoding.scores import TokenScore
 
 
 class Step(NamedTuple):
+    """One token of a candidate reply."""
+
     token: int
     log_q: float
     log_power: float
-    """a log p"""
+    """The token's log probability under the power distribution, a log p, not normalized."""
     entropy: float
-    """Of p."""
+    """The entropy of p at this position."""
     ends: bool
     shown: TokenScore | None = None
-    """For the reply's `scores`, if they were asked for."""
+    """The token's entry in the reply's `scores`, if they were asked for."""
 
 
 Path = tuple[Step, ...]
 
-# Each score's likelihood of a token, and whether the entropy is taken off it.
+# For each score: a token's log likelihood, and whether the mean entropy is subtracted.
 _SCORES: dict[str, tuple[Callable[[Step], float], bool]] = {
     "logprobs": (lambda step: step.log_q, False),
     "power_distribution": (lambda step: step.log_power, False),
@@ -36,22 +38,24 @@ def has_ended(path: Path) -> bool:
     return bool(path) and path[-1].ends
 
 
-def _parts(path: Path, score: str) -> tuple[float, float]:
-    """The sum of the likelihoods, and the mean entropy if it counts."""
-    likelihood, doubts = _SCORES[score]
-    return sum(map(likelihood, path)), sum(step.entropy for step in path) / len(path) if doubts else 0.0
+def _score_terms(path: Path, score: str) -> tuple[float, float]:
+    """Returns the sum of the log likelihoods, and the mean entropy, which is 0 if the score does not use it."""
+    likelihood, uses_entropy = _SCORES[score]
+    entropy = sum(step.entropy for step in path) / len(path) if uses_entropy else 0.0
+    return sum(map(likelihood, path)), entropy
 
 
 def mean_score(path: Path, score: str) -> float:
-    """Per token, so that a reply does not win by being short."""
-    likelihood, entropy = _parts(path, score)
+    """Returns the score per token, so that a reply does not win by being short."""
+    likelihood, entropy = _score_terms(path, score)
     return likelihood / len(path) - entropy
 
 
 def log_weight(path: Path, score: str) -> float:
-    """log(target / q). The target is p^a, or with another score S, q exp(S).
+    """Returns the importance weight log(target / q). The target is p^a, or for another score S it is q exp(S).
 
-    exp(S) alone would not do: by logprobs it is q again, and by entropy nearly all of it lies on gibberish.
+    exp(S) alone would not do as a target: by logprobs it is q again, and by entropy nearly all of it is on gibberish.
     """
-    likelihood, entropy = _parts(path, score)
-    return likelihood - entropy - (sum(step.log_q for step in path) if score == "power_distribution" else 0.0)
+    likelihood, entropy = _score_terms(path, score)
+    log_q = sum(step.log_q for step in path) if score == "power_distribution" else 0.0
+    return likelihood - entropy - log_q

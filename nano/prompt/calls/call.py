@@ -9,6 +9,8 @@ FORM = '{"name": "the tool", "arguments": {"an argument": "its value"}}'
 
 
 class Call(NamedTuple):
+    """A tool call that was read from a reply."""
+
     name: str
     arguments: dict[str, Any]
     problem: str | None = None

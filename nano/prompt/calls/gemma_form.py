@@ -11,7 +11,7 @@ _BARE_KEY = re.compile(r"[^:,{}\[\]<]+")
 
 
 class _GemmaLiterals(Literals):
-    """Strings stand between two quote tokens with no escapes, and keys need no quotes."""
+    """Reads Gemma's literals, whose strings stand between two quote tokens unescaped, and whose keys may be bare."""
 
     def string(self) -> str | None:
         if not self.take(GEMMA_QUOTE):

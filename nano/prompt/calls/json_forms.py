@@ -14,7 +14,7 @@ BARE_OPENINGS = tuple(
     for bracket in ("", "[")
     for key in ("name", "type", "arguments", "parameters")
 )
-"""How a call with no marker can begin, with the whitespace taken out."""
+"""The ways in which a call with no marker can begin, with the whitespace taken out."""
 ARGUMENTS_KEY = re.compile(r'"(arguments|parameters)"\s*:')
 
 _LEAD = re.compile(r"\s*(?:<\|python_tag\|>\s*)?(```(?:json)?\s*)?")
@@ -23,10 +23,11 @@ _NEXT_IN_BLOCK = re.compile(r"\s*(?:[;,]\s*)?(?=\{|\[\s*\{)")
 _NEXT_BARE = re.compile(r'\s*;\s*(?=\{|\[\s*\{|<\|python_tag\|>)|[ \t]*(?:,[ \t]*)?(?=\{\s*"name")')
 _MISTRAL_NAME = re.compile(rf"\s*([\w.-]+)(?:{re.escape(MISTRAL_ID)}\w*)?(?:{re.escape(MISTRAL_ARGUMENTS)})?\s*")
 _LONGEST_WORD = len("-Infinity")
+"""A value or an error this near the end of a slice may be due only to where the slice was cut."""
 
 
 def _raw_decode(text: str, start: int) -> tuple[Any, int]:
-    """Decodes a growing slice, because an error from `json` takes time for all the text that comes before it."""
+    """Decodes a growing slice, because an error from `json` takes time in proportion to all the text before it."""
     size = 1024
     while True:
         is_all = start + size >= len(text)
@@ -93,9 +94,10 @@ def _read_run(text: str, start: int, separator: re.Pattern[str], read: Callable[
         while True:
             value, start = _decode(text, _skip_lead(text, start)[0])
             calls += map(read, _members(value))
-            if not (joint := separator.match(text, start)):
+            joined = separator.match(text, start)
+            if not joined:
                 break
-            start = joint.end()
+            start = joined.end()
     except ValueError as cause:
         calls.append(unreadable(f"The call is not valid JSON: {cause}."))
     return calls or [unreadable("The call names no tool.")], start
@@ -120,7 +122,10 @@ def read_mistral(text: str, start: int) -> tuple[list[Call], int]:
 
 
 def read_bare(text: str, start: int, last_arguments_key: int) -> tuple[list[Call] | None, int]:
-    """Reads JSON with no marker. Gives no calls for other JSON, and None if it is too broken or short to tell."""
+    """Reads JSON with no marker, and returns its calls and where to look next.
+
+    The calls are [] for other JSON, and None if the text is too broken or too short to tell.
+    """
     begin, fenced = _skip_lead(text, start)
     try:
         value, end = _decode(text, begin)
@@ -132,8 +137,8 @@ def read_bare(text: str, start: int, last_arguments_key: int) -> tuple[list[Call
     if not all(map(_is_bare_call, members)):
         return [], end
     calls = list(map(_call, members))
-    if joint := _NEXT_BARE.match(text, end):
-        more, end = _read_run(text, joint.end(), _NEXT_BARE, _bare_call)
+    if joined := _NEXT_BARE.match(text, end):
+        more, end = _read_run(text, joined.end(), _NEXT_BARE, _bare_call)
         calls += more
     fence = _FENCE_END.match(text, end) if fenced else None
     return calls, fence.end() if fence else end

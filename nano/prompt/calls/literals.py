@@ -35,6 +35,7 @@ class Literals:
         self.position = space.end()
 
     def missing(self, what: str) -> ValueError:
+        """Returns the error for `what` not coming next."""
         found = self.text[self.position : self.position + 20]
         return ValueError(f"expected {what} at {found!r}" if found else f"it ends before {what}")
 
@@ -75,14 +76,14 @@ class Literals:
                 self.expect(closing)
                 return
 
-    def pairs(self, closing: str, key: Callable[[], str], joint: str, value: Callable[[], Any]) -> dict[str, Any]:
+    def pairs(self, closing: str, key: Callable[[], str], separator: str, value: Callable[[], Any]) -> dict[str, Any]:
         """Reads named values up to the closing bracket."""
         found: dict[str, Any] = {}
         for _ in self.entries(closing):
             name = key()
             if name in found:
                 raise ValueError(f"{name!r} is given twice")
-            self.expect(joint)
+            self.expect(separator)
             found[name] = value()
         return found
 

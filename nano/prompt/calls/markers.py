@@ -4,14 +4,21 @@ import re
 
 from nano.prompt.call_text import CLOSE, OPEN
 
-MISTRAL_OPEN, MISTRAL_ID, MISTRAL_ARGUMENTS = "[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"
-GEMMA_OPEN, GEMMA_CLOSE, GEMMA_QUOTE = "<|tool_call>", "<tool_call|>", '<|"|>'
-LFM_OPEN, LFM_CLOSE = "<|tool_call_start|>", "<|tool_call_end|>"
+MISTRAL_OPEN = "[TOOL_CALLS]"
+MISTRAL_ID = "[CALL_ID]"
+MISTRAL_ARGUMENTS = "[ARGS]"
+
+GEMMA_OPEN = "<|tool_call>"
+GEMMA_CLOSE = "<tool_call|>"
+GEMMA_QUOTE = '<|"|>'
+
+LFM_OPEN = "<|tool_call_start|>"
+LFM_CLOSE = "<|tool_call_end|>"
 
 OPENINGS = (OPEN, MISTRAL_OPEN, GEMMA_OPEN, LFM_OPEN)
 _CLOSINGS = (CLOSE, GEMMA_CLOSE, LFM_CLOSE)
 MARKERS = (*OPENINGS, *_CLOSINGS, MISTRAL_ID, MISTRAL_ARGUMENTS, GEMMA_QUOTE)
-"""Some tokenizers have these as control tokens. A reply's text must keep them, or its calls cannot be read."""
+"""All the markers. Some tokenizers have them as control tokens, and a reply's text must keep them to be parsed."""
 
 _BOUNDARY = re.compile("|".join([*map(re.escape, _CLOSINGS), *(f"(?={re.escape(each)})" for each in OPENINGS)]))
 

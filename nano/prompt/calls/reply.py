@@ -22,8 +22,10 @@ _READERS = {MISTRAL_OPEN: read_mistral, GEMMA_OPEN: read_gemma, LFM_OPEN: read_l
 
 
 class Parsed(NamedTuple):
+    """A reply, split into its words and its calls."""
+
     text: str
-    """What comes before the first call."""
+    """The text before the first call."""
     calls: list[Call]
 
 
@@ -41,7 +43,8 @@ def _read_candidate(
             return read_xml(text, body, specs) if XML_START.match(text, body) else read_tagged(text, body)
         if marker.startswith(ahead):
             return None, candidate.end()
-    if candidate["bare"] and (head := _HEAD.match(text, start)):
+    head = _HEAD.match(text, start) if candidate["bare"] else None
+    if head:
         squeezed = "".join(head[0].split())
         if squeezed.startswith(BARE_OPENINGS):
             return read_bare(text, start, last_arguments_key)
@@ -53,10 +56,11 @@ def _read_candidate(
 def parse(text: str, complete: bool = True, specs: Sequence[Mapping[str, Any]] = ()) -> Parsed:
     """Splits a reply. `specs` are the tools in OpenAI's form, which give the types of values written as XML.
 
-    Of a reply that is not `complete`, only the text counts. It stops short of all that may yet become a call.
+    If the reply is not `complete`, only the text is meaningful. It ends before anything that may yet become a call.
     """
     calls: list[Call] = []
-    position, text_end = 0, len(text)
+    position = 0
+    text_end = len(text)
     problems = 0
     last_arguments_key = max((key.start() for key in ARGUMENTS_KEY.finditer(text)), default=-1)
     while candidate := _CANDIDATE.search(text, position):
