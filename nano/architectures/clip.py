@@ -84,7 +84,7 @@ class Square:
         return Square(
             side=side,
             shortest_edge=shortest,
-            resample=config.get("resample", Image.Resampling.BICUBIC),
+            resample=config.get("resample", Image.Resampling.BICUBIC.value),
             normalize=Normalization.read(config, CENTRED_COLOURS if spec.is_siglip else OPENAI_COLOURS),
         )
 

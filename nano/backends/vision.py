@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from nano.arrays import Array
-from nano.engines.protocol import Engine
+from nano.engines.protocol import Engine, MediaEncoder
 from nano.media.pictures import Picture
 from nano.media.processor import Grid
 from nano.media.tiling import Tiling
@@ -37,7 +37,12 @@ class PictureEncoder:
     def run(self, picture: Picture, detail: str) -> tuple[Grid, list[tuple[Array, Array]]]:
         """Each tile's rows and hidden state. Other requests' steps run between tiles."""
         grid, tiles = self.tiling.cut(picture.image(), detail)
-        return grid, [self._scheduler.call(partial(self._engine.encode_tile, tile)) for tile in tiles]
+        return grid, [self._scheduler.call(partial(self._encode_tile, tile)) for tile in tiles]
+
+    def _encode_tile(self, pixels: Array) -> tuple[Array, Array]:
+        assert isinstance(self._engine, MediaEncoder)
+        self._engine.encode_tile(pixels)
+        return self._engine.read_tile(), self._engine.read_hidden_state()
 
     def encode(self, picture: Picture, detail: str | None = None) -> Encoded:
         detail = detail or self.detail

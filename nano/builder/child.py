@@ -64,7 +64,7 @@ def _photo_samples(job: Job, made_of: Ingredients, spec: ModelSpec, tokenizer: T
     plans = {plan.name: plan for plan in made_of.plans}
     tower_bytes = sum(plan.nbytes for plan in made_of.plans if plan.method and plan.name.startswith("vision."))
     tower = unquantized_tower(made_of.checkpoint, plans, spec, _stage("Encoding photos", len(photos) * tower_bytes))
-    return photo_samples(photos, tiling, lambda tile: tower.encode(tile)[0], tokenizer, spec.decoder)
+    return photo_samples(photos, tiling, tower, tokenizer, spec.decoder)
 
 
 def _calibrated(job: Job, made_of: Ingredients) -> tuple[list[TensorPlan], int]:

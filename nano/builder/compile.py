@@ -14,6 +14,7 @@ from nano.engines import self_test
 from nano.engines.clip import ClipEngine
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
+from nano.engines.media_store import media_buffers
 from nano.kernels.forward import trace_model
 from nano.kernels.transformer import Matrices
 from nano.runtime.reference import ReferenceRuntime
@@ -56,7 +57,10 @@ def write_known_results(bundle: Bundle, spec: AnySpec, stage: Stage) -> None:
         advance(bundle.manifest.tensors[name].nbytes)
         return bundle.read_tensor(name)
 
-    runtime = ReferenceRuntime(trace_model(spec, bundle.matrices), read_tensor, pages_for(PAGE))
+    trace = trace_model(spec, bundle.matrices)
+    if not isinstance(spec, ClipSpec):
+        trace.program.buffers |= media_buffers(spec, PAGE)
+    runtime = ReferenceRuntime(trace, read_tensor, pages_for(PAGE))
     if isinstance(spec, ClipSpec):
         known = self_test.clip_results(ClipEngine(spec, runtime))
     else:

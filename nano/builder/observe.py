@@ -102,7 +102,7 @@ def observe(
     for chunk in chunks:
         write_embeddings(observer, spec, chunk, first=len(inputs["ids"]))
         inputs["ids"] += [max(key, -1) for key in chunk.keys]
-        inputs["positions"] += coordinates.of(chunk) if coordinates else chunk.positions
+        inputs["positions"] += coordinates.of(chunk, stored_fields=np.empty(0)) if coordinates else chunk.positions
         inputs["slots"] += chunk.slots()
         inputs["visible"] += range(1, len(chunk.keys) + 1)
         inputs["table_starts"] += [chunk.pages[0]] * len(chunk.keys)

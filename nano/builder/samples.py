@@ -1,6 +1,6 @@
 """The prompts that calibration runs: stretches of text and, for a vision model, questions about photos."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import cycle
 from pathlib import Path
@@ -10,6 +10,7 @@ from tokenizers import Tokenizer
 
 from nano.architectures.spec import Decoder
 from nano.arrays import Array, ceil_div
+from nano.engines.tower import Tower
 from nano.errors import InputError
 from nano.files import read_text
 from nano.media.photo_folders import find_photos
@@ -69,14 +70,17 @@ def choose_photos(folder: Path) -> list[Path]:
 
 
 def photo_samples(
-    photos: Sequence[Path], tiling: Tiling, encode: Callable[[Array], Array], tokenizer: Tokenizer, decoder: Decoder
+    photos: Sequence[Path], tiling: Tiling, tower: Tower, tokenizer: Tokenizer, decoder: Decoder
 ) -> list[Sample]:
-    """Puts each photo into a short exchange. `encode` turns a tile's pixels into its rows."""
+    """Puts each photo into a short exchange."""
     samples: list[Sample] = []
     placeholder = tokenizer.token_to_id(tiling.token)
     for photo, (question, answer) in zip(photos, cycle(_EXCHANGES)):
         grid, tiles = tiling.cut(Picture(photo).image(), "low")
-        rows = np.concatenate([encode(tile) for tile in tiles])
+        rows: list[Array] = []
+        for tile in tiles:
+            tower.encode(tile)
+            rows += list(tower.read_rows())
         embeddings = {-1 - number: row for number, row in enumerate(rows)}
         markup = tiling.placeholder.strip().replace(tiling.token, tiling.markup(grid))
         tokens = _tokens(f"User:{markup}{question}\nAssistant: {answer}", tokenizer, decoder)

@@ -27,9 +27,14 @@ class Needs:
     mapped: bool = False
     """Whether the weights stay in the page cache, which the system goes on counting as available."""
     on_gpu: bool = False
+    media_store: Callable[[int], int] = lambda context: 0
+    """The size of the store of encoded pictures, for a context length."""
+
+    def work_buffers(self, context: int) -> int:
+        return self.scratch + self.media_store(context)
 
     def on_device(self, context: int) -> int:
-        return self.weights + self.vision + self.scratch + self.cache(context)
+        return self.weights + self.vision + self.work_buffers(context) + self.cache(context)
 
     def total(self, context: int) -> int:
         return self.on_device(context) + self.runtime
@@ -64,7 +69,7 @@ class Plan:
             "weights": needs.weights,
             "vision_tower": needs.vision,
             "kv_cache": needs.cache(self.context),
-            "scratch": needs.scratch,
+            "scratch": needs.work_buffers(self.context),
             "runtime": needs.runtime,
             "rest_of_process": self.in_use,
             "total": self.peak,
@@ -128,7 +133,7 @@ def make_plan(
     """`gpu_free` is for a GPU with memory of its own. `alternatives` names other settings, to suggest on refusal."""
     memory.return_freed_heap()
     # Resident memory misses the buffers that other models have yet to touch, and all that they hold on the GPU.
-    unseen = (p.needs.on_device(p.context) if p.needs.on_gpu else p.needs.scratch for p in _committed)
+    unseen = (p.needs.on_device(p.context) if p.needs.on_gpu else p.needs.work_buffers(p.context) for p in _committed)
     in_use = memory.resident_bytes() + sum(unseen)
     budgets = _budgets(in_use, limit, gpu_free)
     shortest = min(SHORTEST_CHOSEN, context) if may_shorten else context

@@ -6,7 +6,8 @@ import numpy as np
 
 from nano.architectures.spec import ModelSpec, Stack
 from nano.arrays import Array, round_up
-from nano.engines.protocol import Chunk, Runtime
+from nano.engines.protocol import Chunk
+from nano.runtime.protocol import Runtime
 from nano.weights.layout import TILE
 from nano.weights.program import KEY_BLOCK, PAGE
 
@@ -30,17 +31,23 @@ def write_inputs(runtime: Runtime, stack: str, **buffers: Array | list[int]) -> 
         runtime.write(f"{stack}.{name}", values)
 
 
+def embedding_buffers(spec: ModelSpec) -> list[str]:
+    """Returns the buffers that take the parts of an embedding: the decoder's input, then each deep-stack injection."""
+    return ["decoder.x", *(f"decoder.{layer}.injected" for layer in range(spec.injections))]
+
+
 def write_embeddings(runtime: Runtime, spec: ModelSpec, chunk: Chunk, first: int) -> None:
-    """Writes the chunk's rows that are not tokens, starting at the step's row `first`.
+    """Writes the chunk's rows that come from the host, starting at the step's row `first`.
 
     An embedding is a row for each of several buffers, side by side, and then any fields for its coordinates.
     """
-    if (lowest := min(chunk.keys)) >= 0:
+    given = {key: chunk.embeddings[key] for key in chunk.keys if key < 0 and key in chunk.embeddings}
+    if not given:
         return
-    unused, width = np.zeros_like(chunk.embeddings[lowest]), spec.decoder.stack.width
-    rows = np.stack([chunk.embeddings[key] if key < 0 else unused for key in chunk.keys])
-    buffers = ["decoder.x", *(f"decoder.{layer}.injected" for layer in range(spec.injections))]
-    for number, buffer in enumerate(buffers):
+    width = spec.decoder.stack.width
+    unused = np.zeros_like(next(iter(given.values())))
+    rows = np.stack([given.get(key, unused) for key in chunk.keys])
+    for number, buffer in enumerate(embedding_buffers(spec)):
         part = rows[:, number * width : (number + 1) * width]
         runtime.write(buffer, as_in_buffer(part), first * round_up(width, TILE))
 

@@ -5,7 +5,7 @@ import numpy as np
 from nano.architectures.spec import ClipSpec
 from nano.arrays import Array, ceil_div
 from nano.engines.buffers import as_in_buffer, cut_patches, whole_blocks
-from nano.engines.protocol import Runtime
+from nano.runtime.protocol import Runtime
 from nano.weights.program import PAGE
 
 

@@ -10,8 +10,10 @@ from nano.cache.prefix import Move
 from nano.engines.buffers import whole_blocks, write_embeddings, write_inputs, write_rotaries
 from nano.engines.context import pages_for
 from nano.engines.coordinates import FIELDS, Coordinates
-from nano.engines.protocol import Chunk, Limits, Runtime
+from nano.engines.media_store import MediaStore
+from nano.engines.protocol import Chunk, Limits
 from nano.engines.tower import Tower
+from nano.runtime.protocol import Runtime
 from nano.weights.bundle import WEIGHTS, Bundle
 from nano.weights.layout import TILE, read_rows
 from nano.weights.program import INTERFACE, MAX_OUTPUTS, MAX_ROWS, PAGE
@@ -26,7 +28,17 @@ class CompiledEngine:
         self._coordinates = Coordinates(pages * PAGE) if decoder.stack.rotary and decoder.stack.rotary.axes else None
         self._spec = spec
         whole_width = width * (1 + spec.injections) + (FIELDS if self._coordinates else 0)
-        self.limits = Limits(whole_width, decoder.vocab_size, context, pages, MAX_ROWS, MAX_OUTPUTS, spec.can_shift)
+        self._media = MediaStore(spec, context, runtime)
+        self.limits = Limits(
+            whole_width,
+            decoder.vocab_size,
+            context,
+            pages,
+            MAX_ROWS,
+            MAX_OUTPUTS,
+            spec.can_shift,
+            media_rows=self._media.rows,
+        )
         self._embedding = bundle.map_weights()["decoder.embedding"], bundle.matrices["decoder.embedding"]
 
         self._vocabulary = round_up(decoder.vocab_size, TILE)
@@ -47,10 +59,14 @@ class CompiledEngine:
         }
         for chunk in chunks:
             first, count = len(inputs["ids"]), len(chunk.keys)
-            write_embeddings(self._runtime, self._spec, chunk, first)
+            if min(chunk.keys) < 0:
+                write_embeddings(self._runtime, self._spec, chunk, first)
+                self._media.load(chunk, first)  # second, because the host's rows are written with zeros between them
             self._write_masks(chunk, len(inputs["selected"]))
             inputs["ids"] += [max(key, -1) for key in chunk.keys]
-            inputs["positions"] += self._coordinates.of(chunk) if self._coordinates else chunk.positions
+            inputs["positions"] += (
+                self._coordinates.of(chunk, self._media.fields) if self._coordinates else chunk.positions
+            )
             inputs["slots"] += chunk.slots()
             inputs["visible"] += range(chunk.start + 1, chunk.start + count + 1)
             inputs["table_starts"] += [len(inputs["tables"])] * count
@@ -123,9 +139,24 @@ class CompiledEngine:
         rows = read_rows(*self._embedding, tokens)[:, :width] * np.float32(self._decoder.embedding_scale)
         return np.pad(rows, [(0, 0), (0, self.limits.width - width)])
 
-    def encode_tile(self, pixels: Array) -> tuple[Array, Array]:
+    def encode_tile(self, pixels: Array) -> None:
         assert self._tower
-        return self._tower.encode(pixels)
+        self._tower.encode(pixels)
+
+    def store_tile(self, slots: Sequence[int]) -> None:
+        assert self._tower
+        self._media.store(self._tower, slots)
+
+    def read_tile(self) -> Array:
+        assert self._tower
+        return self._tower.read_rows()
+
+    def read_hidden_state(self) -> Array:
+        assert self._tower
+        return self._tower.read_hidden_state()
+
+    def read_media(self, slots: Sequence[int]) -> Array:
+        return self._media.read(slots)
 
     def close(self) -> None:
         self._runtime.close()

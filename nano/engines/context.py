@@ -7,6 +7,7 @@ from nano.weights.program import PAGE
 DEFAULT_CONTEXT = 4096
 SPARE_PAGES = 4
 """So that a full context can branch near its end without pushing out the original, and the self-test fits."""
+MEDIA_STORE_BYTES = 16_000_000
 
 
 def context_length(requested: int | None, max_positions: int) -> int:
@@ -19,3 +20,8 @@ def context_length(requested: int | None, max_positions: int) -> int:
 
 def pages_for(context: int) -> int:
     return ceil_div(context, PAGE) + SPARE_PAGES
+
+
+def media_rows_for(context: int, width: int, largest_tile: int) -> int:
+    """Returns the size of a media store for float32 rows of `width`. It always has room for the largest tile."""
+    return max(min(context, MEDIA_STORE_BYTES // (4 * width)), largest_tile)

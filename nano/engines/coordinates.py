@@ -29,9 +29,17 @@ class Coordinates:
         self._lags = np.zeros(slots, np.int64)
         """For each slot of the cache, how far behind the row after it is."""
 
-    def of(self, chunk: Chunk) -> list[int]:
-        """Three for each row. It must see every chunk that goes into the cache."""
-        fields = np.array([chunk.embeddings[key][-FIELDS:] if key < 0 else [0] * FIELDS for key in chunk.keys])
+    def of(self, chunk: Chunk, stored_fields: Array) -> list[int]:
+        """Returns three coordinates for each row. It must see every chunk that goes into the cache.
+
+        `stored_fields` has the fields of each slot of the media store.
+        """
+        fields = np.zeros((len(chunk.keys), FIELDS))
+        for row, key in enumerate(chunk.keys):
+            if key in chunk.embeddings:
+                fields[row] = chunk.embeddings[key][-FIELDS:]
+            elif key < 0:
+                fields[row] = stored_fields[chunk.media_slots[key]]
         rows, columns, delays = np.clip(fields, -_LARGEST_FIELD, _LARGEST_FIELD).astype(np.int64).T
         page, line = divmod(chunk.start - 1, PAGE)
         lags = np.cumsum(delays) + (self._lags[chunk.pages[page] * PAGE + line] if chunk.start else 0)

@@ -13,7 +13,7 @@ import numpy as np
 from nano.arrays import Array
 from nano.cache import prefix
 from nano.cache.prefix import Move
-from nano.engines.context import pages_for
+from nano.engines.context import media_rows_for, pages_for
 from nano.engines.protocol import RECURRENT_SEATS, Chunk, Limits
 from nano.errors import ModelError
 from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, PAGE
@@ -78,10 +78,13 @@ def _load(folder: Path, has_vision: bool) -> Any:
 
 
 class _TransformersEngine(ABC):
-    def __init__(self, folder: Path, has_vision: bool, threads: int) -> None:
+    def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
+        """`tile_rows` is the most prompt rows that the vision tower makes of a tile, or 0 if there is no tower."""
         torch.set_num_threads(threads)
-        self._model = _load(folder, has_vision)
+        self._model = _load(folder, has_vision=bool(tile_rows))
         self._table, self._config = self._model.get_input_embeddings(), self._model.config.get_text_config()
+        width = self._table.embedding_dim
+        self._media = np.zeros((media_rows_for(context, width, tile_rows) if tile_rows else 0, width), np.float32)
         self._parameters = signature(self._model.forward).parameters
         self._cache_name = next((name for name in _CACHE_NAMES if name in self._parameters), "")
         if not self._cache_name:
@@ -101,8 +104,10 @@ class _TransformersEngine(ABC):
     def _rows(self, chunk: Chunk) -> Any:
         rows = self._table(torch.tensor([max(key, 0) for key in chunk.keys]))
         for row, key in enumerate(chunk.keys):
-            if key < 0:
+            if key in chunk.embeddings:
                 rows[row] = torch.tensor(chunk.embeddings[key])
+            elif key < 0:
+                rows[row] = torch.tensor(self._media[chunk.media_slots[key]])
         return rows
 
     @abstractmethod
@@ -115,9 +120,22 @@ class _TransformersEngine(ABC):
     def embed(self, tokens: Array) -> Array:
         return np.asarray(self._table(torch.tensor(tokens, dtype=torch.long)).numpy())
 
-    def encode_tile(self, pixels: Array) -> tuple[Array, Array]:
+    def encode_tile(self, pixels: Array) -> None:
         rows, hidden = TOWERS[self._model.config.model_type](self._model.model, torch.tensor(pixels).permute(2, 0, 1))
-        return rows[0].numpy(), hidden[0].numpy()
+        self._tile: Array = rows[0].numpy()
+        self._hidden_state: Array = hidden[0].numpy()
+
+    def store_tile(self, slots: Sequence[int]) -> None:
+        self._media[list(slots)] = self._tile
+
+    def read_tile(self) -> Array:
+        return self._tile.copy()
+
+    def read_hidden_state(self) -> Array:
+        return self._hidden_state.copy()
+
+    def read_media(self, slots: Sequence[int]) -> Array:
+        return self._media[list(slots)]
 
     def close(self) -> None:
         vars(self).clear()  # and with it every tensor
@@ -126,8 +144,8 @@ class _TransformersEngine(ABC):
 class PagedEngine(_TransformersEngine):
     """Keeps keys and values in the same pages as the compiled engine."""
 
-    def __init__(self, folder: Path, has_vision: bool, context: int, threads: int) -> None:
-        super().__init__(folder, has_vision, threads)
+    def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
+        super().__init__(folder, tile_rows, context, threads)
         pages, probe = pages_for(context), transformers.DynamicCache()
         try:
             logits = self._forward(self._table(torch.tensor([0])), [0], probe)
@@ -141,7 +159,16 @@ class PagedEngine(_TransformersEngine):
         rotary: Any = getattr(self._model.get_decoder(), "rotary_emb", None)
         plain = self._config.model_type in _PLAIN_ROTARY and rotary.rope_type in _FIXED_SCALINGS
         self._frequencies = rotary.inv_freq if plain else None
-        self.limits = Limits(self._table.embedding_dim, logits.shape[-1], context, pages, MAX_ROWS, MAX_OUTPUTS, plain)
+        self.limits = Limits(
+            self._table.embedding_dim,
+            logits.shape[-1],
+            context,
+            pages,
+            MAX_ROWS,
+            MAX_OUTPUTS,
+            plain,
+            media_rows=len(self._media),
+        )
 
     def _run(self, chunk: Chunk) -> Any:
         past = (torch.tensor(chunk.pages)[:, None] * PAGE + torch.arange(PAGE)).ravel()[: chunk.start]
@@ -171,8 +198,8 @@ class RecurrentEngine(_TransformersEngine):
 
     can_rewind, max_idle = False, RECURRENT_SEATS
 
-    def __init__(self, folder: Path, has_vision: bool, context: int, threads: int) -> None:
-        super().__init__(folder, has_vision, threads)
+    def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
+        super().__init__(folder, tile_rows, context, threads)
         self._states: dict[prefix.Sequence, Any] = {}
         rows, split = self._table(torch.arange(4)), self._new_state()
         whole = self._forward(rows, range(4), self._new_state())
@@ -180,7 +207,16 @@ class RecurrentEngine(_TransformersEngine):
         # Some releases start from an empty state whenever they are given more than one row.
         self._resumes_in_bulk = torch.allclose(self._forward(rows[2:], range(2, 4), split), whole, 1e-4, 1e-4)
         width, pages = self._table.embedding_dim, pages_for(context)
-        self.limits = Limits(width, whole.shape[-1], context, pages, MAX_ROWS, RECURRENT_SEATS, can_shift=False)
+        self.limits = Limits(
+            width,
+            whole.shape[-1],
+            context,
+            pages,
+            MAX_ROWS,
+            RECURRENT_SEATS,
+            can_shift=False,
+            media_rows=len(self._media),
+        )
 
     def _new_state(self) -> Any:
         return transformers.DynamicCache(config=self._config)

@@ -94,8 +94,5 @@ class LlamaEngine:
     def embed(self, tokens: Array) -> Array:
         raise ModelError("llama.cpp does not give out the embeddings of tokens.")
 
-    def encode_tile(self, pixels: Array) -> tuple[Array, Array]:
-        raise ModelError("GGUF models run without their vision tower.")
-
     def close(self) -> None:
         self._resources.close()

@@ -9,18 +9,28 @@ from nano.engines import self_test
 from nano.engines.clip import ClipEngine
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
-from nano.engines.protocol import Runtime
+from nano.engines.media_store import media_buffers
 from nano.errors import DeviceError
 from nano.files import read_json_object
 from nano.runtime.cpu import CpuRuntime
 from nano.runtime.cuda import CudaRuntime
 from nano.runtime.offload import Layer, OffloadRuntime, cut_program
+from nano.runtime.protocol import Runtime
 from nano.weights.bundle import SELF_TEST, Bundle, DamagedBundle
+from nano.weights.program import Buffer
 
 
-def _runtime(bundle: Bundle, kernels: str, pages: int, device: Gpu | int, streamed: Sequence[Layer] = ()) -> Runtime:
+def _runtime(
+    bundle: Bundle,
+    kernels: str,
+    pages: int,
+    extra: dict[str, Buffer],
+    device: Gpu | int,
+    streamed: Sequence[Layer] = (),
+) -> Runtime:
     """`device` is a GPU, or a number of threads."""
     program, code = bundle.program(kernels), bundle.folder / bundle.manifest.kernels[kernels].code
+    program.buffers |= extra
     program = cut_program(program, streamed) if streamed else program
     if streamed or not isinstance(device, int):
         bundle.leave_page_cache()  # which checking the bundle has just filled
@@ -53,7 +63,11 @@ def open_on_cpu(
     bundle: Bundle, spec: ModelSpec, context: int, kernels: str, threads: int, streamed: Sequence[Layer] = ()
 ) -> CompiledEngine:
     return CompiledEngine(
-        bundle, spec, context, _runtime(bundle, kernels, pages_for(context), threads, streamed), kernels
+        bundle,
+        spec,
+        context,
+        _runtime(bundle, kernels, pages_for(context), media_buffers(spec, context), threads, streamed),
+        kernels,
     )
 
 
@@ -61,7 +75,7 @@ def open_on_gpu(
     bundle: Bundle, spec: ModelSpec, context: int, gpu: Gpu, kernels: str = "", streamed: Sequence[Layer] = ()
 ) -> CompiledEngine:
     kernels = kernels or gpu.target
-    runtime = _runtime(bundle, kernels, pages_for(context), gpu, streamed)
+    runtime = _runtime(bundle, kernels, pages_for(context), media_buffers(spec, context), gpu, streamed)
     with _gpu_on_trial(bundle, gpu, runtime) as known:
         engine = CompiledEngine(bundle, spec, context, runtime, kernels)
         self_test.check(engine, spec, known, self_test.GPU_TOLERANCE)
@@ -71,8 +85,8 @@ def open_on_gpu(
 def open_clip_engine(bundle: Bundle, spec: ClipSpec, device: Gpu | str, threads: int) -> ClipEngine:
     """`device` is a GPU, or the name of a CPU target."""
     if isinstance(device, str):
-        return ClipEngine(spec, _runtime(bundle, device, 0, threads))
-    runtime = _runtime(bundle, device.target, 0, device)
+        return ClipEngine(spec, _runtime(bundle, device, 0, {}, threads))
+    runtime = _runtime(bundle, device.target, 0, {}, device)
     with _gpu_on_trial(bundle, device, runtime) as known:
         engine = ClipEngine(spec, runtime)
         self_test.compare(self_test.clip_results(engine), known, self_test.GPU_TOLERANCE)

@@ -40,7 +40,7 @@ class Chunk:
     """New rows of one sequence."""
 
     keys: list[int]
-    """A token, or a negative key into `embeddings`."""
+    """A token, or a negative key. That is looked up in `embeddings` first, and otherwise in `media_slots`."""
     embeddings: Mapping[int, Array]
     pages: Sequence[int]
     """All of the sequence's pages, with room for the new rows."""
@@ -52,6 +52,8 @@ class Chunk:
     """What an engine that is a `Keeper` knows it by."""
     attention: Array | None = None
     """For the compiled engine: a sum for each row so far, to which it adds the attention from the new ones."""
+    media_slots: Mapping[int, int] = field(default_factory=dict)
+    """For each negative key whose row is on the device, its slot in the engine's media store."""
 
     def slots(self) -> list[int]:
         return [self.pages[row // PAGE] * PAGE + row % PAGE for row in range(self.start, self.start + len(self.keys))]
@@ -70,18 +72,33 @@ class Limits:
     can_shift: bool
     """Whether a Move may change a row's position."""
     takes_embeddings: bool = True
+    media_rows: int = 0
+    """The number of slots in the media store. It is 0 for a model that has no vision tower."""
+    page_size: int = PAGE
+    """The number of rows in a page of the KV cache."""
 
 
-class Runtime(Protocol):
-    """Where the compiled engine's program runs. Positions in buffers count elements."""
+@runtime_checkable
+class MediaEncoder(Protocol):
+    """An engine that can run a vision tower, and keep its output rows in a store on the device.
 
-    def write(self, buffer: str, values: Array | list[int], start: int = 0) -> None: ...
+    The caller decides which slots of the store are free. Steps leave the latest tile's results as they are.
+    """
 
-    def read(self, buffer: str, start: int, stop: int) -> Array: ...
+    def encode_tile(self, pixels: Array) -> None:
+        """Runs the tower on normalized float32 [height, width, 3], and reads nothing back."""
 
-    def run(self, routine: str) -> None: ...
+    def store_tile(self, slots: Sequence[int]) -> None:
+        """Copies the latest tile's prompt rows into the store: one distinct slot under `media_rows` for each."""
 
-    def close(self) -> None: ...
+    def read_tile(self) -> Array:
+        """Returns the latest tile's prompt rows, as float32 [rows, width]."""
+
+    def read_hidden_state(self) -> Array:
+        """Returns the tower's last hidden state for the latest tile."""
+
+    def read_media(self, slots: Sequence[int]) -> Array:
+        """Returns stored rows, as `read_tile` gave them."""
 
 
 @runtime_checkable
@@ -109,8 +126,5 @@ class Engine(Protocol):
 
     def embed(self, tokens: Array) -> Array:
         """float32 [tokens, width], exactly as a step would use them."""
-
-    def encode_tile(self, pixels: Array) -> tuple[Array, Array]:
-        """From normalized float32 [size, size, 3]: the rows for the prompt, and the tower's last hidden state."""
 
     def close(self) -> None: ...

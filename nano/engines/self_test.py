@@ -6,6 +6,7 @@ from nano.architectures.spec import ModelSpec
 from nano.arrays import Array
 from nano.cache.prefix import Move
 from nano.engines.clip import ClipEngine
+from nano.engines.compiled import CompiledEngine
 from nano.engines.coordinates import FIELDS
 from nano.engines.protocol import Chunk, Engine, Want
 from nano.errors import DeviceError
@@ -40,13 +41,16 @@ def _pixels(size: int) -> Array:
     return np.asarray(np.sin(x / (11 + 5 * channel)) * np.cos(y / 17 + channel), np.float32)
 
 
-def _picture(engine: Engine, spec: ModelSpec) -> dict[str, list[float]]:
+def _picture(engine: CompiledEngine, spec: ModelSpec) -> dict[str, list[float]]:
     if not (tower := spec.vision):
         return {}
     native = tower.view == "native"
-    rows, _ = engine.encode_tile(
+    engine.encode_tile(
         _pixels(min(tower.image_size, 8 * tower.patch_size * tower.merge) if native else tower.image_size)
     )
+    slots = range(len(engine.read_tile()))
+    engine.store_tile(slots)
+    rows = engine.read_media(slots)
     return {"the vision tower": _sample(rows[:, :-FIELDS] if native else rows)}
 
 
@@ -69,7 +73,7 @@ def _chunk(engine: Engine, pages: list[int], start: int, stop: int, want: Want, 
     return Chunk(_tokens(engine)[start:stop], {}, pages, start, range(start + shift, stop + shift), want)
 
 
-def known_results(reference: Engine, spec: ModelSpec) -> dict[str, list[float]]:
+def known_results(reference: CompiledEngine, spec: ModelSpec) -> dict[str, list[float]]:
     """In a single step, because the reference spends its time unpacking weights."""
     first = _PREFILLED - 1
     (logits,) = reference.step([_chunk(reference, _PAGES, 0, _LENGTH, Want(_LENGTH - first, logits=True))])
@@ -77,7 +81,7 @@ def known_results(reference: Engine, spec: ModelSpec) -> dict[str, list[float]]:
     return known | _picture(reference, spec)
 
 
-def check(engine: Engine, spec: ModelSpec, known: dict[str, list[float]], tolerance: float) -> None:
+def check(engine: CompiledEngine, spec: ModelSpec, known: dict[str, list[float]], tolerance: float) -> None:
     """Overwrites the first pages, so it must run before the cache is used. The error is a clause."""
     (prefill,) = engine.step([_chunk(engine, _PAGES, 0, _PREFILLED, Want(1, logits=True))])
     (short,) = engine.step([_chunk(engine, _PAGES, _PREFILLED, _BATCHED, Want(_BATCHED - _PREFILLED, logits=True))])

@@ -8,7 +8,7 @@ from nano.architectures.spec import VisionTower
 from nano.arrays import Array, ceil_div
 from nano.engines.buffers import as_in_buffer, cut_patches, read_activation, whole_blocks, write_inputs, write_rotaries
 from nano.engines.coordinates import picture_fields
-from nano.engines.protocol import Runtime
+from nano.runtime.protocol import Runtime
 from nano.weights.program import PAGE
 
 
@@ -28,6 +28,9 @@ class Tower:
         if spec.class_embedding:
             self._table[0] += values("vision.class").ravel()
         self._grid: tuple[int, ...] = ()
+        projectors = ["projector", *(f"tap{number}" for number in range(len(spec.taps)))]
+        self.outputs = [f"vision.{name}.features" for name in projectors]
+        """The buffers with the projected rows: those for the decoder's input, then those for each injection."""
         write_rotaries(runtime, "vision", spec.stack)
 
     def _describe(self, down: int, across: int) -> None:
@@ -55,25 +58,37 @@ class Tower:
         )
         self._grid = (down, across)
 
-    def encode(self, pixels: Array) -> tuple[Array, Array]:
+    def encode(self, pixels: Array) -> None:
         spec, runtime = self._spec, self._runtime
         down, across = (length // spec.patch_size for length in pixels.shape[:2])
         if self._grid != (down, across):
             self._describe(down, across)
-        count, patches = len(self._order), cut_patches(pixels, spec.patch_size, spec.frames)
+        patches = cut_patches(pixels, spec.patch_size, spec.frames)
         patches = np.pad(patches, [(1, 0), (0, 0)]) if spec.class_embedding else patches
         runtime.write("vision.patches", as_in_buffer(patches[self._order]))
         runtime.write("vision.hidden" if spec.first_norm else "vision.x", self._position_rows)
         runtime.run("encode")
 
-        projectors = ["vision.projector", *(f"vision.tap{number}" for number in range(len(spec.taps)))]
-        features = [
-            read_activation(runtime, f"{name}.features", count // spec.merge**2, self._text_width)
-            for name in projectors
-        ]
-        if spec.view == "native":
-            features.append(picture_fields(down // spec.merge, across // spec.merge))
-        hidden = read_activation(
-            runtime, "vision.hidden" if spec.stack.final_norm else "vision.x", count, spec.stack.width
-        )
-        return np.hstack(features)[spec.skipped_rows :], hidden[np.argsort(self._order)]
+    @property
+    def prompt_rows(self) -> range:
+        """The rows of the output buffers that the latest tile gives to the prompt."""
+        return range(self._spec.skipped_rows, len(self._order) // self._spec.merge**2)
+
+    def fields(self) -> Array:
+        """Returns the coordinate fields of the latest tile's prompt rows. Only a native view has any."""
+        if self._spec.view != "native":
+            return np.empty((len(self.prompt_rows), 0), np.float32)
+        down, across = self._grid
+        return picture_fields(down // self._spec.merge, across // self._spec.merge)
+
+    def read_rows(self) -> Array:
+        """Returns the latest tile's prompt rows: the outputs side by side, and then the coordinate fields."""
+        rows = self.prompt_rows
+        outputs = [read_activation(self._runtime, name, rows.stop, self._text_width) for name in self.outputs]
+        return np.hstack([*(output[rows.start :] for output in outputs), self.fields()])
+
+    def read_hidden_state(self) -> Array:
+        """Returns the latest tile's last hidden state, with its patches in reading order."""
+        stack = self._spec.stack
+        buffer = "vision.hidden" if stack.final_norm else "vision.x"
+        return read_activation(self._runtime, buffer, len(self._order), stack.width)[np.argsort(self._order)]

@@ -1,5 +1,6 @@
 """What all image processors have in common."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,11 @@ def read_processor(folder: Path) -> Config:
     for step in ("do_resize", "do_rescale", "do_normalize"):
         config.option(step, True, [True])
     return config
+
+
+def fingerprint_of(*settings: object) -> str:
+    """Returns a digest of preprocessing settings, which is the same in every process if their reprs are."""
+    return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
 
 def central_square(image: Image.Image) -> Image.Image:

@@ -10,7 +10,7 @@ from PIL import Image
 
 from nano.architectures.spec import VisionTower
 from nano.arrays import Array, ceil_div
-from nano.media.processor import CENTRED_COLOURS, Grid, Normalization, central_square, read_processor
+from nano.media.processor import CENTRED_COLOURS, Grid, Normalization, central_square, fingerprint_of, read_processor
 from nano.media.resizing import resize
 
 _BORDER, _WHOLE = "<fake_token_around_image>", "<global-img>"
@@ -38,29 +38,39 @@ class Tiles:
             tile=tile,
             rows_per_tile=(tile // tower.patch_size // tower.merge) ** 2,
             longest_edge=min(longest, 4096) * tile // tower.image_size,
-            resample=config.get("resample", Image.Resampling.LANCZOS),
+            resample=config.get("resample", Image.Resampling.LANCZOS.value),
             normalize=Normalization.read(config, CENTRED_COLOURS),
             crop=crop,
             direct=size is not None,
         )
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint_of(self)
+
+    def _enlarged(self, width: int, height: int) -> tuple[int, int]:
+        """Returns the size to which the processor first scales a picture. Its shorter side is even."""
+        longest, aspect = self.longest_edge, width / height
+        shorter = int(longest / aspect) if width >= height else int(longest * aspect)
+        shorter = max(shorter + shorter % 2, 1)
+        return (longest, shorter) if width >= height else (shorter, longest)
+
+    def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
+        width, height = (min(size), min(size)) if self.crop else size
+        rows, columns = self._grid(*self._enlarged(width, height)) if detail == "high" else (0, 0)
+        if rows == columns == 1:  # the only close-up would be the view of the whole
+            rows = columns = 0
+        return (rows, columns), [self.rows_per_tile] * (rows * columns + 1)
 
     def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
         """The normalized tiles. The steps and their rounding are those of the model's own processor."""
         image = central_square(image) if self.crop else image
         if self.direct and detail == "low":
             return (0, 0), iter([self.normalize(resize(image, (self.tile, self.tile), self.resample))])
-        width, height = image.size
-        longest, aspect = self.longest_edge, width / height
-        other = int(longest / aspect) if width >= height else int(longest * aspect)
-        other = max(other + other % 2, 1)
-        image = resize(image, (longest, other) if width >= height else (other, longest), self.resample)
-
-        rows = columns = 0
+        (rows, columns), _ = self.layout(image.size, detail)
+        image = resize(image, self._enlarged(*image.size), self.resample)
         if detail == "high":
-            rows, columns = self._grid(*image.size)
-            image = resize(image, (columns * self.tile, rows * self.tile), self.resample)
-            if rows == columns == 1:
-                rows = columns = 0
+            image = resize(image, (max(columns, 1) * self.tile, max(rows, 1) * self.tile), self.resample)
         corners = [(column * self.tile, row * self.tile) for row in range(rows) for column in range(columns)]
         views = [image.crop((left, top, left + self.tile, top + self.tile)) for left, top in corners]
         views.append(resize(image, (self.tile, self.tile), self.resample))

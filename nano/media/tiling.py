@@ -30,6 +30,13 @@ class Tiling(Protocol):
     def rows_per_tile(self) -> int:
         """The fewest rows that a picture adds to a prompt."""
 
+    @property
+    def fingerprint(self) -> str:
+        """A digest of the preprocessing settings. It is the same in every process."""
+
+    def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
+        """Returns the grid that `cut` gives for a picture of this (width, height), and each tile's prompt rows."""
+
     def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
         """Normalized pixels for each run of the tower."""
 

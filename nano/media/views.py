@@ -9,7 +9,7 @@ from PIL import Image
 from nano.architectures.clip import Square
 from nano.architectures.spec import VisionTower
 from nano.arrays import Array
-from nano.media.processor import OPENAI_COLOURS, Grid, Normalization, central_square, read_processor
+from nano.media.processor import OPENAI_COLOURS, Grid, Normalization, central_square, fingerprint_of, read_processor
 
 _LOW_DETAIL_PATCHES = 1024
 
@@ -19,6 +19,10 @@ class SquareView:
 
     def __init__(self, folder: Path, tower: VisionTower, crop: bool, size: int | None) -> None:
         self._square, self._crop, self.rows_per_tile = Square.read(folder, tower), crop, tower.rows_per_tile
+        self.fingerprint = fingerprint_of(self._square, crop, self.rows_per_tile)
+
+    def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
+        return (1, 1), [self.rows_per_tile]
 
     def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
         return (1, 1), iter([self._square.cut(central_square(image) if self._crop else image)])
@@ -39,7 +43,7 @@ class NativeView:
             config.option(key, value, [value])
         self._cell, self._crop = tower.patch_size * tower.merge, crop
         self._resample, self._normalize = (
-            config.get("resample", Image.Resampling.BICUBIC),
+            config.get("resample", Image.Resampling.BICUBIC.value),
             Normalization.read(config, OPENAI_COLOURS),
         )
         size = config.section("size")
@@ -47,6 +51,7 @@ class NativeView:
         most = min(config.size("max_pixels", size.size("longest_edge", 28 * 28 * 1280)), tower.image_size**2)
         low = side**2 if side else _LOW_DETAIL_PATCHES * tower.patch_size**2
         self._most = {"high": most, "low": min(most, low)}
+        self.fingerprint = fingerprint_of(self._cell, crop, self._resample, self._normalize, self._least, self._most)
 
     def _grid(self, height: int, width: int, most: int) -> Grid:
         """With the rounding of the model's own processor."""
@@ -61,9 +66,14 @@ class NativeView:
         cells[longer] = max(min(cells[longer], most // cell**2 // min(cells)), 1)
         return cells[0], cells[1]
 
+    def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
+        width, height = (min(size), min(size)) if self._crop else size
+        rows, columns = self._grid(height, width, self._most[detail])
+        return (rows, columns), [rows * columns]
+
     def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
         image = central_square(image) if self._crop else image
-        rows, columns = self._grid(image.height, image.width, self._most[detail])
+        (rows, columns), _ = self.layout(image.size, detail)
         view = image.resize((columns * self._cell, rows * self._cell), self._resample)
         return (rows, columns), iter([self._normalize(view)])
 

@@ -74,6 +74,9 @@ class CpuRuntime:
     def read(self, buffer: str, start: int, stop: int) -> Array:
         return self._memory[buffer][start:stop].copy()
 
+    def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
+        self.write(destination, self._memory[source][source_start : source_start + count], destination_start)
+
     def run(self, routine: str, part: slice = slice(None)) -> None:
         launches = self._routines[routine]
         first, stop, _ = part.indices(len(launches))

@@ -133,6 +133,17 @@ class CudaRuntime:
         self._finish()
         return array
 
+    def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
+        """Queues the copy and does not wait for it, since all that could see its result is on the same stream."""
+        itemsize = np.dtype(self._program.buffers[source].dtype).itemsize
+        self._gpu.enter().call(
+            "cuMemcpyDtoDAsync_v2",
+            c_uint64(self._addresses[destination] + destination_start * itemsize),
+            c_uint64(self._addresses[source] + source_start * itemsize),
+            c_size_t(count * itemsize),
+            self._stream,
+        )
+
     def run(self, routine: str) -> None:
         self._gpu.enter()
         buckets = {name: _bucket(int(self._mirrors[name][0])) for name in self._counts[routine]}

@@ -13,8 +13,8 @@ from dataclasses import replace
 import numpy as np
 
 from nano.arrays import Array
-from nano.engines.protocol import Runtime
 from nano.errors import ModelError
+from nano.runtime.protocol import Runtime
 from nano.weights.bundle import WEIGHTS, Bundle, Entry
 from nano.weights.program import Buffer, Launch, Program
 
@@ -70,6 +70,9 @@ class OffloadRuntime:
 
     def read(self, buffer: str, start: int, stop: int) -> Array:
         return self._runtime.read(buffer, start, stop)
+
+    def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
+        self._runtime.copy(source, source_start, destination, destination_start, count)
 
     def _fetch(self, turn: int) -> None:
         """Each piece leaves the page cache at once, where it would push out the weights that are meant to stay."""

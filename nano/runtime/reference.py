@@ -61,6 +61,9 @@ class ReferenceRuntime:
     def read(self, buffer: str, start: int, stop: int) -> Array:
         return self._buffers[buffer][start:stop].copy()
 
+    def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
+        self.write(destination, self._buffers[source][source_start : source_start + count], destination_start)
+
     def close(self) -> None:
         self._buffers.clear()
 

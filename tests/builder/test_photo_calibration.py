@@ -56,7 +56,7 @@ def test_what_calibration_sees_of_a_photo_is_what_transformers_computes(made_onc
     checkpoint, tiling = Checkpoint(folder, spec.renames), read_tiling(folder, spec.vision)
     plans = {plan.name: plan for plan in plan_tensors(spec, schemes.SCHEMES["awq"])}
     tower, photo = unquantized_tower(checkpoint, plans, spec, lambda size: None), BUILT_IN_PHOTOS / "pagoda.jpg"
-    (sample,) = photo_samples([photo], tiling, lambda tile: tower.encode(tile)[0], tokenizer, spec.decoder)
+    (sample,) = photo_samples([photo], tiling, tower, tokenizer, spec.decoder)
     found = observe(checkpoint, plans, spec, [sample], lambda size: None)["decoder.1.down"]
 
     reference, seen = oracle.load(folder, torch.float32, vision=True), []

@@ -7,7 +7,7 @@ from nano.architectures.config import USE_HF, Config
 from nano.architectures.families import ARCHITECTURES, read_spec
 from nano.architectures.spec import VisionTower
 from nano.device.plan import Needs
-from nano.engines.context import DEFAULT_CONTEXT, pages_for
+from nano.engines.context import DEFAULT_CONTEXT, media_rows_for, pages_for
 from nano.engines.protocol import RECURRENT_SEATS
 from nano.errors import ModelError
 from nano.model.loaders.base import Loader, Parts
@@ -41,7 +41,7 @@ def _state_bytes(config: Config) -> int:
     return int(4 * channels * (config.get("state_size", 128) + config.get("conv_kernel", 4)))
 
 
-def transformers_needs(folder: Path, text_config: Any, has_vision: bool, recurrent: bool) -> Needs:
+def transformers_needs(folder: Path, text_config: Any, tile_rows: int, recurrent: bool) -> Needs:
     """Everything is float32."""
     config = Config({name: getattr(text_config, name, None) for name in _SIZES})
     layers: int = config.get("num_hidden_layers", 1)
@@ -51,12 +51,19 @@ def transformers_needs(folder: Path, text_config: Any, has_vision: bool, recurre
             return 2 * RECURRENT_SEATS * layers * (_state_bytes(config) + context * _row_bytes(config))
         return (pages_for(context) * PAGE + context) * layers * _row_bytes(config)  # a step copies its sequence
 
+    def media_store(context: int) -> int:
+        if not tile_rows:
+            return 0
+        width = config.size("hidden_size")
+        return 4 * width * media_rows_for(context, width, tile_rows)
+
     return Needs(
         weights=4 * Checkpoint(folder).parameters,
         vision=0,
         scratch=_TORCH_SCRATCH_BYTES,
-        runtime=runtime_bytes(config.get("vocab_size", 0), has_vision),
+        runtime=runtime_bytes(config.get("vocab_size", 0), has_vision=bool(tile_rows)),
         cache=cache,
+        media_store=media_store,
     )
 
 
@@ -110,9 +117,10 @@ class TransformersLoader(Loader):
         folder = self.source.fetch_weights(self.source.fetch_metadata(self._inspect))
         tower, text = self._inspect(folder)  # some quantized checkpoints show it only by their weights' files
         recurrent = is_recurrent(text)
+        tile_rows = tower.rows_per_tile if tower else 0
         max_positions = _max_positions(text, self.options.max_context_len or DEFAULT_CONTEXT)
-        plan = self.plan(transformers_needs(folder, text, bool(tower), recurrent), max_positions)
+        plan = self.plan(transformers_needs(folder, text, tile_rows, recurrent), max_positions)
         self.announce(plan, max_positions)
-        engine = (RecurrentEngine if recurrent else PagedEngine)(folder, bool(tower), plan.context, self.threads)
+        engine = (RecurrentEngine if recurrent else PagedEngine)(folder, tile_rows, plan.context, self.threads)
         details = {"quant": None, "target": "torch", "params_size": plan.needs.weights / 1e6, "device": "cpu"}
         return Parts(engine, plan, folder, folder, tower, details)

@@ -8,6 +8,7 @@ import numpy as np
 from nano.architectures.spec import AnySpec, ClipSpec
 from nano.device.plan import Needs
 from nano.engines.context import pages_for
+from nano.engines.media_store import media_buffers
 from nano.kernels.forward import trace_model
 from nano.runtime.offload import Layer, turn_bytes
 from nano.weights.bundle import Entry
@@ -29,6 +30,13 @@ def compiled_needs(spec: AnySpec, tensors: Mapping[str, Entry], on_gpu: bool, in
     def buffer_bytes(per: str) -> int:
         return sum(buffer.size * np.dtype(buffer.dtype).itemsize for buffer in buffers.values() if buffer.per == per)
 
+    def media_store(context: int) -> int:
+        return (
+            0
+            if isinstance(spec, ClipSpec)
+            else sum(4 * buffer.size for buffer in media_buffers(spec, context).values())
+        )
+
     page_bytes = buffer_bytes("page")
     vision = sum(entry.nbytes for name, entry in tensors.items() if name.startswith(("vision.", "image.")))
     vocab_size = spec.vocab_size if isinstance(spec, ClipSpec) else spec.decoder.vocab_size
@@ -40,6 +48,7 @@ def compiled_needs(spec: AnySpec, tensors: Mapping[str, Entry], on_gpu: bool, in
         cache=lambda context: pages_for(context) * page_bytes,
         mapped=not on_gpu,
         on_gpu=on_gpu,
+        media_store=media_store,
     )
 
 

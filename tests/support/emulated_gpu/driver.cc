@@ -131,6 +131,12 @@ CUresult cuMemcpyDtoD(CUdeviceptr to, CUdeviceptr from, size_t size) {
     return memcpy((void *)to, (void *)from, size), CUDA_SUCCESS;
 }
 
+CUresult cuMemcpyDtoDAsync(CUdeviceptr to, CUdeviceptr from, size_t size, CUstream stream) {
+    NEEDS_CONTEXT;
+    if (!is_allocated((void *)to, size) || !is_allocated((void *)from, size)) return CUDA_ERROR_INVALID_VALUE;
+    return submit(stream, [=] { memcpy((void *)to, (void *)from, size); });
+}
+
 CUresult cuCtxSynchronize() { return (CUresult)emulator.fault; }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
