@@ -1,4 +1,4 @@
-"""What a remote server says about a model, asked once at load."""
+"""Asks a remote server about a model, once at load."""
 
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
@@ -14,59 +14,62 @@ from nano.errors import ModelError, RemoteError
 
 @dataclass(frozen=True)
 class Card:
+    """A remote model's name, context length and abilities, as its server reports them."""
+
     name: str
     dialect: Dialect
     context: int | None
     has_vision: bool = True
-    """Unless the server says otherwise. One that does not say will refuse a picture itself."""
+    """True unless the server says otherwise. A server without vision will refuse a picture itself."""
 
 
-class _Entry(BaseModel):
+class _ModelEntry(BaseModel):
     id: str
     owned_by: str | None = None
     max_model_len: PositiveInt | None = None
 
 
-class _Listing(BaseModel):
-    data: list[_Entry]
+class _ModelList(BaseModel):
+    data: list[_ModelEntry]
 
 
-class _Settings(BaseModel):
+class _GenerationSettings(BaseModel):
     n_ctx: int = 0
 
 
-class _Properties(BaseModel):
-    """Of llama.cpp's server, which would drop tools silently if its template had no place for them."""
+class _LlamaCppProperties(BaseModel):
+    """The /props of llama.cpp's server, which silently drops tools if its template has no place for them."""
 
-    default_generation_settings: _Settings = _Settings()
+    default_generation_settings: _GenerationSettings = _GenerationSettings()
     modalities: dict[str, Any] = {}
     chat_template_caps: dict[str, Any] = {}
 
-    def complete(self, card: Card) -> Card:
+    def applied_to(self, card: Card) -> Card:
         dialect = replace(card.dialect, takes_tools=bool(self.chat_template_caps.get("supports_tools")))
         context = self.default_generation_settings.n_ctx or None
         return Card(card.name, dialect, context, bool(self.modalities.get("vision", True)))
 
 
-def _find(endpoint: Endpoint, name: str) -> _Entry:
-    """Servers often name a model by its path, and the last part of that will do."""
-    entries = _Listing.model_validate(Call(endpoint, f"{endpoint.url.path}/models").json()).data
-    exact, by_end = (
-        [each for each in entries if key(each.id) == name] for key in (str, lambda id_: PurePosixPath(id_).name)
-    )
-    if exact or len(by_end) == 1:
-        return (exact or by_end)[0]
-    served = endpoint.quote(", ".join(each.id for each in entries)) or "none"
+def _find_model(endpoint: Endpoint, name: str) -> _ModelEntry:
+    """Finds a model by its id, or by the last part of that, since servers often name a model by its path."""
+    entries = _ModelList.model_validate(Call(endpoint, f"{endpoint.url.path}/models").json()).data
+    for entry in entries:
+        if entry.id == name:
+            return entry
+    by_last_part = [entry for entry in entries if PurePosixPath(entry.id).name == name]
+    if len(by_last_part) == 1:
+        return by_last_part[0]
+    served = endpoint.quote(", ".join(entry.id for entry in entries)) or "none"
     raise ModelError(f"The server at {endpoint} has no model {name}. Name (--model) one that it has: {served}.")
 
 
 def read_card(endpoint: Endpoint, name: str) -> Card:
     try:
-        entry = _find(endpoint, name)
+        entry = _find_model(endpoint, name)
         card = Card(entry.id, DIALECTS.get(entry.owned_by or "", Dialect()), entry.max_model_len)
         if entry.owned_by != "llamacpp":
             return card
         properties = Call(endpoint, endpoint.url.path.removesuffix("/v1") + "/props").json()
-        return _Properties.model_validate(properties).complete(card)
+        return _LlamaCppProperties.model_validate(properties).applied_to(card)
     except ValidationError:
         raise RemoteError(f"The server at {endpoint} does not list its models as OpenAI's API does.") from None

@@ -7,16 +7,19 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Dialect:
+    """The extensions and quirks of one kind of server. The defaults describe OpenAI's own API."""
+
     names: Mapping[str, str] = field(default_factory=dict)
-    """Its parameter for each of our options that OpenAI's API lacks."""
+    """The server's parameter for each of our options that OpenAI's API lacks."""
     neutral: Mapping[str, Any] = field(default_factory=dict)
-    """Sent unless an option replaces them, since its own defaults would change the sampling."""
+    """Values to send unless an option replaces them, since the server's defaults would change the sampling."""
     takes_tools: bool = True
     schema_as_text: bool = False
+    """Whether a schema is sent as a string, in a response_format of type json_object."""
     completion_schema: str | None = None
     """The parameter for a schema in /completions, if that ignores response_format."""
     takes_template_kwargs: bool = False
-    """Whether it takes `chat_template_kwargs`, and `reasoning_content` in an assistant's message."""
+    """Whether the server takes `chat_template_kwargs`, and `reasoning_content` in an assistant's message."""
     thinks_before_typed: bool = True
     """Whether a typed answer is preceded by thinking unless the request turns that off."""
 
@@ -37,4 +40,4 @@ DIALECTS = {
     "tensorrt_llm": Dialect(_WITH_MINIMUM, takes_template_kwargs=True),
     "vllm": Dialect(_WITH_MINIMUM, {"top_k": -1, "min_p": 0, "repetition_penalty": 1}, takes_template_kwargs=True),
 }
-"""By the `owned_by` that a server gives its models."""
+"""The dialect for each `owned_by` that a server gives its models."""

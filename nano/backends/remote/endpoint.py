@@ -1,24 +1,22 @@
-"""Where a remote server is, and how patiently to ask it."""
+"""A remote server's address and key, with the timeout and retries for its requests."""
 
 import os
 import re
 from dataclasses import dataclass, field
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult
 
 from nano.errors import InputError
+from nano.http_client import split_http_url
 
 KEY_VARIABLE = "NANO_API_KEY"
-TIMEOUT, RETRIES = 120.0, 2
+TIMEOUT = 120.0
+RETRIES = 2
 
 
 def parse_url(base_url: object) -> SplitResult:
-    """Its errors do not repeat it, since it may hold a password."""
-    try:
-        url = urlsplit(str(base_url).rstrip("/"))
-        usable = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not re.fullmatch("[!-~]+", str(base_url)):
+    """Checks and splits `base_url`. Errors do not repeat it, since it may hold a password."""
+    url = split_http_url(str(base_url).rstrip("/"))
+    if not url or not re.fullmatch("[!-~]+", str(base_url)):
         raise InputError("base_url must be http:// or https:// with no spaces, such as http://localhost:8000/v1.")
     if url.username is not None or url.query or url.fragment:
         raise InputError(f"base_url can have no user name, password or query. Put the key in {KEY_VARIABLE}.")
@@ -26,7 +24,7 @@ def parse_url(base_url: object) -> SplitResult:
 
 
 def find_key(given: object) -> str | None:
-    """Never the Hub's token, nor OPENAI_API_KEY: those belong to other hosts."""
+    """Returns the given key, or else NANO_API_KEY. The Hub's token and OPENAI_API_KEY belong to other hosts."""
     key = str(given or os.environ.get(KEY_VARIABLE, "")).strip()
     if not re.fullmatch("[ -~]*", key):
         raise InputError("The server's key must be one line of ASCII text.")
@@ -37,6 +35,8 @@ def find_key(given: object) -> str | None:
 
 @dataclass(frozen=True)
 class Endpoint:
+    """A remote server and the settings for its requests. As a string it is its URL, without the key."""
+
     url: SplitResult
     key: str | None = field(repr=False)
     timeout: float
@@ -46,6 +46,7 @@ class Endpoint:
         return self.url.geturl()
 
     def quote(self, text: object) -> str:
-        """What the server said, made fit for a log. Some repeat a key that they refuse."""
+        """Returns the server's text as one short line without the key, which some servers repeat in a refusal."""
         shown = str(text).replace(self.key, "[key]") if self.key else str(text)
-        return " ".join("".join(c if c.isprintable() else " " for c in shown[:500]).split()).rstrip(".")
+        printable = "".join(character if character.isprintable() else " " for character in shown[:500])
+        return " ".join(printable.split()).rstrip(".")

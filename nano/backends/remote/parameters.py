@@ -1,4 +1,4 @@
-"""A reply's options as the parameters of a request. One that the server cannot honour is an error."""
+"""Turns generation options into a request's parameters. An option that the server cannot honour is an error."""
 
 import json
 from typing import Any
@@ -10,19 +10,19 @@ from nano.backends.remote.typed import schema_for
 from nano.decoding.options import Options
 from nano.errors import InputError
 
-_SEEDS = 2**31 - 1
-"""Some servers take 32 bits. A prime keeps apart the seeds that differ only above those."""
+_SEED_MODULUS = 2**31 - 1
+"""Seeds are reduced by this, since some servers take 32 bits. A prime keeps the higher bits significant."""
 
 
-def _check(options: Options) -> None:
-    impossible = {
+def _check_supported(options: Options) -> None:
+    unsupported = {
         "functions": options.functions,
         "detokenize=False": not options.detokenize,
         "max_new_tokens=0": not options.max_new_tokens,
         "Token ids in stop_tokens": not all(isinstance(stop, str) for stop in options.stop_tokens),
         "logprobs with a regex": options.regex is not None and options.logprobs is not None,
     }
-    for name, asked in impossible.items():
+    for name, asked in unsupported.items():
         if asked:
             raise InputError(f"{name} cannot be used with a remote server. Leave that out, or run the model here.")
     if "" in options.stop_tokens:
@@ -30,25 +30,27 @@ def _check(options: Options) -> None:
 
 
 def _sampling(options: Options, card: Card) -> dict[str, Any]:
-    draws = options.do_sample and options.temperature > 0 and options.top_p > 0
-    body = {"temperature": options.temperature if draws else 0, "top_p": options.top_p if draws else 1}
+    samples = options.do_sample and options.temperature > 0 and options.top_p > 0
+    body = {"temperature": options.temperature if samples else 0, "top_p": options.top_p if samples else 1}
     body |= {name: getattr(options, name) for name in ("presence_penalty", "frequency_penalty")}
     if options.seed is not None:
-        body["seed"] = int(options.seed) % _SEEDS
+        body["seed"] = int(options.seed) % _SEED_MODULUS
     extensions = {
-        "top_k": draws and options.top_k,
-        "min_p": draws and options.min_p,
+        "top_k": samples and options.top_k,
+        "min_p": samples and options.min_p,
         "repetition_penalty": options.repetition_penalty != 1,
         "min_new_tokens": options.min_new_tokens > 0,
     }
-    for name in filter(extensions.get, extensions):
+    for name, is_used in extensions.items():
+        if not is_used:
+            continue
         if name not in card.dialect.names:
             raise InputError(f"{name} is not part of OpenAI's API, and this server is not known to take it.")
         body[card.dialect.names[name]] = getattr(options, name)
     return {**card.dialect.neutral, **body}
 
 
-def _constraint(schema: dict[str, Any], dialect: Dialect, is_chat: bool) -> dict[str, Any]:
+def _response_format(schema: dict[str, Any], dialect: Dialect, is_chat: bool) -> dict[str, Any]:
     if dialect.completion_schema and not is_chat:
         return {dialect.completion_schema: schema}
     if dialect.schema_as_text:
@@ -58,7 +60,7 @@ def _constraint(schema: dict[str, Any], dialect: Dialect, is_chat: bool) -> dict
 
 def _template_kwargs(prompt: ChatPrompt, options: Options, dialect: Dialect) -> dict[str, Any]:
     if not dialect.takes_template_kwargs:
-        if prompt.variables.keys() - {"enable_thinking"}:  # of which the backend warns
+        if prompt.variables.keys() - {"enable_thinking"}:  # the backend only warns about that one
             raise InputError("This server is not known to take chat_template_kwargs. Leave them out.")
         return {}
     variables = dict(prompt.variables)
@@ -68,7 +70,7 @@ def _template_kwargs(prompt: ChatPrompt, options: Options, dialect: Dialect) -> 
     return {"chat_template_kwargs": variables} if variables else {}
 
 
-def _longest(prompt: RemotePrompt, options: Options, card: Card) -> int:
+def _max_tokens(prompt: RemotePrompt, options: Options, card: Card) -> int:
     """Returns the limit for thinking and answer together. Only a reply that was asked to think gets the budget."""
     budget = (options.max_thinking_tokens or 0) if options.thinking else 0
     if card.context:
@@ -77,13 +79,14 @@ def _longest(prompt: RemotePrompt, options: Options, card: Card) -> int:
 
 
 def parameters(prompt: RemotePrompt, options: Options, card: Card) -> dict[str, Any]:
-    """All but the messages or the text."""
-    _check(options)
-    body = {"model": card.name, "stream": True, "stream_options": {"include_usage": True}} | _sampling(options, card)
+    """Returns the body of a request, without its messages or prompt."""
+    _check_supported(options)
+    body = {"model": card.name, "stream": True, "stream_options": {"include_usage": True}}
+    body |= _sampling(options, card)
     is_chat = isinstance(prompt, ChatPrompt)
     # vLLM refuses a limit that the context cannot reach. A chat needs none then, but a completion would get 16 tokens.
     if not (is_chat and card.context and options.max_new_tokens >= card.context):
-        body["max_tokens"] = _longest(prompt, options, card)
+        body["max_tokens"] = _max_tokens(prompt, options, card)
     if isinstance(prompt, ChatPrompt):
         body |= _template_kwargs(prompt, options, card.dialect)
     if options.stop_tokens:
@@ -92,7 +95,7 @@ def parameters(prompt: RemotePrompt, options: Options, card: Card) -> dict[str, 
         alternatives = max(options.logprobs, 1)  # with 0, llama.cpp sends no scores at all
         body |= {"logprobs": True, "top_logprobs": alternatives} if is_chat else {"logprobs": alternatives}
     if options.typed:
-        body |= _constraint(schema_for(options), card.dialect, is_chat)
+        body |= _response_format(schema_for(options), card.dialect, is_chat)
     if isinstance(prompt, ChatPrompt) and prompt.tools:
         body |= {"tools": list(prompt.tools), "tool_choice": "none" if options.typed else "auto"}
     return body

@@ -11,7 +11,7 @@ from nano.errors import InputError
 
 
 def schema_for(options: Options) -> dict[str, Any]:
-    """A choice or a match comes as a JSON string, since the API has no other way to ask for one."""
+    """Returns the schema to send. Choices and a regex become a string's, since the API has no other way to ask."""
     if options.choices:
         return {"type": "string", "enum": list(options.choices)}
     if isinstance(options.regex, Lark):
@@ -22,7 +22,7 @@ def schema_for(options: Options) -> dict[str, Any]:
 
 
 def read_answer(options: Options, text: str) -> Any:
-    """Raises ValueError unless it is of the type: a server may ignore a schema, or some of its keywords."""
+    """Parses a typed answer, or raises ValueError. A server may ignore a schema, or some of its keywords."""
     from jsonschema import Draft202012Validator
     from referencing import Registry
 
@@ -36,6 +36,8 @@ def read_answer(options: Options, text: str) -> Any:
         return value
     schema = schema_for(options) if options.choices else as_json_schema(options.schema)
     # An empty registry, so that no `$ref` is ever fetched.
-    if error := next(Draft202012Validator(schema, registry=Registry()).iter_errors(value), None):
+    validator = Draft202012Validator(schema, registry=Registry())
+    error = next(validator.iter_errors(value), None)
+    if error:
         raise ValueError(error.message)
     return value
