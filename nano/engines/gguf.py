@@ -1,4 +1,4 @@
-"""What a GGUF file says about its model, read without llama.cpp and without touching the weights."""
+"""Reads what a GGUF file says about its model, without llama.cpp and without touching the weights."""
 
 import mmap
 import struct
@@ -8,35 +8,42 @@ from typing import Any
 
 from nano.errors import ModelError
 
-_NUMBERS = dict(zip((0, 1, 2, 3, 4, 5, 6, 7, 10, 11, 12), "BbHhIif?Qqd", strict=True))
-_STRING, _ARRAY = 8, 9
-_LONGEST_KEPT = 1024
-"""Of the arrays. Those with a value for each layer are short, and the vocabulary is llama.cpp's to read."""
+_NUMBERS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
+"""The `struct` format for each of GGUF's numeric value types."""
+_STRING = 8
+_ARRAY = 9
+_MAX_ARRAY_LENGTH = 1024
+"""Longer arrays are skipped. Those with a value for each layer are short, and llama.cpp reads the vocabulary."""
 
 
 class _Reader:
+    """A cursor over a GGUF header."""
+
     def __init__(self, data: mmap.mmap) -> None:
-        self._data, self._at = data, 0
+        self._data = data
+        self._offset = 0
 
     def numbers(self, layout: str) -> tuple[Any, ...]:
-        values = struct.unpack_from(f"<{layout}", self._data, self._at)
-        self._at += struct.calcsize(f"<{layout}")
+        values = struct.unpack_from(f"<{layout}", self._data, self._offset)
+        self._offset += struct.calcsize(f"<{layout}")
         return values
 
     def string(self) -> str:
-        text: bytes = self.numbers(f"{self.numbers('Q')[0]}s")[0]
+        (length,) = self.numbers("Q")
+        text: bytes = self.numbers(f"{length}s")[0]
         return text.decode(errors="replace")
 
     def value(self) -> Any:
+        """Reads a value. An array of strings or a long array is skipped, and given as a range of its length."""
         (kind,) = self.numbers("I")
         if kind != _ARRAY:
             return self.string() if kind == _STRING else self.numbers(_NUMBERS[kind])[0]
         kind, count = self.numbers("IQ")
         if kind == _STRING:
             for _ in range(count):
-                self._at += 8 + struct.unpack_from("<Q", self._data, self._at)[0]
-        elif count > _LONGEST_KEPT:
-            self._at += count * struct.calcsize(_NUMBERS[kind])
+                self._offset += 8 + struct.unpack_from("<Q", self._data, self._offset)[0]
+        elif count > _MAX_ARRAY_LENGTH:
+            self._offset += count * struct.calcsize(_NUMBERS[kind])
         else:
             return list(self.numbers(f"{count}{_NUMBERS[kind]}"))
         return range(count)
@@ -57,13 +64,16 @@ def _read_metadata(path: Path) -> dict[str, Any]:
 
 
 class GgufFile:
+    """A GGUF model's metadata. A large model comes in several parts, of which the first describes it."""
+
     def __init__(self, parts: Sequence[Path]) -> None:
-        """A large model comes in several parts, of which the first describes it."""
-        self.path, self.metadata = parts[0], _read_metadata(parts[0])
+        self.path = parts[0]
+        self.metadata = _read_metadata(self.path)
         self.nbytes = sum(part.stat().st_size for part in parts)
         self.architecture = str(self.metadata.get("general.architecture"))
         self.vocab_size = len(self.metadata.get("tokenizer.ggml.tokens", ()))
-        self.layers, self.width = self.size("block_count"), self.size("embedding_length")
+        self.layers = self.size("block_count")
+        self.width = self.size("embedding_length")
         self.max_positions = self.size("context_length")
         causal = self.metadata.get(f"{self.architecture}.attention.causal", True)
         if not (causal and self.vocab_size and self.layers and self.max_positions):
@@ -75,19 +85,22 @@ class GgufFile:
         return value if isinstance(value, list) else [value] * self.metadata.get(f"{self.architecture}.block_count", 1)
 
     def size(self, name: str, default: int = 0) -> int:
-        """The largest, if the layers differ."""
+        """Returns one of the architecture's sizes, and the largest if the layers differ."""
         return max(self._each_layer(name, default), default=default)
 
     @property
     def row_bytes(self) -> int:
-        """Of one token's keys and values, in float16."""
-        if not (heads := self.size("attention.head_count")):
+        """The size of one token's keys and values in all layers, in float16."""
+        heads = self.size("attention.head_count")
+        if not heads:
             return 0
         head = sum(self.size(f"attention.{kind}_length", self.width // heads) for kind in ("key", "value"))
         return 2 * head * sum(self._each_layer("attention.head_count_kv", heads))
 
     @property
     def state_bytes(self) -> int:
-        """Of one sequence's recurrent state, in float32, as if every layer had one."""
+        """The size of one sequence's recurrent state, in float32, as if every layer had one."""
         mamba = self.size("ssm.inner_size") * (self.size("ssm.state_size") + self.size("ssm.conv_kernel"))
-        return 4 * self.layers * (mamba + self.width * (self.size("wkv.head_size") + self.size("shortconv.l_cache")))
+        rwkv = self.width * self.size("wkv.head_size")
+        convolution = self.width * self.size("shortconv.l_cache")
+        return 4 * self.layers * (mamba + rwkv + convolution)

@@ -34,18 +34,21 @@ llama.llama_backend_init()
 
 
 def complaint() -> str:
-    """Why the latest call failed. Its first error is the cause, and the others follow from it."""
+    """Returns why the latest call failed, and clears the log. The first error is the cause of the others."""
     reason = _errors[0].rstrip(".") if _errors else "it gives no reason"
     _errors.clear()
     return reason
 
 
 def load_model(path: Path, *, on_gpu: bool = False, vocabulary_only: bool = False) -> Any:
-    """On the first GPU entirely, or on no GPU at all."""
+    """Loads a model wholly on the first GPU, or wholly on the CPU."""
     parameters = llama.llama_model_default_params()
-    parameters.vocab_only, parameters.split_mode = vocabulary_only, llama.LLAMA_SPLIT_MODE_NONE
-    parameters.n_gpu_layers, parameters.main_gpu = (-1, 0) if on_gpu else (0, -1)
+    parameters.vocab_only = vocabulary_only
+    parameters.split_mode = llama.LLAMA_SPLIT_MODE_NONE
+    parameters.n_gpu_layers = -1 if on_gpu else 0
+    parameters.main_gpu = 0 if on_gpu else -1
     _errors.clear()
-    if not (model := llama.llama_model_load_from_file(bytes(path), parameters)):
+    model = llama.llama_model_load_from_file(bytes(path), parameters)
+    if not model:
         raise ModelError(f"llama.cpp cannot load {path}: {complaint()}.")
     return model

@@ -27,6 +27,8 @@ class _KernelNode(ctypes.Structure):
 
 
 class _Endpoint(ctypes.Structure):
+    """The source's or the destination's fields of CUDA_MEMCPY3D."""
+
     _fields_ = (
         ("origin", c_size_t * 4),
         ("memory", c_int),
@@ -45,7 +47,7 @@ class _CopyNode(ctypes.Structure):
 
 
 class GraphBuilder:
-    """A chain, in which each node waits for the one before. Close it, whether or not it was instantiated."""
+    """Builds a graph in which each node waits for the one before. Close it, whether or not it was instantiated."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._driver, self._context = gpu.driver, gpu.context
@@ -57,12 +59,11 @@ class GraphBuilder:
         self._last = self._driver.get(c_void_p, function, self._graph, *before, ctypes.byref(node), *more)
 
     def copy(self, host: int, device: int, size: int, to_device: bool) -> None:
-        """`host` must be pinned memory, which is read or written at each replay."""
-        ends = [
-            _Endpoint(memory=_HOST, host=host, pitch=size, height=1),
-            _Endpoint(memory=_DEVICE, device=device, pitch=size, height=1),
-        ]
-        self._add("cuGraphAddMemcpyNode", _CopyNode(*(ends if to_device else ends[::-1]), (size, 1, 1)), self._context)
+        """Adds a copy between the host and the device. `host` must be pinned, and is read or written at each replay."""
+        on_host = _Endpoint(memory=_HOST, host=host, pitch=size, height=1)
+        on_device = _Endpoint(memory=_DEVICE, device=device, pitch=size, height=1)
+        source, destination = (on_host, on_device) if to_device else (on_device, on_host)
+        self._add("cuGraphAddMemcpyNode", _CopyNode(source, destination, (size, 1, 1)), self._context)
 
     def launch(self, kernel: c_void_p, grid: tuple[int, int], threads: int, addresses: list[int]) -> None:
         values = [c_uint64(address) for address in addresses]

@@ -1,4 +1,4 @@
-"""The two limits on a model's speed: decode must read every weight, and prefill must multiply by each."""
+"""Measures the two limits on a model's speed: memory bandwidth for decode, and multiply-adds for prefill."""
 
 import re
 import time
@@ -19,21 +19,24 @@ _SECONDS = 0.1
 
 
 def bytes_per_token(bundle: Bundle) -> int:
-    """Of the tables that are only looked up in, a token reads one row."""
+    """Returns the bytes of weights that decoding one token reads. Lookup tables are left out, as it reads one row."""
     tensors = bundle.manifest.tensors
-    unread = {"decoder.position_embedding", *(["decoder.embedding"] if "decoder.head" in tensors else [])}
+    unread = {"decoder.position_embedding"}
+    if "decoder.head" in tensors:  # otherwise the embedding is also the head
+        unread.add("decoder.embedding")
     return sum(entry.nbytes for name, entry in tensors.items() if name.startswith("decoder.") and name not in unread)
 
 
 def products_per_token(bundle: Bundle) -> int:
-    """In the layers' matrices. Attention's are left out, and a prompt needs the head only once."""
+    """Returns a prompt token's multiply-adds in the layers' matrices, without attention and the head."""
     layers = (form for name, form in bundle.matrices.items() if re.match(r"decoder\.\d", name))
     return sum(form.rows * form.columns for form in layers)
 
 
 def _runs_per_second(run: Callable[[], object]) -> float:
     run()
-    started, runs = time.perf_counter(), 0
+    started = time.perf_counter()
+    runs = 0
     while (elapsed := time.perf_counter() - started) < _SECONDS:
         run()
         runs += 1
@@ -41,7 +44,7 @@ def _runs_per_second(run: Callable[[], object]) -> float:
 
 
 def _cpu_rate(bundle: Bundle, target: str, threads: int, kernel: str, data: Array, tasks: int) -> float:
-    """Tasks a second."""
+    """Runs one of the bundle's benchmark kernels, and returns its tasks a second."""
     buffers = {"rows": Buffer("int32", 1), "out": Buffer("int32", 16)}
     program = Program(buffers, {kernel: [Launch(kernel, ["rows", "data", "out"], 1, tasks)]})
     library = bundle.folder / bundle.manifest.kernels[target].code
@@ -51,20 +54,20 @@ def _cpu_rate(bundle: Bundle, target: str, threads: int, kernel: str, data: Arra
 
 
 def cpu_bandwidth(bundle: Bundle, target: str, threads: int) -> float:
-    """Bytes a second, reading the model's own weights. Those of a tiny model fit in the cache, and so come faster."""
+    """Returns the bytes a second at which the model's own weights are read. A tiny model's come faster, from cache."""
     data: Array = np.memmap(bundle.folder / WEIGHTS, np.uint8, "r")
     data = data if len(data) >= LIMIT_TASK_BYTES else np.ones(LIMIT_TASK_BYTES, np.uint8)
     return LIMIT_TASK_BYTES * _cpu_rate(bundle, target, threads, "limit_read", data, len(data) // LIMIT_TASK_BYTES)
 
 
 def cpu_peak(bundle: Bundle, target: str, threads: int) -> float:
-    """Multiply-adds a second."""
+    """Returns the most multiply-adds a second that the CPU's kernels can do."""
     data = np.ones(1 << 14, np.uint8)
     return LIMIT_TASK_PRODUCTS * _cpu_rate(bundle, target, threads, "limit_multiply", data, 64 * threads)
 
 
 def gpu_bandwidth(gpu: Gpu) -> float:
-    """Bytes a second, read plus written, of a large copy within the GPU's memory."""
+    """Returns the bytes a second, read plus written, of a large copy within the GPU's memory."""
     driver = gpu.enter()
     source = driver.get(c_uint64, "cuMemAlloc_v2", c_size_t(2 * COPY_BYTES))
 

@@ -1,4 +1,4 @@
-"""A checkpoint's tensors by name, from safetensors files, one of torch's, or MLC's shards."""
+"""Finds a checkpoint's tensors by name, in safetensors files, torch files or MLC's shards."""
 
 import json
 import math
@@ -13,13 +13,16 @@ from nano.weights import mlc_shards
 from nano.weights.stored import FLOATS, Stored, check_length, check_present
 from nano.weights.torch_file import read_torch_file
 
-AUTO_GPTQ_FILES, LLM_AWQ_FILES = "gptq_model*.safetensors", "*awq*.pt"
+AUTO_GPTQ_FILES = "gptq_model*.safetensors"
+LLM_AWQ_FILES = "*awq*.pt"
 
 
 def _whole_or_sharded(folder: Path, name: str) -> list[Path]:
+    """Returns the file `name`, or else the shards that its index lists, or else nothing."""
     if (folder / name).exists():
         return [folder / name]
-    if not (index := folder / f"{name}.index.json").exists():
+    index = folder / f"{name}.index.json"
+    if not index.exists():
         return []
     shards = read_json_object(index, ModelError).get("weight_map")
     if not isinstance(shards, dict):
@@ -28,7 +31,7 @@ def _whole_or_sharded(folder: Path, name: str) -> list[Path]:
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The files that hold the checkpoint's weights, whether or not they are all there."""
+    """Returns the files that should hold the checkpoint's weights, whether or not they exist."""
     if usual := _whole_or_sharded(folder, "model.safetensors"):
         return usual
     if mlc_shards.is_mlc_folder(folder):
@@ -40,6 +43,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def _read_safetensors(path: Path) -> list[Stored]:
+    """Reads the header: its length in 8 bytes, and then JSON with each tensor's offsets from the header's end."""
     with path.open("rb") as file:
         start = 8 + int.from_bytes(file.read(8), "little")
         try:
@@ -68,8 +72,9 @@ def _read_tensors(path: Path) -> list[Stored]:
 
 
 class Checkpoint:
+    """The tensors in a folder or in a single file. Only headers are read until a tensor's values are asked for."""
+
     def __init__(self, path: Path, renames: Renames = ()) -> None:
-        """`path` is a folder, or a single file."""
         self.path = path
         self.tensors = {renamed(tensor.name, renames): tensor for tensor in _read_tensors(path)}
 
@@ -83,10 +88,10 @@ class Checkpoint:
         return self.tensors[name]
 
     def expect(self, name: str, shape: tuple[int, ...], dtypes: Collection[str] = FLOATS) -> Stored:
-        """Refuse a checkpoint whose tensor `name` is not what config.json describes."""
+        """Returns the tensor `name`. Raises ModelError if it is not what config.json describes."""
         self.find(name).expect(shape, dtypes)
         return self.tensors[name]
 
     def rows(self, name: str, start: int, stop: int, width: int) -> Array:
-        """float32 [stop - start, width], of the tensor seen as rows that wide."""
+        """Returns float32 [stop - start, width]: those rows of the tensor, viewed as a matrix of that width."""
         return self.tensors[name].span(start * width, (stop - start) * width).reshape(-1, width)

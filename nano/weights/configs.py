@@ -1,4 +1,4 @@
-"""A checkpoint's config.json, completed with what quantizers keep elsewhere."""
+"""Reads a checkpoint's config.json, and adds the settings that quantizers keep in other files."""
 
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,7 @@ from nano.weights.mlc_config import read_mlc_config, read_mlc_quantization, refu
 from nano.weights.mlc_shards import INDEXES, is_mlc_folder
 
 SIDE_FILES = {"quantize_config.json": "gptq", "quant_config.json": "awq"}
-"""Where early releases of AutoGPTQ and AutoAWQ put their settings."""
+"""The files in which early releases of AutoGPTQ and AutoAWQ put their settings, with each one's method."""
 ADAPTER_CONFIG = "adapter_config.json"
 
 
@@ -20,7 +20,7 @@ def _refuse_legacy_mlc(folder: Path) -> None:
 
 
 def read_quantization(path: Path) -> Any:
-    """The `quantization_config` of a folder or a file of weights, or None if they are not quantized."""
+    """Returns the `quantization_config` of a folder or a file of weights, or None if they are not quantized."""
     if path.is_file():
         return {"quant_method": "llm-awq"} if path.suffix == ".pt" else None
     config = read_json_object(path / "config.json", ModelError) if (path / "config.json").is_file() else {}
@@ -39,7 +39,8 @@ def read_quantization(path: Path) -> Any:
 
 def read_config(folder: Path) -> dict[str, Any]:
     if (folder / "config.json").is_file():
-        config, settings = read_json_object(folder / "config.json", ModelError), read_quantization(folder)
+        config = read_json_object(folder / "config.json", ModelError)
+        settings = read_quantization(folder)
         return config | {"quantization_config": settings} if settings else config
     if is_mlc_folder(folder):
         return read_mlc_config(folder)

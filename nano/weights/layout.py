@@ -3,8 +3,8 @@
 A quantized tile is a run of blocks, one per group of 32 inputs. A block starts with the 32 rows' float16 scales.
 Then come strips of [32 rows, 4 bytes]: each row's 4 bytes are one lane of an integer dot product, so no kernel
 sums across lanes. At 8 bits, strip s holds inputs 4s to 4s+3. At 4 bits it holds level + 8 for inputs 8s to 8s+3
-in the low nibbles and for 8s+4 to 8s+7 in the high ones. If the matrix has zero points, the rows' 32 end the
-block, as int8. A dense tile is float16 [inputs, 32 rows].
+in the low nibbles and for 8s+4 to 8s+7 in the high ones. If the matrix has zero points, the block ends with
+one int8 for each of the 32 rows. A dense tile is float16 [inputs, 32 rows].
 """
 
 from dataclasses import dataclass
@@ -49,7 +49,8 @@ class MatrixFormat:
 
     @property
     def block_bytes(self) -> int:
-        return self.strips_end + TILE * self.zero_points
+        zero_point_bytes = TILE if self.zero_points else 0
+        return self.strips_end + zero_point_bytes
 
     @property
     def tile_bytes(self) -> int:
@@ -65,12 +66,14 @@ def pack_dense(weights: Array) -> bytes:
 
 
 def _by_block(values: Array) -> Array:
-    """From [rows, groups] to the words of [tiles, groups, 32 rows]."""
+    """Rearranges [rows, groups] as [tiles, groups, 32 rows], viewed as 32-bit words."""
     return np.ascontiguousarray(values.reshape(-1, TILE, values.shape[1]).transpose(0, 2, 1)).view("<u4")
 
 
 def pack(matrix: Quantized, bits: int) -> bytes:
-    tiles, groups = len(matrix.levels) // TILE, matrix.scales.shape[1]
+    """Returns a quantized matrix's bytes in the layout above."""
+    tiles = len(matrix.levels) // TILE
+    groups = matrix.scales.shape[1]
     quads = matrix.levels.reshape(tiles, TILE, groups, 8, 4)
     if bits == 4:
         nibbles = (quads + 8).view(np.uint8)
@@ -82,7 +85,7 @@ def pack(matrix: Quantized, bits: int) -> bytes:
 
 
 def unpack(data: Array, form: MatrixFormat, rows: Array) -> Quantized:
-    """The chosen rows of a quantized matrix, exactly as they were packed. `data` is uint8."""
+    """Returns the chosen rows of a quantized matrix, exactly as they were packed. `data` is uint8."""
     tile, lane = np.divmod(rows, TILE)
     blocks = data.reshape(form.tiles, form.groups, form.block_bytes)
     scales = blocks[:, :, :SCALE_BYTES].view("<f2")[tile, :, lane]
@@ -95,7 +98,7 @@ def unpack(data: Array, form: MatrixFormat, rows: Array) -> Quantized:
 
 
 def read_rows(data: Array, form: MatrixFormat, rows: Array) -> Array:
-    """float32 values of the chosen rows of any matrix."""
+    """Returns the chosen rows of a dense or quantized matrix, as float32."""
     if not form.dense:
         return unpack(data, form, rows).values()
     tile, lane = np.divmod(rows, TILE)

@@ -11,9 +11,11 @@ from nano.weights.quantize import Quantized
 
 @dataclass(frozen=True)
 class Method:
+    """A matrix's precision, and the function that quantizes it."""
+
     bits: Literal[4, 8, 16]
     round: Callable[[Array], Quantized] | None = None
-    """None if there is nothing to round: the weights stay dense, as float16, or they come quantized."""
+    """The quantizer, or None if the weights stay dense as float16, or are already quantized."""
     ordered: bool = False
     zero_points: bool = False
 

@@ -1,4 +1,4 @@
-"""What an MLC-LLM folder has in place of config.json and a chat template, turned back into those."""
+"""Converts an MLC-LLM folder's mlc-chat-config.json back into a config.json and a chat template."""
 
 import json
 from pathlib import Path
@@ -9,7 +9,7 @@ from nano.files import read_json_object
 from nano.weights.mlc_shards import CONFIG
 
 MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3", "gemma", "gemma2", "phi3", "stablelm")
-"""Those for which MLC keeps all of config.json that matters."""
+"""The model types for which MLC keeps every setting of config.json that matters."""
 _KEYS = {
     "position_embedding_base": "rope_theta",
     "context_window_size": "max_position_embeddings",
@@ -44,7 +44,7 @@ def _read(folder: Path) -> dict[str, Any]:
 
 
 def _conversation(values: dict[str, Any]) -> dict[str, Any]:
-    """Early folders have only its name."""
+    """Returns MLC's conversation template, or {} for an early folder, which has only the template's name."""
     conversation = values.get("conv_template")
     return conversation if isinstance(conversation, dict) else {}
 
@@ -55,7 +55,8 @@ def read_mlc_quantization(folder: Path) -> dict[str, Any]:
 
 def read_mlc_config(folder: Path) -> dict[str, Any]:
     values = _read(folder)
-    model_type, model = values.get("model_type"), values["model_config"]
+    model_type = values.get("model_type")
+    model = values["model_config"]
     if model_type not in MODEL_TYPES:
         raise ModelError(
             f"nano reads MLC's folders of {', '.join(MODEL_TYPES)}, and {folder} holds {model_type!r}. "
@@ -63,7 +64,7 @@ def read_mlc_config(folder: Path) -> dict[str, Any]:
         )
     config = {ours: None if model[theirs] == -1 else model[theirs] for theirs, ours in _KEYS.items() if theirs in model}
     config |= {key: value for key, value in model.items() if key not in _KEYS}
-    if model_type.startswith("gemma"):  # MLC uses this one whatever the config says
+    if model_type.startswith("gemma"):  # MLC uses this activation whatever the config says
         config |= dict.fromkeys(("hidden_act", "hidden_activation"), "gelu_pytorch_tanh")
     ends = values.get("eos_token_id")
     ends = [*(ends if isinstance(ends, list) else [ends]), *(_conversation(values).get("stop_token_ids") or [])]
@@ -75,7 +76,7 @@ def read_mlc_config(folder: Path) -> dict[str, Any]:
 
 
 def mlc_chat_template(folder: Path) -> str | None:
-    """Jinja that writes the prompts that MLC would."""
+    """Returns a Jinja template that writes the same prompts as MLC, or None if the folder describes none."""
     conversation = _conversation(_read(folder))
     if not conversation:
         return None

@@ -9,7 +9,7 @@ from nano.weights.stored import Stored, check_length, check_present
 
 CONFIG = "mlc-chat-config.json"
 INDEXES = ("tensor-cache.json", "ndarray-cache.json")
-"""The present name, and the one before it."""
+"""The index file's present name, and its earlier one."""
 SHARDS = "params_shard_*.bin"
 _DTYPES = {"float32": "F32", "float16": "F16", "bfloat16": "BF16", "uint32": "U32", "int8": "I8"}
 
@@ -38,7 +38,7 @@ def _shards(index: Path) -> dict[Path, list[Stored]]:
 
 
 def files(folder: Path) -> list[Path]:
-    """The index comes first."""
+    """Returns the index file, and then the shards that it lists."""
     index = next((folder / name for name in INDEXES if (folder / name).exists()), None)
     return [index, *_shards(index)] if index else [folder / INDEXES[0]]
 

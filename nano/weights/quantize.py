@@ -1,4 +1,4 @@
-"""Rounding weights to integers with one scale per group."""
+"""Rounds weights to integers, with one scale per group of inputs."""
 
 from dataclasses import dataclass
 
@@ -14,13 +14,14 @@ class Quantized:
     """A matrix as `(levels - zeros) * scales`, the form that every layout packs and unpacks exactly."""
 
     levels: Array
-    """int8 [rows, columns]; from -8 to 7 for 4 bits, and from -128 to 127 for 8."""
+    """The integer weights, int8 [rows, columns]: from -8 to 7 for 4 bits, and from -128 to 127 for 8."""
     scales: Array
-    """float16 [rows, columns / GROUP]."""
+    """Each group's scale, float16 [rows, columns / GROUP]."""
     zeros: Array | None = None
-    """int8, in the shape of the scales and the range of the levels. None stands for 0."""
+    """Each group's zero point, as int8 in the range of the levels. None stands for 0."""
 
     def values(self) -> Array:
+        """Returns the dequantized matrix, as float32."""
         steps = self.levels.reshape(*self.scales.shape, GROUP)
         if self.zeros is not None:
             steps = steps - self.zeros.astype(np.int16)[..., None]
@@ -42,10 +43,12 @@ def round_with_scales(weights: Array, scales: Array, low: int, high: int) -> Qua
 
 
 def round_4bit(weights: Array) -> Quantized:
-    """All 16 levels: the scale's sign puts each group's largest weight on -8, as llama.cpp's Q4_0 does."""
+    """Rounds to 16 levels. The scale's sign puts each group's largest weight on -8, as llama.cpp's Q4_0 does."""
     groups = _groups(weights)
-    lowest, highest = groups.min(-1), groups.max(-1)
-    return round_with_scales(weights, np.where(highest > -lowest, highest, lowest) / -8, -8, 7)
+    lowest = groups.min(-1)
+    highest = groups.max(-1)
+    largest = np.where(highest > -lowest, highest, lowest)
+    return round_with_scales(weights, largest / -8, -8, 7)
 
 
 def round_8bit(weights: Array) -> Quantized:
@@ -53,7 +56,7 @@ def round_8bit(weights: Array) -> Quantized:
 
 
 def round_mlc_groups(weights: Array) -> Quantized:
-    """MLC's q4f16_1: 15 levels. It works in float16 and so does this, to give the same levels bit for bit."""
+    """Rounds to 15 levels as MLC's q4f16_1 does. It works in float16 as MLC does, to give exactly the same levels."""
     groups = _groups(weights.astype(np.float16))
     scales = np.abs(groups).max(-1) / np.float16(7)
     shifted = groups / np.where(scales == 0, np.float16(np.inf), scales)[..., None] + np.float16(7)
@@ -62,6 +65,6 @@ def round_mlc_groups(weights: Array) -> Quantized:
 
 
 def round_mlc_rows(weights: Array) -> Quantized:
-    """MLC's q4f16_ft: one scale for a whole row."""
+    """Rounds with one scale for a whole row, as MLC's q4f16_ft does."""
     scales = np.abs(weights).max(-1, keepdims=True) / 7
     return round_with_scales(weights, scales.repeat(weights.shape[1] // GROUP, 1), -8, 7)

@@ -35,34 +35,40 @@ _WEIGHT_PATTERNS = (
     (AUTO_GPTQ_FILES, LLM_AWQ_FILES),
     ("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*.bin"),
 )
-"""A repository may have several kinds, and the first is enough."""
+"""The kinds of weight files, best first. A repository may have several, and only the first is downloaded."""
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
 
 def fingerprint(path: Path) -> str:
-    """Of a model, an adapter or a single file. Changes whenever a file that a build reads is replaced or edited."""
-    paths = [path / name for name in _SMALL_FILES + ADAPTER_WEIGHTS] + weight_files(path) if path.is_dir() else [path]
+    """Returns a hash of a model, an adapter or a single file, which changes when any file that a build reads does."""
+    paths = [path]
+    if path.is_dir():
+        paths = [path / name for name in _SMALL_FILES + ADAPTER_WEIGHTS] + weight_files(path)
     stats = {path.name: path.stat() for path in paths if path.exists()}
     return digest_of(stats)
 
 
 def digest_of(stats: dict[str, os.stat_result]) -> str:
-    """Changes when one of these files, each under its name, is replaced or edited."""
-    return hashlib.sha256(repr([(name, s.st_size, s.st_mtime_ns) for name, s in stats.items()]).encode()).hexdigest()
+    """Returns a hash of these files' names, sizes and modification times."""
+    stamps = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
+    return hashlib.sha256(repr(stamps).encode()).hexdigest()
 
 
 @dataclass(frozen=True)
 class Source:
+    """Where a checkpoint comes from: a local folder, or a Hugging Face repository."""
+
     name: str
     folder: Path | None
-    """None for a Hub id."""
+    """The local folder, or None for a Hub id."""
     token: str | None = field(default=None, repr=False, compare=False)
 
     @staticmethod
     def parse(model: str | os.PathLike[str], token: str | None = None) -> "Source":
         if not isinstance(model, str | os.PathLike) or not str(model).strip():
             raise InputError(f"The model must be a Hugging Face id or a folder, not {model!r}.")
-        path, token = user_path(model), token or os.environ.get("HF_TOKEN") or os.environ.get("HUGGINGFACE_TOKEN")
+        path = user_path(model)
+        token = token or os.environ.get("HF_TOKEN") or os.environ.get("HUGGINGFACE_TOKEN")
         if os.path.isdir(path):
             return Source(path.resolve().name, path.resolve(), token)
         if os.path.isfile(path):
@@ -72,7 +78,7 @@ class Source:
         return Source(model.rstrip("/"), None, token)
 
     def fetch_metadata(self, check: Callable[[Path], object]) -> Path:
-        """A folder with all but the weights, which `check` may refuse."""
+        """Returns a folder that has every file but perhaps the weights. `check` may refuse it before they download."""
         folder = self.at_hand() or self.download(_SMALL_FILES)
         if not is_bundle(folder) and not _has_weights(folder) and any(is_built_file(f.name) for f in folder.iterdir()):
             raise ModelError(f"The bundle {folder} is damaged: {MANIFEST} is missing. Copy or build it again.")
@@ -84,25 +90,26 @@ class Source:
         return folder
 
     def fetch_weights(self, folder: Path) -> Path:
-        """Completes the result of `fetch_metadata`."""
-        for patterns in [(WEIGHTS,)] if is_bundle(folder) else _WEIGHT_PATTERNS:
+        """Downloads the weights if the folder from `fetch_metadata` lacks them, and returns the complete folder."""
+        kinds = [(WEIGHTS,)] if is_bundle(folder) else _WEIGHT_PATTERNS
+        for patterns in kinds:
             if not self.folder and not _has_weights(folder):
                 folder = self.download(_SMALL_FILES + patterns)
         return folder
 
     def in_hub_cache(self, filename: str) -> Path | None:
-        """The folder of the cache that holds that file."""
+        """Returns the folder in the Hub cache that holds this file of the repository, if any does."""
         from huggingface_hub import try_to_load_from_cache
 
         found = try_to_load_from_cache(self.name, filename)
         return Path(found).parent if isinstance(found, str) else None
 
     def at_hand(self) -> Path | None:
-        """Its folder, if it is whole without a download."""
+        """Returns the checkpoint's folder if it is local or complete in the Hub cache, and otherwise None."""
         return self.folder or self._cached()
 
     def _cached(self) -> Path | None:
-        """The Hub cache's copy, if it is whole. Other tools often leave only the files that they needed."""
+        """Returns the Hub cache's copy if it is complete. Other tools often leave only the files that they needed."""
         folder = self.in_hub_cache("config.json") or self.in_hub_cache(mlc_shards.CONFIG)
         if not folder:
             return None
@@ -129,6 +136,7 @@ class Source:
             raise ModelError(self._explain(cause)) from cause
 
     def _explain(self, error: BaseException) -> str:
+        """Returns a message with the cause and the fix for an error from the Hub client."""
         from huggingface_hub import errors
 
         how = "pass a token with api_token= (--api-token) or HF_TOKEN"

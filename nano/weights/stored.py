@@ -12,12 +12,14 @@ from nano.errors import ModelError
 
 FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 STORAGE = FLOATS | {"I64": "<i8", "I32": "<i4", "U32": "<u4", "I16": "<i2", "I8": "i1", "U8": "u1"}
-"""By the names that safetensors has for them."""
+"""The numpy storage type for each of safetensors' dtype names."""
 _MAPPED_AT_ONCE = 1 << 24
 
 
 @dataclass(frozen=True)
 class Stored:
+    """A tensor's type and shape, and its range of bytes in a file."""
+
     name: str
     path: Path
     dtype: str
@@ -38,7 +40,7 @@ class Stored:
         return np.dtype(STORAGE[self.dtype])
 
     def _decode(self, values: Array) -> Array:
-        """Integers stay as they are, and floats become float32."""
+        """Converts floats to float32, and refuses NaN and infinity. Integers are returned unchanged."""
         if self.dtype not in FLOATS:
             return values
         if self.dtype == "BF16":
@@ -48,7 +50,7 @@ class Stored:
         return values.astype(np.float32, copy=False)
 
     def span(self, first: int, count: int) -> Array:
-        """Consecutive values, whatever the shape."""
+        """Reads `count` consecutive values from the flattened tensor."""
         offset = self.start + first * self._storage.itemsize
         return self._decode(np.fromfile(self.path, self._storage, count, offset=offset))
 
@@ -63,11 +65,11 @@ class Stored:
         return np.asarray(np.memmap(self.path, self._storage, "r", offset, (stop - start, self.shape[1])))
 
     def take(self, indexes: Array, axis: int) -> Array:
-        """Some rows (axis 0) or some columns (axis 1) of a matrix. Either way, each is a row of the result."""
+        """Reads some rows (axis 0) or some columns (axis 1) of a matrix. Either way, each is a row of the result."""
         height, width = self.shape
         if axis == 0:
             return self._decode(self._map(0, height)[indexes])
-        # A column touches every page, and touched pages count as our memory while they are mapped.
+        # A column touches every page, and touched pages count as our memory while mapped. So map a band at a time.
         step = max(_MAPPED_AT_ONCE // (width * self._storage.itemsize), 1)
         bands = [self._map(start, min(start + step, height))[:, indexes] for start in range(0, height, step)]
         return self._decode(np.ascontiguousarray(np.concatenate(bands).T))
@@ -75,13 +77,14 @@ class Stored:
 
 def check_present(path: Path) -> None:
     if not path.is_file():
-        raise ModelError(f"{path} is missing. nano reads unquantized weights in the safetensors format only.")
+        raise ModelError(f"{path} is missing. Download it again, or name a folder with safetensors or torch weights.")
     with path.open("rb") as file:
         if file.read(12) == b"version http":
             raise ModelError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull` in that folder.")
 
 
 def check_length(path: Path, tensors: Collection[Stored]) -> None:
-    size, expected = path.stat().st_size, max((tensor.stop for tensor in tensors), default=0)
+    size = path.stat().st_size
+    expected = max((tensor.stop for tensor in tensors), default=0)
     if size < expected:
         raise ModelError(f"{path} is truncated: it has {size:,} of {expected:,} bytes. Download it again.")

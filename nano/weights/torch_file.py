@@ -1,4 +1,4 @@
-"""Finds the tensors in a file of torch.save's, without torch and without running anything that the file names."""
+"""Finds the tensors in a file from torch.save, without torch and without running any code that the file names."""
 
 import io
 import math
@@ -26,11 +26,14 @@ _DTYPES = {
     "ByteStorage": "U8",
     "BoolStorage": "U8",
 }
-_LARGEST_PICKLE = 100_000_000
-_LOCAL_HEADER = struct.Struct("<26xHH")  # it ends with the lengths of the two fields that follow it
+_MAX_PICKLE_BYTES = 100_000_000
+_LOCAL_HEADER = struct.Struct("<26xHH")
+"""A zip member's header, which ends with the lengths of the name and the extra field that follow it."""
 
 
 class _View(NamedTuple):
+    """A tensor as the pickle describes it: a view into one of the archive's storages."""
+
     dtype: str
     storage: str
     offset: int
@@ -44,7 +47,7 @@ class _View(NamedTuple):
 
 
 class _StateDictReader(pickle.Unpickler):
-    """A pickle can call only what `find_class` gives it, and all of that merely collects its arguments."""
+    """A restricted unpickler. A pickle can call only what `find_class` returns, and that just collects arguments."""
 
     def find_class(self, module: str, name: str) -> Any:
         if (module, name) == ("collections", "OrderedDict"):
@@ -65,15 +68,18 @@ class _StateDictReader(pickle.Unpickler):
 
 
 def _locate(name: str, view: _View, path: Path, member: zipfile.ZipInfo) -> Stored:
+    """Returns the range of bytes in the zip file that holds the tensor."""
     if member.compress_type != zipfile.ZIP_STORED or not view.is_contiguous:
         raise ModelError(f"{name} is compressed or not contiguous")
     size = np.dtype(STORAGE[view.dtype]).itemsize
-    first, last = size * view.offset, size * (view.offset + math.prod(view.shape))
+    first = size * view.offset
+    last = size * (view.offset + math.prod(view.shape))
     if not 0 <= first <= last <= member.file_size:
         raise ModelError(f"{name} lies outside its data")
     with path.open("rb") as file:
         file.seek(member.header_offset)
-        data = member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
+        name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    data = member.header_offset + _LOCAL_HEADER.size + name_length + extra_length
     return Stored(name, path, view.dtype, view.shape, data + first, data + last)
 
 
@@ -81,7 +87,7 @@ def _read(path: Path) -> list[Stored]:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
         with archive.open(members["data.pkl"]) as file:
-            state = _StateDictReader(io.BytesIO(file.read(_LARGEST_PICKLE))).load()
+            state = _StateDictReader(io.BytesIO(file.read(_MAX_PICKLE_BYTES))).load()
     if not isinstance(state, dict) or not all(isinstance(view, _View) for view in state.values()):
         raise ModelError("it is no state dict. From llm-awq, nano needs the file of --dump_quant, not of --dump_awq")
     return [_locate(str(name), view, path, members[f"data/{view.storage}"]) for name, view in state.items()]

@@ -20,7 +20,7 @@ _FORMATS: dict[str, type[Format]] = {
 
 
 def find_format(config: Mapping[str, Any]) -> Format | None:
-    """None for an unquantized checkpoint, and a ModelError for one that would not be imported exactly."""
+    """Returns the checkpoint's format, or None if it is unquantized. Raises ModelError unless it imports exactly."""
     values = config.get("quantization_config")
     if not values:
         return None

@@ -1,4 +1,4 @@
-"""The two writers of AWQ: AutoAWQ, and the paper's own llm-awq."""
+"""Reads AWQ checkpoints, from either of their two writers: AutoAWQ, and the paper's own llm-awq."""
 
 from functools import partial
 
@@ -10,10 +10,10 @@ from nano.weights.checkpoint import Checkpoint
 from nano.weights.formats.base import (
     GPTQMODEL_EXTRAS,
     USE_ORIGINAL,
-    WORDS,
+    WORD_DTYPES,
     Format,
     Packed,
-    Rows,
+    RowReader,
     Settings,
     even_groups,
     interleaved_nibbles,
@@ -24,10 +24,15 @@ from nano.weights.method import Method
 from nano.weights.stored import FLOATS, Stored
 
 _NIBBLE_OF_OUTPUT = (0, 4, 1, 5, 2, 6, 3, 7)
+"""AutoAWQ packs 8 outputs in a word, and output i is in this nibble of it."""
 
 
 class AutoAwq(Format):
-    name, scheme, layers = "autoawq", "awq", Method(4, zero_points=True)
+    """AutoAWQ's GEMM layout, in which levels and zero points are packed along the outputs."""
+
+    name = "autoawq"
+    scheme = "awq"
+    layers = Method(4, zero_points=True)
 
     def __init__(self, settings: Settings) -> None:
         for key in ("bits", "w_bit"):
@@ -42,17 +47,18 @@ class AutoAwq(Format):
     def find(self, checkpoint: Checkpoint, layer: str, outputs: int, inputs: int) -> Packed | None:
         if f"{layer}.qweight" not in checkpoint.tensors:
             return None
-        groups, words = even_groups(inputs, self._group_size), ceil_div(outputs, 8)
+        groups = even_groups(inputs, self._group_size)
+        words = ceil_div(outputs, 8)
         count = int(groups[-1]) + 1
-        levels = checkpoint.expect(f"{layer}.qweight", (inputs, words), WORDS)
-        zeros = checkpoint.expect(f"{layer}.qzeros", (count, words), WORDS)
+        levels = checkpoint.expect(f"{layer}.qweight", (inputs, words), WORD_DTYPES)
+        zeros = checkpoint.expect(f"{layer}.qzeros", (count, words), WORD_DTYPES)
         scales = checkpoint.expect(f"{layer}.scales", (count, outputs))
-        read = partial(packed_along_outputs, axis=1, bits=4, places=_NIBBLE_OF_OUTPUT)
+        read = partial(packed_along_outputs, axis=1, bits=4, order=_NIBBLE_OF_OUTPUT)
         return Packed(4, groups, read(levels), partial(scales.take, axis=1), read(zeros))
 
 
-def _unscaled_zeros(scaled: Stored, scales: Rows) -> Rows:
-    """The file has -scale * zero, rounded to 16 bits. That is still far nearer to one integer than to the next."""
+def _unscaled_zeros(scaled: Stored, scales: RowReader) -> RowReader:
+    """Recovers integer zero points from -scale * zero. The file's 16-bit rounding leaves no doubt about the integer."""
 
     def read(rows: Array) -> Array:
         divisors = scales(rows)
@@ -65,7 +71,7 @@ def _unscaled_zeros(scaled: Stored, scales: Rows) -> Rows:
 
 
 def _groups_in_use(scales: Stored, outputs_axis: int, outputs: int, inputs: int) -> Array:
-    """The file does not give the groups' size, and pads its scales with zeros."""
+    """Returns each input's group. The file gives no group size, so this counts the scales that are not zero padding."""
     padded = scales.shape[1 - outputs_axis] if len(scales.shape) == 2 else 0
     scales.expect((padded, outputs) if outputs_axis else (outputs, padded), FLOATS)
     count = int(np.flatnonzero(scales.whole().any(outputs_axis)).max(initial=-1)) + 1
@@ -75,24 +81,28 @@ def _groups_in_use(scales: Stored, outputs_axis: int, outputs: int, inputs: int)
 
 
 class LlmAwq(Format):
-    """A bare state dict, in the layout that its authors call v2 or in the one before."""
+    """llm-awq's bare state dict, in the layout that its authors call v2 or in the one before."""
 
-    name, scheme, layers = "llm-awq", "awq", Method(4, zero_points=True)
+    name = "llm-awq"
+    scheme = "awq"
+    layers = Method(4, zero_points=True)
 
     def __init__(self, settings: Settings) -> None:
-        """It has none."""
+        """A bare state dict has no settings to check."""
 
     def find(self, checkpoint: Checkpoint, layer: str, outputs: int, inputs: int) -> Packed | None:
         if f"{layer}.qweight" not in checkpoint.tensors:
             return None
         is_v2 = f"{layer}.scaled_zeros" in checkpoint.tensors
         stored = checkpoint.find(f"{layer}.scales")
-        groups, scales = _groups_in_use(stored, int(is_v2), outputs, inputs), partial(stored.take, axis=int(is_v2))
+        outputs_axis = 1 if is_v2 else 0
+        groups = _groups_in_use(stored, outputs_axis, outputs, inputs)
+        scales = partial(stored.take, axis=outputs_axis)
         if is_v2:
             levels = checkpoint.expect(f"{layer}.qweight", (outputs // 4, inputs), ["I16"])
             zeros = _unscaled_zeros(checkpoint.expect(f"{layer}.scaled_zeros", stored.shape), scales)
             return Packed(4, groups, interleaved_nibbles(levels, outputs, inputs), scales, zeros)
-        levels = checkpoint.expect(f"{layer}.qweight", (outputs, ceil_div(inputs, 8)), WORDS)
-        words = checkpoint.expect(f"{layer}.qzeros", (outputs, ceil_div(stored.shape[1], 8)), WORDS)
+        levels = checkpoint.expect(f"{layer}.qweight", (outputs, ceil_div(inputs, 8)), WORD_DTYPES)
+        words = checkpoint.expect(f"{layer}.qzeros", (outputs, ceil_div(stored.shape[1], 8)), WORD_DTYPES)
         zeros = packed_along_inputs(words, 0, 4, int(groups[-1]) + 1)
         return Packed(4, groups, packed_along_inputs(levels, 0, 4, inputs), scales, zeros)

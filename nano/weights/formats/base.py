@@ -1,4 +1,4 @@
-"""What the readers of all quantized formats share."""
+"""The base class of the quantized formats, and the unpacking that their readers share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -17,12 +17,12 @@ from nano.weights.schemes import SCHEMES
 from nano.weights.stored import Stored
 
 USE_ORIGINAL = "Name the original checkpoint, and nano will quantize it."
-WORDS = ("I32", "U32")
+WORD_DTYPES = ("I32", "U32")
 GPTQMODEL_EXTRAS = ("adapter", "rotation", "activation")
-"""Steps that GPTQModel can add to the forward pass, of GPTQ and AWQ alike."""
+"""Settings for steps that GPTQModel can add to the forward pass, in GPTQ and AWQ checkpoints alike."""
 
-Rows = Callable[[Array], Array]
-"""From the numbers of some outputs to a row for each."""
+RowReader = Callable[[Array], Array]
+"""A function that takes the indices of some outputs, and reads a row of values for each."""
 
 
 class Settings:
@@ -36,6 +36,7 @@ class Settings:
         return ModelError(f"This checkpoint is quantized with {setting}, which nano cannot import. {USE_ORIGINAL}")
 
     def option(self, key: str, default: Any, implemented: Collection[Any]) -> Any:
+        """Returns a setting, in lower case. Raises ModelError unless its value is one of those implemented."""
         value = self.values.get(key, default)
         value = value.lower() if isinstance(value, str) else value
         if value not in list(implemented):
@@ -54,7 +55,7 @@ class Settings:
         return Settings(values)
 
     def group_size(self, key: str, default: int) -> int:
-        """-1 stands for a whole row."""
+        """Returns a group size that is a multiple of ours, or -1, which stands for a whole row."""
         size = self.values.get(key, default)
         if type(size) is not int or (size != -1 and (size < 1 or size % GROUP)):
             raise self.refuse(key)
@@ -67,11 +68,11 @@ class Packed:
 
     bits: int
     groups: Array
-    levels: Rows
-    """uint8, as the zeros are."""
-    scales: Rows
-    zeros: Rows | None = None
-    """None stands for the middle of the levels' range."""
+    levels: RowReader
+    """Reads the levels as uint8, which is also the type of the zeros."""
+    scales: RowReader
+    zeros: RowReader | None = None
+    """Reads the zero points. If it is None, they are all the middle of the levels' range."""
 
     @property
     def middle(self) -> int:
@@ -79,56 +80,64 @@ class Packed:
 
 
 class Format(ABC):
-    """Making one refuses settings that are not implemented, so that happens before any weights download."""
+    """Reads the layers of one quantized format.
+
+    The constructor refuses settings that are not implemented, so that this happens before any weights download.
+    """
 
     name: str
-    """What a bundle gives as its quantization."""
+    """The name that a bundle records as its quantization."""
     layers: Method
-    """How the settings say that layers will be stored. The tensors have the last word."""
+    """How layers are stored according to the settings. Where the tensors disagree, they decide."""
     head: Method = SCHEMES["q8f16_0"].head
     rest = SCHEMES["q8f16_0"]
-    """For matrices that the checkpoint leaves unquantized."""
+    """The scheme for the matrices that the checkpoint leaves unquantized."""
     scheme: str | None = None
-    """The value of `quantization` that describes it too."""
+    """The value of the `quantization` option that also describes this format, if there is one."""
 
     @abstractmethod
     def __init__(self, settings: Settings) -> None: ...
 
     @abstractmethod
     def find(self, checkpoint: Checkpoint, layer: str, outputs: int, inputs: int) -> Packed | None:
-        """None if that layer is not quantized."""
+        """Returns a layer's quantized matrix, or None if that layer is not quantized."""
 
     def adapt(self, plan: TensorPlan, checkpoint: Checkpoint) -> TensorPlan:
-        """For a format whose tensors are not those of transformers."""
+        """Adjusts a tensor's plan, for a format whose tensors differ from those of transformers."""
         return plan
 
 
 def split_words(words: Array, bits: int) -> Array:
-    """uint8 values of 4 or 8 bits, from the lowest bits of the first word on."""
+    """Unpacks words into uint8 values of 4 or 8 bits, starting from the lowest bits of the first word."""
     bytes_ = np.ascontiguousarray(words).view(np.uint8)
-    return bytes_ if bits == 8 else np.stack([bytes_ & 15, bytes_ >> 4], axis=-1).reshape(*words.shape[:-1], -1)
+    if bits == 8:
+        return bytes_
+    return np.stack([bytes_ & 15, bytes_ >> 4], axis=-1).reshape(*words.shape[:-1], -1)
 
 
-def packed_along_inputs(tensor: Stored, axis: int, bits: int, inputs: int) -> Rows:
-    """`axis` is that of the outputs."""
+def packed_along_inputs(tensor: Stored, axis: int, bits: int, inputs: int) -> RowReader:
+    """Reads a tensor in which each word holds consecutive inputs of one output. `axis` is that of the outputs."""
     return lambda rows: split_words(tensor.take(rows, axis), bits)[:, :inputs]
 
 
-def packed_along_outputs(tensor: Stored, axis: int, bits: int, add: int = 0, places: Iterable[int] = ()) -> Rows:
-    """`add` is added to each word first. `places` says where in a word each output is, if they are not in order."""
-    where = np.array(list(places) or range(32 // bits))
+def packed_along_outputs(tensor: Stored, axis: int, bits: int, add: int = 0, order: Iterable[int] = ()) -> RowReader:
+    """Reads a tensor in which each word holds consecutive outputs. `axis` is that of the outputs.
+
+    `add` is added to each word first. `order` gives each output's slot in a word, if they are shuffled.
+    """
+    slot_of_output = np.array(list(order) or range(32 // bits))
 
     def read(rows: Array) -> Array:
-        numbers, word = np.unique(rows // len(where), return_inverse=True)
+        numbers, word = np.unique(rows // len(slot_of_output), return_inverse=True)
         words = tensor.take(numbers, axis).view(np.uint32) + np.uint32(add)
         values = split_words(words, bits).reshape(*words.shape, -1)
-        return values[word, :, where[rows % len(where)]]
+        return values[word, :, slot_of_output[rows % len(slot_of_output)]]
 
     return read
 
 
-def interleaved_nibbles(tensor: Stored, outputs: int, inputs: int) -> Rows:
-    """FasterTransformer's order: four rows take turns, with 64 inputs each, and each 32 of those are shuffled."""
+def interleaved_nibbles(tensor: Stored, outputs: int, inputs: int) -> RowReader:
+    """Reads FasterTransformer's order: four rows take turns with 64 inputs each, and every 32 inputs are shuffled."""
     if outputs % 4 or inputs % 64:
         raise ModelError(f"{tensor.name} in {tensor.path} is interleaved, which its shape does not allow.")
     quads = tensor.as_bytes(outputs // 4)
@@ -142,11 +151,12 @@ def interleaved_nibbles(tensor: Stored, outputs: int, inputs: int) -> Rows:
 
 
 def even_groups(inputs: int, size: int) -> Array:
+    """Returns each input's group, for groups of `size` consecutive inputs. A size of -1 makes one group."""
     return np.arange(inputs) // (inputs if size == -1 else size)
 
 
 def listed_groups(tensor: Stored, inputs: int, count: int) -> Array:
-    """From a `g_idx` tensor."""
+    """Returns each input's group as a `g_idx` tensor lists it. There are `count` groups."""
     tensor.expect((inputs,), ("I32", "I64"))
     groups = tensor.whole()
     if groups.min() < 0 or groups.max() >= count:
@@ -155,7 +165,7 @@ def listed_groups(tensor: Stored, inputs: int, count: int) -> Array:
 
 
 def bits_of(tensor: Stored, axis: int, inputs: int) -> int:
-    """Layers may differ, so this goes by the number of words along `axis`."""
+    """Returns a layer's bits per weight, from the number of words along `axis`, since layers may differ."""
     for bits in (4, 8):
         if tensor.shape[axis : axis + 1] == (ceil_div(inputs * bits, 32),):
             return bits

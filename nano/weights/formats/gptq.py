@@ -9,7 +9,7 @@ from nano.errors import ModelError
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.formats.base import (
     GPTQMODEL_EXTRAS,
-    WORDS,
+    WORD_DTYPES,
     Format,
     Packed,
     Settings,
@@ -26,6 +26,8 @@ _ONE_IN_EACH = {4: 0x11111111, 8: 0x01010101}
 
 
 class Gptq(Format):
+    """Levels are packed along the inputs, and zero points along the outputs."""
+
     def __init__(self, settings: Settings) -> None:
         bits = settings.option("bits", None, [4, 8])
         self._version = settings.option("checkpoint_format", settings.option("format", "gptq", _VERSIONS), _VERSIONS)
@@ -34,22 +36,27 @@ class Gptq(Format):
         self._group_size = settings.group_size("group_size", -1)
         self._symmetric = settings.option("sym", True, [True, False])
         ordered = bool(settings.values.get("desc_act")) and self._group_size != -1
-        self.name, self.layers = f"gptq-{bits}bit", Method(bits, ordered=ordered, zero_points=not self._symmetric)
+        self.name = f"gptq-{bits}bit"
+        self.layers = Method(bits, ordered=ordered, zero_points=not self._symmetric)
 
     def find(self, checkpoint: Checkpoint, layer: str, outputs: int, inputs: int) -> Packed | None:
-        if not (levels := checkpoint.tensors.get(f"{layer}.qweight")):
+        levels = checkpoint.tensors.get(f"{layer}.qweight")
+        if not levels:
             return None
-        bits, groups = bits_of(levels, 0, inputs), even_groups(inputs, self._group_size)
+        bits = bits_of(levels, 0, inputs)
+        groups = even_groups(inputs, self._group_size)
         count = int(groups[-1]) + 1
         if listed := checkpoint.tensors.get(f"{layer}.g_idx"):  # a layer may then have a group size of its own
-            count = (*checkpoint.find(f"{layer}.scales").shape, 0)[0]
+            scales_shape = checkpoint.find(f"{layer}.scales").shape
+            count = scales_shape[0] if scales_shape else 0
             groups = listed_groups(listed, inputs, count)
-        levels.expect((levels.shape[0], outputs), WORDS)
+        levels.expect((levels.shape[0], outputs), WORD_DTYPES)
         scales = checkpoint.expect(f"{layer}.scales", (count, outputs))
-        words = checkpoint.expect(f"{layer}.qzeros", (count, ceil_div(outputs * bits, 32)), WORDS)
-        # The first version stores each zero point less 1. Adding to whole words also undoes what a 0 borrowed.
+        words = checkpoint.expect(f"{layer}.qzeros", (count, ceil_div(outputs * bits, 32)), WORD_DTYPES)
+        # The first version stores each zero point minus 1. Adding to whole words also undoes the borrow of a 0.
         zeros = packed_along_outputs(words, 1, bits, add=_ONE_IN_EACH[bits] if self._version == "gptq" else 0)
         matrix = Packed(bits, groups, packed_along_inputs(levels, 1, bits, inputs), partial(scales.take, axis=1), zeros)
+        # Symmetric zero points are all the middle level. If they are all off by one, the config has the wrong version.
         mislabelled = matrix.middle + (1 if self._version == "gptq" else -1)
         if self._symmetric and (zeros(np.arange(outputs)) == mislabelled).all():
             (other,) = set(_VERSIONS) - {self._version}

@@ -1,4 +1,4 @@
-"""MLC-LLM's weights."""
+"""Reads the weights that MLC-LLM has converted and quantized."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -10,10 +10,10 @@ from nano.arrays import Array, ceil_div
 from nano.errors import ModelError
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.formats.base import (
-    WORDS,
+    WORD_DTYPES,
     Format,
     Packed,
-    Rows,
+    RowReader,
     Settings,
     even_groups,
     interleaved_nibbles,
@@ -48,17 +48,19 @@ def _as_phi3(name: str) -> str:
     return name
 
 
-def _spellings(plan: TensorPlan) -> Iterator[dict[str, tuple[int, ...]]]:
+def _candidate_sources(plan: TensorPlan) -> Iterator[dict[str, tuple[int, ...]]]:
+    """Yields the names and shapes that MLC may have for a tensor's sources: our own, Phi-3's, or one fused stack."""
     yield plan.sources
     yield {_as_phi3(name): shape for name, shape in plan.sources.items()}
     first, shape = next(iter(plan.sources.items()))
     for part, stack in _FUSED:
         if part in first:
-            yield {first.replace(part, stack): (sum(height for height, *_ in plan.sources.values()), *shape[1:])}
+            total_height = sum(height for height, *_ in plan.sources.values())
+            yield {first.replace(part, stack): (total_height, *shape[1:])}
 
 
-def _centred(tensor: Stored, axis: int, inputs: int) -> Rows:
-    """MLC's 15 levels have 7 for zero, and the middle of 16 is 8."""
+def _centred(tensor: Stored, axis: int, inputs: int) -> RowReader:
+    """Reads levels and adds 1, since zero is level 7 of MLC's 15, and level 8 of our 16."""
     stored = packed_along_inputs(tensor, axis, 4, inputs)
 
     def read(rows: Array) -> Array:
@@ -71,6 +73,8 @@ def _centred(tensor: Stored, axis: int, inputs: int) -> Rows:
 
 
 class Mlc(Format):
+    """MLC-LLM's schemes, whose tensors may be fused or renamed."""
+
     def __init__(self, settings: Settings) -> None:
         self.scheme = settings.option("scheme", None, _SCHEMES)
         self.name = f"mlc-{self.scheme}"
@@ -79,19 +83,22 @@ class Mlc(Format):
             self.rest = SCHEMES["q0f16"]
 
     def adapt(self, plan: TensorPlan, checkpoint: Checkpoint) -> TensorPlan:
-        found = (sources for sources in _spellings(plan) if all(_has(checkpoint, name) for name in sources))
-        return replace(plan, sources=next(found, plan.sources), plus=0.0)  # Gemma's norms have had their 1 added
+        found = (sources for sources in _candidate_sources(plan) if all(_has(checkpoint, name) for name in sources))
+        return replace(plan, sources=next(found, plan.sources), plus=0.0)  # MLC has already added 1 to Gemma's norms
 
     def find(self, checkpoint: Checkpoint, layer: str, outputs: int, inputs: int) -> Packed | None:
-        if not (levels := checkpoint.tensors.get(f"{layer}.q_weight")):
+        levels = checkpoint.tensors.get(f"{layer}.q_weight")
+        if not levels:
             return None
         if levels.dtype == "I8":  # q4f16_ft, which uses q4f16_1 for some layers
             levels.expect((inputs, outputs // 2), ["I8"])
             scales = checkpoint.expect(f"{layer}.q_scale", (1, outputs))
             nibbles = interleaved_nibbles(levels, outputs, inputs)
             return Packed(4, even_groups(inputs, -1), nibbles, partial(scales.take, axis=1))
-        axis = int(self.scheme == "q4f16_0" and not layer.endswith(("embed_tokens", "embd")))
-        count, turn = ceil_div(inputs, _GROUP), -1 if axis else 1
-        levels.expect((outputs, count * _GROUP // 8)[::turn], WORDS)
-        scales = checkpoint.expect(f"{layer}.q_scale", (outputs, count)[::turn])
+        is_transposed = self.scheme == "q4f16_0" and not layer.endswith(("embed_tokens", "embd"))
+        axis = 1 if is_transposed else 0
+        count = ceil_div(inputs, _GROUP)
+        words = count * _GROUP // 8
+        levels.expect((words, outputs) if is_transposed else (outputs, words), WORD_DTYPES)
+        scales = checkpoint.expect(f"{layer}.q_scale", (count, outputs) if is_transposed else (outputs, count))
         return Packed(4, even_groups(inputs, _GROUP), _centred(levels, axis, inputs), partial(scales.take, axis=axis))
