@@ -1,4 +1,4 @@
-"""What a video input names, and how to mention it without its password."""
+"""Parses the name of a video input, and gives it a name to show that has no password in it."""
 
 import os
 import re
@@ -25,9 +25,11 @@ _STREAMS = ("rtsp", "rtsps", "http", "https")
 
 @dataclass(frozen=True)
 class Address:
+    """A video input: its kind, a name to show, and the location to open."""
+
     kind: Literal["stream", "device", "csi", "gstreamer", "ros", "video", "photos"]
     name: str
-    """Safe to show: a URL's has no user or password."""
+    """The name for logs and events. That of a URL has no user or password."""
     location: str = field(repr=False)
     photos: tuple[Path, ...] = field(default=(), repr=False)
 
@@ -36,21 +38,28 @@ class Address:
         return self.kind not in ("video", "photos")
 
 
-def _tag(text: str) -> str:
-    """Tells two inputs apart without showing either."""
+def _short_hash(text: str) -> str:
+    """Returns four hex digits that tell two inputs apart without showing either."""
     return f"{zlib.crc32(text.encode(errors='replace')) % 65536:04x}"
 
 
 def _safe_name(url: re.Match[str]) -> str:
-    scheme, rest = url["scheme"].lower(), url["rest"]
+    """Returns a URL without credentials. Settings that choose a channel are kept, and the others become a hash."""
+    scheme = url["scheme"].lower()
+    rest = url["rest"]
     if re.search(r"\?|/.*=", url["user"] or "", re.DOTALL):  # the @ may be inside a password, and so may all after it
-        return f"{scheme}://camera#{_tag(url[0])}"
-    # Recorders choose a channel by settings, beside the password, in the query or at the end of the path.
-    place = re.split(r"\?|/(?=[^/?]*=)", rest, maxsplit=1)[0]
-    settings = [each for each in re.split(r"[?&;/]|_(?=[a-z]+=)", rest[len(place) :]) if not _SECRET.match(each)]
+        return f"{scheme}://camera#{_short_hash(url[0])}"
+    # A recorder's URL has settings, such as the channel and the password, in its query or at the end of its path.
+    location = re.split(r"\?|/(?=[^/?]*=)", rest, maxsplit=1)[0]
+    settings = [each for each in re.split(r"[?&;/]|_(?=[a-z]+=)", rest[len(location) :]) if not _SECRET.match(each)]
     shown = "&".join(filter(_CHANNEL.fullmatch, settings))
     hidden = "&".join(each for each in settings if each and not _CHANNEL.fullmatch(each))
-    return f"{scheme}://{place}" + (shown and f"?{shown}") + (hidden and f"#{_tag(hidden)}")
+    name = f"{scheme}://{location}"
+    if shown:
+        name += f"?{shown}"
+    if hidden:
+        name += f"#{_short_hash(hidden)}"
+    return name
 
 
 def _pipeline(kind: Literal["csi", "gstreamer"], name: str, pipeline: str) -> Address:
@@ -64,16 +73,18 @@ def _pipeline(kind: Literal["csi", "gstreamer"], name: str, pipeline: str) -> Ad
 
 
 def parse_address(text: str, deep: bool = False) -> Address:
+    """Works out which kind of input the text names. With `deep`, a folder includes the photos in its subfolders."""
     if csi := re.fullmatch(r"csi://(\d+)", text, re.IGNORECASE):
         return _pipeline("csi", text.lower(), gstreamer.csi_pipeline(int(csi[1])))
     if launch := re.fullmatch(r"gst:\s*((\w+).*)", text, re.IGNORECASE | re.DOTALL):
-        return _pipeline("gstreamer", f"gst:{launch[2]}-{_tag(text)}", launch[1])
+        return _pipeline("gstreamer", f"gst:{launch[2]}-{_short_hash(text)}", launch[1])
     if ros := re.fullmatch(r"ros2?://(.*)", text, re.IGNORECASE | re.DOTALL):
         topic = topic_name(ros[1])
-        message_type("sensor_msgs/Image")
+        message_type("sensor_msgs/Image")  # fails early if ROS is not installed
         return Address("ros", f"ros:/{topic}", topic)
     if url := _URL.fullmatch(text):
-        scheme, name = url["scheme"].lower(), _safe_name(url)
+        scheme = url["scheme"].lower()
+        name = _safe_name(url)
         if scheme in _STREAMS:
             return Address("stream", name, scheme + text[len(scheme) :])
         if scheme not in ("file", "v4l2"):

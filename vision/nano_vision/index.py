@@ -18,11 +18,13 @@ from nano_vision.frame import Frame
 logger = logging.getLogger(__name__)
 
 FRAME_QUOTA = "1GB"
-_PROBE_TEXT, _SAME_MODEL = "a photo of a door", 0.98
-"""A model is known by its vector for this, so that it may be renamed, moved or quantized in another way."""
+_PROBE_TEXT = "a photo of a door"
+"""A model is recognized by its embedding of this text, so it may be renamed, moved or quantized in another way."""
+_SAME_MODEL_COSINE = 0.98
 
 
 def stamp(path: str | os.PathLike[str]) -> str:
+    """Returns a file's size and modification time, which change when the file does."""
     try:
         status = Path(path).stat()
     except OSError as cause:
@@ -31,7 +33,7 @@ def stamp(path: str | os.PathLike[str]) -> str:
 
 
 def _is_gone(path: str) -> bool:
-    """Not if it merely cannot be reached."""
+    """Returns whether the file has been deleted, as opposed to being out of reach."""
     try:
         Path(path).stat()
     except OSError as error:
@@ -40,6 +42,8 @@ def _is_gone(path: str) -> bool:
 
 
 class ImageIndex:
+    """A searchable index of photos and frames, stored in a folder."""
+
     def __init__(
         self,
         path: str | os.PathLike[str] | None = None,
@@ -58,7 +62,7 @@ class ImageIndex:
             if not known:
                 self.catalog.claim(self.model.name, probe)
             name, expected = self.catalog.model() or ("", probe)
-            if expected.shape != probe.shape or expected @ probe < _SAME_MODEL:
+            if expected.shape != probe.shape or expected @ probe < _SAME_MODEL_COSINE:
                 raise InputError(
                     f"The index {self.path} was made with {name}, and the vectors of {self.model.name} do not match "
                     "it. Use that model, or another index."
@@ -80,7 +84,7 @@ class ImageIndex:
         return len(self.catalog)
 
     def outdated(self, photos: Iterable[Path]) -> list[Path]:
-        """Those that are new, have changed, or cannot be looked at."""
+        """Returns the photos that are new, have changed, or cannot be reached."""
         known = self.catalog.stamps()
         return [p for p in photos if not os.path.exists(p) or known.get(os.path.realpath(p)) != stamp(p)]
 
@@ -89,6 +93,7 @@ class ImageIndex:
         self.catalog.put_photos([(os.path.realpath(path), before, self.model.embed_image(Path(path)))])
 
     def forget_missing(self, folder: Path) -> int:
+        """Removes the photos under this folder whose files have been deleted, and returns their number."""
         inside = f"{folder.resolve()}{os.sep}"
         gone = [path for path in self.catalog.stamps() if path.startswith(inside) and _is_gone(path)]
         self.catalog.drop_photos(gone)
@@ -97,26 +102,27 @@ class ImageIndex:
     def add(self, source: str | os.PathLike[str]) -> dict[str, int]:
         """Brings the index up to date with a picture, a glob, or a folder and all below it. Returns the counts."""
         photos = [path for path in find_photos(str(source), deep=True) if self.path not in path.resolve().parents]
-        outdated, failed = self.outdated(photos), 0
+        outdated = self.outdated(photos)
+        failed = 0
         for number, path in enumerate(outdated, 1):
             try:
                 self.add_photo(path)
             except InputError as error:
                 logger.warning("Skipped: %s", error)
                 failed += 1
-            if not number % 100:
+            if number % 100 == 0:
                 logger.info("%d of %d pictures in %s", number, len(outdated), source)
         removed = self.forget_missing(user_path(source)) if os.path.isdir(user_path(source)) else 0
         unchanged = len(photos) - len(outdated)
         return {"added": len(outdated) - failed, "unchanged": unchanged, "removed": removed, "failed": failed}
 
     def add_frame(self, frame: Frame, quota: str = FRAME_QUOTA) -> None:
-        """Keeps a copy of it, and deletes the oldest frames that are over the quota."""
+        """Saves a copy of the frame, and deletes the oldest frames that are over the quota."""
         vector = self.model.embed_image(frame.pixels)
         self.catalog.put_frame(frame.jpeg(), frame.source, frame.time, vector, parse_size(quota, "quota"))
 
     def search(self, text: str | None = None, image: Any = None, count: int = 10) -> list[dict[str, Any]]:
-        """The `path` and `score` of the best matches, and for a frame its `source` and `time`."""
+        """Returns the `path` and `score` of the best matches, and for a frame also its `source` and `time`."""
         check_integer("count", count, 1)
         if (text is None) == (image is None):
             raise InputError("Search by either text or image.")

@@ -1,4 +1,4 @@
-"""Finds the vectors that are near a query, by looking at all of them in 8 bits."""
+"""Finds the vectors that are nearest to a query, by an exhaustive search in 8 bits."""
 
 import numpy as np
 from usearch.index import MetricKind, search
@@ -10,13 +10,15 @@ BLOCK = 4096
 
 
 def _eight_bit(vectors: Array) -> Array:
-    """Each on a scale of its own, which a cosine ignores."""
+    """Rounds vectors to int8. Each has a scale of its own, which does not affect a cosine."""
     values = vectors.astype(np.float32)
     values *= 127 / np.maximum(np.abs(values).max(1, keepdims=True), 1e-12)
     return np.asarray(np.rint(values), np.int8)
 
 
 class Nearest:
+    """The index's vectors in memory, in blocks of ids and int8 vectors."""
+
     def __init__(self) -> None:
         self._blocks: list[tuple[Array, Array]] = []
 
@@ -27,16 +29,19 @@ class Nearest:
         vectors = _eight_bit(vectors)
         if self._blocks and len(self._blocks[-1][0]) < BLOCK:
             earlier_ids, earlier = self._blocks.pop()
-            ids, vectors = np.concatenate([earlier_ids, ids]), np.concatenate([earlier, vectors])
+            ids = np.concatenate([earlier_ids, ids])
+            vectors = np.concatenate([earlier, vectors])
         self._blocks.append((ids, vectors))
 
     def keep_only(self, wanted: Array) -> None:
         for number, (ids, vectors) in enumerate(self._blocks):
-            if not (kept := np.isin(ids, wanted)).all():
+            kept = np.isin(ids, wanted)
+            if not kept.all():
                 self._blocks[number] = ids[kept], vectors[kept]
         self._blocks = [block for block in self._blocks if len(block[0])]
 
     def candidates(self, query: Array, count: int) -> list[int]:
+        """Returns the ids of the `count` nearest vectors by cosine, nearest first."""
         rounded = _eight_bit(query[None])[0]
         found: list[tuple[float, int]] = []
         for ids, vectors in self._blocks:

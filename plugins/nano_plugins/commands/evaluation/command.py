@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _checked_arguments(args: argparse.Namespace, models: list[str | None]) -> dict[str, Any]:
-    """Returns FrameQuery's arguments, once every model has been checked with them as far as it can be unloaded."""
+    """Returns FrameQuery's arguments, after checking them against every model as far as is possible before loading."""
     arguments = query_arguments(args)
     arguments["prompts"] = list(dict.fromkeys(arguments["prompts"]))
     for name in models:
@@ -119,4 +119,4 @@ def run(args: argparse.Namespace) -> int:
     if curve_path and _has_curves(results):
         save_curves(results, curve_path)
         logger.info("The curve is in %s.", printable(curve_path))
-    return int(bool(unreadable or failures))
+    return 1 if unreadable or failures else 0

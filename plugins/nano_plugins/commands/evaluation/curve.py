@@ -1,4 +1,4 @@
-"""Draws found against false alarms at every threshold (the ROC curve), as a PNG file."""
+"""Draws the ROC curve, the true positive rate against the false positive rate at every threshold, as a PNG file."""
 
 import io
 import itertools
@@ -36,7 +36,7 @@ Point = tuple[float, float]
 
 @dataclass(frozen=True)
 class _Series:
-    """One curve. Its points are shares of false alarms and of found."""
+    """One curve, whose points are (false alarm rate, found rate)."""
 
     legend: list[str]
     points: list[Point]

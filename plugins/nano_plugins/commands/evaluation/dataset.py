@@ -31,7 +31,7 @@ _SYSTEM_NAMES = {
     "system volume information",
     "thumbs.db",
 }
-"""What a NAS, an archiver or an operating system leaves among pictures."""
+"""The names that a NAS, an archiver or an operating system leaves among pictures."""
 _LINE_EXAMPLE = '{"file": "door/1.jpg", "answer": "yes"}'
 _LAYOUT = "Give a folder with a subfolder of pictures for each answer, such as yes/ and no/, or a JSON-lines file."
 
@@ -48,6 +48,8 @@ class Example:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The labelled pictures that were found."""
+
     examples: list[Example]
     ignored: list[Path]
     """Files in the folder that are not pictures, or are in no answer's subfolder."""

@@ -86,11 +86,13 @@ def _expected(field: AnswerField, label: Any, regex: str | None, origin: str) ->
     if field.keys:
         subject += f" for {printable(field.name)}"
     if field.values:
-        if (value := _match_value(label, field.values)) is None:
+        value = _match_value(label, field.values)
+        if value is None:
             raise InputError(f"{subject} is not one that the model can give: {_listed(field.values)}.")
         return value
     if field.kind == "number":
-        if (number := _as_number(label)) is None:
+        number = _as_number(label)
+        if number is None:
             raise InputError(f"{subject} is not a number.")
         return normal_text(number)
     if regex is not None and not any(matches(regex, text) for text in (value_text(label), normal_text(label))):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 _Z = NormalDist().inv_cdf(0.975)
-_MOST_DECIMALS = 17
+_MAX_DECIMALS = 17
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Rate:
 def _short_middle(low: float, high: float) -> float:
     """Returns a number with few decimals near the middle of a gap. It is above `low`, and at most `high`."""
     middle = (low + high) / 2
-    for decimals in range(2, _MOST_DECIMALS):
+    for decimals in range(2, _MAX_DECIMALS):
         rounded = round(middle, decimals)
         if abs(rounded - middle) <= (high - low) / 4 and low < rounded <= high:
             return rounded
@@ -48,10 +48,10 @@ def _short_middle(low: float, high: float) -> float:
 
 
 class RocCurve:
-    """How found and false alarms vary with the threshold on one answer's probability."""
+    """How the true positive rate ("found") and the false alarm rate vary with a threshold on one answer."""
 
     def __init__(self, positives: Iterable[float], negatives: Iterable[float]) -> None:
-        """Takes that probability for the pictures that have the answer and for those that do not, some of each."""
+        """Takes the answer's probability on pictures that have it, and on those that do not. Both must have some."""
         self._positives = sorted(positives)
         self._negatives = sorted(negatives)
         self._levels = sorted({*self._positives, *self._negatives})

@@ -66,7 +66,8 @@ def _rates_by_answer(result: Result) -> Iterator[str]:
 
 
 def _advice(result: Result) -> Iterator[str]:
-    advice, score = result.advice, result.scores[0]
+    advice = result.advice
+    score = result.scores[0]
     if not advice:
         yield "  No threshold helps: the probabilities do no better than chance. Try another prompt or model."
         return
@@ -86,18 +87,18 @@ def _mistake(result: Result, outcome: Outcome) -> list[str]:
     return [str(outcome.path), f"is {outcome.expected}, {said}", probability]
 
 
-def _mistakes(result: Result, most: int) -> Iterator[str]:
+def _mistakes(result: Result, limit: int) -> Iterator[str]:
     mistakes = result.mistakes
     if not mistakes:
         yield "  No mistakes."
         return
-    shown = mistakes[:most]
+    shown = mistakes[:limit]
     heading = "Worst mistakes" if mistakes[0].probabilities else "Mistakes"
     yield f"  {heading} ({len(shown)} of {len(mistakes)}):"
     yield from _table([_mistake(result, outcome) for outcome in shown], "    ")
 
 
-def _section(result: Result, most_mistakes: int) -> Iterator[str]:
+def _section(result: Result, max_mistakes: int) -> Iterator[str]:
     yield from _binary_rates(result) if result.is_binary else _rates_by_answer(result)
     if result.unanswered:
         yield f"  No answer for {counted(result.unanswered, 'picture')}, which counts as wrong."
@@ -105,14 +106,15 @@ def _section(result: Result, most_mistakes: int) -> Iterator[str]:
     if result.is_binary and result.field.takes_threshold and result.scores[0].curve:
         yield ""
         yield from _advice(result)
-    if most_mistakes:
+    if max_mistakes:
         yield ""
-        yield from _mistakes(result, most_mistakes)
+        yield from _mistakes(result, max_mistakes)
 
 
 def _comparison_row(result: Result) -> dict[str, str]:
     row = {"Model": result.model, "Field": result.field.name, "Accuracy": _percent(result.accuracy.share)}
-    score, advice = result.scores[0], result.advice
+    score = result.scores[0]
+    advice = result.advice
     if result.is_binary:
         row["Found"] = _short_rate(score.found)
         row["False alarms"] = _short_rate(score.false_alarms)
@@ -142,7 +144,7 @@ def _footnotes(summary: Summary) -> Iterator[str]:
     yield from summary.notes
 
 
-def _lines(summary: Summary, most_mistakes: int) -> Iterator[str]:
+def _lines(summary: Summary, max_mistakes: int) -> Iterator[str]:
     decided = "" if summary.threshold is None else f", answered with --threshold {summary.threshold}"
     yield f"{counted(summary.pictures, 'picture')} from {printable(summary.data)}{decided}."
     if summary.unreadable:
@@ -156,7 +158,7 @@ def _lines(summary: Summary, most_mistakes: int) -> Iterator[str]:
     for number, result in enumerate(summary.results, 1):
         yield ""
         yield f"{number}. {title(result)}" if several else title(result)
-        yield from _section(result, most_mistakes)
+        yield from _section(result, max_mistakes)
     if several:
         yield ""
         yield from _comparison(summary.results)
@@ -164,5 +166,5 @@ def _lines(summary: Summary, most_mistakes: int) -> Iterator[str]:
     yield from _footnotes(summary)
 
 
-def format_report(summary: Summary, most_mistakes: int) -> str:
-    return "\n".join(_lines(summary, most_mistakes))
+def format_report(summary: Summary, max_mistakes: int) -> str:
+    return "\n".join(_lines(summary, max_mistakes))

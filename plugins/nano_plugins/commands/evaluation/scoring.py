@@ -18,7 +18,7 @@ class Outcome:
     path: Path
     expected: str
     given: str | None
-    """It is None if the reply was cut off, or left the field out."""
+    """The model's answer, or None if the reply was cut off or left the field out."""
     probabilities: dict[str, float] | None
 
 
@@ -50,7 +50,7 @@ class Result:
     field: AnswerField
     outcomes: list[Outcome]
     scores: list[AnswerScore]
-    """A field with two values has only the positive one here."""
+    """A score for each answer, but only for the positive one if the field has two values."""
 
     @property
     def is_binary(self) -> bool:

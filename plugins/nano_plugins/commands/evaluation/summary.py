@@ -12,9 +12,11 @@ VERSION = 1
 
 @dataclass(frozen=True)
 class Summary:
+    """The results of one run, and what it left out."""
+
     data: str
     pictures: int
-    """How many were asked about, which leaves out the unreadable ones."""
+    """The number of pictures that were asked about, which leaves out the unreadable ones."""
     unreadable: dict[Path, str]
     ignored: list[Path]
     threshold: float | None
