@@ -18,7 +18,7 @@ Expr: TypeAlias = Any
 
 
 def index(value: Expr) -> Expr:
-    """Addresses are computed in 64 bits, since a KV cache can pass 2 GB."""
+    """Converts an index to int64. Addresses are computed in 64 bits, since a KV cache can pass 2 GB."""
     return tirx.const(value, "int64") if isinstance(value, int) else value.astype("int64")
 
 
@@ -31,28 +31,29 @@ def lanes_of(value: Expr) -> int:
 
 
 def splat(value: Expr, lanes: int, dtype: str = "float32") -> Expr:
+    """Broadcasts a scalar to a vector. `dtype` applies only to a Python number."""
     scalar = tirx.const(value, dtype) if isinstance(value, int | float) else value
     return scalar if lanes == 1 else tirx.Broadcast(scalar, lanes)
 
 
 def cast(value: Expr, dtype: str) -> Expr:
-    """Converts each lane."""
+    """Converts each lane to `dtype`."""
     return value.astype(vector_type(dtype, lanes_of(value)))
 
 
 def bits_as(value: Expr, dtype: str) -> Expr:
-    """The same bytes, as lanes of `dtype`."""
+    """Reinterprets the same bytes as lanes of `dtype`."""
     size = np.dtype(str(value.ty).partition("x")[0]).itemsize * lanes_of(value)
     return tirx.reinterpret(vector_type(dtype, size // np.dtype(dtype).itemsize), value)
 
 
 def divide(value: Expr, divisor: Expr) -> tuple[Expr, Expr]:
-    """Quotient and remainder of numbers that are not negative."""
+    """Returns the quotient and the remainder of numbers that are not negative."""
     return tirx.truncdiv(value, divisor), tirx.truncmod(value, divisor)
 
 
 def blocks_of(value: Expr, size: int) -> Expr:
-    """How many blocks of `size` it takes to hold `value`."""
+    """Returns `value / size`, rounded up."""
     return tirx.truncdiv(value + (size - 1), size)
 
 
@@ -69,16 +70,19 @@ class Pointer:
         return replace(self, offset=index(self.offset) + index(elements))
 
     def view(self, dtype: str) -> "Pointer":
-        """The same address with another type. It must be aligned for that type."""
-        old, new = np.dtype(self.dtype).itemsize, np.dtype(dtype).itemsize
+        """Returns the same address with another element type. It must be aligned for that type."""
+        old_size = np.dtype(self.dtype).itemsize
+        new_size = np.dtype(dtype).itemsize
         start = index(self.offset)
-        return replace(
-            self, dtype=dtype, offset=start * (old // new) if old >= new else start >> (new // old).bit_length() - 1
-        )
+        if old_size >= new_size:
+            return replace(self, dtype=dtype, offset=start * (old_size // new_size))
+        log2_ratio = (new_size // old_size).bit_length() - 1
+        return replace(self, dtype=dtype, offset=start >> log2_ratio)
 
     def _element(self, at: Expr, lanes: int) -> tuple[Expr, list[Expr]]:
         start = index(self.offset) + index(at)
-        return self.kernel.buffer(self.data, self.dtype), [start if lanes == 1 else tirx.Ramp(start, index(1), lanes)]
+        indices = [start if lanes == 1 else tirx.Ramp(start, index(1), lanes)]
+        return self.kernel.buffer(self.data, self.dtype), indices
 
     def load(self, at: Expr = 0, lanes: int = 1) -> Expr:
         return self.kernel.let(tirx.BufferLoad(*self._element(at, lanes)))
@@ -93,7 +97,7 @@ class Pointer:
 
 @dataclass(frozen=True)
 class Register:
-    """A value that changes as a loop runs."""
+    """A mutable variable, such as an accumulator in a loop."""
 
     kernel: "Kernel"
     buffer: Expr
@@ -110,8 +114,11 @@ class Kernel:
 
     def __init__(self) -> None:
         self.parameters: dict[str, Expr] = {}
-        self.rows_per_block, self.tasks_per_block, self.threads = 1, 1, 1
+        self.rows_per_block = 1
+        self.tasks_per_block = 1
+        self.threads = 1
         self.fewest_rows = 1
+        """It runs for row counts from this to `most_rows`. An operation may have a kernel for each range."""
         self.most_rows: int | None = None
         self.scratch: dict[str, Buffer] = {}
         """Parameters that are no part of the operation, but pass results between its kernels."""
@@ -132,7 +139,7 @@ class Kernel:
         self.emit(tirx.Evaluate(call))
 
     def pointer(self, name: str, dtype: str) -> Pointer:
-        """A parameter: the buffer that the operation calls `name`."""
+        """Returns a pointer to the buffer that the operation calls `name`, which becomes a parameter on first use."""
         if name not in self.parameters:
             self.parameters[name] = tirx.Var(name, ir.PointerType(ir.PrimType(dtype), "global"))
         return Pointer(self, self.parameters[name], dtype)
@@ -145,7 +152,7 @@ class Kernel:
         return self._buffers[key]
 
     def array(self, dtype: str, size: int, scope: str = "local") -> Pointer:
-        """Uninitialized memory that lasts as long as the task."""
+        """Allocates uninitialized memory that lasts as long as the task."""
         buffer = tirx.decl_buffer((size,), dtype, self._name("array"), scope=scope, layout=None)
         self._prologue.append(tirx.AllocBuffer(buffer))
         self._buffers[buffer.name, dtype] = buffer

@@ -1,7 +1,7 @@
-"""Paged attention with a running softmax. Queries that share a key head share every load of its keys and values.
+"""Paged attention with an online softmax. Queries that share a key head share every load of its keys and values.
 
-Keys go by in fixed blocks, and a block that a query cannot see leaves its sums exactly as they were. So a query
-gets the same result alone as it does beside its neighbours.
+Keys are taken in fixed blocks, and a block that a query cannot see leaves its sums exactly as they were. So a query
+gets the same result alone as it does beside its neighbours. Scores are scaled by log2(e), so that exp2 serves for exp.
 """
 
 import operator
@@ -19,36 +19,49 @@ from nano.weights.program import KEY_BLOCK, PAGE
 _QUERIES = 6  # as many as the registers hold
 _LANES = 16
 _PAGES_PER_BLOCK = KEY_BLOCK // PAGE
-_HIDDEN = -1e30
+_MASKED_SCORE = -1e30
 
 
-def _capped(k: CpuKernel, scores: Expr, cap: float) -> Expr:
+def _soft_capped(k: CpuKernel, scores: Expr, cap: float) -> Expr:
+    """Returns cap * tanh(score / cap), for scores that are scaled by log2(e) before and after."""
     growth = k.exp2(scores * (2 / cap))
     return (growth - 1.0) / (growth + 1.0) * (cap * LOG2_E)
 
 
-def _members(operation: Attend) -> int:
-    """How many of the heads that share their keys go together."""
+def _heads_per_task(operation: Attend) -> int:
+    """Returns how many query heads of one key head a task takes: the largest divisor of the group that fits."""
     return max(count for count in range(1, _QUERIES + 1) if operation.heads.group % count == 0)
 
 
 class _Queries:
-    """The attention of `members` neighbouring heads in each of `rows` neighbouring rows of one sequence."""
+    """Emits the attention of `members` neighbouring heads in each of `rows` neighbouring rows of one sequence.
+
+    For each query, `peaks` has the highest score so far, `totals` the softmax's denominator, `sums` the weighted
+    values, and `decays` the factor by which the latest block has rescaled those two.
+    """
 
     def __init__(
         self, k: CpuKernel, isa: Isa, operation: Attend, row: Expr, rows: int, head: Expr, members: int
     ) -> None:
         heads = operation.heads
-        self.k, self.operation, self.heads = k, operation, heads
-        self.row, self.rows, self.head, self.members = row, rows, head, members
+        self.k = k
+        self.operation = operation
+        self.heads = heads
+        self.row = row
+        self.rows = rows
+        self.head = head
+        self.members = members
         self.count = rows * members
         self.vectors = max(n for n in (1, 2, _PAGES_PER_BLOCK) if n * self.count <= _QUERIES * isa.attention_vectors)
         self.key_head = k.let(divide(head, heads.group)[0])
         self.table = k.pointer("tables", "int32") + k.pointer("table_starts", "int32").load(row)
         self.visible = k.pointer("visible", "int32") + row
-        self.queries, self.sums = (k.array("float32", self.count * heads.size) for _ in range(2))
+        self.queries = k.array("float32", self.count * heads.size)
+        self.sums = k.array("float32", self.count * heads.size)
         self.scores = k.array("float32", self.count * KEY_BLOCK)
-        self.peaks, self.totals, self.decays = (k.array("float32", self.count * _LANES) for _ in range(3))
+        self.peaks = k.array("float32", self.count * _LANES)
+        self.totals = k.array("float32", self.count * _LANES)
+        self.decays = k.array("float32", self.count * _LANES)
 
     def attend(self) -> None:
         self._begin()
@@ -56,14 +69,16 @@ class _Queries:
         for offset in range(1, self.rows):
             longest = tirx.max(longest, self.visible.load(offset))
         blocks = self.k.let(index(blocks_of(longest, KEY_BLOCK)))
-        window = self.operation.window
-        first = self.k.let(divide(index(tirx.max(self.visible.load(0) - window, 0)), KEY_BLOCK)[0]) if window else 0
+        first: Expr = 0
+        if window := self.operation.window:
+            first_key = index(tirx.max(self.visible.load(0) - window, 0))
+            first = self.k.let(divide(first_key, KEY_BLOCK)[0])
         with self.k.loop(blocks - first) as turn:
             block = self.k.let(first + turn)
             following = self.k.let(tirx.min(block + 1, blocks - 1))
-            self._score(block, following)
-            self._soften(block)
-            self._mix(block, following)
+            self._score_keys(block, following)
+            self._softmax(block)
+            self._add_values(block, following)
         self._end()
 
     def _head_in(self, buffer: str, width: int, query: Expr) -> Pointer:
@@ -76,21 +91,25 @@ class _Queries:
         return keys_and_values(self.k, self.heads, self.table.load(block * _PAGES_PER_BLOCK + number), self.key_head)
 
     def _begin(self) -> None:
-        k, size = self.k, self.heads.size
+        """Loads the scaled queries, and clears the softmax's state."""
+        k = self.k
+        size = self.heads.size
         with k.loop(self.count) as query:
-            self.peaks.store(query * _LANES, splat(_HIDDEN, _LANES))
+            self.peaks.store(query * _LANES, splat(_MASKED_SCORE, _LANES))
             self.totals.store(query * _LANES, splat(0.0, _LANES))
             with k.loop(size // _LANES) as part:
                 values = self._head_in("qkv", self.heads.qkv_width, query).load(part * _LANES, _LANES)
                 self.queries.store(query * size + part * _LANES, values * (LOG2_E * self.operation.scale))
                 self.sums.store(query * size + part * _LANES, splat(0.0, _LANES))
 
-    def _score(self, block: Expr, following: Expr) -> None:
-        k, size = self.k, self.heads.size
+    def _score_keys(self, block: Expr, following: Expr) -> None:
+        """Computes each query's scores against one block of keys, and may prefetch the `following` block."""
+        k = self.k
+        size = self.heads.size
         with k.loop(_PAGES_PER_BLOCK // self.vectors) as part:
             numbers = [part * self.vectors + vector for vector in range(self.vectors)]
             pages = [self._page(block, number)[0] for number in numbers]
-            # A lone row is decoding, and finds the cache cold.
+            # A lone row is decoding, so its keys are not in the processor's cache.
             ahead = [self._page(following, number)[0] for number in numbers] if self.rows == 1 else []
             scores = {key: k.register(splat(0.0, PAGE)) for key in product(range(self.count), range(self.vectors))}
             with k.loop(size) as dimension:
@@ -104,33 +123,39 @@ class _Queries:
                 scale = pages[vector].scales.load(0, PAGE) if self.heads.int8 else 1.0
                 self.scores.store(query * KEY_BLOCK + numbers[vector] * PAGE, score.get() * scale)
 
-    def _hide(self, query: Expr, hidden: Expr) -> None:
+    def _mask(self, query: Expr, is_masked: Expr) -> None:
         scores = self.scores.load(query * KEY_BLOCK, KEY_BLOCK)
-        self.scores.store(query * KEY_BLOCK, tirx.Select(hidden, splat(_HIDDEN, KEY_BLOCK), scores))
+        self.scores.store(query * KEY_BLOCK, tirx.Select(is_masked, splat(_MASKED_SCORE, KEY_BLOCK), scores))
 
-    def _soften(self, block: Expr) -> None:
-        """Turns scores into weights relative to the highest score so far."""
+    def _softmax(self, block: Expr) -> None:
+        """Masks the block's scores, and turns them into weights relative to the highest score so far."""
         k = self.k
         with k.loop(self.count) as query:
             seen = k.let(self.visible.load(divide(query, self.members)[0]) - cast(block * KEY_BLOCK, "int32"))
             if cap := self.operation.cap:
-                self.scores.store(query * KEY_BLOCK, _capped(k, self.scores.load(query * KEY_BLOCK, KEY_BLOCK), cap))
+                self.scores.store(
+                    query * KEY_BLOCK, _soft_capped(k, self.scores.load(query * KEY_BLOCK, KEY_BLOCK), cap)
+                )
             with k.when(seen < KEY_BLOCK):
-                self._hide(query, lane_numbers(KEY_BLOCK) >= splat(seen, KEY_BLOCK))
+                self._mask(query, lane_numbers(KEY_BLOCK) >= splat(seen, KEY_BLOCK))
             if window := self.operation.window:
                 with k.when(seen > window):
-                    self._hide(query, lane_numbers(KEY_BLOCK) < splat(seen - window, KEY_BLOCK))
-            scores, before = self.scores.load(query * KEY_BLOCK, KEY_BLOCK), self.peaks.load(query * _LANES)
+                    self._mask(query, lane_numbers(KEY_BLOCK) < splat(seen - window, KEY_BLOCK))
+            scores = self.scores.load(query * KEY_BLOCK, KEY_BLOCK)
+            before = self.peaks.load(query * _LANES)
             peak = k.let(tirx.max(k.fold(scores, tirx.max), before))
-            weights, decay = k.exp2(scores - splat(peak, KEY_BLOCK)), k.exp2(splat(before - peak, _LANES))
+            weights = k.exp2(scores - splat(peak, KEY_BLOCK))
+            decay = k.exp2(splat(before - peak, _LANES))
             total = multiply_add(self.totals.load(query * _LANES, _LANES), decay, k.fold(weights, operator.add, _LANES))
             self.scores.store(query * KEY_BLOCK, weights)
             self.peaks.store(query * _LANES, peak)
             self.totals.store(query * _LANES, total)
             self.decays.store(query * _LANES, decay)
 
-    def _mix(self, block: Expr, following: Expr) -> None:
-        k, size = self.k, self.heads.size
+    def _add_values(self, block: Expr, following: Expr) -> None:
+        """Rescales each query's sums, and adds the block's values times their weights."""
+        k = self.k
+        size = self.heads.size
         vectors = max(count for count in range(1, self.vectors + 1) if size // _LANES % count == 0)
         if self.heads.int8:
             with k.loop(_PAGES_PER_BLOCK) as number, k.loop(self.count) as query:
@@ -138,19 +163,20 @@ class _Queries:
                 weights.store(0, weights.load(0, PAGE) * self._page(block, number)[1].scales.load(0, PAGE))
         with k.loop(size // _LANES // vectors) as part:
             start = k.let(part * vectors * _LANES)
-            places = {
+            addresses = {
                 (q, v): self.sums + (q * size + start + v * _LANES) for q in range(self.count) for v in range(vectors)
             }
             sums = {
                 (query, vector): k.register(place.load(0, _LANES) * self.decays.load(query * _LANES, _LANES))
-                for (query, vector), place in places.items()
+                for (query, vector), place in addresses.items()
             }
             with k.loop(_PAGES_PER_BLOCK) as number:
                 page = self._page(block, number)[1].data + start
                 ahead = self._page(following, number)[1].data + start
                 with k.loop(PAGE) as line:
-                    for vector in range(0, vectors if self.rows == 1 else 0, 2):
-                        k.prefetch(ahead, line * size + vector * _LANES)
+                    if self.rows == 1:
+                        for vector in range(0, vectors, 2):
+                            k.prefetch(ahead, line * size + vector * _LANES)
                     values = [
                         k.let(cast(page.load(line * size + v * _LANES, _LANES), "float32")) for v in range(vectors)
                     ]
@@ -158,18 +184,19 @@ class _Queries:
                         weight = splat(self.scores.load(query * KEY_BLOCK + number * PAGE + line), _LANES)
                         total.set(multiply_add(values[vector], weight, total.get()))
             for key, total in sums.items():
-                places[key].store(0, total.get())
+                addresses[key].store(0, total.get())
 
     def _end(self) -> None:
-        k, size = self.k, self.heads.size
+        """Divides the sums by the softmax's denominator, and stores them."""
+        k = self.k
+        size = self.heads.size
         with k.loop(self.count) as query:
             total = k.fold(self.totals.load(query * _LANES, _LANES), operator.add)
             share = splat(k.let(1.0 / total), _LANES)
             if self.operation.normalizes:
                 row, member = divide(query, self.members)
-                place = k.pointer("normalizers", "float32") + (
-                    (self.row + row) * self.heads.queries + self.head + member
-                )
+                offset = (self.row + row) * self.heads.queries + self.head + member
+                place = k.pointer("normalizers", "float32") + offset
                 place.store(0, self.peaks.load(query * _LANES) + intrinsic("float32", "llvm.log2", total))
             with k.loop(size // _LANES) as part:
                 values = self.sums.load(query * size + part * _LANES, _LANES) * share
@@ -177,11 +204,15 @@ class _Queries:
 
 
 def attend(k: CpuKernel, isa: Isa, operation: Attend) -> None:
-    heads, members = operation.heads, _members(operation)
-    k.rows_per_block, k.tasks_per_block = _QUERIES // members, heads.queries // members
+    """Emits attention. A task's rows go together if they fill a block and share a sequence, and otherwise singly."""
+    heads = operation.heads
+    members = _heads_per_task(operation)
+    k.rows_per_block = _QUERIES // members
+    k.tasks_per_block = heads.queries // members
     # Neighbouring tasks take the same head, so that its keys stay in the cache of the thread that runs them.
     part, block = divide(k.task, blocks_of(k.rows, k.rows_per_block))
-    head, (first, count) = k.let(part * members), k.row_range(block)
+    head = k.let(part * members)
+    first, count = k.row_range(block)
     starts = k.pointer("table_starts", "int32") + first
     together = k.let(tirx.And(tirx.EQ(count, index(k.rows_per_block)), tirx.EQ(starts.load(), starts.load(count - 1))))
     with k.when(together):
@@ -192,11 +223,15 @@ def attend(k: CpuKernel, isa: Isa, operation: Attend) -> None:
 
 
 def weigh(k: CpuKernel, isa: Isa, operation: Weigh) -> None:
-    attention, heads, members = operation.attend, operation.attend.heads, _members(operation.attend)
+    """Emits the sum of the attention that each key of a page got, by computing its scores again. A task is a page."""
+    attention = operation.attend
+    heads = attention.heads
+    members = _heads_per_task(attention)
     page, first_key, first_row, rows = (k.pointer("entries", "int32").load(4 * k.task + field) for field in range(4))
     out = k.pointer("out", "float32") + k.task * PAGE
     with k.loop(rows) as offset, k.loop(heads.queries // members) as part:
-        row, head = k.let(index(first_row) + offset), k.let(part * members)
+        row = k.let(index(first_row) + offset)
+        head = k.let(part * members)
         seen = k.let(k.pointer("visible", "int32").load(row) - first_key)
         with k.when(seen > 0):
             keys, _ = keys_and_values(k, heads, page, divide(head, heads.group)[0])
@@ -208,11 +243,11 @@ def weigh(k: CpuKernel, isa: Isa, operation: Weigh) -> None:
                     total.set(
                         multiply_add(key, splat(queries.load(member * heads.size + dimension), PAGE), total.get())
                     )
-            ages = k.let(splat(seen, PAGE) - lane_numbers(PAGE))
+            ages = k.let(splat(seen, PAGE) - lane_numbers(PAGE))  # the last key that the row sees has age 1
             shown = tirx.And(ages > 0, ages <= attention.window) if attention.window else ages > 0
             for member, total in enumerate(sums):
                 scores = total.get() * (keys.scales.load(0, PAGE) if heads.int8 else 1.0) * (LOG2_E * attention.scale)
-                scores = _capped(k, scores, attention.cap) if attention.cap else scores
+                scores = _soft_capped(k, scores, attention.cap) if attention.cap else scores
                 normalizer = k.pointer("normalizers", "float32").load(row * heads.queries + head + member)
                 shares = tirx.Select(shown, k.exp2(scores - splat(normalizer, PAGE)), splat(0.0, PAGE))
                 out.store(0, out.load(0, PAGE) + shares)

@@ -11,7 +11,7 @@ from nano.kernels.cpu.vectors import CpuKernel, intrinsic
 from nano.kernels.emit import Expr, Pointer, bits_as, lanes_of, splat
 
 Totals = dict[tuple[int, int], Expr]
-"""For each (row, vector of outputs)."""
+"""The integer sums for each (row, vector of outputs)."""
 
 
 class DotProduct:
@@ -25,23 +25,26 @@ class DotProduct:
         self.zero = 8 if bits == 4 else 0
 
     def weights(self, stored: Expr) -> Expr:
-        """Work on a vector of weights that is done once for all the rows that share it."""
+        """Prepares a vector of stored weights. This is done once for all the rows that share it."""
         return stored
 
     def activations(self, levels: Pointer, step: int, lanes: int) -> Expr:
+        """Returns one step's 4 activations, repeated in every lane."""
         return bits_as(splat(levels.load(step), lanes), "int8")
 
     def begin(self, correction: Expr) -> Expr:
+        """Returns the accumulator's first value. Either this or `end` adds the correction for `zero`."""
         return correction
 
     def add(self, total: Expr, weights: Expr, activations: Expr) -> Expr:
+        """Returns the accumulator plus one step's products."""
         raise NotImplementedError
 
     def end(self, total: Expr, correction: Expr) -> Expr:
         return total
 
     def group(self, k: CpuKernel, steps: Iterable[list[Expr]], rows: list[Pointer], corrections: list[Expr]) -> Totals:
-        """A whole group's sums, from each step's vectors of weights and each row's levels."""
+        """Returns a whole group's sums, from each step's vectors of weights and each row's levels."""
         totals: Totals = {}
         for step, weights in enumerate(steps):
             for row, (levels, correction) in enumerate(zip(rows, corrections, strict=True)):
@@ -53,7 +56,7 @@ class DotProduct:
 
 
 class Vnni(DotProduct):
-    """`vpdpbusd`, whose weights are unsigned."""
+    """Uses x86 VNNI's `vpdpbusd`, whose weights are unsigned."""
 
     def __init__(self, bits: int) -> None:
         super().__init__(bits)
@@ -67,6 +70,8 @@ class Vnni(DotProduct):
 
 
 class Sdot(DotProduct):
+    """Uses Arm's `sdot`."""
+
     def activations(self, levels: Pointer, step: int, lanes: int) -> Expr:
         # One load serves four steps, because sdot can take its second operand from any lane.
         return bits_as(tirx.Shuffle([levels.load(step // 4 * 4, 4)], [step % 4] * 4), "int8")
@@ -76,14 +81,16 @@ class Sdot(DotProduct):
 
 
 class Smmla(Sdot):
-    """Multiplies two rows by two outputs over two steps at once, which is twice the work of an `sdot`."""
+    """Uses Arm's `smmla`, which multiplies two rows by two outputs over two steps: twice the work of an `sdot`."""
 
     def group(self, k: CpuKernel, steps: Iterable[list[Expr]], rows: list[Pointer], corrections: list[Expr]) -> Totals:
         if len(rows) % 2:
             return super().group(k, steps, rows, corrections)
+        # Each accumulator is a 2 x 2 square: a pair of rows by the first or the second half of a vector of outputs.
         squares: dict[tuple[int, int, int], Expr] = {}
-        pairs, steps = range(0, len(rows), 2), iter(steps)
-        for turn, (early, late) in enumerate(zip(steps, steps, strict=True)):
+        pairs = range(0, len(rows), 2)
+        steps = iter(steps)
+        for turn, (early, late) in enumerate(zip(steps, steps, strict=True)):  # two steps at a time
             both = {row: [rows[row + member].load(2 * turn, 2) for member in (0, 1)] for row in pairs}
             activations = {row: k.let(bits_as(tirx.Shuffle(both[row], [0, 1, 2, 3]), "int8")) for row in pairs}
             for vector, half in product(range(len(early)), (0, 2)):
@@ -95,14 +102,13 @@ class Smmla(Sdot):
                     squares[key] = k.let(
                         intrinsic("int32x4", "llvm.aarch64.neon.smmla", before, activations[row], weights)
                     )
-        return {
-            (row + member, vector): tirx.Shuffle(
-                [square, squares[row, vector, 2]], [n + 2 * member for n in (0, 1, 4, 5)]
-            )
-            for (row, vector, half), square in squares.items()
-            for member in (0, 1)
-            if not half
-        }
+        totals: Totals = {}
+        for (row, vector, half), square in squares.items():
+            if half == 0:
+                halves = [square, squares[row, vector, 2]]
+                totals[row, vector] = tirx.Shuffle(halves, [0, 1, 4, 5])
+                totals[row + 1, vector] = tirx.Shuffle(halves, [2, 3, 6, 7])
+        return totals
 
 
 class PairSums(DotProduct):
@@ -112,17 +118,19 @@ class PairSums(DotProduct):
     """
 
     def pairs(self, weights: Expr, activations: Expr) -> Expr:
-        w, a = bits_as(weights, "int16"), bits_as(activations, "int16")
+        """Returns the sums of two neighbouring products, in 16-bit lanes."""
+        w = bits_as(weights, "int16")
+        a = bits_as(activations, "int16")
         return (w << 8 >> 8) * (a << 8 >> 8) + (w >> 8) * (a >> 8)
 
     def widen(self, pairs: Expr) -> Expr:
+        """Adds neighbouring 16-bit lanes into 32-bit ones."""
         both = bits_as(pairs, "int32")
         return (both << 16 >> 16) + (both >> 16)
 
     def begin(self, correction: Expr) -> Expr:
-        return (
-            splat(0, 2 * lanes_of(correction), "int16") if self.bits == 4 else splat(0, lanes_of(correction), "int32")
-        )
+        lanes = lanes_of(correction)
+        return splat(0, 2 * lanes, "int16") if self.bits == 4 else splat(0, lanes, "int32")
 
     def add(self, total: Expr, weights: Expr, activations: Expr) -> Expr:
         pairs = self.pairs(weights, activations)
@@ -133,6 +141,8 @@ class PairSums(DotProduct):
 
 
 class Avx2(PairSums):
+    """Uses AVX2's `vpmaddubsw` and `vpmaddwd` in place of the shifts."""
+
     def pairs(self, weights: Expr, activations: Expr) -> Expr:
         if self.bits == 8:  # vpmaddubsw wants unsigned weights, so their signs move to the activations
             activations = intrinsic("int8x32", "llvm.x86.avx2.psign.b", activations, weights)
@@ -152,15 +162,17 @@ def _widen(pairs: Expr) -> Expr:
 
 
 class Avx2Unpacked:
-    """For several rows: a whole block of 4-bit weights, unpacked once into the nearest cache.
+    """A block of 4-bit weights that is unpacked once into the L1 cache, and then multiplied by several rows.
 
     `vpmaddubsw` can read only its signed operand from memory. So here the weights are signed and the activations get
     128 added, and each product takes two instructions and no load of its own.
     """
 
     def __init__(self, k: CpuKernel, steps: Iterable[list[Expr]]) -> None:
-        self._k, self._steps = k, [[k.let(stored - splat(8, 32, "uint8")) for stored in step] for step in steps]
-        self._surplus = self._sums([splat(128, 32, "uint8")] * len(self._steps))
+        self._k = k
+        self._steps = [[k.let(stored - splat(8, 32, "uint8")) for stored in step] for step in steps]
+        self._corrections = self._sums([splat(128, 32, "uint8")] * len(self._steps))
+        """What the 128 in each activation adds to the sums."""
 
     def _sums(self, activations: Iterable[Expr]) -> list[Expr]:
         totals = [splat(0, 16, "int16")] * len(self._steps[0])
@@ -171,37 +183,40 @@ class Avx2Unpacked:
         return totals
 
     def multiply(self, levels: Pointer) -> list[Expr]:
-        """One row's sums, for each vector of outputs. Sixteen products fit in 16 bits (16 * 255 * 8)."""
-        k, sign_bits = self._k, splat(128, 32, "uint8")
+        """Returns one row's sums for each vector of outputs. Sixteen products fit in 16 bits (16 * 255 * 8)."""
+        k = self._k
+        sign_bits = splat(128, 32, "uint8")
         twice = (tirx.Shuffle([levels.load(first, 4)] * 2, list(range(8))) for first in (0, 4))
         halves = [k.let(bits_as(bits_as(half, "uint8") ^ sign_bits, "int32")) for half in twice]
         steps = (
             k.let(bits_as(tirx.Shuffle([half], [n] * 4 + [n + 4] * 4), "uint8")) for half in halves for n in range(4)
         )
-        return [_widen(total - surplus) for total, surplus in zip(self._sums(steps), self._surplus, strict=True)]
+        return [
+            _widen(total - correction) for total, correction in zip(self._sums(steps), self._corrections, strict=True)
+        ]
 
 
 @dataclass(frozen=True)
 class Isa:
+    """An instruction set: its LLVM target, its dot product, and the register tiling that suits it."""
+
     llvm: dict[str, Any]
     lanes: int
-    """32-bit lanes in a register."""
+    """The number of 32-bit lanes in a register."""
     dot: type[DotProduct]
     shapes: tuple[tuple[int, int], ...]
     """The (rows, vectors of outputs) that a matrix product keeps in registers, from most rows down to one."""
     attention_vectors: int = 1
     """How many vectors of 16 floats attention keeps in registers for each of six queries."""
     unpacked: type[Avx2Unpacked] | None = None
-    """What takes the place of `dot` for 4-bit weights and several rows."""
+    """The class that replaces `dot` for 4-bit weights and several rows, if there is one."""
 
 
 def _x86(cpu: str, *features: str) -> dict[str, Any]:
-    return {
-        "kind": "llvm",
-        "mtriple": "x86_64-linux-gnu",
-        "mcpu": cpu,
-        **({"mattr": list(features)} if features else {}),
-    }
+    target: dict[str, Any] = {"kind": "llvm", "mtriple": "x86_64-linux-gnu", "mcpu": cpu}
+    if features:
+        target["mattr"] = list(features)
+    return target
 
 
 def _arm(cpu: str, *features: str) -> dict[str, Any]:

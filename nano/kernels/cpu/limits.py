@@ -1,4 +1,4 @@
-"""Two kernels that do nothing useful, as fast as the processor can, for `nano-edge bench` to compare a model with."""
+"""Two kernels that measure peak memory bandwidth and peak multiply-adds, for `nano-edge bench`."""
 
 import operator
 from functools import reduce
@@ -8,13 +8,21 @@ from nano.kernels.cpu.vectors import CACHE_LINE, CpuKernel
 from nano.kernels.emit import Kernel, splat
 from nano.weights.program import LIMIT_TASK_BYTES, LIMIT_TASK_PRODUCTS
 
-_STREAMS, _PREFETCH_BYTES = 4, 2048
-_ROWS, _VECTORS, _STEPS = 4, 2, 8
+_STREAMS = 4
+_PREFETCH_BYTES = 2048
+
+_ROWS = 4
+_VECTORS = 2
+_STEPS = 8
 
 
 def _read(isa: Isa) -> Kernel:
-    k, words, line = CpuKernel(), LIMIT_TASK_BYTES // 4, CACHE_LINE // 4
-    data, total = k.pointer("data", "int32") + k.task * words, k.register(splat(0, line, "int32"))
+    """Returns a kernel that only reads its share of memory, in several prefetched streams."""
+    k = CpuKernel()
+    words = LIMIT_TASK_BYTES // 4
+    line = CACHE_LINE // 4
+    data = k.pointer("data", "int32") + k.task * words
+    total = k.register(splat(0, line, "int32"))
     with k.loop(words // _STREAMS // line) as turn:
         streams = [data + (stream * words // _STREAMS + turn * line) for stream in range(_STREAMS)]
         for stream in streams:
@@ -25,9 +33,12 @@ def _read(isa: Isa) -> Kernel:
 
 
 def _multiply(isa: Isa) -> Kernel:
-    """The 4-bit dot product's own instructions, on data in the nearest cache, with no unpacking and no scales."""
-    k, dot, lanes = CpuKernel(), isa.dot(4), isa.lanes
-    data, zero = k.pointer("data", "int32"), splat(0, lanes, "int32")
+    """Returns a kernel that runs only the 4-bit dot product, on data in the L1 cache, with no unpacking or scales."""
+    k = CpuKernel()
+    dot = isa.dot(4)
+    lanes = isa.lanes
+    data = k.pointer("data", "int32")
+    zero = splat(0, lanes, "int32")
     totals = [[k.register(dot.begin(zero)) for _ in range(_VECTORS)] for _ in range(_ROWS)]
     with k.loop(LIMIT_TASK_PRODUCTS // (_STEPS * _ROWS * _VECTORS * 4 * lanes)) as turn:
         block = data + (turn & 7) * 512

@@ -13,17 +13,16 @@ from nano.kernels.operations import Expand, Linear
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE, MatrixFormat
 
 ROWS_PER_BLOCK = 48
-"""Few enough for their operands to stay in the L2 cache while the matrix streams past."""
+"""A task has few enough rows for their operands to stay in the L2 cache while the matrix streams past."""
 PREFETCH_BYTES = 3072
-_WORTH_UNPACKING = 3
-"""Rows."""
+_MIN_ROWS_TO_UNPACK = 3
 
 Sums = dict[tuple[int, int], Register]
 """One register for each (row, vector of outputs)."""
 
 
 def _weight_steps(k: CpuKernel, dot: DotProduct, strips: Pointer, lanes: int, vectors: int) -> Iterator[list[Expr]]:
-    """For each of a group's 8 steps, its vectors of weights."""
+    """Yields the vectors of weights for each of a group's 8 steps."""
     for strip in range(dot.bits):
         stored = [strips.load(strip * STRIP_BYTES + 4 * lanes * vector, 4 * lanes) for vector in range(vectors)]
         if dot.bits == 8:
@@ -33,15 +32,18 @@ def _weight_steps(k: CpuKernel, dot: DotProduct, strips: Pointer, lanes: int, ve
                 yield [k.let(dot.weights(bytes_ >> shift & 15)) for bytes_ in stored]
 
 
-def _adder(
+def _rescaler(
     k: CpuKernel, isa: Isa, form: MatrixFormat, block: Pointer, column: Expr
 ) -> Callable[[Expr, Pointer, Expr], Expr]:
-    """For a vector of outputs. It takes a group's integer sums, that group of the operand, and the sums so far."""
+    """Loads the scales of a vector of outputs, and returns a function that dequantizes and accumulates with them.
+
+    That function takes a group's integer sums, the same group of the operand, and the float sums so far.
+    """
     lanes = isa.lanes
     scales = k.let(cast(block.view("float16").load(column, lanes), "float32"))
-    zeros = (
-        k.let(cast(block.view("int8").load(form.strips_end + column, lanes), "float32")) if form.zero_points else None
-    )
+    zeros = None
+    if form.zero_points:
+        zeros = k.let(cast(block.view("int8").load(form.strips_end + column, lanes), "float32"))
 
     def add(integers: Expr, words: Pointer, before: Expr) -> Expr:
         total = cast(integers, "float32")
@@ -52,11 +54,19 @@ def _adder(
     return add
 
 
+def _shape_of(sums: Sums) -> tuple[int, int]:
+    """Returns the numbers of rows and of vectors that the registers cover."""
+    last_row, last_vector = max(sums)
+    return last_row + 1, last_vector + 1
+
+
 def _add_quantized(
     k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column: Expr, x: Pointer, sums: Sums
 ) -> None:
-    rows, vectors = (count + 1 for count in max(sums))
-    dot, lanes = isa.dot(form.bits), isa.lanes
+    """Accumulates in registers the products of a few rows with a quantized tile's outputs from `column` on."""
+    rows, vectors = _shape_of(sums)
+    dot = isa.dot(form.bits)
+    lanes = isa.lanes
     with k.loop(form.groups) as group:
         block = tile + group * form.block_bytes
         _prefetch(k, block, form.block_bytes, rows)
@@ -64,32 +74,39 @@ def _add_quantized(
         corrections = [splat(word.load(CORRECTION_WORD), lanes) for word in words]
         strips = block + (SCALE_BYTES + 4 * column)
         totals = dot.group(k, _weight_steps(k, dot, strips, lanes, vectors), words, corrections)
-        adders = [_adder(k, isa, form, block, column + lanes * vector) for vector in range(vectors)]
+        rescalers = [_rescaler(k, isa, form, block, column + lanes * vector) for vector in range(vectors)]
         for (row, vector), register in sums.items():
-            register.set(adders[vector](totals[row, vector], words[row], register.get()))
+            register.set(rescalers[vector](totals[row, vector], words[row], register.get()))
 
 
 def _add_unpacked(
     k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, x: Pointer, rows: Expr, sums: Pointer, stride: int
 ) -> None:
-    """With the same roundings as `_add_quantized`, so that a row's result does not depend on which it gets."""
+    """Accumulates in memory the products of many rows with a 4-bit tile, whose blocks are each unpacked once.
+
+    It rounds exactly as `_add_quantized` does, so that a row's result does not depend on which of the two runs.
+    """
     assert isa.unpacked
-    lanes, columns = isa.lanes, range(0, TILE, isa.lanes)
+    lanes = isa.lanes
+    columns = range(0, TILE, lanes)
     with k.loop(rows) as row:
         sums.store(row * stride, splat(0.0, TILE))
     with k.loop(form.groups) as group:
         block = tile + group * form.block_bytes
         _prefetch(k, block, form.block_bytes)
         steps = _weight_steps(k, isa.dot(form.bits), block + SCALE_BYTES, lanes, len(columns))
-        weights, adders = isa.unpacked(k, steps), [_adder(k, isa, form, block, n) for n in columns]
+        weights = isa.unpacked(k, steps)
+        rescalers = [_rescaler(k, isa, form, block, column) for column in columns]
         with k.loop(rows) as row:
-            words, out = x + (row * form.groups + group) * GROUP_WORDS, sums + row * stride
-            for column, add, total in zip(columns, adders, weights.multiply(words), strict=True):
+            words = x + (row * form.groups + group) * GROUP_WORDS
+            out = sums + row * stride
+            for column, add, total in zip(columns, rescalers, weights.multiply(words), strict=True):
                 out.store(column, add(total, words, out.load(column, lanes)))
 
 
 def _add_dense(k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column: Expr, x: Pointer, sums: Sums) -> None:
-    rows, vectors = (count + 1 for count in max(sums))
+    """Accumulates in registers the products of a few rows with a float16 tile's outputs from `column` on."""
+    rows, vectors = _shape_of(sums)
     with k.loop(form.columns) as position:
         line = tile + position * 2 * TILE
         _prefetch(k, line, 2 * TILE, rows)
@@ -102,7 +119,7 @@ def _add_dense(k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column
 
 
 def _prefetch(k: CpuKernel, weights: Pointer, size: int, rows: int = 1) -> None:
-    """With few rows the product waits for memory, and hardware prefetch alone does not keep the bus full."""
+    """Prefetches weights if there are few rows. The product is then memory-bound, and hardware prefetch is too slow."""
     if rows <= 4:
         for line in range(0, size, CACHE_LINE):
             k.prefetch(weights, PREFETCH_BYTES + line)
@@ -111,34 +128,38 @@ def _prefetch(k: CpuKernel, weights: Pointer, size: int, rows: int = 1) -> None:
 def _multiply(
     k: CpuKernel, isa: Isa, operation: Linear | Expand, tiles: int, finish: Callable[[Expr, Expr, list[Expr]], None]
 ) -> None:
-    """Calls finish(row, part, results) for every row of the task, with 32 results for each of its `tiles`."""
+    """Emits a matrix product, and calls finish(row, part, results) for each row, with 32 results for each tile."""
     form = operation.matrix
-    k.rows_per_block, k.tasks_per_block = ROWS_PER_BLOCK, form.tiles // tiles
+    k.rows_per_block = ROWS_PER_BLOCK
+    k.tasks_per_block = form.tiles // tiles
     block, part = (k.let(value) for value in divide(k.task, k.tasks_per_block))
     first, count = k.row_range(block)
-    x, matrix = k.pointer("x", "float32" if form.dense else "int32"), k.pointer("matrix", "uint8")
+    x = k.pointer("x", "float32" if form.dense else "int32")
+    matrix = k.pointer("matrix", "uint8")
     row_size = form.columns if form.dense else form.groups * GROUP_WORDS
     add = _add_dense if form.dense else _add_quantized
     results = k.array("float32", tiles * ROWS_PER_BLOCK * TILE)
 
     with k.loop(tiles) as member:
-        tile, done = matrix + (part * tiles + member) * form.tile_bytes, index(0)
+        tile = matrix + (part * tiles + member) * form.tile_bytes
+        done = index(0)  # the number of rows that have been multiplied
         shapes = isa.shapes
         if isa.unpacked and form.bits == 4:
             shapes = shapes[-1:]
-            done = k.let(tirx.Select(count >= _WORTH_UNPACKING, count, done))
+            done = k.let(tirx.Select(count >= _MIN_ROWS_TO_UNPACK, count, done))
             with k.when(done > 0):
                 _add_unpacked(k, isa, form, tile, x + first * row_size, count, results + member * TILE, tiles * TILE)
+        # The tallest register tiling takes as many rows as it can, and the shorter ones take what is left.
         for rows, vectors in shapes:
             repeats = k.let(divide(count - done, rows)[0])
             with k.loop(repeats) as repeat, k.loop(TILE // (vectors * isa.lanes)) as slice_:
-                row, column = k.let(done + repeat * rows), k.let(slice_ * vectors * isa.lanes)
+                row = k.let(done + repeat * rows)
+                column = k.let(slice_ * vectors * isa.lanes)
                 sums = {key: k.register(splat(0.0, isa.lanes)) for key in product(range(rows), range(vectors))}
                 add(k, isa, form, tile, column, x + (first + row) * row_size, sums)
                 for (offset, vector), register in sums.items():
-                    results.store(
-                        ((row + offset) * tiles + member) * TILE + column + vector * isa.lanes, register.get()
-                    )
+                    at = ((row + offset) * tiles + member) * TILE + column + vector * isa.lanes
+                    results.store(at, register.get())
             done = k.let(done + repeats * rows)
 
     with k.loop(count) as row:

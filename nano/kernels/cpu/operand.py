@@ -12,16 +12,18 @@ from nano.kernels.cpu.vectors import CpuKernel
 from nano.kernels.emit import Expr, Pointer, bits_as, cast, splat
 from nano.weights.quantize import GROUP
 
-GROUP_WORDS, SCALE_WORD, CORRECTION_WORD = 10, 8, 9
+GROUP_WORDS = 10
+SCALE_WORD = 8
+CORRECTION_WORD = 9
 
 
 def store_group(k: CpuKernel, isa: Isa, out: Pointer, group: Expr, values: Expr, feeds: int | None) -> None:
-    """Writes 32 values as the operand's group number `group`, counted across all its rows."""
+    """Writes 32 values as one group of an operand for a matrix of `feeds` bits. `group` counts across all rows."""
     if feeds in (None, 16):
         out.view("float32").store(group * GROUP, values)
         return
     values = k.let(values)
-    # Without their signs, floats order as their bits do, and integers compare faster.
+    # With the sign bit cleared, floats compare as their bits do, and integers compare faster.
     largest = k.let(bits_as(k.fold(bits_as(values, "int32") & 0x7FFFFFFF, tirx.max), "float32"))
     levels = k.nearest_integer(k.let(values * splat(127.0 / tirx.max(largest, 1e-30), GROUP)))
     words = out.view("int32") + group * GROUP_WORDS
@@ -32,7 +34,7 @@ def store_group(k: CpuKernel, isa: Isa, out: Pointer, group: Expr, values: Expr,
 
 
 def negated_sum(k: CpuKernel, dot: DotProduct, group: Pointer) -> Expr:
-    """Minus the sum of a stored group's levels, which is what each step of a zero point adds to a product."""
+    """Returns minus the sum of a stored group's levels. A weight's zero point times this corrects the dot product."""
     if dot.zero:
         return group.load(CORRECTION_WORD) >> (dot.zero.bit_length() - 1)
     return -k.fold(cast(bits_as(group.load(0, GROUP // 4), "int8"), "int32"), operator.add)

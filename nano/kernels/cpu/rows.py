@@ -19,6 +19,7 @@ from nano.weights.quantize import GROUP
 
 @contextmanager
 def each_row(k: CpuKernel, rows_per_task: int = 8) -> Iterator[Expr]:
+    """Emits a loop over the task's rows, and yields the row's number."""
     k.rows_per_block = rows_per_task
     first, count = k.row_range(k.task)
     with k.loop(count) as offset:
@@ -28,9 +29,9 @@ def each_row(k: CpuKernel, rows_per_task: int = 8) -> Iterator[Expr]:
 def lookup(k: CpuKernel, isa: Isa, operation: Lookup) -> None:
     form = operation.table
     with each_row(k) as row:
-        wanted = k.pointer("ids", "int32").load(row)
-        with k.when(wanted >= 0):
-            number, lane = divide(index(wanted), TILE)
+        token = k.pointer("ids", "int32").load(row)
+        with k.when(token >= 0):
+            number, lane = divide(index(token), TILE)
             tile = k.pointer("table", "uint8") + number * form.tile_bytes
             out = k.pointer("out", "float32") + row * form.columns
 
@@ -54,7 +55,9 @@ def lookup(k: CpuKernel, isa: Isa, operation: Lookup) -> None:
 
 def inject(k: CpuKernel, isa: Isa, operation: Inject) -> None:
     with each_row(k) as row, k.when(k.pointer("ids", "int32").load(row) < 0), k.loop(operation.width // GROUP) as group:
-        x, out = (k.pointer(name, "float32") + (row * operation.width + group * GROUP) for name in ("x", "out"))
+        start = row * operation.width + group * GROUP
+        x = k.pointer("x", "float32") + start
+        out = k.pointer("out", "float32") + start
         out.store(0, out.load(0, GROUP) + x.load(0, GROUP))
 
 
@@ -63,7 +66,8 @@ def _inverse_root(k: CpuKernel, value: Expr, lanes: int) -> Expr:
 
 
 def normalize(k: CpuKernel, isa: Isa, operation: Normalize) -> None:
-    width, groups = operation.width, operation.padded_width // GROUP
+    width = operation.width
+    groups = operation.padded_width // GROUP
     with each_row(k) as row:
         source = index(k.pointer("selected", "int32").load(row)) if operation.gather else row
         x = k.pointer("x", "float32") + source * operation.padded_width
@@ -78,7 +82,7 @@ def normalize(k: CpuKernel, isa: Isa, operation: Normalize) -> None:
         with k.loop(groups) as group:
             centred = k.let(x.load(group * GROUP, GROUP) - splat(mean, GROUP))
             squares.set(multiply_add(centred, centred, squares.get()))
-        from_padding = mean * mean * float(operation.padded_width - width)
+        from_padding = mean * mean * float(operation.padded_width - width)  # each zero of padding added mean ** 2
         variance = (k.fold(squares.get(), operator.add) - from_padding) / width
         factor = _inverse_root(k, variance + operation.eps, GROUP)
 
@@ -94,7 +98,8 @@ def normalize(k: CpuKernel, isa: Isa, operation: Normalize) -> None:
 
 
 def normalize_heads(k: CpuKernel, isa: Isa, operation: NormalizeHeads) -> None:
-    heads, lanes = operation.heads, 16
+    heads = operation.heads
+    lanes = 16
     with each_row(k) as row, k.loop(heads.queries + heads.keys) as number:
         head = k.pointer("qkv", "float32") + (row * heads.qkv_width + number * heads.size)
         weight = k.pointer("weight", "float32") + tirx.Select(number < heads.queries, index(0), index(heads.size))
@@ -128,13 +133,17 @@ def angles(k: CpuKernel, isa: Isa, operation: Angles) -> None:
 def argmax(k: CpuKernel, isa: Isa, operation: Argmax) -> None:
     words = operation.width // 32
     with each_row(k, rows_per_task=1) as row:
-        best, where = k.register(splat(float("-inf"), 32)), k.register(splat(0, 32, "int32"))
+        # Each of 32 lanes keeps its own best allowed logit, and the lanes are compared at the end.
+        best = k.register(splat(float("-inf"), 32))
+        best_index = k.register(splat(0, 32, "int32"))
         with k.loop(words) as word:
             mask = splat(k.pointer("allowed", "int32").load(row * words + word), 32)
             logits = k.pointer("logits", "float32").load((row * words + word) * 32, 32)
             better = tirx.And(logits > best.get(), tirx.NE(mask >> lane_numbers(32) & 1, splat(0, 32, "int32")))
             best.set(tirx.Select(better, logits, best.get()))
-            where.set(tirx.Select(better, splat(cast(word * 32, "int32"), 32) + lane_numbers(32), where.get()))
+            best_index.set(
+                tirx.Select(better, splat(cast(word * 32, "int32"), 32) + lane_numbers(32), best_index.get())
+            )
         winners = tirx.EQ(best.get(), splat(k.fold(best.get(), tirx.max), 32))
-        first = k.fold(tirx.Select(winners, where.get(), splat(operation.width, 32, "int32")), tirx.min)
+        first = k.fold(tirx.Select(winners, best_index.get(), splat(operation.width, 32, "int32")), tirx.min)
         k.pointer("choices", "int32").store(row, first)

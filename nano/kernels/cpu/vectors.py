@@ -13,7 +13,8 @@ CACHE_LINE = 64
 LOG2_E = math.log2(math.e)
 
 # Adding this to a small float leaves the nearest integer in the low bits of the sum.
-_ROUNDER, _ROUNDER_BITS = 1.5 * 2**23, 0x4B400000
+_ROUNDER = 1.5 * 2**23
+_ROUNDER_BITS = 0x4B400000
 
 
 def intrinsic(dtype: str, name: str, *arguments: Expr) -> Expr:
@@ -21,7 +22,7 @@ def intrinsic(dtype: str, name: str, *arguments: Expr) -> Expr:
 
 
 def multiply_add(a: Expr, b: Expr, c: Expr) -> Expr:
-    """Written out, so that every tiling of a kernel rounds at the same places."""
+    """Returns a * b + c as an explicit intrinsic, so that every tiling of a kernel rounds at the same places."""
     return intrinsic(str(c.ty), "llvm.fmuladd", a, b, c)
 
 
@@ -30,26 +31,28 @@ def lane_numbers(lanes: int) -> Expr:
 
 
 class CpuKernel(Kernel):
-    """`void kernel(int64_t task, void *rows, void *...)`, which the pool calls once for each task."""
+    """A function `void kernel(int64_t task, void *rows, void *...)`, which the pool calls once for each task."""
 
     def __init__(self) -> None:
         super().__init__()
         self.task = tirx.Var("task", "int64")
 
     def prefetch(self, pointer: Pointer, at: Expr = 0) -> None:
-        read, keep_in_all_caches, data = 0, 3, 1
+        read, keep_in_all_caches, data = 0, 3, 1  # llvm.prefetch's arguments
         self.run(tirx.call_llvm_intrin("void", "llvm.prefetch", pointer.address(at), read, keep_in_all_caches, data))
 
     def row_range(self, block: Expr) -> tuple[Expr, Expr]:
-        """The first row of a block, and how many it has."""
+        """Returns the first row of a block, and its number of rows."""
         first = self.let(block * self.rows_per_block)
         return first, self.let(tirx.min(self.rows - first, index(self.rows_per_block)))
 
     def fold(self, vector: Expr, combine: Callable[[Expr, Expr], Expr], lanes: int = 1) -> Expr:
-        """Combines halves until `lanes` are left."""
+        """Reduces a vector by combining its halves until `lanes` lanes are left."""
         vector = self.let(vector)
-        while (half := lanes_of(vector) // 2) >= lanes:
-            low, high = (tirx.Shuffle([vector], list(range(start, start + half))) for start in (0, half))
+        while lanes_of(vector) // 2 >= lanes:
+            half = lanes_of(vector) // 2
+            low = tirx.Shuffle([vector], list(range(half)))
+            high = tirx.Shuffle([vector], list(range(half, 2 * half)))
             vector = self.let(combine(low, high))
         return vector
 
@@ -57,7 +60,7 @@ class CpuKernel(Kernel):
         return self.let(bits_as(x + _ROUNDER, "int32") - _ROUNDER_BITS)
 
     def exp2(self, x: Expr) -> Expr:
-        """2 ** x to about 2e-6. It is exactly 1 at 0, and exactly 0 from -127 down."""
+        """Returns 2 ** x to about 2e-6. It is exactly 1 at 0, and exactly 0 from -127 down."""
         lanes = lanes_of(x)
         x = self.let(tirx.min(tirx.max(x, splat(-127.0, lanes)), splat(126.0, lanes)))
         shifted = self.let(x + (_ROUNDER + 127))  # 127 is the bias of a float's exponent
@@ -69,7 +72,9 @@ class CpuKernel(Kernel):
         return self.let(series * bits_as(bits_as(shifted, "int32") << 23, "float32"))
 
     def activate(self, x: Expr, activation: Activation) -> Expr:
-        x, lanes = self.let(x), lanes_of(x)
+        """Returns x * sigmoid(x * polynomial(x * x)), the form in which every activation is computed."""
+        lanes = lanes_of(x)
+        x = self.let(x)
         *terms, slope = (splat(-LOG2_E * term, lanes) for term in POLYNOMIALS[activation])
         for term in reversed(terms):
             slope = multiply_add(tirx.min(x * x, splat(LARGEST_SQUARE, lanes)), slope, term)

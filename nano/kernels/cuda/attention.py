@@ -1,7 +1,7 @@
-"""Paged attention on the tensor cores, with a running softmax. Scores live in registers, one page at a time.
+"""Paged attention on the tensor cores, with an online softmax. Scores live in registers, one page at a time.
 
 A warp takes up to 16 queries that share a key head. With many rows those are neighbouring rows' queries. With few,
-each row's pages are split among several blocks, and a second kernel merges their results.
+each row's pages are split among several blocks, and a second kernel merges their results, as in Flash-Decoding.
 """
 
 import math
@@ -18,19 +18,24 @@ from nano.kernels.operations import Attend, Heads, Weigh
 from nano.weights.program import PAGE, Buffer
 
 _QUERIES = 16
-_FEW_ROWS, _SPLITS, _FEWEST_PAGES = 16, 16, 2
+_FEW_ROWS = 16
+_SPLITS = 16
+_MIN_PAGES_PER_SPLIT = 2
 _TILES_PER_BLOCK = 4
-_LOWEST_PEAK, _HIDDEN = -1e30, -3e38
+_LOWEST_PEAK = -1e30
+_MASKED_SCORE = -3e38
 _LOG2_E = math.log2(math.e)
 
 
-def _adjust(k: CudaKernel, operation: Attend, score: Expr, age: Expr) -> Expr:
-    """The last key that the query sees has an age of 1."""
-    cap, window = operation.cap, operation.window
+def _cap_and_mask(k: CudaKernel, operation: Attend, score: Expr, age: Expr) -> Expr:
+    """Applies the soft cap, and the causal and window masks. The last key that the query sees has an `age` of 1."""
+    cap = operation.cap
+    window = operation.window
     if cap:
         growth = k.call("float32", "exp2f", tirx.min(score * (2 / cap), real(100)))
         score = (growth - 1.0) / (growth + 1.0) * (cap * _LOG2_E)
-    return k.let(tirx.Select(tirx.And(age > 0, age <= window) if window else age > 0, score, real(_HIDDEN)))
+    is_visible = tirx.And(age > 0, age <= window) if window else age > 0
+    return k.let(tirx.Select(is_visible, score, real(_MASKED_SCORE)))
 
 
 def _store_normalizer(k: CudaKernel, operation: Attend, row: Expr, head: Expr, peak: Expr, total: Expr) -> None:
@@ -40,15 +45,23 @@ def _store_normalizer(k: CudaKernel, operation: Attend, row: Expr, head: Expr, p
 
 
 class _Warp:
-    """A lane has a share in two queries, g and g + 8. Every list here has one entry for each."""
+    """Emits one warp's attention for 16 queries.
+
+    A lane holds parts of two of them, g and g + 8, which are its two sides. `rows`, `query_heads`, `visible`, `peaks`
+    (the highest scores so far) and `totals` (the softmax's denominators) have an entry for each side.
+    """
 
     def __init__(
         self, k: CudaKernel, operation: Attend, rows: list[Expr], query_heads: list[Expr], visible: list[Expr]
     ) -> None:
-        heads, scale = operation.heads, _LOG2_E * operation.scale
-        self.k, self.operation, self.heads, self.visible = k, operation, heads, visible
+        heads = operation.heads
+        scale = _LOG2_E * operation.scale
+        self.k = k
+        self.operation = operation
+        self.heads = heads
+        self.visible = visible
         self.gain = 127.0 if heads.int8 else 1.0
-        """Keeps a weight times a value's scale well above the smallest float16."""
+        """A factor that keeps a weight times a value's scale well above the smallest float16."""
         qkv = k.pointer("qkv", "float32")
         starts = [
             qkv + (row * heads.qkv_width + head * heads.size) for row, head in zip(rows, query_heads, strict=True)
@@ -62,15 +75,18 @@ class _Warp:
             for first in range(0, heads.size, 16)
         ]
         self.sums = [k.register(splat(0.0, 4)) for _ in range(heads.size // 8)]
-        self.peaks, self.totals = ([k.register(real(value)) for _ in rows] for value in (_LOWEST_PEAK, 0))
+        self.peaks = [k.register(real(_LOWEST_PEAK)) for _ in rows]
+        self.totals = [k.register(real(0)) for _ in rows]
 
     def attend(self, table: Pointer, key_head: Expr, first_page: Expr, pages: Expr) -> None:
+        """Attends to `pages` pages of the page table, from `first_page` on."""
         k = self.k
         with k.loop(pages) as offset:
             number = k.let(first_page + offset)
             page = table.load(number)
             squares = load_squares(k, self.heads, page, key_head)
-            keys, values = squares[: len(self.queries)], squares[len(self.queries) :]
+            keys = squares[: len(self.queries)]
+            values = squares[len(self.queries) :]
             halves = [k.register(splat(0.0, 4)) for _ in range(2)]
             for query, key in zip(self.queries, keys, strict=True):
                 k.mma(halves[0], query, key[:2])
@@ -80,30 +96,28 @@ class _Warp:
             if self.heads.int8:
                 mine = scales_of(k, self.heads, page, key_head) + 2 * k.t
                 scales = [scale for first in range(0, 2 * PAGE, 8) for scale in parts(mine.load(first, 2))]
-            (upper, upper_decay), (lower, lower_decay) = (
-                self._soften(scores, side, number, scales) for side in range(2)
-            )
+            upper, upper_decay = self._softmax(scores, 0, number, scales)
+            lower, lower_decay = self._softmax(scores, 1, number, scales)
             decay = k.let(vector([upper_decay, upper_decay, lower_decay, lower_decay]))
             for n, total in enumerate(self.sums):
                 total.set(total.get() * decay)
                 k.mma(total, [upper[0], lower[0], upper[1], lower[1]], values[n // 2][2 * (n % 2) :][:2])
 
-    def _soften(self, scores: list[Expr], side: int, page: Expr, scales: list[Expr]) -> tuple[list[Expr], Expr]:
-        """One query's weights for this page, as two half2, and the factor by which its earlier sums shrink.
+    def _softmax(self, scores: list[Expr], side: int, page: Expr, scales: list[Expr]) -> tuple[list[Expr], Expr]:
+        """Returns one query's weights for this page, as two half2, and the factor by which its earlier sums shrink.
 
         `scales` are those of this lane's four keys, and then of their values.
         """
-        k, before = self.k, self.peaks[side].get()
+        k = self.k
+        before = self.peaks[side].get()
         seen = k.let(self.visible[side] - page * PAGE - 2 * k.t)
-        mine = [
-            _adjust(
-                k, self.operation, parts(scores[half])[2 * side + odd] * scales[2 * half + odd], seen - (8 * half + odd)
-            )
-            for half in range(2)
-            for odd in range(2)
-        ]
+        mine = []
+        for half in range(2):
+            for odd in range(2):
+                score = parts(scores[half])[2 * side + odd] * scales[2 * half + odd]
+                mine.append(_cap_and_mask(k, self.operation, score, seen - (8 * half + odd)))
         highest = tirx.max(tirx.max(mine[0], mine[1]), tirx.max(mine[2], mine[3]))
-        peak = k.across_lanes(tirx.max(highest, before), tirx.max, 4)
+        peak = k.warp_reduce(tirx.max(highest, before), tirx.max, 4)
         decay, *weights = (k.call("float32", "exp2f", value - peak) for value in (before, *mine))
         self.peaks[side].set(peak)
         self.totals[side].set(sum(weights, self.totals[side].get() * decay))
@@ -111,7 +125,7 @@ class _Warp:
         return [k.call("uint32", "pack_half2", *weights[n : n + 2]) for n in (0, 2)], decay
 
     def total(self, side: int) -> Expr:
-        return self.k.across_lanes(self.totals[side].get(), operator.add, 4)
+        return self.k.warp_reduce(self.totals[side].get(), operator.add, 4)
 
     def store(self, side: int, out: Pointer, factor: Expr) -> None:
         for n, total in enumerate(self.sums):
@@ -119,8 +133,8 @@ class _Warp:
             out.store(8 * n + 2 * self.k.t, vector([self.k.let(value * (factor * (1 / self.gain))) for value in pair]))
 
 
-def _members(heads: Heads) -> int:
-    """How many of a row's queries go to one warp."""
+def _heads_per_warp(heads: Heads) -> int:
+    """Returns how many query heads of one key head a warp takes: the largest divisor of the group that fits."""
     return max(count for count in range(1, _QUERIES + 1) if heads.group % count == 0)
 
 
@@ -136,21 +150,24 @@ def _first_page(k: CudaKernel, operation: Attend, visible: Expr) -> Expr:
 
 
 def _many_rows(operation: Attend) -> CudaKernel:
+    """Returns the prefill kernel, in which a warp takes a tile of neighbouring rows through all their pages."""
     heads = operation.heads
-    k, members = CudaKernel(WARP * _TILES_PER_BLOCK), _members(heads)
+    members = _heads_per_warp(heads)
+    k = CudaKernel(WARP * _TILES_PER_BLOCK)
     tile_rows = _QUERIES // members
-    k.fewest_rows, k.rows_per_block, k.tasks_per_block = (
-        _FEW_ROWS + 1,
-        tile_rows * _TILES_PER_BLOCK,
-        heads.queries // members,
-    )
-    first, head = k.let(k.block * k.rows_per_block + k.warp * tile_rows), k.let(k.task * members)
+    k.fewest_rows = _FEW_ROWS + 1
+    k.rows_per_block = tile_rows * _TILES_PER_BLOCK
+    k.tasks_per_block = heads.queries // members
+    first = k.let(k.block * k.rows_per_block + k.warp * tile_rows)
+    head = k.let(k.task * members)
     count = k.let(tirx.min(k.rows - first, index(tile_rows)))
-    starts, visible = k.pointer("table_starts", "int32"), k.pointer("visible", "int32")
+    starts = k.pointer("table_starts", "int32")
+    visible = k.pointer("visible", "int32")
 
     # A tile's rows may belong to several sequences. Each has a turn, in which the others' queries see nothing.
     with k.loop(count) as offset:
-        start, previous = starts.load(first + offset), starts.load(first + tirx.max(offset - 1, index(0)))
+        start = starts.load(first + offset)
+        previous = starts.load(first + tirx.max(offset - 1, index(0)))
         with k.when(tirx.Or(tirx.EQ(offset, index(0)), tirx.NE(start, previous))):
             places = [divide(k.g + 8 * side, members) for side in range(2)]
             rows = [k.let(first + tirx.min(line, count - 1)) for line, _ in places]
@@ -159,7 +176,7 @@ def _many_rows(operation: Attend) -> CudaKernel:
                 k.let(tirx.Select(tirx.And(line < count, tirx.EQ(starts.load(row), start)), visible.load(row), 0))
                 for (line, _), row in zip(places, rows, strict=True)
             ]
-            longest = index(k.across_lanes(tirx.max(*seen), tirx.max))
+            longest = index(k.warp_reduce(tirx.max(*seen), tirx.max))
             warp = _Warp(k, operation, rows, query_heads, list(map(index, seen)))
             page = _first_page(k, operation, visible.load(first + offset))
             warp.attend(_table(k, first + offset), divide(head, heads.group)[0], page, blocks_of(longest, PAGE) - page)
@@ -173,24 +190,28 @@ def _many_rows(operation: Attend) -> CudaKernel:
 
 
 def _partials(k: CudaKernel, heads: Heads, row: Expr, head: Expr, split: Expr) -> Pointer:
-    """One split's sums for one query, and after them its peak and total."""
-    k.most_rows, size = _FEW_ROWS, heads.size + 2
+    """Returns the scratch space for one query in one split: its sums, and then its peak and total."""
+    k.most_rows = _FEW_ROWS
+    size = heads.size + 2
     k.scratch["partials"] = Buffer("float32", _FEW_ROWS * heads.queries * _SPLITS * size)
     partials: Pointer = k.pointer("partials", "float32") + ((row * heads.queries + head) * _SPLITS + split) * size
     return partials
 
 
 def _split_pages(k: CudaKernel, operation: Attend, row: Expr) -> tuple[Expr, Expr, Expr]:
-    """A row's `visible`, how many pages it sees, and how many of those go to each split."""
+    """Returns a row's number of visible keys, its number of pages, and the number of pages for each split."""
     visible = k.let(index(k.pointer("visible", "int32").load(row)))
     pages = k.let(blocks_of(visible, PAGE) - _first_page(k, operation, visible))
-    return visible, pages, k.let(tirx.max(blocks_of(pages, _SPLITS), index(_FEWEST_PAGES)))
+    return visible, pages, k.let(tirx.max(blocks_of(pages, _SPLITS), index(_MIN_PAGES_PER_SPLIT)))
 
 
 def _few_rows(operation: Attend) -> CudaKernel:
+    """Returns the decode kernel, in which a warp takes one split of one row's pages, and stores partial results."""
     heads = operation.heads
-    k, members = CudaKernel(WARP), _members(heads)
-    k.tasks_per_block, row = heads.queries // members * _SPLITS, k.block
+    members = _heads_per_warp(heads)
+    k = CudaKernel(WARP)
+    k.tasks_per_block = heads.queries // members * _SPLITS
+    row = k.block
     part, split = map(k.let, divide(k.task, _SPLITS))
     with k.when(row < k.rows):
         visible, pages, share = _split_pages(k, operation, row)
@@ -201,7 +222,8 @@ def _few_rows(operation: Attend) -> CudaKernel:
             page = _first_page(k, operation, visible) + split * share
             warp.attend(_table(k, row), key_head, page, tirx.min(share, pages - split * share))
             for side in range(ceil_div(members, 8)):
-                total, out = warp.total(side), _partials(k, heads, row, query_heads[side], split)
+                total = warp.total(side)
+                out = _partials(k, heads, row, query_heads[side], split)
                 with k.when(k.g + 8 * side < members):
                     warp.store(side, out, real(1))
                     with k.when(tirx.EQ(k.t, index(0))):
@@ -210,15 +232,22 @@ def _few_rows(operation: Attend) -> CudaKernel:
 
 
 def _merge(operation: Attend) -> CudaKernel:
-    k, heads = CudaKernel(128), operation.heads
+    """Returns the kernel that merges the decode kernel's splits, with a thread for each value of the output."""
+    k = CudaKernel(128)
+    heads = operation.heads
     with k.each_item(heads.queries * heads.size) as (row, column):
-        (head, dimension), (_, pages, share) = divide(column, heads.size), _split_pages(k, operation, row)
-        peak, total, value = (k.register(real(start)) for start in (_LOWEST_PEAK, 0, 0))
+        head, dimension = divide(column, heads.size)
+        _, pages, share = _split_pages(k, operation, row)
+        peak = k.register(real(_LOWEST_PEAK))
+        total = k.register(real(0))
+        value = k.register(real(0))
         with k.loop(divide(pages + share - 1, share)[0]) as split:
-            partial, before = _partials(k, heads, row, head, split), peak.get()
+            partial = _partials(k, heads, row, head, split)
+            before = peak.get()
             its_peak, its_total = parts(partial.load(heads.size, 2))
             peak.set(tirx.max(before, its_peak))
-            decay, weight = (k.call("float32", "exp2f", old - peak.get()) for old in (before, its_peak))
+            decay = k.call("float32", "exp2f", before - peak.get())
+            weight = k.call("float32", "exp2f", its_peak - peak.get())
             total.set(total.get() * decay + its_total * weight)
             value.set(value.get() * decay + partial.load(dimension) * weight)
         k.pointer("out", "float32").store(row * heads.out_width + column, value.get() / total.get())
@@ -231,24 +260,29 @@ def attend(operation: Attend) -> Iterator[CudaKernel]:
 
 
 def weigh(operation: Weigh) -> Iterator[CudaKernel]:
-    """A warp for each key, whose lanes share out the queries."""
-    k, attention, heads = CudaKernel(128), operation.attend, operation.attend.heads
+    """Yields the kernel that sums the attention that each key got. A warp takes a key, and its lanes the queries."""
+    k = CudaKernel(128)
+    attention = operation.attend
+    heads = attention.heads
     with k.each_item(PAGE * WARP) as (entry, item):
         page, first_key, first_row, rows = (index(k.pointer("entries", "int32").load(4 * entry + n)) for n in range(4))
-        line, total = k.let(divide(item, WARP)[0]), k.register(real(0))
+        line = k.let(divide(item, WARP)[0])
+        total = k.register(real(0))
         with k.loop(blocks_of(rows * heads.queries, WARP)) as turn:
             offset, head = map(k.let, divide(turn * WARP + k.lane, heads.queries))
             with k.when(offset < rows):
-                row, score = k.let(first_row + offset), k.register(real(0))
+                row = k.let(first_row + offset)
+                score = k.register(real(0))
                 key = CachedRow(k, heads, page * PAGE + line, divide(head, heads.group)[0])
                 query = k.pointer("qkv", "float32") + (row * heads.qkv_width + head * heads.size)
                 with k.loop(heads.size) as dimension:
                     score.set(score.get() + query.load(dimension) * key.load(dimension))
                 age = k.let(index(k.pointer("visible", "int32").load(row)) - first_key - line)
-                adjusted = _adjust(k, attention, score.get() * (_LOG2_E * attention.scale), age)
+                adjusted = _cap_and_mask(k, attention, score.get() * (_LOG2_E * attention.scale), age)
                 normalizer = k.pointer("normalizers", "float32").load(row * heads.queries + head)
                 total.set(total.get() + k.call("float32", "exp2f", adjusted - normalizer))
-        out, gained = k.pointer("out", "float32") + (entry * PAGE + line), k.across_lanes(total.get(), operator.add)
+        out = k.pointer("out", "float32") + (entry * PAGE + line)
+        gained = k.warp_reduce(total.get(), operator.add)
         with k.when(tirx.EQ(k.lane, index(0))):
             out.store(0, out.load() + gained)
     yield k

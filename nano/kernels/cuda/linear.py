@@ -20,32 +20,35 @@ from nano.kernels.operations import Expand, Linear
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE, MatrixFormat
 
 Finish = Callable[[CudaKernel, Expr, Expr, list[list[Expr]]], None]
-"""Takes a row, a column, and for each tile the four results from that column on."""
+"""An epilogue. It takes a row, a column, and for each tile the four results from that column on."""
 Sums = dict[tuple[int, int, int], Register]
 """One 16 x 8 accumulator for each (tile of weights, half of it, tile of rows)."""
 
 
 @dataclass(frozen=True)
-class _Shape:
+class _Tiling:
+    """How one kernel divides the product among a block's warps. It serves up to `most_rows` rows."""
+
     most_rows: int | None
     row_tiles: int
     splits: int
-    """Warps that divide the inputs among them. With few rows, that is what keeps enough loads in flight."""
-    parts: int
-    """Warps that take different outputs, and share their rows through the L1 cache."""
+    """The number of warps that divide the inputs among them. With few rows, that keeps enough loads in flight."""
+    output_warps: int
+    """The number of warps that take different outputs, and share their rows through the L1 cache."""
     ahead: int
-    """Groups whose weights are all loaded before the first is used."""
+    """The number of groups whose weights are all loaded before the first is used."""
 
 
-def _shapes(tiles: int, bits: int) -> list[_Shape]:
+def _tilings(tiles: int, bits: int) -> list[_Tiling]:
     return [
-        _Shape(8, row_tiles=1, splits=8, parts=1, ahead=max(16 // bits // tiles, 1)),
-        _Shape(32, row_tiles=4, splits=4, parts=1, ahead=max(8 // bits // tiles, 1)),
-        _Shape(None, row_tiles=8 // tiles, splits=1, parts=4, ahead=max(8 // bits // tiles, 1)),
+        _Tiling(8, row_tiles=1, splits=8, output_warps=1, ahead=max(16 // bits // tiles, 1)),
+        _Tiling(32, row_tiles=4, splits=4, output_warps=1, ahead=max(8 // bits // tiles, 1)),
+        _Tiling(None, row_tiles=8 // tiles, splits=1, output_warps=4, ahead=max(8 // bits // tiles, 1)),
     ]
 
 
 def _load(k: CudaKernel, form: MatrixFormat, block: Pointer) -> list[Expr]:
+    """Loads this lane's share of a block: float16 weights, or else scales, levels and any zero points."""
     words = block.view("uint32")
     if form.dense:
         return [words.load((8 * k.t + line) * (TILE // 2) + 2 * k.g, 2) for line in range(8)]
@@ -56,11 +59,12 @@ def _load(k: CudaKernel, form: MatrixFormat, block: Pointer) -> list[Expr]:
 
 
 def _half(pairs: Expr, number: int) -> Expr:
+    """Returns one of the 16-bit values in a vector of half2, in the low bits of a word."""
     return parts(pairs)[number // 2] >> word(16 * (number % 2)) & word(0xFFFF)
 
 
 def _unpack(k: CudaKernel, form: MatrixFormat, loaded: list[Expr], output: int) -> list[Expr]:
-    """One output's 8 weights, as the half2 pairs (0, 2), (1, 3), (4, 6) and (5, 7)."""
+    """Dequantizes one output's 8 weights, as the half2 pairs (0, 2), (1, 3), (4, 6) and (5, 7)."""
     if form.dense:
         return [k.let(_half(loaded[n], output) | _half(loaded[n + 2], output) << word(16)) for n in (0, 1, 4, 5)]
     scale = k.let(_half(loaded[0], output) * word(0x10001))
@@ -84,21 +88,22 @@ def _unpack(k: CudaKernel, form: MatrixFormat, loaded: list[Expr], output: int) 
 
 
 def _accumulate(
-    k: CudaKernel, form: MatrixFormat, shape: _Shape, tiles: list[Pointer], split: Expr, sums: Sums
+    k: CudaKernel, form: MatrixFormat, tiling: _Tiling, tiles: list[Pointer], split: Expr, sums: Sums
 ) -> None:
+    """Adds to `sums` the products of the block's rows with this warp's split of the tiles' groups."""
     last_tile = k.let(divide(k.rows - 1, OPERAND_ROWS)[0])
-    row_tiles = [k.let(tirx.min(k.block * shape.row_tiles + n, last_tile)) for n in range(shape.row_tiles)]
+    row_tiles = [k.let(tirx.min(k.block * tiling.row_tiles + n, last_tile)) for n in range(tiling.row_tiles)]
     x = k.pointer("x", "uint32")
-    with k.loop(ceil_div(form.groups, shape.splits * shape.ahead)) as turn:
-        groups = [k.let((turn * shape.ahead + n) * shape.splits + split) for n in range(shape.ahead)]
-        # A group past the end repeats the last with zeros for its rows. A branch would hold back the loads.
-        places = [k.let(tirx.min(group, index(form.groups - 1))) for group in groups]
-        loaded = [[_load(k, form, tile + place * form.block_bytes) for tile in tiles] for place in places]
-        for group, place, blocks in zip(groups, places, loaded, strict=True):
+    with k.loop(ceil_div(form.groups, tiling.splits * tiling.ahead)) as turn:
+        groups = [k.let((turn * tiling.ahead + n) * tiling.splits + split) for n in range(tiling.ahead)]
+        # A group past the end repeats the last one, with zeros for its rows, because a branch would delay the loads.
+        clamped_groups = [k.let(tirx.min(group, index(form.groups - 1))) for group in groups]
+        loaded = [[_load(k, form, tile + clamped * form.block_bytes) for tile in tiles] for clamped in clamped_groups]
+        for group, clamped, blocks in zip(groups, clamped_groups, loaded, strict=True):
             weights = [[_unpack(k, form, block, output) for output in range(4)] for block in blocks]
             for n, row_tile in enumerate(row_tiles):
-                pairs = parts(k.operand_tile(x, form.columns, row_tile, place).load(4 * k.lane, 4))
-                if form.groups % (shape.splits * shape.ahead):
+                pairs = parts(k.operand_tile(x, form.columns, row_tile, clamped).load(4 * k.lane, 4))
+                if form.groups % (tiling.splits * tiling.ahead):
                     pairs = [k.let(tirx.Select(group < form.groups, pair, word(0))) for pair in pairs]
                 for tile, half, step in product(range(len(tiles)), range(2), (0, 2)):
                     upper, lower = weights[tile][2 * half : 2 * half + 2]
@@ -119,32 +124,36 @@ def _gather_splits(k: CudaKernel, splits: int, sums: Sums) -> None:
 
 
 def _multiply(operation: Linear | Expand, tiles: int, finish: Finish) -> Iterator[CudaKernel]:
-    form, fewest_rows = operation.matrix, 1
-    for shape in _shapes(tiles, form.bits):
-        k = CudaKernel(WARP * shape.splits * shape.parts)
-        k.rows_per_block, k.tasks_per_block = shape.row_tiles * OPERAND_ROWS, ceil_div(form.tiles // tiles, shape.parts)
-        k.fewest_rows, k.most_rows, fewest_rows = fewest_rows, shape.most_rows, (shape.most_rows or 0) + 1
-        k.resident_blocks = 3 if shape.row_tiles == 1 else None
-        member, split = map(k.let, divide(k.warp, shape.splits))
-        part, first = k.let(k.task * shape.parts + member), k.let(k.block * k.rows_per_block)
+    """Yields a matrix product's kernels, one for each range of row counts. A warp takes `tiles` tiles of outputs."""
+    form = operation.matrix
+    fewest_rows = 1
+    for tiling in _tilings(tiles, form.bits):
+        k = CudaKernel(WARP * tiling.splits * tiling.output_warps)
+        k.rows_per_block = tiling.row_tiles * OPERAND_ROWS
+        k.tasks_per_block = ceil_div(form.tiles // tiles, tiling.output_warps)
+        k.fewest_rows = fewest_rows
+        k.most_rows = tiling.most_rows
+        fewest_rows = (tiling.most_rows or 0) + 1
+        k.resident_blocks = 3 if tiling.row_tiles == 1 else None
+        member, split = map(k.let, divide(k.warp, tiling.splits))
+        part = k.let(k.task * tiling.output_warps + member)
+        first = k.let(k.block * k.rows_per_block)
         with k.when(tirx.And(first < k.rows, part < form.tiles // tiles)):
-            sums = {key: k.register(splat(0.0, 4)) for key in product(range(tiles), range(2), range(shape.row_tiles))}
+            sums = {key: k.register(splat(0.0, 4)) for key in product(range(tiles), range(2), range(tiling.row_tiles))}
             matrix = k.pointer("matrix", "uint8") + part * tiles * form.tile_bytes
-            _accumulate(k, form, shape, [matrix + tile * form.tile_bytes for tile in range(tiles)], split, sums)
-            if shape.splits > 1:
-                _gather_splits(k, shape.splits, sums)
-            for n, odd in product(range(shape.row_tiles), range(2)):
+            _accumulate(k, form, tiling, [matrix + tile * form.tile_bytes for tile in range(tiles)], split, sums)
+            if tiling.splits > 1:
+                _gather_splits(k, tiling.splits, sums)
+            for n, odd in product(range(tiling.row_tiles), range(2)):
                 row = k.let(first + n * OPERAND_ROWS + 2 * k.t + odd)
                 with k.when(tirx.And(row < k.rows, tirx.EQ(split, index(0)))):
                     results = []
                     for tile in range(tiles):
-                        quad = vector(
-                            [value for half in range(2) for value in parts(sums[tile, half, n].get())[odd::2]]
-                        )
+                        halves = [parts(sums[tile, half, n].get()) for half in range(2)]
+                        quad = vector([value for half in halves for value in half[odd::2]])
                         if operation.bias:
-                            quad = k.let(quad) + k.pointer("bias", "float32").load(
-                                (part * tiles + tile) * TILE + 4 * k.g, 4
-                            )
+                            column = (part * tiles + tile) * TILE + 4 * k.g
+                            quad = k.let(quad) + k.pointer("bias", "float32").load(column, 4)
                         results.append(parts(k.let(quad)))
                     finish(k, row, part * TILE + 4 * k.g, results)
         yield k
@@ -152,13 +161,15 @@ def _multiply(operation: Linear | Expand, tiles: int, finish: Finish) -> Iterato
 
 def linear(operation: Linear) -> Iterator[CudaKernel]:
     def finish(k: CudaKernel, row: Expr, column: Expr, results: list[list[Expr]]) -> None:
-        out, quad = k.pointer("out", "float32") + (row * operation.matrix.rows + column), k.let(vector(results[0]))
+        out = k.pointer("out", "float32") + (row * operation.matrix.rows + column)
+        quad = k.let(vector(results[0]))
         out.store(0, out.load(0, 4) + quad if operation.accumulate else quad)
 
     return _multiply(operation, 1, finish)
 
 
 def _activate(k: CudaKernel, x: Expr, activation: Activation) -> Expr:
+    """Returns x * sigmoid(x * polynomial(x * x)), the form in which every activation is computed."""
     x = k.let(x)
     *terms, slope = map(real, POLYNOMIALS[activation])
     for term in reversed(terms):

@@ -1,8 +1,8 @@
-"""Rows into and out of the KV cache.
+"""Stores rows in the KV cache, and loads them back.
 
 For each head, a page holds keys and then values, in squares of 16 rows by 16 dimensions. A square lies as the tensor
 core's second operand does in a warp's registers, so attention loads it with 16 bytes a lane and no shuffling. With
-int8 that is 8 bytes of level + 128, and the 16 keys' scales follow the squares, and the values'.
+int8 that is 8 bytes of level + 128, and the squares are followed by the 16 keys' scales and the 16 values' scales.
 """
 
 from collections.abc import Iterator
@@ -19,7 +19,7 @@ _SQUARE = PAGE * 16
 
 
 def _head_start(heads: Heads, page: Expr, head: Expr, unit: int) -> Expr:
-    """Counted in elements of `unit` bytes."""
+    """Returns the offset of a head in the cache, in elements of `unit` bytes."""
     return index(page) * (2 * heads.page_size // unit) + head * (2 * heads.cached_size // unit)
 
 
@@ -29,7 +29,7 @@ def scales_of(k: CudaKernel, heads: Heads, page: Expr, head: Expr) -> Pointer:
 
 
 def load_squares(k: CudaKernel, heads: Heads, page: Expr, head: Expr) -> list[list[Expr]]:
-    """This lane's four half2 of each square, without any scale."""
+    """Loads this lane's four half2 of each square. With int8 they are the levels, not yet scaled."""
     words = 2 if heads.int8 else 4
     mine = k.pointer("cache", "uint32") + (_head_start(heads, page, head, 4) + words * k.lane)
     squares = [parts(mine.load(n * words * WARP, words)) for n in range(2 * heads.size // 16)]
@@ -44,69 +44,88 @@ def load_squares(k: CudaKernel, heads: Heads, page: Expr, head: Expr) -> list[li
 
 
 def _in_square(heads: Heads, summed: Expr, kept: Expr) -> Expr:
-    """Where b[summed, kept] lies, for a product that sums over the first. Bytes 0 and 2 unpack as a pair."""
-    lane, late, odd = (kept & 7) * 4 + ((summed & 7) >> 1), summed >> 3, summed & 1
-    return lane * 8 + (kept >> 3) * 4 + (odd * 2 + late if heads.int8 else late * 2 + odd)
+    """Returns the offset of b[summed, kept] in a square, where the product sums over the first index.
+
+    With int8 a word's bytes 0 and 2 unpack as a pair, so the order within a word differs.
+    """
+    lane = (kept & 7) * 4 + ((summed & 7) >> 1)
+    late = summed >> 3
+    odd = summed & 1
+    within = odd * 2 + late if heads.int8 else late * 2 + odd
+    return lane * 8 + (kept >> 3) * 4 + within
 
 
 class CachedRow:
-    """One head in one slot. `head` counts through the key heads and then the value heads."""
+    """One head's key or value in one cache slot. `head` counts through the key heads and then the value heads."""
 
     def __init__(self, k: CudaKernel, heads: Heads, slot: Expr, head: Expr) -> None:
-        self.k, self.heads = k, heads
-        (self._page, self._line), (self._is_value, self._head) = divide(index(slot), PAGE), divide(head, heads.keys)
+        self.k = k
+        self.heads = heads
+        self._page, self._line = divide(index(slot), PAGE)
+        self._is_value, self._head = divide(head, heads.keys)
 
-    def place(self, dimension: Expr) -> Pointer:
-        heads, (square, within) = self.heads, divide(dimension, 16)
+    def address(self, dimension: Expr) -> Pointer:
+        heads = self.heads
+        square, within = divide(dimension, 16)
         dtype, unit = ("uint8", 1) if heads.int8 else ("uint16", 2)
         as_value = PAGE * heads.size + _in_square(heads, self._line, within)
-        inside = square * _SQUARE + tirx.Select(self._is_value > 0, as_value, _in_square(heads, within, self._line))
-        place: Pointer = self.k.pointer("cache", dtype) + (_head_start(heads, self._page, self._head, unit) + inside)
-        return place
+        as_key = _in_square(heads, within, self._line)
+        inside = square * _SQUARE + tirx.Select(self._is_value > 0, as_value, as_key)
+        address: Pointer = self.k.pointer("cache", dtype) + (_head_start(heads, self._page, self._head, unit) + inside)
+        return address
 
     def scale(self) -> Pointer:
         scale: Pointer = scales_of(self.k, self.heads, self._page, self._head) + (self._is_value * PAGE + self._line)
         return scale
 
     def load(self, dimension: Expr) -> Expr:
-        stored = self.place(dimension).load()
-        return (cast(stored, "float32") - 128.0) * self.scale().load() if self.heads.int8 else self.k.from_half(stored)
+        stored = self.address(dimension).load()
+        if self.heads.int8:
+            return (cast(stored, "float32") - 128.0) * self.scale().load()
+        return self.k.from_half(stored)
 
 
 def _store_levels(heads: Heads) -> CudaKernel:
-    """A warp for each head, since the scale depends on all of it."""
+    """Returns the kernel that stores int8 keys and values. A warp takes a head, since its scale depends on it all."""
     k = CudaKernel(WARP)
     with k.each_item(2 * heads.keys * WARP) as (row, _):
         source = k.pointer("qkv", "float32") + (row * heads.qkv_width + (heads.queries + k.task) * heads.size)
-        cached, largest = CachedRow(k, heads, k.pointer("slots", "int32").load(row), k.task), k.register(real(0))
+        cached = CachedRow(k, heads, k.pointer("slots", "int32").load(row), k.task)
+        largest = k.register(real(0))
         with k.strided(heads.size) as dimension:
             value = source.load(dimension)
             largest.set(tirx.max(largest.get(), tirx.max(value, -value)))
-        scale = scale_for(k, k.across_lanes(largest.get(), tirx.max))
+        scale = scale_for(k, k.warp_reduce(largest.get(), tirx.max))
         with k.when(tirx.EQ(k.lane, index(0))):
             cached.scale().store(0, scale)
         with k.strided(heads.size) as dimension:
             level = k.call("float32", "rintf", source.load(dimension) / scale)
-            cached.place(dimension).store(0, cast(tirx.min(tirx.max(level + 128.0, real(1)), real(255)), "uint8"))
+            cached.address(dimension).store(0, cast(tirx.min(tirx.max(level + 128.0, real(1)), real(255)), "uint8"))
     return k
 
 
 def store_kv(operation: StoreKV) -> Iterator[CudaKernel]:
-    k, heads, half = CudaKernel(128), operation.heads, operation.heads.size // 2
+    """Yields a kernel that applies RoPE and stores float16, and with int8 a second one that does the storing."""
+    k = CudaKernel(128)
+    heads = operation.heads
+    half = heads.size // 2
     with k.each_item((heads.queries + 2 * heads.keys) * half) as (row, item):
         head, dimension = map(k.let, divide(item, half))
         pair = k.pointer("qkv", "float32") + (row * heads.qkv_width + head * heads.size + dimension)
         if operation.rotary:
             with k.when(head < heads.queries + heads.keys):
                 angles = k.pointer("angles", "float32") + (row * heads.size + dimension)
-                cos, sin, first, second = angles.load(), angles.load(half), pair.load(), pair.load(half)
+                cos = angles.load()
+                sin = angles.load(half)
+                first = pair.load()
+                second = pair.load(half)
                 pair.store(0, first * cos - second * sin)
                 pair.store(half, second * cos + first * sin)
         if not heads.int8:
             with k.when(head >= heads.queries):
                 cached = CachedRow(k, heads, k.pointer("slots", "int32").load(row), head - heads.queries)
                 for offset in (0, half):
-                    cached.place(dimension + offset).store(0, cast(k.pack(pair.load(offset), real(0)), "uint16"))
+                    cached.address(dimension + offset).store(0, cast(k.pack(pair.load(offset), real(0)), "uint16"))
     if operation.rotary or not heads.int8:
         yield k
     if heads.int8:
@@ -114,12 +133,13 @@ def store_kv(operation: StoreKV) -> Iterator[CudaKernel]:
 
 
 def load_kv(operation: LoadKV) -> Iterator[CudaKernel]:
-    k, heads = CudaKernel(128), operation.heads
+    k = CudaKernel(128)
+    heads = operation.heads
     with k.each_item((heads.queries + 2 * heads.keys) * heads.size) as (row, column):
-        (head, dimension), value = divide(column, heads.size), k.register(real(0))
+        head, dimension = divide(column, heads.size)
+        value = k.register(real(0))
         with k.when(head >= heads.queries):
-            value.set(
-                CachedRow(k, heads, k.pointer("sources", "int32").load(row), head - heads.queries).load(dimension)
-            )
+            cached = CachedRow(k, heads, k.pointer("sources", "int32").load(row), head - heads.queries)
+            value.set(cached.load(dimension))
         k.pointer("qkv", "float32").store(row * heads.qkv_width + column, value.get())
     yield k

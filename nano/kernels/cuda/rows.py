@@ -14,11 +14,13 @@ from nano.weights.quantize import GROUP
 
 
 def lookup(operation: Lookup) -> Iterator[CudaKernel]:
-    k, form = CudaKernel(128), operation.table
+    k = CudaKernel(128)
+    form = operation.table
     with k.each_item(form.columns) as (row, column):
-        wanted = k.pointer("ids", "int32").load(row)
-        with k.when(wanted >= 0):
-            (number, lane), (group, place) = divide(index(wanted), TILE), divide(column, GROUP)
+        token = k.pointer("ids", "int32").load(row)
+        with k.when(token >= 0):
+            number, lane = divide(index(token), TILE)
+            group, place = divide(column, GROUP)
             block = k.pointer("table", "uint8") + (number * form.tile_bytes + group * form.block_bytes)
             if form.dense:
                 value = k.from_half(block.view("uint16").load(place * TILE + lane))
@@ -36,29 +38,35 @@ def lookup(operation: Lookup) -> Iterator[CudaKernel]:
 def inject(operation: Inject) -> Iterator[CudaKernel]:
     k = CudaKernel(128)
     with k.each_item(operation.width) as (row, column), k.when(k.pointer("ids", "int32").load(row) < 0):
-        x, out = (k.pointer(name, "float32") + (row * operation.width + column) for name in ("x", "out"))
+        offset = row * operation.width + column
+        x = k.pointer("x", "float32") + offset
+        out = k.pointer("out", "float32") + offset
         out.store(0, out.load() + x.load())
     yield k
 
 
 def normalize(operation: Normalize) -> Iterator[CudaKernel]:
-    k, width, padded = CudaKernel(256), operation.width, operation.padded_width
+    k = CudaKernel(256)
+    width = operation.width
+    padded = operation.padded_width
     with k.when(k.block < k.rows):
         source = index(k.pointer("selected", "int32").load(k.block)) if operation.gather else k.block
-        x, mean = k.pointer("x", "float32") + source * padded, real(0)
+        x = k.pointer("x", "float32") + source * padded
+        mean = real(0)
 
         def centred(quad: Expr) -> list[Expr]:
             return [k.let(value - mean) for value in parts(x.load(4 * quad, 4))]
 
         def total(power: int) -> Expr:
+            """Returns the sum over the row of (x - mean) ** power."""
             mine = k.register(real(0))
             with k.strided(padded // 4) as quad:
                 mine.set(sum((value * value if power == 2 else value for value in centred(quad)), mine.get()))
-            return k.across_block(mine.get())
+            return k.block_reduce(mine.get())
 
         if operation.kind == "layer":
             mean = k.let(total(1) / width)
-        variance = (total(2) - mean * mean * float(padded - width)) / width
+        variance = (total(2) - mean * mean * float(padded - width)) / width  # each zero of padding added mean ** 2
         factor = k.call("float32", "rsqrtf", variance + operation.eps)
         with k.strided(padded // 4) as quad:
             weights = parts(k.pointer("weight", "float32").load(4 * quad, 4))
@@ -74,7 +82,8 @@ def normalize(operation: Normalize) -> Iterator[CudaKernel]:
 
 
 def normalize_heads(operation: NormalizeHeads) -> Iterator[CudaKernel]:
-    k, heads = CudaKernel(WARP), operation.heads
+    k = CudaKernel(WARP)
+    heads = operation.heads
     k.tasks_per_block = heads.queries + heads.keys
     with k.when(k.block < k.rows):
         head = k.pointer("qkv", "float32") + (k.block * heads.qkv_width + k.task * heads.size)
@@ -83,7 +92,7 @@ def normalize_heads(operation: NormalizeHeads) -> Iterator[CudaKernel]:
         with k.strided(heads.size) as dimension:
             value = head.load(dimension)
             squares.set(squares.get() + value * value)
-        mean = k.across_lanes(squares.get(), operator.add) / heads.unpadded_size
+        mean = k.warp_reduce(squares.get(), operator.add) / heads.unpadded_size
         factor = k.call("float32", "rsqrtf", mean + operation.eps)
         with k.strided(heads.size) as dimension:
             head.store(dimension, head.load(dimension) * factor * weight.load(dimension))
@@ -113,9 +122,11 @@ def angles(operation: Angles) -> Iterator[CudaKernel]:
 
 
 def argmax(operation: Argmax) -> Iterator[CudaKernel]:
-    k, width = CudaKernel(512), operation.width
+    k = CudaKernel(512)
+    width = operation.width
     with k.when(k.block < k.rows):
-        best, where = k.register(real(-3e38)), k.register(tirx.const(0, "int32"))
+        best = k.register(real(-3e38))
+        best_index = k.register(tirx.const(0, "int32"))
         with k.strided(width // 4) as quad:
             first = k.let(cast(4 * quad, "int32"))
             mask = k.pointer("allowed", "uint32").load(k.block * (width // 32) + (quad >> 3))
@@ -123,9 +134,9 @@ def argmax(operation: Argmax) -> Iterator[CudaKernel]:
                 allowed = tirx.NE(mask >> cast((first & 31) + offset, "uint32") & word(1), word(0))
                 with k.when(tirx.And(allowed, logit > best.get())):
                     best.set(logit)
-                    where.set(first + offset)
-        wins = tirx.EQ(best.get(), k.across_block(best.get(), tirx.max))
-        choice = k.across_block(tirx.Select(wins, where.get(), tirx.const(width, "int32")), tirx.min)
+                    best_index.set(first + offset)
+        wins = tirx.EQ(best.get(), k.block_reduce(best.get(), tirx.max))
+        choice = k.block_reduce(tirx.Select(wins, best_index.get(), tirx.const(width, "int32")), tirx.min)
         with k.when(tirx.EQ(k.thread, index(0))):
             k.pointer("choices", "int32").store(k.block, choice)
     yield k

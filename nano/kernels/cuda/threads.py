@@ -20,7 +20,8 @@ from nano.weights.quantize import GROUP
 
 WARP = 32
 OPERAND_ROWS = 8
-HALF2_1024 = 0x64006400  # the low bits of the float16 1024 count in ones, so OR-ing in an integer converts it
+HALF2_1024 = 0x64006400
+"""Two float16s of 1024. Its last bit is worth 1, so OR-ing in a small integer n gives the float16 1024 + n."""
 _LARGEST_HALF = 65504.0
 
 Combine = Callable[[Expr, Expr], Expr]
@@ -35,6 +36,7 @@ def real(value: float) -> Expr:
 
 
 def parts(vector: Expr) -> list[Expr]:
+    """Splits a vector into its scalars."""
     return [tirx.Shuffle([vector], [lane]) for lane in range(lanes_of(vector))]
 
 
@@ -43,13 +45,13 @@ def vector(values: Sequence[Expr]) -> Expr:
 
 
 class CudaKernel(Kernel):
-    """Block (x, y) of the grid is task x of row block y. The grid may have more row blocks than there are rows for."""
+    """A CUDA kernel. Block (x, y) of the grid is task x of row block y, and the grid may have spare row blocks."""
 
     def __init__(self, threads: int) -> None:
         super().__init__()
         self.threads = threads
         self.resident_blocks: int | None = None
-        """Blocks to fit on a multiprocessor. Unless told, the assembler saves registers by delaying loads."""
+        """How many blocks must fit on a multiprocessor. Without it, the assembler saves registers by delaying loads."""
         self._axes = {
             axis: tirx.Var(axis.replace(".", "_"), "int32") for axis in ("blockIdx.x", "blockIdx.y", "threadIdx.x")
         }
@@ -62,10 +64,9 @@ class CudaKernel(Kernel):
             attributes = attributes | {"tirx.launch_bounds_min_blocks_per_sm": self.resident_blocks}
         function = super().function(leading, attributes)
         body = function.body
-        most_blocks = 65535
-        for (axis, variable), extent in zip(
-            self._axes.items(), (self.tasks_per_block, most_blocks, self.threads), strict=True
-        ):
+        max_row_blocks = 65535
+        extents = (self.tasks_per_block, max_row_blocks, self.threads)
+        for (axis, variable), extent in zip(self._axes.items(), extents, strict=True):
             body = tirx.AttrStmt(tirx.IterVar(ir.Range(0, extent), variable, 1, axis), "thread_extent", extent, body)
         return function.with_body(body)
 
@@ -76,36 +77,40 @@ class CudaKernel(Kernel):
         self.run(tirx.call_extern("void", "__syncthreads"))
 
     def mma(self, c: Register, a: Sequence[Expr], b: Sequence[Expr]) -> None:
-        """c += a @ b. The whole warp must call it."""
+        """Emits c += a @ b on the tensor cores. The whole warp must call it."""
         self.run(tirx.call_extern("void", "mma_16x8x16", tirx.address_of(tirx.BufferLoad(c.buffer, [0])), *a, *b))
 
     def pack(self, first: Expr, second: Expr) -> Expr:
-        """Always finite, because stale values are multiplied by zero and infinity would turn that into NaN."""
+        """Packs two floats as a finite half2. Stale values are multiplied by zero, and infinity would give NaN."""
         limited = (tirx.min(tirx.max(value, real(-_LARGEST_HALF)), real(_LARGEST_HALF)) for value in (first, second))
         return self.call("uint32", "pack_half2", *limited)
 
     def from_half(self, bits: Expr) -> Expr:
         return self.call("float32", "low_half", bits.astype("uint32"))
 
-    def across_lanes(self, value: Expr, combine: Combine, lanes: int = WARP) -> Expr:
-        """Combines each run of `lanes` lanes, and gives the result to all of them. The whole warp must call it."""
+    def warp_reduce(self, value: Expr, combine: Combine, lanes: int = WARP) -> Expr:
+        """Reduces each run of `lanes` lanes, and gives the result to all of them. The whole warp must call it."""
         value = self.let(value)
-        while lanes := lanes // 2:
-            other = self.call(str(value.ty), "__shfl_xor_sync", word(0xFFFFFFFF), value, lanes)
+        distance = lanes // 2
+        while distance:
+            other = self.call(str(value.ty), "__shfl_xor_sync", word(0xFFFFFFFF), value, distance)
             value = self.let(combine(value, other))
+            distance //= 2
         return value
 
-    def across_block(self, value: Expr, combine: Combine = operator.add) -> Expr:
+    def block_reduce(self, value: Expr, combine: Combine = operator.add) -> Expr:
+        """Reduces a value over the block's threads, and gives the result to all of them. All must call it."""
         warps = self.threads // WARP
-        shared, partial = self.array(str(value.ty), warps, "shared"), self.across_lanes(value, combine)
+        shared = self.array(str(value.ty), warps, "shared")
+        partial = self.warp_reduce(value, combine)
         with self.when(tirx.EQ(self.lane, index(0))):
             shared.store(self.warp, partial)
         self.barrier()
-        return self.across_lanes(shared.load(divide(self.lane, warps)[1]), combine, warps)
+        return self.warp_reduce(shared.load(divide(self.lane, warps)[1]), combine, warps)
 
     @contextmanager
     def strided(self, count: int) -> Iterator[Expr]:
-        """The threads of one block share `count` items."""
+        """Emits a loop in which the block's threads share `count` items, and yields this thread's item."""
         with self.loop(ceil_div(count, self.threads)) as turn:
             item = self.let(turn * self.threads + self.thread)
             with self.when(item < count):
@@ -113,22 +118,23 @@ class CudaKernel(Kernel):
 
     @contextmanager
     def each_item(self, count: int) -> Iterator[tuple[Expr, Expr]]:
-        """One thread for each (row, item)."""
+        """Sizes the grid for one thread per (row, item), with `count` items a row, and yields this thread's pair."""
         self.tasks_per_block = ceil_div(count, self.threads)
         item = self.let(self.task * self.threads + self.thread)
         with self.when(tirx.And(self.block < self.rows, item < count)):
             yield self.block, item
 
     def operand_tile(self, operand: Pointer, width: int, tile: Expr, group: Expr) -> Pointer:
-        """An operand is float16 in tiles of 8 rows by 32 columns, so that a warp loads one in a single sweep."""
+        """Returns one tile of an operand. Tiles are 8 rows by 32 columns of float16, so a warp loads one at once."""
         words: Pointer = operand + (tile * (width // GROUP) + group) * (OPERAND_ROWS * GROUP // 2)
         return words
 
     def store_quad(self, width: int, row: Expr, column: Expr, values: Sequence[Expr], feeds: int | None) -> None:
-        """Writes four neighbouring values to `out`. An operand pairs them in the way that weights unpack."""
+        """Writes four neighbouring values to `out`. In an operand they are paired in the order that weights unpack."""
         if feeds is None:
             self.pointer("out", "float32").store(row * width + column, vector(values))
             return
-        (tile, line), (group, offset) = divide(row, OPERAND_ROWS), divide(column, GROUP)
+        tile, line = divide(row, OPERAND_ROWS)
+        group, offset = divide(column, GROUP)
         pairs = vector([self.pack(values[0], values[2]), self.pack(values[1], values[3])])
         self.operand_tile(self.pointer("out", "uint32"), width, tile, group).store((line * GROUP + offset) >> 1, pairs)
