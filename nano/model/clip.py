@@ -1,4 +1,4 @@
-"""Pictures and text as vectors in one space. docs/clip.md is the manual."""
+"""`ClipModel`, which embeds pictures and text as vectors in one space. docs/clip.md is its manual."""
 
 import os
 import threading
@@ -14,16 +14,19 @@ from nano.errors import ContextError, InputError, ModelError, NanoError, unknown
 from nano.media.pictures import Picture
 from nano.model.loaders import open_clip
 from nano.model.loaders.compiled_clip import CompiledClip
-from nano.model.options import LoadOptions
+from nano.model.options import LoadOptions, LoadTrait, load_options_with
 from nano.model.sharing import Shared
 from nano.weights.source import Source
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
-OPTIONS = ("quantization", "device", "threads", "memory_limit", "api_token")
-_MOST_CHARACTERS_A_TOKEN = 100
+OPTIONS = load_options_with(LoadTrait.CLIP)
+_MAX_CHARACTERS_PER_TOKEN = 100
+"""Text with more characters than this for each token of the context is refused without being tokenized."""
 
 
 class Towers(Protocol):
+    """The text encoder and the image encoder of a CLIP-like model. Their vectors are not normalized."""
+
     dimensions: int
     max_tokens: int
     logit_scale: float
@@ -38,7 +41,7 @@ class Towers(Protocol):
 
 
 def full_name(model: str | os.PathLike[str]) -> str:
-    """A name that means the same from any working directory."""
+    """Returns a name for the model that means the same from any working directory."""
     if isinstance(model, str) and model.startswith(open_clip.PREFIX):
         return model
     source = Source.parse(model)
@@ -46,8 +49,10 @@ def full_name(model: str | os.PathLike[str]) -> str:
 
 
 def parse_options(given: dict[str, Any]) -> LoadOptions:
-    for name in given.keys() - OPTIONS:
-        raise unknown("CLIP option", name, OPTIONS)
+    """Checks the load options of a CLIP model, which takes only those in OPTIONS."""
+    for name in given:
+        if name not in OPTIONS:
+            raise unknown("CLIP option", name, OPTIONS)
     return LoadOptions.parse({name: given.get(name) for name in OPTIONS if name != "api_token"})
 
 
@@ -57,19 +62,24 @@ def _close(towers: Towers, lock: threading.Lock) -> None:
 
 
 class ClipModel:
-    """Any number of threads may use one. Its vectors have length 1, so their product is their cosine."""
+    """A CLIP or SigLIP model. Any number of threads may use one at the same time.
+
+    Its vectors have length 1, so the dot product of two is their cosine similarity.
+    """
 
     _finalizer: "weakref.finalize[Any, Any]"
     _shared: ClassVar[Shared["ClipModel"]] = Shared(lambda model: model._finalizer.alive)
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, **options: Any) -> None:
-        self.name, parsed = full_name(model), parse_options(options)
-        self._towers: Towers = (
-            open_clip.OpenClip(self.name, parsed)
-            if self.name.startswith(open_clip.PREFIX)
-            else CompiledClip(Source.parse(model, options.get("api_token")), parsed)
-        )
-        self.dimensions, self.max_tokens = self._towers.dimensions, self._towers.max_tokens
+        self.name = full_name(model)
+        parsed = parse_options(options)
+        self._towers: Towers
+        if self.name.startswith(open_clip.PREFIX):
+            self._towers = open_clip.OpenClip(self.name, parsed)
+        else:
+            self._towers = CompiledClip(Source.parse(model, options.get("api_token")), parsed)
+        self.dimensions = self._towers.dimensions
+        self.max_tokens = self._towers.max_tokens
         self._lock = threading.Lock()
         self._finalizer = weakref.finalize(self, _close, self._towers, self._lock)
 
@@ -77,13 +87,14 @@ class ClipModel:
     def from_pretrained(
         model: str | os.PathLike[str] = DEFAULT_MODEL, use_cache: bool = False, **options: Any
     ) -> "ClipModel":
-        """With `use_cache`, the same model and options give the same instance."""
+        """Loads a model. With `use_cache`, the same model and options give the same instance."""
         if not use_cache:
             return ClipModel(model, **options)
         key = (full_name(model), parse_options(options))
         return ClipModel._shared.get(key, lambda: ClipModel(model, **options))
 
     def close(self) -> None:
+        """Frees the model without waiting for the garbage collector."""
         self._finalizer()
 
     def __enter__(self) -> "ClipModel":
@@ -97,28 +108,31 @@ class ClipModel:
             if not self._finalizer.alive:
                 raise NanoError("The model has been closed.")
             vector = tower(input)
-        if not 0 < (length := np.linalg.norm(vector)) < np.inf:
+        length = np.linalg.norm(vector)
+        if not 0 < length < np.inf:
             raise ModelError(f"The output of {self.name} is not finite. Its weights are out of range.")
         return np.asarray(vector / length, np.float32)
 
     def tokenize(self, text: str) -> list[int]:
-        """Text that the model could not read to its end is an error."""
+        """Returns the text's token ids. Text that is too long for the model is refused, and never truncated."""
         if not isinstance(text, str) or not text.strip():
             raise InputError("The text to embed must be a string, and not empty.")
-        hopeless = len(text) > _MOST_CHARACTERS_A_TOKEN * self.max_tokens
-        if hopeless or len(tokens := self._towers.tokenize(text)) > self.max_tokens:
-            raise ContextError(f"The text is over the {self.max_tokens} tokens that {self.name} reads. Shorten it.")
-        return tokens
+        if len(text) <= _MAX_CHARACTERS_PER_TOKEN * self.max_tokens:
+            tokens = self._towers.tokenize(text)
+            if len(tokens) <= self.max_tokens:
+                return tokens
+        raise ContextError(f"The text is over the {self.max_tokens} tokens that {self.name} reads. Shorten it.")
 
     def embed_text(self, text: str) -> Array:
-        """float32 [dimensions]."""
+        """Returns the text's vector, as float32 [dimensions]."""
         return self._embed(self._towers.embed_tokens, self.tokenize(text))
 
     def embed_image(self, image: Any) -> Array:
-        """float32 [dimensions], from a path, URL, PIL image or array."""
-        return self._embed(self._towers.embed_image, (image if isinstance(image, Picture) else Picture(image)).image())
+        """Returns the vector of a path, URL, PIL image or array, as float32 [dimensions]."""
+        picture = image if isinstance(image, Picture) else Picture(image)
+        return self._embed(self._towers.embed_image, picture.image())
 
     def probabilities(self, image: Array, texts: Array) -> Array:
-        """From a picture's vector and several texts': how likely each text is, if exactly one of them applies."""
+        """Returns how likely each text is to describe the picture, if exactly one does. It takes their vectors."""
         logits = self._towers.logit_scale * (np.asarray(texts, np.float64) @ image)
         return np.asarray(np.exp(logits - np.logaddexp.reduce(logits)))

@@ -24,10 +24,11 @@ EARLIER_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 """The default of the first release, which may be all that an upgraded box has."""
 
 HUB_TIMEOUT = 15.0
-"""Seconds for which a box that could run the earlier model waits for the Hub's first answer."""
+"""How many seconds a machine that has the earlier model waits for the Hub's first answer about the default."""
 
 
 def _is_on_machine(name: str, options: LoadOptions) -> bool:
+    """Returns whether the model can be loaded without a download."""
     source = Source.parse(name)
     if options.api in COMPILED_APIS and is_stored(source, options.recipe):
         return True
@@ -35,7 +36,10 @@ def _is_on_machine(name: str, options: LoadOptions) -> bool:
 
 
 def load_default_vision_model(options: LoadOptions, load: Callable[[str], T]) -> T:
-    """Loads the default, or else the earlier one if the machine or the server has that. `load` takes a model's name."""
+    """Loads the default vision model, by calling `load` with its name.
+
+    If that fails, and the machine or the remote server has the earlier default, it loads that one and warns.
+    """
     is_remote = options.api == "openai"
     if not (is_remote or _is_on_machine(EARLIER_VISION_MODEL, options)):
         return load(str(VISION_MODEL))

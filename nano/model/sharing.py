@@ -1,4 +1,4 @@
-"""One instance for each model and its options, for callers that pass `use_cache`."""
+"""Keeps one instance of each model for each set of options, for callers that pass `use_cache`."""
 
 import threading
 from collections.abc import Callable, Hashable
@@ -8,17 +8,24 @@ T = TypeVar("T")
 
 
 class Shared(Generic[T]):
+    """A thread-safe table of loaded models. `is_open` tells whether a model is still usable."""
+
     def __init__(self, is_open: Callable[[T], bool]) -> None:
-        self._is_open, self._lock = is_open, threading.RLock()
+        self._is_open = is_open
+        self._lock = threading.RLock()
         self._models: dict[Hashable, T] = {}
 
     def get(self, key: Hashable, load: Callable[[], T]) -> T:
-        """Loads it if it is new or has been closed. `load` may get it under another key."""
+        """Returns the model for a key, and calls `load` if there is none or it has been closed.
+
+        `load` may itself call `get` with another key, so one model can be kept under several.
+        """
         with self._lock:
             if key not in self._models or not self._is_open(self._models[key]):
                 self._models[key] = load()
             return self._models[key]
 
     def still_open(self) -> list[T]:
-        """It does not wait for one that is loading."""
-        return list(filter(self._is_open, dict.fromkeys(list(self._models.values()))))
+        """Returns each open model once. It takes no lock, so it does not wait for a model that is loading."""
+        snapshot = list(self._models.values())
+        return [model for model in dict.fromkeys(snapshot) if self._is_open(model)]

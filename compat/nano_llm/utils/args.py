@@ -1,4 +1,4 @@
-"""NanoLLM's groups of flags."""
+"""`ArgParser`, with NanoLLM's groups of flags."""
 
 import argparse
 from collections.abc import Iterable
@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 from nano.cli import flags
 from nano.cli.logs import LEVELS
 from nano.cli.prompts import SAMPLE_QUESTIONS
-from nano.decoding.options import Options
+from nano.decoding.options import GENERATION_OPTIONS
 from nano.errors import InputError
+from nano_llm.options import SAMPLING
 from nano_llm.uncovered import SPEECH, NotCovered
 from nano_llm.utils.console import LogFormatter
 from nano_llm.utils.values import load_prompts
@@ -25,6 +26,16 @@ def _switch(text: str) -> dict[str, Any]:
     return {"help": text, "action": "store_true"}
 
 
+def _generation_flag(name: str) -> dict[str, Any]:
+    """Returns the flag for one of nano's generation options. Programs read `args`, so it has a default of its own."""
+    option = GENERATION_OPTIONS[name]
+    assert option.flag and option.flag.help
+    if option.flag.type is bool:
+        return _switch(option.flag.help)
+    return _flag(option.flag.help, option.flag.type, option.default)
+
+
+# For each group, the arguments of `add_argument` by the flag's spellings.
 GROUPS: dict[str, dict[str, dict[str, Any]]] = {
     "model": {
         "--model": _flag("Hugging Face id, checkpoint folder or bundle"),
@@ -39,14 +50,7 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "--system-prompt": _flag("text, or a .txt or .json file"),
         "--wrap-tokens": _flag("tokens kept when the context fills", int, 512),
     },
-    "generation": {
-        "--max-new-tokens": _flag("longest reply", int, Options.max_new_tokens),
-        "--min-new-tokens": _flag("shortest reply", int, Options.min_new_tokens),
-        "--do-sample": _switch("draw tokens at random"),
-        "--temperature": _flag("with --do-sample", float, Options.temperature),
-        "--top-p": _flag("with --do-sample", float, Options.top_p),
-        "--repetition-penalty": _flag("above 1 discourages repeats", float, Options.repetition_penalty),
-    },
+    "generation": {flags.flag_name(name): _generation_flag(name) for name in SAMPLING},
     "video_input": {
         "--video-input": _flag("a camera, a URL, a video, a folder or a glob"),
         "--video-input-width": _flag("in pixels", int),
@@ -78,15 +82,20 @@ GROUPS: dict[str, dict[str, dict[str, Any]]] = {
         "--debug --verbose": _switch("the same as --log-level debug"),
     },
 }
+# The load options that NanoLLM has in each group. Their flags are nano's own.
 _LOAD_FLAGS = {"model": ["api", "quantization", "vision_model", "vision_scaling"], "generation": ["max_context_len"]}
 
 
 def add_groups(parser: argparse.ArgumentParser, extras: Iterable[str]) -> None:
+    """Adds the groups of flags that `extras` names. The group "chat" brings "prompt" with it."""
     wanted = set(extras)
-    if speech := wanted & {*ArgParser.Audio, *ArgParser.Riva}:
+    speech = wanted & {*ArgParser.Audio, *ArgParser.Riva}
+    if speech:
         raise NotCovered(f"group of flags {min(speech)!r}", SPEECH)
+    if "chat" in wanted:
+        wanted.add("prompt")
     for name, members in GROUPS.items():
-        if name in wanted or (name == "prompt" and "chat" in wanted):
+        if name in wanted:
             group = parser.add_argument_group(name.replace("_", " "))
             for spellings, settings in members.items():
                 group.add_argument(*spellings.split(), **settings)
@@ -94,6 +103,7 @@ def add_groups(parser: argparse.ArgumentParser, extras: Iterable[str]) -> None:
 
 
 def expand_arguments(args: argparse.Namespace) -> None:
+    """Replaces `--prompt default` with the sample questions, and a system prompt's file name with its text."""
     if getattr(args, "prompt", None) in (["default"], ["defaults"]):
         args.prompt = list(SAMPLE_QUESTIONS)
     if hasattr(args, "system_prompt"):
@@ -101,6 +111,8 @@ def expand_arguments(args: argparse.Namespace) -> None:
 
 
 class ArgParser(argparse.ArgumentParser):
+    """A parser with the groups of flags that `extras` names. Parsing also sets up logging, as in NanoLLM."""
+
     Defaults: ClassVar[list[str]] = ["model", "chat", "generation", "log"]
     Audio: ClassVar[list[str]] = ["audio_input", "audio_output"]
     Video: ClassVar[list[str]] = ["video_input", "video_output"]
@@ -117,6 +129,7 @@ class ArgParser(argparse.ArgumentParser):
         except InputError as error:
             self.error(str(error))
         if hasattr(parsed, "log_level"):
-            parsed.log_level = "debug" if getattr(parsed, "debug", False) else parsed.log_level
+            if getattr(parsed, "debug", False):
+                parsed.log_level = "debug"
             LogFormatter.config(parsed.log_level)
         return parsed
