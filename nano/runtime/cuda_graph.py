@@ -50,7 +50,8 @@ class GraphBuilder:
     """Builds a graph in which each node waits for the one before. Close it, whether or not it was instantiated."""
 
     def __init__(self, gpu: Gpu) -> None:
-        self._driver, self._context = gpu.driver, gpu.context
+        self._driver = gpu.driver
+        self._context = gpu.context
         self._graph = self._driver.get(c_void_p, "cuGraphCreate", 0)
         self._last: c_void_p | None = None
 

@@ -33,7 +33,8 @@ def _read_candidate(
     candidate: re.Match[str], specs: Sequence[Mapping[str, Any]], last_arguments_key: int
 ) -> tuple[list[Call] | None, int]:
     """Returns the calls that begin here, or None if more text could make one, and where to look next."""
-    text, start = candidate.string, candidate.end() - 1
+    text = candidate.string
+    start = candidate.end() - 1
     ahead = text[start : start + _LONGEST_MARKER]
     for marker in OPENINGS:
         if ahead.startswith(marker):
