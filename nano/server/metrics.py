@@ -1,8 +1,11 @@
-"""/metrics, in Prometheus' text format."""
+"""Serves /metrics, in Prometheus' text format."""
 
+import asyncio
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -13,6 +16,9 @@ from nano.graph.file import GraphFile
 from nano.model.facade import shared_models
 from nano.server.appliance import Appliance
 from nano.server.health import examine, node_problem
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
 
 _HELP = {
     "nano_ready": "1 once the model has loaded and the graph has started.",
@@ -35,9 +41,11 @@ _HELP = {
     "process_resident_memory_bytes": "Resident memory, which includes mapped weights.",
 }
 Sample = tuple[str, Mapping[str, object], float]
+"""A metric's name, its labels and its value."""
+Labels = tuple[tuple[str, str], ...]
 
 
-def _of_server(appliance: Appliance) -> Iterator[Sample]:
+def _server_samples(appliance: Appliance) -> Iterator[Sample]:
     yield "nano_ready", {}, int(appliance.ready)
     yield "nano_problems", {}, len(examine(appliance).problems)
     yield "nano_api_requests", {}, appliance.traffic.requests
@@ -49,9 +57,10 @@ def _of_server(appliance: Appliance) -> Iterator[Sample]:
     yield "process_resident_memory_bytes", {}, memory.resident_bytes()
 
 
-def _of_models() -> Iterator[Sample]:
+def _model_samples() -> Iterator[Sample]:
     for model in shared_models():
-        name, totals = {"model": model.config.name}, model.backend.totals
+        name = {"model": model.config.name}
+        totals = model.backend.totals
         for kind in ("input", "cached", "output"):
             yield "nano_tokens_total", name | {"kind": kind}, totals[f"{kind}_tokens"]
         for phase in ("prefill", "decode"):
@@ -62,7 +71,7 @@ def _of_models() -> Iterator[Sample]:
             yield "nano_cache_pages", name | {"state": state}, count
 
 
-def _of_graph(graph: GraphFile, stall_seconds: float) -> Iterator[Sample]:
+def _graph_samples(graph: GraphFile, stall_seconds: float) -> Iterator[Sample]:
     for name, plugin in graph.nodes.items():
         for count in ("inputs", "outputs", "errors"):
             yield f"nano_node_{count}_total", {"node": name}, getattr(plugin.runner, count)
@@ -73,27 +82,41 @@ def _of_graph(graph: GraphFile, stall_seconds: float) -> Iterator[Sample]:
             yield "nano_edge_waiting", ends, len(edge.queue)
 
 
-def _quoted(value: object) -> str:
-    return '"' + str(value).replace("\\", r"\\").replace('"', r"\"").replace("\n", r"\n") + '"'
+class _Snapshot:
+    """A Prometheus collector of samples that have been taken already."""
 
+    def __init__(self, samples: Iterable[Sample]) -> None:
+        self._totals: defaultdict[str, defaultdict[Labels, float]] = defaultdict(lambda: defaultdict(float))
+        for name, labels, value in samples:
+            # A name that comes from a path need not be valid Unicode.
+            series = tuple((label, str(text).encode(errors="replace").decode()) for label, text in labels.items())
+            self._totals[name][series] += value  # two models may have one name
 
-def _render(samples: list[Sample]) -> str:
-    families: dict[str, dict[str, float]] = {}
-    for name, labels, value in samples:
-        series = ",".join(f"{label}={_quoted(text)}" for label, text in labels.items())
-        family = families.setdefault(name, {})
-        family[series] = family.get(series, 0) + value  # two models may have one name
-    lines = []
-    for name, family in families.items():
-        lines += [f"# HELP {name} {_HELP[name]}", f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"]
-        lines += [f"{name}{{{series}}} {value}" if series else f"{name} {value}" for series, value in family.items()]
-    return "\n".join(lines) + "\n"
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        for name, totals in self._totals.items():
+            kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+            family = kind(name, _HELP[name])
+            for labels, value in totals.items():
+                family.add_sample(name, dict(labels), value)
+            yield family
+
+    def render(self) -> bytes:
+        """Returns the text format. The library is imported here, so that it does not slow the server's start."""
+        from prometheus_client import CollectorRegistry, generate_latest
+
+        registry = CollectorRegistry()
+        registry.register(self)
+        return generate_latest(registry)
 
 
 def install(appliance: Appliance) -> None:
     async def metrics(request: Request) -> Response:
-        graph = _of_graph(appliance.graph, appliance.stall_seconds) if appliance.graph else ()
-        text = _render([*_of_server(appliance), *_of_models(), *graph])
-        return Response(text.encode(errors="replace"), media_type="text/plain; version=0.0.4")
+        samples = [*_server_samples(appliance), *_model_samples()]
+        if appliance.graph:
+            samples += _graph_samples(appliance.graph, appliance.stall_seconds)
+        text = await asyncio.to_thread(_Snapshot(samples).render)  # the first import would block the event loop
+        return Response(text, media_type="text/plain; version=0.0.4")
 
     appliance.routes.append(Route("/metrics", metrics))
