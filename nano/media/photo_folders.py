@@ -15,11 +15,11 @@ logger = logging.getLogger(__name__)
 
 
 def _natural_order(path: Path) -> list[str | int]:
-    """So that frame10 comes after frame9."""
+    """Returns a sort key by which frame10 comes after frame9."""
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path).lower())]
 
 
-def _below(folder: Path, deep: bool) -> Iterator[Path]:
+def _files_in(folder: Path, deep: bool) -> Iterator[Path]:
     def skip(error: OSError) -> None:
         logger.warning("Cannot look into %s: %s.", error.filename, error.strerror)
 
@@ -30,9 +30,11 @@ def _below(folder: Path, deep: bool) -> Iterator[Path]:
 
 
 def find_photos(text: str, deep: bool = False) -> tuple[Path, ...]:
-    """From a file, a glob or a folder, and with `deep` from the folders below that too."""
-    if exists := os.path.exists(path := user_path(text)):
-        found = list(_below(path, deep)) if path.is_dir() else [path]
+    """Returns the photos that a file, a glob or a folder names, in natural order. `deep` includes subfolders."""
+    path = user_path(text)
+    exists = os.path.exists(path)
+    if exists:
+        found = list(_files_in(path, deep)) if path.is_dir() else [path]
     else:
         found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207, as the pattern is whole
     photos = [each for each in found if each.suffix.lower() in SUFFIXES and not each.name.startswith(".")]

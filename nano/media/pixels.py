@@ -1,4 +1,4 @@
-"""Pictures as people have them, turned into upright 8-bit RGB."""
+"""Turns picture files, PIL images and arrays into upright 8-bit RGB."""
 
 import io
 import os
@@ -8,24 +8,14 @@ import warnings
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from nano.arrays import Array, is_tensor, to_numpy
 from nano.errors import InputError
 
 # Pillow knows more, but some of those (EPS) run other programs.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "TGA")
-_USEFUL_SIDE = 2048
-_ORIENTATION = 0x0112
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
+_MAX_USEFUL_SIDE = 2048
 
 
 def max_pixels() -> int:
@@ -47,6 +37,7 @@ def check_size(width: int, height: int, label: str) -> None:
 
 
 def open_picture(file: Any, label: str) -> Image.Image:
+    """Reads a picture's header and checks its format and size. No pixels are decoded yet."""
     Image.init()
     try:
         with warnings.catch_warnings():
@@ -63,22 +54,32 @@ def open_picture(file: Any, label: str) -> Image.Image:
     return image
 
 
+def _white_level(highest: float, fractional: bool) -> int:
+    """Infers the value of white. Floats go up to 1, or to 255 as in CUDA images. Integers use 8 bits or 16."""
+    if fractional:
+        return 1 if highest <= 1.25 else 255
+    return 65535 if highest > 255 else 255
+
+
 def _eight_bit(values: Array, white: int | None = None) -> Array:
-    """Floats are from 0 to 1, or from 0 to 255 as CUDA images are. Integers use 8 bits or 16."""
+    """Scales pixel values to uint8, and refuses those that cannot be plain pixels."""
     if values.dtype == np.uint8:
         return values
     if values.dtype.kind not in "buif":
         raise InputError(f"A picture cannot be an array of {values.dtype}.")
-    low, high, fractional = float(values.min()), float(values.max()), values.dtype.kind in "bf"
-    white = white or ((1 if high <= 1.25 else 255) if fractional else (65535 if high > 255 else 255))
-    # Resizing overshoots a little. Pixels that were normalized for some other model would look black.
+    low, high = float(values.min()), float(values.max())
+    fractional = values.dtype.kind in "bf"
+    white = white or _white_level(high, fractional)
+    # Pixels that were normalized for some other model would look black.
     normalized = fractional and white == 255 and high < 16 and bool((values % 1).any())
-    if normalized or not (-0.25 * max(high, 0) <= low and high <= 1.25 * white):
+    in_range = -0.25 * max(high, 0) <= low and high <= 1.25 * white  # resizing overshoots a little
+    if normalized or not in_range:
         raise InputError(f"The picture's values run from {low:g} to {high:g}. Pass plain pixels, from 0 to 1 or 255.")
     return np.asarray(np.rint(np.clip(values.astype(np.float32) * (255 / white), 0, 255)), np.uint8)
 
 
 def from_array(source: Any) -> Image.Image:
+    """Converts an array or tensor that is grey, or has its channels first or last, or is a batch of one."""
     values = to_numpy(source)
     if values.ndim == 4 and len(values) == 1:
         values = values[0]
@@ -94,22 +95,37 @@ def from_array(source: Any) -> Image.Image:
 
 
 def from_cuda_image(image: Any) -> Array:
-    """jetson-utils' own type, which the GPU may still be writing, and whose memory the CPU may not be able to see."""
-    utils, order = sys.modules["jetson_utils"], re.match("rgba?|bgra?|gray", image.format)
+    """Copies a cudaImage of jetson-utils. The GPU may still be writing it, in memory that the CPU cannot see."""
+    utils = sys.modules["jetson_utils"]
+    order = re.match("rgba?|bgra?|gray", image.format)
     if not order:
         raise InputError(f"A cudaImage must be RGB, BGR or grey, not {image.format}. Use cudaConvertColor.")
     if not image.mapped:
-        utils.cudaMemcpy(dst=(mapped := utils.cudaAllocMapped(like=image)), src=image)
+        mapped = utils.cudaAllocMapped(like=image)
+        utils.cudaMemcpy(dst=mapped, src=image)
         image = mapped
     utils.cudaDeviceSynchronize()
     values = np.array(utils.cudaToNumpy(image)[..., :3])  # the alpha of a camera's frame means nothing
     return values[..., ::-1] if order[0].startswith("bgr") else values
 
 
+def _upright(image: Image.Image) -> Image.Image:
+    """Returns the image turned as its EXIF orientation says, or the same image if it needs no turn."""
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    if orientation not in range(2, 9):
+        return image
+    # exif_transpose writes the other tags again, and fails if one is damaged. So it gets an image that shares the
+    # pixels, and has only the orientation.
+    bare = image._new(image.im)
+    bare.info = {key: value for key, value in image.info.items() if key == "transparency"}
+    bare.getexif()[ExifTags.Base.Orientation] = orientation
+    ImageOps.exif_transpose(bare, in_place=True)
+    return bare
+
+
 def _decode(image: Image.Image) -> Image.Image:
     image.load()
-    if (turn := _UPRIGHT.get(image.getexif().get(_ORIENTATION, 1))) is not None:
-        image = image.transpose(turn)
+    image = _upright(image)
     if image.mode.startswith(("I", "F")):  # which Pillow would clip to 8 bits, not scale
         image = Image.fromarray(_eight_bit(np.asarray(image), white=65535 if ";16" in image.mode else None))
     if image.has_transparency_data:
@@ -119,7 +135,7 @@ def _decode(image: Image.Image) -> Image.Image:
 
 
 def upright_rgb(image: Image.Image, label: str) -> Image.Image:
-    """The same image if it is that already, since a copy of a large photo is 100 MB."""
+    """Returns upright RGB: the same image if it is that already, since a copy of a large photo is 100 MB."""
     check_size(*image.size, label)
     try:
         return _decode(image)
@@ -131,6 +147,7 @@ def upright_rgb(image: Image.Image, label: str) -> Image.Image:
 
 def from_file(data: bytes, label: str) -> Image.Image:
     image = open_picture(io.BytesIO(data), label)
-    # A JPEG decodes at a half or a quarter of its size for free. No model looks at more than this.
-    image.draft(None, tuple(max(side * _USEFUL_SIDE // max(image.size), 1) for side in image.size))  # type: ignore[arg-type]
+    # A JPEG decodes at a half or a quarter of its size for free. No model looks at a larger picture.
+    width, height = (max(side * _MAX_USEFUL_SIDE // max(image.size), 1) for side in image.size)
+    image.draft(None, (width, height))
     return upright_rgb(image, label)

@@ -61,6 +61,46 @@ def test_every_form_gives_the_same_pixels(cat, form):
     assert picture.digest == Picture(picture.file()).digest == Picture(cat).digest
 
 
+# How each EXIF orientation stores an upright picture, from the standard's table of first rows and columns.
+STORED_AS = {
+    0: lambda upright: upright,  # not valid, but some cameras write it
+    1: lambda upright: upright,
+    2: lambda upright: upright[:, ::-1],
+    3: lambda upright: upright[::-1, ::-1],
+    4: lambda upright: upright[::-1],
+    5: lambda upright: upright.swapaxes(0, 1),
+    6: lambda upright: upright[:, ::-1].swapaxes(0, 1),
+    7: lambda upright: upright[::-1, ::-1].swapaxes(0, 1),
+    8: lambda upright: upright[::-1].swapaxes(0, 1),
+}
+
+
+def exif_with_a_damaged_tag(orientation):
+    """XResolution is text here, which Pillow can read but not write."""
+    tags = struct.pack("<HHIHH", 0x0112, 3, 1, orientation, 0) + struct.pack("<HHI4s", 0x011A, 2, 4, b"bad\0")
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, 2) + tags + bytes(4)
+
+
+@pytest.mark.parametrize("orientation", STORED_AS)
+def test_every_orientation_is_turned_upright_even_beside_a_damaged_tag(orientation):
+    upright = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
+    stored = STORED_AS[orientation](upright)
+    file = saved(Image.fromarray(stored), "PNG", exif=exif_with_a_damaged_tag(orientation))
+    np.testing.assert_array_equal(pixels(file), upright)
+
+    opened = Image.open(io.BytesIO(file))
+    picture = Picture(opened)
+    np.testing.assert_array_equal(opened, stored)
+    assert opened.getexif()[0x0112] == orientation
+    opened.paste("black", (0, 0, *opened.size))
+    np.testing.assert_array_equal(picture.image(), upright)
+
+
+def test_a_turned_picture_keeps_its_transparency():
+    file = saved(Image.new("P", (4, 2), 0), "PNG", transparency=0, exif=exif_with_a_damaged_tag(6))
+    np.testing.assert_array_equal(pixels(file), np.full((4, 2, 3), 255))
+
+
 def test_a_cmyk_jpeg_is_not_inverted(cat):
     assert np.abs(pixels(saved(cat.convert("CMYK"), "JPEG", quality=95)) - np.asarray(cat)).mean() < 3
 
