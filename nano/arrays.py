@@ -1,4 +1,4 @@
-"""Array types, and the way in and out for torch tensors without depending on torch."""
+"""The array type, and conversion to and from torch tensors without depending on torch."""
 
 import sys
 from typing import Any, TypeAlias
@@ -25,6 +25,7 @@ def is_tensor(value: object) -> bool:
 
 
 def to_numpy(value: Any) -> Array:
+    """Converts a tensor, an array or nested lists. A tensor of floats becomes float32, as numpy has no bfloat16."""
     if is_tensor(value):
         value = value.detach().cpu()
         value = (value.float() if value.is_floating_point() else value).numpy()
@@ -35,6 +36,7 @@ def to_numpy(value: Any) -> Array:
 
 
 def from_numpy(array: Array, return_tensors: str | None) -> Any:
+    """Returns the array itself for "np" or None, and a copy as a torch tensor for "pt"."""
     if choose("return_tensors", return_tensors or "np", ("np", "pt")) == "np":
         return array
     try:

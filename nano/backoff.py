@@ -1,9 +1,12 @@
-"""Growing pauses between attempts at something that keeps failing."""
+"""Exponential backoff between attempts at something that keeps failing."""
 
-FIRST_PAUSE, LONGEST_PAUSE = 0.1, 10.0
+FIRST_PAUSE = 0.1
+LONGEST_PAUSE = 10.0
 
 
 class Backoff:
+    """Gives pauses, in seconds, that double from FIRST_PAUSE up to LONGEST_PAUSE."""
+
     def __init__(self) -> None:
         self.reset()
 
@@ -11,5 +14,6 @@ class Backoff:
         self._pause = FIRST_PAUSE
 
     def next_pause(self) -> float:
-        pause, self._pause = self._pause, min(2 * self._pause, LONGEST_PAUSE)
+        pause = self._pause
+        self._pause = min(2 * pause, LONGEST_PAUSE)
         return pause

@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 
 class NanoError(Exception):
-    """Something the user can put right. Commands print it without a traceback."""
+    """An error that the user can put right. Commands print it without a traceback."""
 
 
 class InputError(NanoError, ValueError):
@@ -13,7 +13,7 @@ class InputError(NanoError, ValueError):
 
 
 class ContextError(InputError):
-    """More tokens than the context holds."""
+    """The input has more tokens than the context holds."""
 
 
 class ModelError(NanoError):
@@ -41,7 +41,7 @@ class DoesNotFit(NanoError):
 
 
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
-    """The error for a name that is not one of `known`, with the likely meaning if there is one."""
+    """Returns the error for a name that is not one of `known`, which suggests the closest if there is one."""
     choices = sorted(set(known) - {str(name)})
     close = get_close_matches(str(name), choices, n=1)
     advice = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
@@ -49,7 +49,7 @@ def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
 
 
 def choose(kind: str, name: object, known: Iterable[str]) -> str:
-    """`name` in the spelling of `known`, whatever its letter case."""
+    """Returns the entry of `known` that equals `name` in any letter case, or raises InputError."""
     spellings = {choice.lower(): choice for choice in known}
     if str(name).lower() not in spellings:
         raise unknown(kind, name, spellings.values())

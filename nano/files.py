@@ -1,6 +1,5 @@
-"""Reading files as people save them, and writing files that are whole or absent."""
+"""Finds and reads the user's files, and writes files atomically."""
 
-import codecs
 import json
 import os
 import time
@@ -12,48 +11,41 @@ from typing import Any
 
 from nano.errors import InputError, NanoError
 
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),  # first, because it starts with UTF-16's mark
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-
 
 def nano_home() -> Path:
-    """Where bundles and state are kept."""
+    """Returns the folder in which bundles and state are kept."""
     if home := os.environ.get("NANO_HOME"):
         return user_path(home).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nano"
 
 
 def user_path(name: str | os.PathLike[str]) -> Path:
-    """A path that somebody typed, with ~ expanded."""
+    """Checks a path that the user gave, and expands its ~."""
     if not isinstance(name, str | os.PathLike) or "\0" in str(name):
         raise InputError(f"{name!r} is not a path.")
     return Path(os.path.expanduser(name))
 
 
 def names_file(text: str, suffixes: tuple[str, ...]) -> bool:
-    """Whether `text` is the path of such a file, as opposed to a sentence that mentions one."""
+    """Returns whether `text` is the path of a file with such a suffix, as opposed to a sentence that mentions one."""
     if not text.lower().endswith(suffixes) or "\0" in text:
         return False
     return len(text.split()) == 1 or text.startswith(("./", "../", "~/", "/")) or os.path.isfile(text)
 
 
 def read_text(path: Path, error: type[NanoError] = InputError) -> str:
-    """The file's text without its byte order mark, and with plain newlines."""
+    """Reads a UTF-8, UTF-16 or UTF-32 file, without its byte order mark and with plain newlines."""
     try:
         data = path.read_bytes()
     except OSError as cause:
         raise error(f"Cannot read {path}: {cause.strerror}.") from None
-    encoding = next((name for mark, name in _BYTE_ORDER_MARKS if data.startswith(mark)), "utf-8-sig")
+    not_text = error(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.")
     try:
-        text = data.decode(encoding)
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError:
-        text = None
-    if text is None or "\0" in text:  # NULs mean a binary file, or UTF-16 without its mark
-        raise error(f"{path} is not UTF-8 text. Save it with the UTF-8 encoding.")
+        raise not_text from None
+    if "\0" in text:  # a binary file
+        raise not_text
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -74,7 +66,7 @@ def read_json_object(path: Path, error: type[NanoError] = InputError) -> dict[st
 
 
 def write_atomically(path: Path, data: bytes | Iterable[bytes], mode: int = 0o666) -> None:
-    """After a crash or on a full disk, `path` holds either its old content or all of `data`."""
+    """Writes a file so that, after a crash or on a full disk, it holds either its old content or all of `data`."""
     target = Path(os.path.realpath(path))  # so that a symbolic link stays one
     partial = target.parent / f".{uuid.uuid4().hex}.partial"
     try:
@@ -93,7 +85,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes], mode: int = 0o66
 
 
 def remove_partials(folder: Path) -> None:
-    """Those that a crash left behind. A recent one may be another process's."""
+    """Deletes the temporary files of writes that crashed. A recent one is kept, since it may be another process's."""
     for path in folder.glob(f".{'[0-9a-f]' * 32}.partial"):
         with suppress(OSError):
             if abs(time.time() - path.stat().st_mtime) > 60:
@@ -101,7 +93,7 @@ def remove_partials(folder: Path) -> None:
 
 
 def flush_to_disk(path: Path) -> None:
-    """Make a file's content, or a folder's entries, survive a power cut."""
+    """Makes a file's content, or a folder's entries, survive a power cut."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -66,8 +66,9 @@ class Tree:
         self.root = root
         self.nodes: list[Schema] = []
         self._resources: dict[int, Schema] = {}
-        """The nearest schema with an `$id` around each node, by the node's identity."""
+        """Maps the `id()` of each node to the nearest schema around it that has an `$id`."""
         self._targets: dict[int, Schema] = {}
+        """Maps the `id()` of each node with a `$ref` to the schema that it refers to."""
         self._add(root, root)
         self._named = {node["$id"]: node for node in self.nodes if isinstance(node.get("$id"), str)}
         for node in self.nodes:  # the list grows if a target lies under a key that is no keyword
@@ -106,7 +107,7 @@ class Tree:
         return list(found.values())
 
     def reaches(self, start: Any, goal: Schema) -> bool:
-        """Returns whether a value of the `start` schema can contain one of the `goal`, which takes a `$ref`."""
+        """Returns whether `goal`, a schema around `start`, occurs again inside it. Only a `$ref` can make it so."""
         seen: set[int] = set()
         queue = [start] if self._targets else []
         for node in queue:

@@ -1,6 +1,5 @@
-"""What a typed line or a --prompt stands for: itself, a picture, or the prompts in a file."""
+"""Works out what a typed line or a --prompt stands for: text, a command, a picture or the prompts in a file."""
 
-import codecs
 import io
 import os
 import re
@@ -9,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from nano.arguments import is_valid_unicode
 from nano.errors import InputError
 from nano.files import names_file, read_json, read_text, user_path
 from nano.media.picture_files import names_picture
@@ -28,9 +28,11 @@ SAMPLE_QUESTIONS = (
 
 
 class Prompt(NamedTuple):
+    """One input from the user, and how to treat it."""
+
     value: str
     kind: Literal["typed", "text", "picture", "command"] = "typed"
-    """What was typed may still be the URL of a picture. Text from a file is only ever text."""
+    """A "typed" value may still be the URL of a picture. A "text" value, from a file, is never opened."""
 
 
 def _from_json(path: Path) -> list[Prompt]:
@@ -48,7 +50,7 @@ def _from_json(path: Path) -> list[Prompt]:
 
 
 def unquote(path: str) -> str:
-    """A terminal quotes or escapes the path of a file that is dropped on it."""
+    """Removes the quotes or escapes that a terminal puts in the path of a file that is dropped on it."""
     return path[1:-1] if len(path) > 2 and path[0] == path[-1] in "'\"" else path.replace("\\ ", " ")
 
 
@@ -60,25 +62,34 @@ def _classify(text: str) -> Prompt:
 
 
 def expand(text: str) -> list[Prompt]:
-    prompt, name = _classify(text), unquote(text.strip())
+    """Returns the prompts that one line stands for. The path of a .txt or .json file stands for what it holds."""
+    prompt = _classify(text)
+    name = unquote(text.strip())
     if prompt.kind != "typed" or not names_file(name, (".json", ".txt")):
         return [prompt]
     if name.lower().endswith(".json"):
         return _from_json(user_path(name))
-    if not (text := read_text(user_path(name)).strip()):
+    content = read_text(user_path(name)).strip()
+    if not content:
         raise InputError(f"{name} is empty.")
-    return [Prompt(text, "text")]
+    return [Prompt(content, "text")]
 
 
 def expand_flags(values: list[str]) -> list[Prompt]:
+    """Returns the prompts that the values of --prompt stand for. "default" stands for the sample questions."""
     if not all(value.strip() for value in values):
         raise InputError("A --prompt is empty.")
-    samples = [Prompt(question) for question in SAMPLE_QUESTIONS]
-    return [prompt for value in values for prompt in (samples if value in ("default", "defaults") else expand(value))]
+    prompts = []
+    for value in values:
+        if value in ("default", "defaults"):
+            prompts += [Prompt(question) for question in SAMPLE_QUESTIONS]
+        else:
+            prompts += expand(value)
+    return prompts
 
 
 def expand_questions(values: list[str]) -> list[str]:
-    """For a command whose pictures come from cameras."""
+    """Expands --prompt as text only, for a command whose pictures come from cameras."""
     expanded = expand_flags(values)
     if any(prompt.kind == "picture" for prompt in expanded):
         raise InputError("Prompts are text here. Give pictures with --video-input.")
@@ -86,15 +97,22 @@ def expand_questions(values: list[str]) -> list[str]:
 
 
 def piped_lines() -> Iterator[str]:
-    """The lines of a stdin that is not a terminal, as they arrive. `check_line` finds those that are not UTF-8."""
+    """Yields the lines of a piped stdin as they arrive.
+
+    Bytes that are not UTF-8 become lone surrogates, as they do in `input()` and `sys.argv`. `check_line` refuses those,
+    so that one bad line does not end the input.
+    """
+    if not sys.stdin:
+        return
     # Unbuffered, because a thread that waits in a buffered read makes Python abort at exit.
-    for line in io.FileIO(sys.stdin.fileno(), closefd=False) if sys.stdin else ():
-        if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in line:
+    for line in io.FileIO(sys.stdin.fileno(), closefd=False):
+        if b"\0" in line:  # binary data or UTF-16, in which no later line is usable either
             raise InputError("The input is not UTF-8 text. Save it with the UTF-8 encoding.")
         yield from line.decode("utf-8-sig", "surrogateescape").rstrip("\r\n").split("\r")
 
 
 def check_line(line: str) -> str:
-    if re.search("[\udc80-\udcff]", line):
+    """Returns the line, or raises InputError if its bytes were not UTF-8."""
+    if not is_valid_unicode(line):
         raise InputError("A line of the input is not UTF-8 text. Save it with the UTF-8 encoding.")
     return line
