@@ -20,10 +20,13 @@ from nano.errors import InputError, NanoError, unknown
 
 
 class _Parser(argparse.ArgumentParser):
+    """Raises an InputError where argparse would print its usage and exit."""
+
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See {self.prog} --help.")
 
     def parse(self, argv: Sequence[str]) -> argparse.Namespace:
+        """Parses the arguments. The error for an unknown flag suggests the one that was probably meant."""
         args, extra = self.parse_known_args(argv)
         if extra and extra[0].startswith("--"):
             flags = [flag for action in self._actions for flag in action.option_strings]
@@ -34,6 +37,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 def report(error: BaseException) -> None:
+    """Prints an error as one message. Its traceback shows only with --debug."""
     logging.getLogger("nano").debug("The cause:", exc_info=error)
     print(f"Error: {error}", file=sys.stderr)
 
@@ -47,6 +51,7 @@ def _set_up_output(level: str) -> None:
 
 
 def make_parser(command: ModuleType, prog: str) -> _Parser:
+    """Returns a parser for a subcommand's own flags and the logging flags."""
     parser = _Parser(prog=prog, description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
     group = parser.add_argument_group("logging")
@@ -68,7 +73,8 @@ def run_alone(command: ModuleType, prog: str, argv: Sequence[str] | None = None)
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain again when it flushes at exit
+        # stdout may be what failed. It is replaced, so that Python does not fail again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if isinstance(error, BrokenPipeError):  # such as from `| head`
             return 128 + signal.SIGPIPE
         report(error)
@@ -76,7 +82,10 @@ def run_alone(command: ModuleType, prog: str, argv: Sequence[str] | None = None)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    name, *rest = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    """Runs the subcommand that the first argument names, and returns the exit status."""
+    if argv is None:
+        argv = sys.argv[1:]
+    name, *rest = argv or ["--help"]
     commands = {entry.name: entry for entry in entry_points(group="nano.commands")}
     if name in commands:
         return run_alone(commands[name].load(), f"nano-edge {name}", rest)
@@ -85,7 +94,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     elif name in ("-h", "--help"):
         print("usage: nano-edge COMMAND [--help] [options]\n")
         for entry in sorted(commands.values(), key=lambda entry: entry.name):
-            print(f"  {entry.name:12}{(entry.load().__doc__ or '').partition(chr(10))[0]}")
+            summary = (entry.load().__doc__ or "").partition("\n")[0]
+            print(f"  {entry.name:12}{summary}")
     else:
         report(unknown("command", name, commands))
         return 2

@@ -45,6 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _load_reference(args: argparse.Namespace, default: str) -> NanoLLM:
+    """Loads the unquantized model that --quality compares with."""
     if args.reference:
         return NanoLLM(args.reference, args.api_token, quantization="q0f16", max_context_len=args.max_context_len)
     options = flags.load_options(args) | {"api": None, "quantization": "q0f16", "calibration": None, "kv_dtype": None}
@@ -54,13 +55,15 @@ def _load_reference(args: argparse.Namespace, default: str) -> NanoLLM:
         raise NanoError(f"{cause}\nThat was the unquantized reference, which --reference can name.") from None
 
 
-def _machine(config: Any) -> Report:
-    board = find_board()
-    report = {"nano": __version__, "processor": find_gpu().name if config.device == "cuda" else cpu_name()}
-    return report | ({"board": board.model, "jetpack": board.jetpack, "power_mode": board.power_mode} if board else {})
+def _describe_machine(config: Any) -> Report:
+    report: Report = {"nano": __version__, "processor": find_gpu().name if config.device == "cuda" else cpu_name()}
+    if board := find_board():
+        report.update(board=board.model, jetpack=board.jetpack, power_mode=board.power_mode)
+    return report
 
 
-def _limits(model: NanoLLM, bundle: Bundle) -> dict[str, Callable[[], float]]:
+def _peak_rate_measures(model: NanoLLM, bundle: Bundle) -> dict[str, Callable[[], float]]:
+    """Returns the functions that measure the hardware's peak rates, by their names in the report."""
     if model.config.device == "cuda":
         return {"memory_bandwidth_gb_per_s": lambda: peak_rates.gpu_bandwidth(find_gpu()) / 1e9}
     cpu = (bundle, model.config.target, model.config.threads)
@@ -70,17 +73,21 @@ def _limits(model: NanoLLM, bundle: Bundle) -> dict[str, Callable[[], float]]:
     }
 
 
-def _shares(medians: dict[str, float], bundle: Bundle) -> Report:
-    read = medians["decode_tokens_per_s"] * peak_rates.bytes_per_token(bundle) / 1e9
-    shares: Report = {"decode_share_of_bandwidth": round(read / medians["memory_bandwidth_gb_per_s"], 2)}
+def _shares_of_peak(medians: dict[str, float], bundle: Bundle) -> Report:
+    """Returns how much of the memory bandwidth decoding uses, and how much of the peak arithmetic prefill uses."""
+    gb_per_s = medians["decode_tokens_per_s"] * peak_rates.bytes_per_token(bundle) / 1e9
+    shares: Report = {"decode_share_of_bandwidth": round(gb_per_s / medians["memory_bandwidth_gb_per_s"], 2)}
     if peak := medians.get("peak_gmac_per_s"):
-        multiplied = medians["prefill_tokens_per_s"] * peak_rates.products_per_token(bundle) / 1e9
-        shares["prefill_share_of_peak"] = round(multiplied / peak, 2)
+        gmac_per_s = medians["prefill_tokens_per_s"] * peak_rates.products_per_token(bundle) / 1e9
+        shares["prefill_share_of_peak"] = round(gmac_per_s / peak, 2)
     return shares
 
 
 def _energy(model: NanoLLM, tokens: int) -> Report:
-    """From a run of its own, with no prompt to speak of, because reading the sensors takes time too."""
+    """Measures the power drawn while decoding, if the machine has sensors for it.
+
+    This is a separate run with a one-token prompt, since reading the sensors would slow the timed runs.
+    """
     rates: list[float] = []
     watts = mean_watts(lambda: rates.append(speed.decode_rate(model, tokens)))
     if watts is None:
@@ -91,23 +98,25 @@ def _energy(model: NanoLLM, tokens: int) -> Report:
 def _speed(args: argparse.Namespace) -> Report:
     sizes = {name: getattr(args, name) for name in ("prompt_tokens", "new_tokens", "depth", "runs")}
     for name, size in sizes.items():
-        check_integer("--" + name.replace("_", "-"), size, int(name != "depth"))
+        check_integer(flags.flag_name(name), size, least=0 if name == "depth" else 1)
     model = flags.load_model(args)
     config, folder = model.config, model.backend.local("bench").folder
     bundle = Bundle(folder) if config.api in COMPILED_APIS else None
     measures: dict[str, Callable[[], float]] = {
         "prefill_tokens_per_s": partial(speed.prefill_rate, model, args.prompt_tokens),
         "decode_tokens_per_s": partial(speed.decode_rate, model, args.new_tokens, args.depth),
-        **({"picture_to_first_token_s": partial(speed.picture_seconds, model)} if model.has_vision else {}),
     }
+    if model.has_vision:
+        measures["picture_to_first_token_s"] = partial(speed.picture_seconds, model)
     for warm_up in measures.values():
         warm_up()
     peak = peak_resident_bytes()  # before the bandwidth is measured, which maps the weights a second time
-    measures |= _limits(model, bundle) if bundle else {}
+    if bundle:
+        measures |= _peak_rate_measures(model, bundle)
     rounds = [{name: measure() for name, measure in measures.items()} for _ in range(args.runs)]
     medians = {name: statistics.median(figures[name] for figures in rounds) for name in measures}
     return {
-        **_machine(config),
+        **_describe_machine(config),
         "model": config.name,
         "quantization": config.quant,
         "target": config.target,
@@ -115,7 +124,7 @@ def _speed(args: argparse.Namespace) -> Report:
         "context": config.max_length,
         **sizes,
         **{name: round(median, 3 if name.endswith("token_s") else 1) for name, median in medians.items()},
-        **(_shares(medians, bundle) if bundle else {}),
+        **(_shares_of_peak(medians, bundle) if bundle else {}),
         **_energy(model, args.new_tokens),
         "planned_memory_mb": round(config.memory_plan["total"] / 1e6),
         "peak_memory_mb": round(peak / 1e6),
@@ -125,9 +134,11 @@ def _speed(args: argparse.Namespace) -> Report:
 def _quality(args: argparse.Namespace) -> Report:
     path = user_path(args.quality)
     if os.path.isdir(path):
-        measure, default = measure_picture_quality, str(flags.VISION_MODEL)  # a plain name, for which none stands in
+        measure = measure_picture_quality
+        default = str(flags.VISION_MODEL)  # A plain string, so that the earlier default is never loaded in its place.
     else:
-        measure, default = measure_quality, flags.TEXT_MODEL
+        measure = measure_quality
+        default = flags.TEXT_MODEL
     return measure(path, partial(flags.load_model, args, default), partial(_load_reference, args, default))
 
 

@@ -29,32 +29,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def _host_targets() -> list[Target]:
+    """Returns this machine's targets: its GPU, if it has one, and its CPU."""
     cpu = Target(allowed_targets()[0])
     try:
         gpu = find_gpu()
-    except DeviceError as absent:
-        logger.info("Building for the CPU only, because %s.", absent)
+    except DeviceError as reason:
+        logger.info("Building for the CPU only, because %s.", reason)
         return [cpu]
     return [Target(gpu.target, gpu.driver_version[0]), cpu]
 
 
 def run(args: argparse.Namespace) -> None:
-    names = args.target or ["host"]
     int8 = choose("kv_dtype", args.kv_dtype or KV_DTYPES[0], KV_DTYPES) == "int8"
-    targets = {
-        t.name: replace(t, int8_cache=int8)
-        for name in names
-        for t in (_host_targets() if name.lower() == "host" else parse_targets(name))
-    }
-    recipe = Recipe.parse({name: value for name in OPTIONS if (value := getattr(args, name)) is not None})
-    source, output = Source.parse(args.model, args.api_token), user_path(args.output).resolve()
+    targets: dict[str, Target] = {}
+    for name in args.target or ["host"]:
+        named = _host_targets() if name.lower() == "host" else parse_targets(name)
+        for target in named:
+            targets[target.name] = replace(target, int8_cache=int8)
+    recipe = Recipe.parse({name: getattr(args, name) for name in OPTIONS if getattr(args, name) is not None})
+    source = Source.parse(args.model, args.api_token)
+    output = user_path(args.output).resolve()
     bundle = export_bundle(source, recipe, list(targets.values()), output)
     size = megabytes(sum(file["bytes"] for file in bundle.files.values()))
-    logger.info(
-        "Built %s for %s (%s). Use it with --model %s",
-        source.name,
-        " and ".join(targets),
-        size,
-        args.output,
-    )
+    logger.info("Built %s for %s (%s). Use it with --model %s", source.name, " and ".join(targets), size, args.output)
     print(output)

@@ -55,12 +55,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 class Session:
+    """One run of the command: it applies each prompt to the history, and prints the replies."""
+
     def __init__(self, history: ChatHistory, args: argparse.Namespace, options: dict[str, Any]) -> None:
-        self.history, self.args, self.options = history, args, options
-        self.system_prompt, self.over = history.system_prompt, False
+        self.history = history
+        self.args = args
+        self.options = options
+        self.system_prompt = history.system_prompt  # which /reset goes back to, even after /load
+        self.ended = False
 
     def handle(self, prompt: Prompt) -> None:
-        """If this fails or is interrupted before a reply starts, the chat is as it was before."""
+        """Adds a picture, runs a command or answers a message.
+
+        If this fails or is interrupted before a reply starts, the chat is left as it was.
+        """
         text = prompt.value.strip()
         if prompt.kind == "picture" or (prompt.kind == "typed" and is_url(text) and self.history.model.has_vision):
             self.history.append("user", image=text)
@@ -81,6 +89,7 @@ class Session:
 
     @property
     def awaits_question(self) -> bool:
+        """Whether the chat ends with a picture that nothing has been asked about."""
         return len(self.history) > 0 and self.history[-1].type == "image"
 
     def _command(self, name: str, argument: str) -> None:
@@ -99,8 +108,8 @@ class Session:
         elif name in ("/reset", "/clear"):
             self.history.reset(self.system_prompt or True)
             terminal.note("Started a new chat.")
-        else:
-            self.over = True
+        else:  # /exit or /quit
+            self.ended = True
 
     def _reply(self) -> None:
         response = self.history.generate(**self.options)
@@ -110,6 +119,7 @@ class Session:
             else:
                 terminal.print_reply(response, not self.args.disable_streaming, self.args.reply_color)
         except KeyboardInterrupt:
+            # At a terminal, Ctrl+C stops only the reply. In a script it ends the command.
             if self.args.prompt or not terminal.is_interactive():
                 raise
             response.join()
@@ -120,17 +130,22 @@ class Session:
         if not self.args.disable_stats:
             terminal.print_stats(response)
             if count := len(self.history.recalled):
-                terminal.note(f"Recalled {count} earlier passage{'s' * (count > 1)}.")
+                terminal.note(f"Recalled {count} earlier {'passage' if count == 1 else 'passages'}.")
 
 
 def _converse(session: Session) -> int:
-    """A mistake costs only its own line. A script that made one learns of it from the exit status."""
+    """Handles lines of input until they end, and returns the exit status.
+
+    An error is reported, and the chat goes on with the next line. If the input is piped, the status is then 1.
+    """
     failed = False
     if terminal.is_interactive():
         terminal.note(f"Chatting with {session.history.model.config.name}. /help lists the commands.")
     for line in terminal.read_lines(session.args.prompt_color):
+        if not line.strip():
+            continue
         try:
-            for prompt in prompts.expand(prompts.check_line(line)) if line.strip() else []:
+            for prompt in prompts.expand(prompts.check_line(line)):
                 session.handle(prompt)
                 if prompt.kind != "command" and session.awaits_question and terminal.is_interactive():
                     terminal.note("Added the picture. Now ask about it.")
@@ -141,20 +156,30 @@ def _converse(session: Session) -> int:
             if not terminal.is_interactive():
                 raise
             terminal.note("\nStopped.")
-        if session.over:
+        if session.ended:
             break
-    if session.awaits_question and not terminal.is_interactive():
+    if terminal.is_interactive():
+        return 0
+    if session.awaits_question:
         terminal.note("The input ended with a picture, and no question about it.")
-    return int(failed and not terminal.is_interactive())
+    return 1 if failed else 0
+
+
+def _read_system_prompt(given: str | None) -> str | None:
+    """Returns the text of --system-prompt, which may name a file."""
+    if not given:
+        return given
+    parts = prompts.expand(given)
+    if any(part.kind == "picture" for part in parts):
+        raise InputError("--system-prompt takes text. Give pictures with --prompt.")
+    return " ".join(part.value for part in parts)
 
 
 def run(args: argparse.Namespace) -> int:
-    options, script = flags.generation_options(args), prompts.expand_flags(args.prompt or [])
-    system_parts = prompts.expand(args.system_prompt) if args.system_prompt else []
-    if any(part.kind == "picture" for part in system_parts):
-        raise InputError("--system-prompt takes text. Give pictures with --prompt.")
-    system_prompt = args.system_prompt and " ".join(part.value for part in system_parts)
-    # Read before the model loads, so that a wrong path does not cost a download.
+    options = flags.generation_options(args)
+    script = prompts.expand_flags(args.prompt or [])
+    system_prompt = _read_system_prompt(args.system_prompt)
+    # Pictures are read before the model loads, so that a wrong path does not cost a download.
     pictures = {prompt: Picture(prompt.value) for prompt in script if prompt.kind == "picture"}
     if script and script[-1].kind == "picture":
         raise InputError('A picture needs a question after it, such as: --prompt "Describe this picture."')
@@ -166,9 +191,11 @@ def run(args: argparse.Namespace) -> int:
     if not script:
         return _converse(session)
     for prompt in script:
-        if session.over:
+        if session.ended:
             break
-        terminal.note(f">> {prompt.value.partition('?')[0] if is_url(prompt.value) else prompt.value}")
+        # A URL is shown without its query, which may hold a key.
+        shown = prompt.value.partition("?")[0] if is_url(prompt.value) else prompt.value
+        terminal.note(f">> {shown}")
         if prompt in pictures:
             session.history.append("user", image=pictures[prompt])
         else:

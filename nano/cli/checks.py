@@ -1,4 +1,4 @@
-"""The doctor's own checks."""
+"""The built-in checks of `nano-edge doctor`. Each public function is one, and returns a Finding."""
 
 import os
 import platform
@@ -44,9 +44,8 @@ def board(args: Namespace) -> Finding:
     if found.jetpack and found.jetpack < "6":
         return Finding(summary, asdict(found), "problem", "Upgrade to JetPack 6 or later.")
     if found.l4t == "36.4.7":
-        return Finding(
-            summary, asdict(found), "warning", "L4T 36.4.7 can refuse GPU allocations. Upgrade to JetPack 6.2.2."
-        )
+        fix = "L4T 36.4.7 can refuse GPU allocations. Upgrade to JetPack 6.2.2."
+        return Finding(summary, asdict(found), "warning", fix)
     unlimited = [number for number, name in found.power_modes.items() if name.startswith("MAXN")]
     if unlimited and found.power_mode and not found.power_mode.startswith("MAXN"):
         fix = f"For full speed, if the supply and cooling allow: sudo nvpmodel -m {unlimited[-1]}"
@@ -55,7 +54,9 @@ def board(args: Namespace) -> Finding:
 
 
 def cpu(args: Namespace) -> Finding:
-    target, threads, features = allowed_targets()[0], default_threads(), sorted(cpu_features())
+    target = allowed_targets()[0]
+    threads = default_threads()
+    features = sorted(cpu_features())
     details = {"name": cpu_name(), "features": features, "target": target, "threads": threads}
     summary = f"{cpu_name()}, {threads} threads, {target} kernels ({' '.join(features) or 'no vector extensions'})"
     if target.endswith("portable"):
@@ -66,14 +67,15 @@ def cpu(args: Namespace) -> Finding:
 def cuda(args: Namespace) -> Finding:
     try:
         gpu = find_gpu()
-    except DeviceError as absent:
-        summary, details = f"No usable GPU: {absent}", {"gpu": None}
+    except DeviceError as reason:
+        summary = f"No usable GPU: {reason}"
+        details = {"gpu": None}
         if boards.find_board():
             fix = (
                 "Install nvidia-jetpack, and join the video and render groups. Start a container with --runtime nvidia."
             )
             return Finding(summary, details, "problem", fix)
-        if isinstance(absent, NoDriver):
+        if isinstance(reason, NoDriver):
             return Finding(summary, details)
         return Finding(summary, details, "warning", "Check nvidia-smi and CUDA_VISIBLE_DEVICES, or update the driver.")
     version = "{}.{}".format(*gpu.driver_version)
@@ -81,31 +83,33 @@ def cuda(args: Namespace) -> Finding:
 
 
 def memory(args: Namespace) -> Finding:
-    available, limited = available_bytes(), cgroup_available_bytes()
-    details = {"total": total_bytes(), "available": available, "available_in_cgroup": limited}
+    available = available_bytes()
+    in_cgroup = cgroup_available_bytes()
+    details = {"total": total_bytes(), "available": available, "available_in_cgroup": in_cgroup}
     summary = f"{megabytes(available)} of {megabytes(total_bytes())} available"
-    if limited is not None and limited < available:
-        summary += f", but {megabytes(limited)} under this container's or service's limit"
-        return (
-            Finding(summary, details)
-            if limited > _LITTLE_MEMORY
-            else Finding(summary, details, "warning", "Raise that limit.")
-        )
-    if available < _LITTLE_MEMORY:
+    if in_cgroup is not None and in_cgroup < available:
+        summary += f", but {megabytes(in_cgroup)} under this container's or service's limit"
+        if in_cgroup <= _LITTLE_MEMORY:
+            return Finding(summary, details, "warning", "Raise that limit.")
+    elif available < _LITTLE_MEMORY:
         return Finding(summary, details, "warning", "Stop other programs. To stop the desktop: sudo init 3")
     return Finding(summary, details)
 
 
 def _gpu() -> Gpu | None:
-    with suppress(DeviceError):  # which the cuda check reports
+    with suppress(DeviceError):  # The cuda check reports the reason.
         return find_gpu()
     return None
 
 
 def _targets() -> tuple[list[Target], list[str]]:
-    """This machine's targets that it can compile for, and what it lacks for the others."""
-    gpu, ready, lacking = _gpu(), [], []
-    for target in [Target(allowed_targets()[0]), *([Target(gpu.target, gpu.driver_version[0])] if gpu else [])]:
+    """Returns those of this machine's targets that it can compile for, and a message for each missing compiler."""
+    targets = [Target(allowed_targets()[0])]
+    if gpu := _gpu():
+        targets.append(Target(gpu.target, gpu.driver_version[0]))
+    ready = []
+    lacking = []
+    for target in targets:
         try:
             check_compilers([target])
             ready.append(target)
@@ -115,7 +119,8 @@ def _targets() -> tuple[list[Target], list[str]]:
 
 
 def compilers(args: Namespace) -> Finding:
-    (ready, lacking), versions = _targets(), [str(found) for found in nvrtc.installed()]
+    ready, lacking = _targets()
+    versions = [str(found) for found in nvrtc.installed()]
     details = {"targets": [target.name for target in ready], "nvrtc": versions}
     summary = f"Can build for: {', '.join(details['targets']) or 'nothing'}. NVRTC: {', '.join(versions) or 'none'}"
     if lacking:
@@ -124,27 +129,31 @@ def compilers(args: Namespace) -> Finding:
 
 
 def _try_generated_model(targets: list[Target]) -> None:
-    config, gpu = llama_config(width=128, layers=2, heads=4, kv_heads=2, mlp_width=256, vocab_size=512), _gpu()
+    """Builds a tiny model with random weights, and compares its results on each target with numpy's."""
+    config = llama_config(width=128, layers=2, heads=4, kv_heads=2, mlp_width=256, vocab_size=512)
+    gpu = _gpu()
     with tempfile.TemporaryDirectory() as scratch:
-        write_generated_bundle(folder := Path(scratch) / "test-model", config, "q4")
+        folder = Path(scratch) / "test-model"
+        write_generated_bundle(folder, config, "q4")
         bundle = export_bundle(Source.parse(folder), Recipe(), targets, folder, self_test=True)
         spec = read_spec(config)
         for target in targets:
             if gpu and target.is_gpu:
-                open_on_gpu(bundle, spec, 64, gpu).close()
+                open_on_gpu(bundle, spec, 64, gpu).close()  # Opening on a GPU runs the self-test.
                 continue
             with closing(open_on_cpu(bundle, spec, 64, target.name, default_threads())) as engine:
                 self_test.check(engine, spec, read_json_object(folder / SELF_TEST), _CPU_TOLERANCE)
 
 
 def kernels(args: Namespace) -> Finding:
-    """Seeing a GPU proves little: software for the wrong one fails only at its first kernel."""
+    """Runs a model's kernels. Finding a GPU proves little: software for another GPU fails only at its first kernel."""
     try:
         if args.model:
             with NanoLLM(args.model, device="cuda" if _gpu() else "cpu", max_context_len=64) as model:
                 model.generate([0], max_new_tokens=2).wait()
                 return Finding(f"{model.config.name} runs on {model.config.target}", {"ran": [model.config.target]})
-        if not (targets := _targets()[0]):
+        targets, _ = _targets()
+        if not targets:
             fix = "Test with a bundle's: nano-edge doctor --model DIR"
             return Finding("None was run, since none can be built here", {"ran": []}, "warning", fix)
         _try_generated_model(targets)
@@ -159,38 +168,46 @@ def cameras(args: Namespace) -> Finding:
     names = {f"/dev/{path.name}": boards.system_text(f"sys/class/video4linux/{path.name}/name") for path in devices}
     details = {"v4l2": names, "argus": (boards.ROOT / "tmp/argus_socket").exists()}
     summary = ", ".join(f"{path} ({name or 'unnamed'})" for path, name in names.items()) or "No V4L2 camera"
-    summary += "; the CSI service is running" if details["argus"] else ""
+    if details["argus"]:
+        summary += "; the CSI service is running"
     if not all(os.access(path, os.R_OK | os.W_OK) for path in devices):
-        return Finding(
-            summary, details, "warning", "You may not open them. Run `sudo usermod -aG video $USER`, and log in again."
-        )
+        fix = "You may not open them. Run `sudo usermod -aG video $USER`, and log in again."
+        return Finding(summary, details, "warning", fix)
     return Finding(summary, details)
 
 
 def _is_original(package: Path) -> bool:
-    """pip may have put the original's files among ours, and only the original has a nano_llm.py."""
+    """Returns whether a `nano_llm` package holds the original NanoLLM.
+
+    pip may have mixed its files with nano's. Only the original has nano_llm.py, and only nano's has uncovered.py.
+    """
     return os.path.isfile(package / "nano_llm.py") or not os.path.isfile(package / "uncovered.py")
 
 
 def _original_nanollm() -> Finding | None:
-    """Its container has it on PYTHONPATH, where pip does not list it."""
+    """Returns a finding if the original NanoLLM is installed too.
+
+    It searches the whole path, since NanoLLM's container has it on PYTHONPATH, where pip does not list it.
+    """
     spec = find_spec("nano_llm")
     imported = [Path(spec.origin).parent.resolve()] if spec and spec.origin else []
     places = [Path(entry, "nano_llm").resolve() for entry in sys.path]
     packages = dict.fromkeys(imported + [place for place in places if os.path.isfile(place / "__init__.py")])
-    if not (originals := list(filter(_is_original, packages))):
+    originals = [package for package in packages if _is_original(package)]
+    if not originals:
         return None
-    wins = originals[0] in imported
-    effect = "`import nano_llm` gets it, not nano's" if wins else "it would hide nano's if it came first on the path"
+    hides = originals[0] in imported
+    effect = "`import nano_llm` gets it, not nano's" if hides else "it would hide nano's if it came first on the path"
     return Finding(
         f"The original NanoLLM is in {originals[0]}, and {effect}",
         {"original_nanollm": list(map(str, originals))},
-        "problem" if wins else "warning",
+        "problem" if hides else "warning",
         "Take it off PYTHONPATH, or run `pip uninstall nano_llm` and install nano-edge again.",
     )
 
 
 def optional_parts(args: Namespace) -> Finding:
+    """Lists the optional libraries, and looks for an original NanoLLM that would hide nano's `nano_llm`."""
     present = {name: find_spec(name) is not None for name in _OPTIONAL_PARTS}
     lines = [
         f"{name}: {'installed' if present[name] else 'not installed'} (for {use})"
@@ -198,6 +215,5 @@ def optional_parts(args: Namespace) -> Finding:
     ]
     if clash := _original_nanollm():
         return replace(clash, summary="\n".join([*lines, clash.summary]), details=present | clash.details)
-    return Finding(
-        "\n".join(lines), present, fix=None if all(present.values()) else "If you need them: pip install '.[hf,clip]'"
-    )
+    fix = None if all(present.values()) else "If you need them: pip install '.[hf,clip]'"
+    return Finding("\n".join(lines), present, fix=fix)

@@ -4,6 +4,7 @@ Each --prompt is continued by itself. Without one, so is each line of input.
 """
 
 import argparse
+from collections.abc import Iterable
 
 from nano.cli import flags, prompts, report, terminal
 from nano.errors import InputError, NanoError
@@ -19,13 +20,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    options, script = flags.generation_options(args), prompts.expand_flags(args.prompt or [])
+    options = flags.generation_options(args)
+    script = prompts.expand_flags(args.prompt or [])
     if any(prompt.kind == "picture" for prompt in script):
         raise InputError("Completion takes text only. Use the chat command for pictures.")
     if args.thinking is not None or args.max_thinking_tokens is not None:
         raise InputError("Thinking is set by the chat template, and completion has none. Use the chat command.")
-    model, failed = flags.load_model(args), False
-    for text in [prompt.value for prompt in script] or filter(str.strip, terminal.read_lines("blue")):
+    model = flags.load_model(args)
+    texts: Iterable[str]
+    if script:
+        texts = [prompt.value for prompt in script]
+    else:
+        texts = (line for line in terminal.read_lines("blue") if line.strip())
+    failed = False
+    for text in texts:
         try:
             response = model.generate(prompts.check_line(text), **options)
             if flags.is_typed(args):
@@ -39,4 +47,4 @@ def run(args: argparse.Namespace) -> int:
             continue
         if not args.disable_stats:
             terminal.print_stats(response)
-    return int(failed)
+    return 1 if failed else 0

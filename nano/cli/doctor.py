@@ -11,11 +11,12 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
 _ORDER = ("board", "cpu", "cuda", "memory", "compilers", "kernels", "cameras", "video", "optional")
+"""The checks that run first. Any others follow."""
 
 
 @dataclass
 class Finding:
-    """What a check returns. A check is a function of the parsed arguments, in the entry point group `nano.doctor`."""
+    """The result of a check. A check is a function of the parsed arguments, in the entry point group `nano.doctor`."""
 
     summary: str
     details: dict[str, Any] = field(default_factory=dict)
@@ -28,25 +29,32 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
 
 
-def _examine(check: EntryPoint, args: argparse.Namespace) -> Finding:
+def _position(check: EntryPoint) -> int:
+    return _ORDER.index(check.name) if check.name in _ORDER else len(_ORDER)
+
+
+def _run_check(check: EntryPoint, args: argparse.Namespace) -> Finding:
     try:
         finding: Finding = check.load()(args)
-    except Exception as error:  # a broken machine is what this command is for, so the other checks go on
+    except Exception as error:  # This command is meant for broken machines, so the other checks must still run.
         return Finding(f"The check failed: {error}", status="problem", fix="Put that right, or report it.")
     return finding
 
 
+def _print_finding(name: str, finding: Finding) -> None:
+    """Prints three columns: the check's name, its status, and its summary with any fix."""
+    text = f"{finding.summary}\nFix: {finding.fix}" if finding.fix else finding.summary
+    indented = textwrap.indent(text, " " * 20).lstrip()
+    print(f"{name:11}{finding.status:9}{indented}", flush=True)
+
+
 def run(args: argparse.Namespace) -> int:
-    checks = sorted(entry_points(group="nano.doctor"), key=lambda check: (*_ORDER, check.name).index(check.name))
     findings = {}
-    for check in checks:
-        findings[check.name] = finding = _examine(check, args)
+    for check in sorted(entry_points(group="nano.doctor"), key=_position):
+        findings[check.name] = _run_check(check, args)
         if not args.json:
-            lines = [finding.summary, *([f"Fix: {finding.fix}"] if finding.fix else [])]
-            print(
-                f"{check.name:11}{finding.status:9}" + textwrap.indent("\n".join(lines), " " * 20).lstrip(), flush=True
-            )
+            _print_finding(check.name, findings[check.name])
     healthy = all(finding.status != "problem" for finding in findings.values())
     if args.json:
         print(json.dumps({"ok": healthy, "checks": {name: asdict(finding) for name, finding in findings.items()}}))
-    return int(not healthy)
+    return 0 if healthy else 1

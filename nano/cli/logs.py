@@ -1,21 +1,23 @@
-"""Log lines on stderr: plain at a terminal, and with their priorities for the journal."""
+"""Sets up logging to stderr. Lines are plain, except that those for systemd's journal carry a priority."""
 
 import logging
 import os
 import sys
 
 LEVELS = ("debug", "info", "warning", "error", "critical")
-_PRIORITIES = dict(zip(LEVELS, (7, 6, 4, 3, 2), strict=True))
+_SYSLOG_PRIORITIES = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
 
 
 class _JournalFormatter(logging.Formatter):
+    """Starts each line with its syslog priority, such as <4>, which the journal reads."""
+
     def format(self, record: logging.LogRecord) -> str:
-        priority = _PRIORITIES.get(record.levelname.lower(), 6)
+        priority = _SYSLOG_PRIORITIES.get(record.levelname.lower(), _SYSLOG_PRIORITIES["info"])
         return "\n".join(f"<{priority}>{line}" for line in super().format(record).splitlines())
 
 
 def _stderr_is_journal() -> bool:
-    """The variable alone may have been inherited, by a terminal for instance."""
+    """Returns whether JOURNAL_STREAM names stderr. That it is set is not enough: a terminal may have inherited it."""
     try:
         status = os.fstat(sys.stderr.fileno())
     except (OSError, ValueError, AttributeError):
@@ -27,9 +29,12 @@ def set_up_logs(level: str) -> None:
     handler = logging.StreamHandler()
     if _stderr_is_journal():
         handler.setFormatter(_JournalFormatter())
-    # Any client can make uvicorn warn, and so fill the disk.
-    others = {"uvicorn": level if level == "debug" else "error", "asyncio": "error"}
-    for name, threshold in (dict.fromkeys(("nano", "nano_plugins", "nano_vision"), level) | others).items():
+    thresholds = dict.fromkeys(("nano", "nano_plugins", "nano_vision"), level)
+    # uvicorn's warnings are hidden, since any client can cause them and could fill the disk that way.
+    thresholds["uvicorn"] = "debug" if level == "debug" else "error"
+    thresholds["asyncio"] = "error"
+    for name, threshold in thresholds.items():
         logger = logging.getLogger(name)
-        logger.handlers, logger.propagate = [handler], False
+        logger.handlers = [handler]
+        logger.propagate = False
         logger.setLevel(threshold.upper())

@@ -1,4 +1,4 @@
-"""How far a quantized vision model's answers about pictures are from those of the unquantized one."""
+"""Measures how far a quantized vision model's answers about pictures are from those of the unquantized one."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -22,7 +22,7 @@ QUESTIONS = (
 
 
 def _probabilities_of_yes(model: NanoLLM, photos: Sequence[Path]) -> Array:
-    """Returns a row for each photo, with a column for each question."""
+    """Returns the probability of "yes", with a row for each photo and a column for each question."""
 
     def ask(picture: Picture, question: str) -> float:
         history = ChatHistory(model)
@@ -40,7 +40,7 @@ def measure_picture_quality(
     """Asks both models the same questions about each photo. Only one model is in memory at a time."""
     photos = find_photos(str(path), deep=True)
     for photo in photos:
-        Picture(photo)  # so that one that cannot be read is refused before any model loads
+        Picture(photo)  # This refuses an unreadable photo before any model loads.
     with load_reference() as reference:
         expected = _probabilities_of_yes(reference, photos)
     with load() as model:

@@ -35,20 +35,27 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_flags(parser, f"the graph's, or {flags.VISION_MODEL}")
 
 
+def _embedding_name(given: str | None) -> str | None:
+    """Returns the full name of the model that --embedding-model asks for, or None if it is turned off."""
+    if given and given.lower() == "none":
+        return None
+    return full_name(given or DEFAULT_MODEL)
+
+
 def _make_appliance(args: argparse.Namespace) -> Appliance:
+    """Checks the flags and the graph file, and returns the appliance with nothing loaded yet."""
     size = parse_size(args.max_request_size, "--max-request-size")
     traffic = Traffic(size, check_integer("--max-requests", args.max_requests, 1))
     choice = ModelChoice.make(args.model, flags.load_options(args), args.graph, flags.VISION_MODEL)
     graph = None if args.graph is None else choice.open_graph(args.graph)
-    embedding = None if str(args.embedding_model or "").lower() == "none" else args.embedding_model or DEFAULT_MODEL
     folder = nano_home() / "serve"
     try:
         folder.mkdir(0o700, parents=True, exist_ok=True)
     except OSError as cause:
         raise NanoError(f"Cannot write to {folder}: {cause.strerror}. Change NANO_HOME.") from None
     access = Access(choose_token(args.token, args.host, folder / "token"), args.host, args.allow_host or ())
-    appliance = Appliance(choice, embedding and full_name(embedding), graph, folder, access, traffic)
-    if embedding and args.embedding_model:
+    appliance = Appliance(choice, _embedding_name(args.embedding_model), graph, folder, access, traffic)
+    if appliance.embedding_name and args.embedding_model:  # A named one loads at the start, the default on first use.
         appliance.preparations.append(appliance.embedding_model)
     return appliance
 
@@ -60,5 +67,6 @@ def run(args: argparse.Namespace) -> None:
     appliance = _make_appliance(args)
     with listen(args.host, args.port) as listener:
         host, port = listener.getsockname()[:2]
-        logger.info("Listening on http%s://%s:%d", "s" * bool(tls), f"[{host}]" if ":" in host else host, port)
+        scheme = "https" if tls else "http"
+        logger.info("Listening on %s://%s:%d", scheme, f"[{host}]" if ":" in host else host, port)
         asyncio.run(serve(appliance, listener, tls))

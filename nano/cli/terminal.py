@@ -1,6 +1,7 @@
-"""Replies to stdout, statistics to stderr, and lines from the keyboard."""
+"""Prints replies to stdout and statistics to stderr, and reads lines from the keyboard."""
 
 import json
+import math
 import os
 import re
 import sys
@@ -14,16 +15,17 @@ from nano.backends.response import StreamingResponse
 from nano.cli.prompts import piped_lines
 from nano.model.facade import read_whole
 
-COLORS = {
-    name: 30 + number
-    for number, name in enumerate(("black", "red", "green", "yellow", "blue", "magenta", "cyan", "white"))
-}
+COLORS = {"black": 30, "red": 31, "green": 32, "yellow": 33, "blue": 34, "magenta": 35, "cyan": 36, "white": 37}
+"""The ANSI code of each colour."""
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _DOUBLE_PRESS_SECONDS = 2
 
 
 def paint(text: str, color: str | None) -> str:
-    """For a terminal. Control characters go, so that a model's output cannot drive it."""
+    """Returns the text in colour if stdout is a terminal, and unchanged otherwise.
+
+    For a terminal it also removes control characters, so that a model's output cannot send it commands.
+    """
     if not sys.stdout.isatty():
         return text
     text = _CONTROL_CHARACTERS.sub("", text)
@@ -31,6 +33,7 @@ def paint(text: str, color: str | None) -> str:
 
 
 def note(text: str, end: str = "\n") -> None:
+    """Prints text to stderr, dimmed if that is a terminal."""
     dim = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     print(f"\x1b[2m{text}\x1b[0m" if dim else text, end=end, file=sys.stderr, flush=True)
 
@@ -39,25 +42,28 @@ def print_reasoning(response: StreamingResponse, streaming: bool) -> None:
     """Prints a reply's thinking to stderr, and returns once its text has begun or it has ended."""
     if not streaming:
         response.join()
-    printed, over = 0, False
+    printed = 0
     changed = threading.Event()
     response.on_change = changed.set
     try:
-        while not over:
+        while True:
             changed.clear()
-            over = response.stopped or bool(response.text)
-            if new := response.reasoning[printed:]:
-                note(("" if printed else "Thinking: ") + _CONTROL_CHARACTERS.sub("", new), end="")
+            thinking_is_over = response.stopped or bool(response.text)  # Read first, so that no reasoning is missed.
+            new = response.reasoning[printed:]
+            if new:
+                label = "" if printed else "Thinking: "
+                note(label + _CONTROL_CHARACTERS.sub("", new), end="")
                 printed += len(new)
-            if not over:
-                changed.wait()
+            if thinking_is_over:
+                return
+            changed.wait()
     finally:
         if printed:
             note("")
 
 
 def print_reply(response: StreamingResponse, streaming: bool, color: str | None = None) -> None:
-    """Ctrl+C stops the reply and is passed on, once what there is of the reply has been printed."""
+    """Prints a reply. On Ctrl+C it stops the reply, prints what there is of it, and raises KeyboardInterrupt again."""
     try:
         try:
             print_reasoning(response, streaming)
@@ -73,7 +79,7 @@ def print_reply(response: StreamingResponse, streaming: bool, color: str | None 
 
 
 def print_typed_reply(response: StreamingResponse, color: str | None = None) -> None:
-    """Only a complete one, so that a program that reads the output never gets half an answer."""
+    """Prints a typed reply only once it is complete, so that a program that reads it never gets half an answer."""
     try:
         print_reasoning(response, streaming=True)
     except KeyboardInterrupt:
@@ -92,6 +98,7 @@ def _print_probabilities(probabilities: dict[str, Any], field: str = "") -> None
 
 
 def print_stats(response: StreamingResponse) -> None:
+    """Prints a reply's scores, probabilities, token counts and speed to stderr."""
     for record in response.score_records():
         note(json.dumps(record))
     _print_probabilities(response.probabilities or {})
@@ -111,17 +118,17 @@ def is_interactive() -> bool:
 
 
 def read_lines(color: str | None) -> Iterator[str]:
-    """Lines until the end of input. At a terminal they can be edited, and Ctrl+C twice in a row leaves."""
+    """Yields lines until the end of input. At a terminal they can be edited, and Ctrl+C twice in a row leaves."""
     if not is_interactive():
         yield from piped_lines()
         return
     with suppress(ImportError):
-        import readline  # which is what gives input() editing and history
+        import readline  # Importing it gives input() editing and history.
 
         readline.parse_and_bind("set enable-bracketed-paste on")  # so that pasted lines make one message
-    # The marks tell readline that the colour codes take no room.
+    # \x01 and \x02 tell readline that the colour codes between them take no room.
     prompt = re.sub(r"(\x1b\[\d+m)", "\x01\\1\x02", paint(">> ", color)) if sys.stdout.isatty() else ""
-    last_press = -float(_DOUBLE_PRESS_SECONDS)
+    last_press = -math.inf
     while True:
         try:
             if not prompt:

@@ -1,4 +1,4 @@
-"""The doctor's checks of what the nodes need."""
+"""The checks of `nano-edge doctor` for the libraries that nodes need: video, ROS 2 and MQTT."""
 
 import os
 import shutil
@@ -44,6 +44,7 @@ def ros(args: Namespace) -> Finding:
 
 def mqtt(args: Namespace) -> Finding:
     try:
-        return Finding(f"paho-mqtt {(version := paho_version())}", {"paho": version})
+        version = paho_version()
     except InputError as error:
         return Finding(str(error), {"paho": None})
+    return Finding(f"paho-mqtt {version}", {"paho": version})

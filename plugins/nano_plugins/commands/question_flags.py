@@ -19,7 +19,7 @@ def add_question_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def query_arguments(args: argparse.Namespace) -> dict[str, Any]:
-    """Returns the arguments of FrameQuery but for the model. They are checked now, before the model loads."""
+    """Returns all the arguments of FrameQuery except the model. It checks them before the model loads."""
     options = flags.generation_options(args)
     Threshold.parse(args.threshold, options, is_remote=args.base_url is not None)
     return options | {

@@ -17,10 +17,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    query, count = " ".join(args.query), check_integer("--count", args.count, 1)
+    query = " ".join(args.query)
+    count = check_integer("--count", args.count, 1)
     picture = Picture(query) if names_picture(query) else None
     with ImageIndex(args.index, args.model, create=False, **load_options(args)) as index:
-        results = index.search(None if picture else query, picture, count)
+        results = index.search(text=None if picture else query, image=picture, count=count)
     if args.json:
         print(json.dumps(results))
         return
