@@ -1,1 +1,1 @@
-"""What the machine is and what it has."""
+"""Describes the machine: its board, CPU, GPU, memory and sensors, and the plan for using its memory."""

@@ -1,4 +1,4 @@
-"""The processor: which kernels it can run, and on how many threads."""
+"""Finds out which kernels the CPU can run, and on how many threads."""
 
 import ctypes
 import math
@@ -13,7 +13,9 @@ from nano.errors import NanoError, choose
 _X86_V3 = {"avx2", "fma", "f16c", "bmi1", "bmi2", "movbe"}
 _X86_V4 = _X86_V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 _ARM_V8_2 = {"asimddp", "asimdhp", "atomics"}
-_AT_HWCAP, _AT_HWCAP2 = 16, 26
+_AT_HWCAP = 16
+_AT_HWCAP2 = 26
+# Where Linux reports each Arm feature: the entry of the auxiliary vector, and the bit in it.
 _ARM_BITS = {
     "atomics": (_AT_HWCAP, 8),
     "asimdhp": (_AT_HWCAP, 10),
@@ -22,7 +24,7 @@ _ARM_BITS = {
 }
 _ARM_PARTS = {"0xd42": "Cortex-A78AE", "0xd83": "Neoverse-V3AE"}
 
-# For each machine, fastest first, with the features that each needs.
+# The targets of each CPU architecture, fastest first, with the features that each needs.
 CPU_TARGETS: dict[str, dict[str, set[str]]] = {
     "x86_64": {
         "x86-avx512": _X86_V4 | {"avx512_vnni"},
@@ -44,15 +46,17 @@ def cpu_name() -> str:
 
 
 def cpu_features() -> set[str]:
-    """Those that some target needs."""
-    if platform.machine() == "aarch64":  # from the kernel's own word, which is right under an emulator too
-        read = ctypes.CDLL(None).getauxval
-        return {name for name, (word, bit) in _ARM_BITS.items() if read(ctypes.c_ulong(word)) >> bit & 1}
-    return set(_cpuinfo("flags").split()) & set().union(*CPU_TARGETS["x86_64"].values())
+    """Returns those of the CPU's features that some target needs."""
+    if platform.machine() == "aarch64":
+        # Unlike /proc/cpuinfo, the auxiliary vector is right under an emulator too.
+        getauxval = ctypes.CDLL(None).getauxval
+        return {name for name, (entry, bit) in _ARM_BITS.items() if getauxval(ctypes.c_ulong(entry)) & (1 << bit)}
+    needed = set().union(*CPU_TARGETS["x86_64"].values())
+    return set(_cpuinfo("flags").split()) & needed
 
 
 def runnable_targets() -> list[str]:
-    """The CPU targets that work here, fastest first."""
+    """Returns the CPU targets that work on this machine, fastest first."""
     if platform.system() != "Linux" or platform.machine() not in CPU_TARGETS:
         raise NanoError(f"nano runs on Linux for x86_64 and aarch64, not on {platform.system()} {platform.machine()}.")
     features = cpu_features()
@@ -60,15 +64,17 @@ def runnable_targets() -> list[str]:
 
 
 def allowed_targets() -> list[str]:
-    """The same, unless NANO_CPU names one."""
+    """Returns the runnable targets, fastest first, or only the one that NANO_CPU names."""
     wanted = os.environ.get("NANO_CPU")
     return [choose("NANO_CPU for this processor", wanted, runnable_targets())] if wanted else runnable_targets()
 
 
 def default_threads() -> int:
-    """One for each physical core that this process may use, within any CPU quota of its container or service."""
+    """Returns the number of physical cores that this process may use, within any CPU quota of its cgroup."""
+    # The hardware threads of one core have the same list of siblings, so that list stands for the core.
     siblings = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
-    counts = [len({system_text(siblings.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)})]
+    cores = {system_text(siblings.format(cpu)) or cpu for cpu in os.sched_getaffinity(0)}
+    counts = [len(cores)]
     for folder in cgroup_folders("cpu"):
         quota, _, period = system_text(f"{folder}/cpu.max").partition(" ")
         if quota.isdigit():

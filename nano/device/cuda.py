@@ -1,4 +1,4 @@
-"""The CUDA driver, through libcuda alone. It comes with the GPU, so no CUDA runtime has to match it."""
+"""Calls the CUDA driver API through libcuda. That library comes with the GPU, so no CUDA runtime has to match it."""
 
 import ctypes
 from dataclasses import dataclass
@@ -8,12 +8,18 @@ from typing import Any
 from nano.errors import DeviceError
 
 LIBRARY = "libcuda.so.1"
-OLDEST_CAPABILITY, OLDEST_DRIVER = 80, 12
-_INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 18, 75, 76  # CUdevice_attribute
+OLDEST_CAPABILITY = 80
+OLDEST_DRIVER = 12
+
+# Values of CUdevice_attribute.
+_INTEGRATED = 18
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
+# A value of CUresult.
 _OUT_OF_MEMORY = 2
 
-# These can take long. The rest keep the GIL, which a busy thread would be slow to give back.
-_WAITING = {
+# These calls can block, so they release the GIL. The others keep it, since a busy thread would be slow to give it back.
+_BLOCKING_CALLS = {
     "cuCtxSynchronize",
     "cuDevicePrimaryCtxRetain",
     "cuEventSynchronize",
@@ -29,21 +35,24 @@ _WAITING = {
 
 
 class NoDriver(DeviceError):
-    """The usual state of a machine without an NVIDIA GPU."""
+    """The CUDA driver is not installed, as is usual on a machine without an NVIDIA GPU."""
 
 
 class Driver:
-    """Pass handles, addresses and sizes as ctypes values: a plain int is taken for 32 bits."""
+    """The loaded driver library. Pass it handles, addresses and sizes as ctypes values: a plain int has 32 bits."""
 
     def __init__(self) -> None:
         try:
-            self._waiting, self._quick = ctypes.CDLL(LIBRARY), ctypes.PyDLL(LIBRARY)
+            self._releasing_gil = ctypes.CDLL(LIBRARY)
+            self._holding_gil = ctypes.PyDLL(LIBRARY)
         except OSError:
             raise NoDriver(f"there is no CUDA driver ({LIBRARY})") from None
         self.call("cuInit", 0)
 
     def call(self, name: str, *arguments: Any) -> None:
-        status = getattr(self._waiting if name in _WAITING else self._quick, name)(*arguments)
+        """Calls a function of the driver, and raises a DeviceError if it fails."""
+        library = self._releasing_gil if name in _BLOCKING_CALLS else self._holding_gil
+        status = getattr(library, name)(*arguments)
         if status == _OUT_OF_MEMORY:
             raise DeviceError(
                 "The GPU is out of memory. Close other programs, or lower max_context_len. "
@@ -51,11 +60,11 @@ class Driver:
             )
         if status:
             reason = ctypes.c_char_p()
-            self._quick.cuGetErrorName(status, ctypes.byref(reason))
+            self._holding_gil.cuGetErrorName(status, ctypes.byref(reason))
             raise DeviceError(f"CUDA's {name} failed with {(reason.value or b'error').decode()} ({status})")
 
     def get(self, kind: Any, name: str, *arguments: Any) -> Any:
-        """For the many functions whose first parameter receives a value of the ctypes type `kind`."""
+        """Calls a function whose first parameter receives its result, and returns that as the ctypes type `kind`."""
         result = kind()
         self.call(name, ctypes.byref(result), *arguments)
         return result
@@ -63,8 +72,11 @@ class Driver:
 
 @dataclass(frozen=True)
 class Gpu:
+    """A GPU that nano can use, with its driver and its primary context."""
+
     name: str
     capability: int
+    """The compute capability without its point, such as 87 for 8.7."""
     driver_version: tuple[int, int]
     integrated: bool
     """Whether it shares the system's memory, as on a Jetson."""
@@ -79,12 +91,12 @@ class Gpu:
         return "{} ({}, CUDA {}.{})".format(self.name, self.target, *self.driver_version)
 
     def enter(self) -> Driver:
-        """The driver, with this GPU current on the calling thread."""
+        """Makes this GPU's context current on the calling thread, and returns the driver."""
         self.driver.call("cuCtxSetCurrent", self.context)
         return self.driver
 
     def free_bytes(self) -> int | None:
-        """None for an integrated GPU, whose figure does not count the page cache as free."""
+        """Returns the GPU's free memory, or None for an integrated GPU, whose figure counts the page cache as used."""
         if self.integrated:
             return None
         total = ctypes.c_size_t()
@@ -93,21 +105,27 @@ class Gpu:
 
 @cache
 def find_gpu() -> Gpu:
-    """The first visible GPU. A DeviceError says, as a clause, why there is none that nano can use."""
+    """Returns the first visible GPU.
+
+    If nano cannot use one, it raises a DeviceError. The message is a clause, for callers to put after "because".
+    """
     driver = Driver()
-    device, name = driver.get(ctypes.c_int, "cuDeviceGet", 0), ctypes.create_string_buffer(256)
-    driver.call("cuDeviceGetName", name, len(name), device)
-    integrated, major, minor = (
-        driver.get(ctypes.c_int, "cuDeviceGetAttribute", attribute, device).value
-        for attribute in (_INTEGRATED, _CAPABILITY_MAJOR, _CAPABILITY_MINOR)
-    )
+    device = driver.get(ctypes.c_int, "cuDeviceGet", 0)
+
+    def attribute(which: int) -> int:
+        return int(driver.get(ctypes.c_int, "cuDeviceGetAttribute", which, device).value)
+
+    buffer = ctypes.create_string_buffer(256)
+    driver.call("cuDeviceGetName", buffer, len(buffer), device)
+    name = buffer.value.decode()
+    integrated = bool(attribute(_INTEGRATED))
+    capability = 10 * attribute(_CAPABILITY_MAJOR) + attribute(_CAPABILITY_MINOR)
+    # The driver gives its version as 1000 * major + 10 * minor.
     version = divmod(driver.get(ctypes.c_int, "cuDriverGetVersion").value // 10, 100)
-    if 10 * major + minor < OLDEST_CAPABILITY:
-        raise DeviceError(
-            f"the {name.value.decode()} is sm_{major}{minor}, and nano needs sm_{OLDEST_CAPABILITY} or later"
-        )
+    if capability < OLDEST_CAPABILITY:
+        raise DeviceError(f"the {name} is sm_{capability}, and nano needs sm_{OLDEST_CAPABILITY} or later")
     if version[0] < OLDEST_DRIVER:
         raise DeviceError(f"the driver is for CUDA {version[0]}, and nano needs {OLDEST_DRIVER} (JetPack 6) or later")
     # The primary context is the one that torch and jetson-utils use, so the process pays for only one.
     context = driver.get(ctypes.c_void_p, "cuDevicePrimaryCtxRetain", device)
-    return Gpu(name.value.decode(), 10 * major + minor, version, bool(integrated), driver, context)
+    return Gpu(name, capability, version, integrated, driver, context)

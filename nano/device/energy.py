@@ -1,4 +1,4 @@
-"""The power that the whole module draws while something runs."""
+"""Measures the power that the whole Jetson module draws while something runs."""
 
 import statistics
 import threading
@@ -7,31 +7,38 @@ from collections.abc import Callable
 
 from nano.device.sensors import Sensors
 
-_TOTALS = ("VDD_IN", "VIN")
-_PARTS_ON_AGX_ORIN = ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0")
-_INTERVAL, LEAST_SECONDS = 0.05, 3.0
+LEAST_SECONDS = 3.0
+_INTERVAL_SECONDS = 0.05
+_INPUT_RAILS = ("VDD_IN", "VIN")
+_AGX_ORIN_RAILS = ("VDD_GPU_SOC", "VDD_CPU_CV", "VIN_SYS_5V0")
 
 
-def _total(rails: dict[str, float]) -> float | None:
-    """AGX Orin has no rail for it."""
-    if all(name in rails for name in _PARTS_ON_AGX_ORIN):
-        return sum(rails[name] for name in _PARTS_ON_AGX_ORIN)
-    return next((rails[name] for name in _TOTALS if name in rails), None)
+def _total_watts(rails: dict[str, float]) -> float | None:
+    """Returns the module's power from its input rail. AGX Orin has no such rail, so there it adds up three others."""
+    if all(name in rails for name in _AGX_ORIN_RAILS):
+        return sum(rails[name] for name in _AGX_ORIN_RAILS)
+    return next((rails[name] for name in _INPUT_RAILS if name in rails), None)
 
 
 def mean_watts(work: Callable[[], object]) -> float | None:
-    """Repeats `work` for a few seconds, since the sensors are slow. Without them, it does nothing."""
-    sensors, done = Sensors(), threading.Event()
-    readings: list[float] = []
-    if _total(sensors.power()) is None:
+    """Returns the mean power while `work` runs. It repeats `work` for a few seconds, since the sensors are slow.
+
+    On a machine with no power sensors it returns None, and does not call `work`.
+    """
+    sensors = Sensors()
+    if _total_watts(sensors.power()) is None:
         return None
+    done = threading.Event()
+    readings: list[float] = []
 
     def watch() -> None:
-        while not done.wait(_INTERVAL):
-            if (watts := _total(sensors.power())) is not None:
+        while not done.wait(_INTERVAL_SECONDS):
+            watts = _total_watts(sensors.power())
+            if watts is not None:
                 readings.append(watts)
 
-    (watcher := threading.Thread(target=watch, name="nano-energy")).start()
+    watcher = threading.Thread(target=watch, name="nano-energy")
+    watcher.start()
     try:
         deadline = time.monotonic() + LEAST_SECONDS
         while time.monotonic() < deadline:

@@ -1,4 +1,4 @@
-"""How much memory this process uses, and how much more it may have."""
+"""Finds out how much memory this process uses, and how much more it may have."""
 
 import ctypes
 import re
@@ -12,9 +12,12 @@ _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**
 
 
 def _field(path: str, key: str) -> int:
-    """From a file of `name value` lines."""
+    """Returns a value in bytes from a file of `name value` lines, such as /proc/meminfo, or 0 if it is not there."""
     found = re.search(rf"^{key}:?\s+(\d+)( kB)?", system_text(path), re.MULTILINE)
-    return int(found[1]) * (1024 if found[2] else 1) if found else 0
+    if not found:
+        return 0
+    unit = 1024 if found[2] else 1
+    return int(found[1]) * unit
 
 
 def resident_bytes() -> int:
@@ -26,7 +29,7 @@ def peak_resident_bytes() -> int:
 
 
 def return_freed_heap() -> None:
-    """glibc keeps what a closed model freed, and it would count as in use."""
+    """Returns freed heap memory to the system. glibc would keep what a closed model freed, which counts as in use."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
 
@@ -36,21 +39,25 @@ def total_bytes() -> int:
 
 
 def available_bytes() -> int:
-    """What could be taken without swapping. It includes the page cache."""
+    """Returns how much memory could be taken without swapping. That includes the page cache."""
     return _field("proc/meminfo", "MemAvailable")
 
 
 def cgroup_folders(controller: str) -> Iterator[str]:
-    """This process's cgroup and all above it, in either version: a limit on any of them applies."""
+    """Yields the folders of this process's cgroup and of all above it, since a limit on any of them applies.
+
+    In cgroup v1 each controller has a tree of its own. In v2 there is one tree, whose line names no controller.
+    """
     for line in system_text("proc/self/cgroup").splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
+            tree = controller if controllers else "."
             for folder in (PurePosixPath(path), *PurePosixPath(path).parents):
-                yield f"sys/fs/cgroup/{controller if controllers else '.'}{folder}"
+                yield f"sys/fs/cgroup/{tree}{folder}"
 
 
 def cgroup_available_bytes() -> int | None:
-    """The same under the tightest limit of a container or a systemd service, if there is one."""
+    """Returns the memory available under the tightest limit of a container or service, or None if there is no limit."""
     rooms = []
     for folder in cgroup_folders("memory"):
         used = system_text(f"{folder}/memory.current", f"{folder}/memory.usage_in_bytes")
@@ -58,15 +65,19 @@ def cgroup_available_bytes() -> int | None:
         reclaimable = sum(_field(stat, f"total_{key}") or _field(stat, key) for key in ("active_file", "inactive_file"))
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
             limit = system_text(f"{folder}/{name}")
-            if limit.isdigit() and int(limit) < 2**60:  # version 1 writes a huge number for none
+            if limit.isdigit() and int(limit) < 2**60:  # cgroup v1 writes a huge number for no limit.
                 rooms.append(int(limit) - int(used or 0) + reclaimable)
     return min(rooms, default=None)
 
 
 def parse_size(size: object, name: str = "memory_limit") -> int:
-    """Bytes, from a number of them or from text such as 2GB, 1.5 GiB or 800m."""
+    """Returns a size in bytes, from a number or from text such as 2GB, 1.5 GiB or 800m.
+
+    Less than 1 MB is refused, as a number whose unit was left out.
+    """
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([kmgt]i?)?b?", str(size).strip().lower())
-    if not match or (count := float(match[1]) * _UNITS[match[2] or ""]) < 1e6:
+    count = float(match[1]) * _UNITS[match[2] or ""] if match else 0
+    if count < 1e6:
         raise InputError(f"{name} must be a size with a unit, such as 2GB or 800MB, not {size!r}.")
     return int(count)
 

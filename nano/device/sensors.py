@@ -1,4 +1,4 @@
-"""Load, temperature and power, from files that need no privileges. What a machine lacks is left out."""
+"""Reads load, temperature and power, from files that need no privileges. What a machine lacks is left out."""
 
 import ctypes
 import re
@@ -12,7 +12,7 @@ from nano.device.board import system_text
 NVML_LIBRARY = "libnvidia-ml.so.1"
 _ORIN_GPU_LOAD = ("sys/devices/platform/gpu.0/load", "sys/class/devfreq/17000000.gpu/device/load")
 _COLDEST = -100
-"""A zone that is switched off reads -256 degrees."""
+"""Readings at or below this many degrees are dropped, since a zone that is switched off reads -256."""
 
 
 def _number(*paths: str) -> int | None:
@@ -25,55 +25,85 @@ def _find(pattern: str) -> list[str]:
 
 
 def _zones() -> dict[str, str]:
+    """Returns the temperature file of each thermal zone, by the zone's name."""
     folders = _find("sys/class/thermal/thermal_zone*")
     return {system_text(f"{folder}/type").removesuffix("-thermal"): f"{folder}/temp" for folder in folders}
 
 
 def _rails() -> dict[str, tuple[str, str]]:
-    """The files of each one's millivolts and milliamps."""
+    """Returns the files of each power rail's millivolts and milliamps, by the rail's name."""
     rails = {}
     for folder in _find("sys/bus/i2c/devices/*/hwmon/hwmon*"):
         if system_text(f"{folder}/name") == "ina3221":
-            for channel in (1, 2, 3):  # the higher ones are shunt voltages and their sum
-                if (label := system_text(f"{folder}/in{channel}_label")) not in ("", "NC"):
+            for channel in (1, 2, 3):  # The higher channels are shunt voltages and their sum.
+                label = system_text(f"{folder}/in{channel}_label")
+                if label not in ("", "NC"):  # NC is "not connected".
                     rails[label] = f"{folder}/in{channel}_input", f"{folder}/curr{channel}_input"
     return rails
 
 
+def _orin_gpu_load() -> float | None:
+    per_mille = _number(*_ORIN_GPU_LOAD)
+    return None if per_mille is None else per_mille / 10
+
+
 def _gpu_meter() -> Callable[[], float | None]:
-    """Orin has a file. Thor and desktop GPUs have only NVML."""
+    """Returns a function that reads the GPU's load in percent: from a file on Orin, and from NVML elsewhere."""
     if any((board.ROOT / path).exists() for path in _ORIN_GPU_LOAD):
-        return lambda: None if (load := _number(*_ORIN_GPU_LOAD)) is None else load / 10
+        return _orin_gpu_load
+    gpu = ctypes.c_void_p()
+    rates = (ctypes.c_uint * 2)()  # nvmlUtilization_t: the load of the GPU, and then that of its memory
     try:
-        nvml, gpu, rates = ctypes.CDLL(NVML_LIBRARY), ctypes.c_void_p(), (ctypes.c_uint * 2)()
-        if not nvml.nvmlInit_v2() and not nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(gpu)):
-            return lambda: None if nvml.nvmlDeviceGetUtilizationRates(gpu, rates) else rates[0]
+        nvml = ctypes.CDLL(NVML_LIBRARY)
+        # NVML's functions return 0 for success.
+        if nvml.nvmlInit_v2() == 0 and nvml.nvmlDeviceGetHandleByIndex_v2(0, ctypes.byref(gpu)) == 0:
+            return lambda: rates[0] if nvml.nvmlDeviceGetUtilizationRates(gpu, rates) == 0 else None
     except (OSError, AttributeError):
         pass
     return lambda: None
 
 
 class Sensors:
+    """The machine's sensors. They are found once, and read at each call."""
+
     def __init__(self) -> None:
-        self._zones, self._rails, self._gpu_load = _zones(), _rails(), _gpu_meter()
-        self._ticks = (0, 0)
+        self._zones = _zones()
+        self._rails = _rails()
+        self._gpu_load = _gpu_meter()
+        self._busy_ticks = 0
+        self._total_ticks = 0
 
     def _cpu_load(self) -> float:
-        """Of all cores, since the last sample."""
+        """Returns the load of all cores since the last sample, in percent."""
         ticks = [int(field) for field in system_text("proc/stat").split()[1:9]]
-        (busy_before, total_before), self._ticks = self._ticks, (sum(ticks) - sum(ticks[3:5]), sum(ticks))
-        return round(min(max(100 * (self._ticks[0] - busy_before) / max(sum(ticks) - total_before, 1), 0), 100), 1)
+        total = sum(ticks)
+        busy = total - sum(ticks[3:5])  # Those two are idle and iowait.
+        percent = 100 * (busy - self._busy_ticks) / max(total - self._total_ticks, 1)
+        self._busy_ticks = busy
+        self._total_ticks = total
+        return round(min(max(percent, 0), 100), 1)
 
     def temperatures(self) -> dict[str, float]:
-        readings = {name: _number(path) for name, path in self._zones.items()}
-        return {name: value / 1000 for name, value in readings.items() if value is not None and value / 1000 > _COLDEST}
+        """Returns each thermal zone's temperature, in degrees Celsius."""
+        degrees = {}
+        for name, path in self._zones.items():
+            millidegrees = _number(path)
+            if millidegrees is not None and millidegrees / 1000 > _COLDEST:
+                degrees[name] = millidegrees / 1000
+        return degrees
 
     def power(self) -> dict[str, float]:
-        """Watts."""
-        readings = {name: (_number(volts), _number(amps)) for name, (volts, amps) in self._rails.items()}
-        return {name: v * a / 1e6 for name, (v, a) in readings.items() if v is not None and a is not None}
+        """Returns each rail's power, in watts."""
+        watts = {}
+        for name, (voltage_path, current_path) in self._rails.items():
+            millivolts = _number(voltage_path)
+            milliamps = _number(current_path)
+            if millivolts is not None and milliamps is not None:
+                watts[name] = millivolts * milliamps / 1e6
+        return watts
 
     def sample(self) -> dict[str, Any]:
+        """Returns the time, memory use and CPU load, with whichever other readings the machine has."""
         total = memory.total_bytes()
         use = {"total": total, "used": total - memory.available_bytes(), "process": memory.resident_bytes()}
         optional = {"gpu": self._gpu_load(), "temperatures": self.temperatures(), "power": self.power()}
