@@ -1,1 +1,1 @@
-"""The appliance's one port: the web UI, its websocket, the OpenAI API and the routes for operations."""
+"""The server, which has the web UI, its websocket, the OpenAI API, and health and metrics, all on one port."""

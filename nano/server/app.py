@@ -1,4 +1,4 @@
-"""The server's life: the port opens, the model loads, and a signal ends it."""
+"""Runs the server: it opens the port, loads the model, and shuts down on a signal."""
 
 import asyncio
 import logging
@@ -36,6 +36,7 @@ _GRACE_SECONDS = 1
 
 
 def listen(host: str, port: int) -> socket.socket:
+    """Opens the listening socket. This comes before the model loads, so that a port in use shows at once."""
     if not 0 <= port <= 65535:
         raise InputError(f"The port must be from 0 to 65535, not {port}.")
     try:
@@ -44,7 +45,7 @@ def listen(host: str, port: int) -> socket.socket:
     except (OSError, ValueError, TypeError) as cause:
         reason = str(getattr(cause, "strerror", None) or cause).partition(" (while")[0]
         raise NanoError(f"Cannot listen on {host} port {port}: {reason}. Change --host or --port.") from None
-    # Connections inherit these. Without the second, a client that stopped reading would keep its place for ever.
+    # Connections inherit these. Without the timeout, a client that stopped reading would stay connected for ever.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * STALLED_READER_SECONDS)
     return listener
@@ -53,7 +54,7 @@ def listen(host: str, port: int) -> socket.socket:
 def tls_context(certificate: str, key: str | None) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     try:
-        context.load_cert_chain(certificate, key, password="")  # or OpenSSL would ask at the terminal
+        context.load_cert_chain(certificate, key, password="")  # With no password given, OpenSSL would prompt for one.
     except OSError as cause:
         reason = "they must be a matching pair in PEM, with no password" if isinstance(cause, ssl.SSLError) else None
         raise InputError(f"Cannot use the TLS certificate and key: {reason or cause.strerror}.") from None
@@ -61,17 +62,21 @@ def tls_context(certificate: str, key: str | None) -> ssl.SSLContext:
 
 
 class _Connection(H11Protocol):
-    """uvicorn alone would wait for ever for a request's headers."""
+    """An HTTP connection that closes when it stays idle. uvicorn alone would wait for ever for a request's headers."""
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._timer = self.loop.call_later(BODY_SECONDS, self._close_if_idle, None)
 
-    def _close_if_idle(self, earlier: object) -> None:
-        idle = self.cycle is None or self.cycle.response_complete
-        if self not in self.connections:  # it has become a websocket
+    def _close_if_idle(self, idle_cycle: object) -> None:
+        """Closes the connection if it was idle at the last check and has had no request since.
+
+        A cycle is uvicorn's record of one request. `idle_cycle` is the finished one that the last check saw, if any.
+        """
+        if self not in self.connections:  # It has become a websocket.
             return
-        if idle and self.cycle is earlier:
+        idle = self.cycle is None or self.cycle.response_complete
+        if idle and self.cycle is idle_cycle:
             self.transport.abort()
         else:
             self._timer = self.loop.call_later(BODY_SECONDS, self._close_if_idle, self.cycle if idle else None)
@@ -83,7 +88,7 @@ class _Connection(H11Protocol):
 
 class _Server(uvicorn.Server):
     def capture_signals(self) -> Any:
-        """uvicorn would raise the signal again at the end, and the exit status would not be 0."""
+        """Leaves signals to `serve`. uvicorn would raise one again at the end, and the exit status would not be 0."""
         return nullcontext()
 
 
@@ -92,12 +97,13 @@ async def _refuse(request: Request, error: Exception) -> Response:
 
 
 def make_app(appliance: Appliance) -> ASGIApp:
+    """Installs every feature, and returns the ASGI app. A request passes Guard, then Intake, then its route."""
     appliance.routes.append(Route("/login", appliance.access.login, methods=["GET", "POST"]))
     appliance.routes.append(WebSocketRoute("/ws", appliance.hub.serve))
     for feature in entry_points(group="nano.routes"):
         feature.load()(appliance)
-    # Without Starlette's outermost layer, which would turn any other error into a 500 before Intake saw it.
     routes: Any = Starlette(routes=appliance.routes, exception_handlers={HTTPException: _refuse})
+    # This drops Starlette's outermost middleware, which would turn any other error into a 500 before Intake saw it.
     routes.middleware_stack = routes.build_middleware_stack().app
     return Guard(Intake(routes, appliance.traffic), appliance.access)
 
@@ -121,7 +127,8 @@ def _make_server(appliance: Appliance, tls: ssl.SSLContext | None) -> _Server:
     return _Server(config)
 
 
-async def _start_up(appliance: Appliance, notifier: Notifier) -> None:
+async def _load_and_run(appliance: Appliance, notifier: Notifier) -> None:
+    """Loads the appliance, and then reports its health to systemd. It ends only if loading fails."""
     logger.info("Loading %s.", appliance.model_name)
     await notifier.while_starting(Workers(1).run(appliance.load), f"Loading {appliance.model_name}")
     appliance.ready = True
@@ -131,7 +138,7 @@ async def _start_up(appliance: Appliance, notifier: Notifier) -> None:
 
 
 async def _keep_doing(chore: Callable[[], Awaitable[None]]) -> None:
-    """A chart or a preview that fails must not take the cameras with it."""
+    """Runs a background task again whenever it ends, so that a chart or a preview that fails stops no camera."""
     backoff = Backoff()
     while True:
         try:
@@ -142,23 +149,26 @@ async def _keep_doing(chore: Callable[[], Awaitable[None]]) -> None:
 
 
 async def _shut_down(appliance: Appliance, server: _Server, serving: "asyncio.Task[None]") -> None:
+    """Stops the graph and the server. Requests get a moment to finish, and are then cancelled."""
     server.should_exit = True
     stopping = [asyncio.ensure_future(Workers(1).run(appliance.graph.agent.stop))] if appliance.graph else []
     await asyncio.wait([serving], timeout=_GRACE_SECONDS)
-    for connection in list(server.server_state.connections):  # which cancels their requests
-        connection.transport.abort()
+    for connection in list(server.server_state.connections):
+        connection.transport.abort()  # This cancels its request.
     await asyncio.wait([serving, *appliance.unfinished], timeout=_GRACE_SECONDS)
     await asyncio.gather(*stopping)
 
 
 async def serve(appliance: Appliance, listener: socket.socket, tls: ssl.SSLContext | None = None) -> None:
-    """Until SIGTERM or SIGINT. Raises what made the start fail."""
-    server, notifier, signalled = _make_server(appliance, tls), Notifier(), asyncio.Event()
+    """Serves until SIGTERM or SIGINT. If loading fails, it shuts down and raises that error."""
+    server = _make_server(appliance, tls)
+    notifier = Notifier()
+    signalled = asyncio.Event()
     appliance.stall_seconds = min(appliance.stall_seconds, notifier.watchdog_seconds)
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, signalled.set)
     serving = asyncio.create_task(server.serve([listener]))
-    work = [signalled.wait(), _start_up(appliance, notifier), *map(_keep_doing, appliance.chores)]
+    work = [signalled.wait(), _load_and_run(appliance, notifier), *map(_keep_doing, appliance.chores)]
     tasks = [asyncio.ensure_future(each) for each in work]
     done, _ = await asyncio.wait([serving, *tasks], return_when=asyncio.FIRST_COMPLETED)
     notifier.send(STOPPING=1)

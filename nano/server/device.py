@@ -1,4 +1,4 @@
-"""The Device view's sensors and memory plans."""
+"""Sends sensor readings and memory plans to the web UI's Device view."""
 
 import asyncio
 from collections import deque
@@ -11,7 +11,8 @@ from nano.server.appliance import Appliance
 from nano.server.hub import Call, Json
 from nano.server.threads import Workers
 
-_PERIOD_SECONDS, _HISTORY_SECONDS = 2, 300
+_PERIOD_SECONDS = 2
+_HISTORY_SECONDS = 300
 
 
 def install(appliance: Appliance) -> None:
@@ -19,16 +20,16 @@ def install(appliance: Appliance) -> None:
     board = find_board()
 
     async def keep_sampling() -> None:
-        reader = Workers(1)  # a sensor on the I2C bus may be slow to answer
+        reader = Workers(1)  # It has a thread of its own, since a sensor on the I2C bus may be slow to answer.
         sensors = await reader.run(Sensors)
         while True:
             history.append(await reader.run(sensors.sample))
-            appliance.hub.push("device", {"type": "device", "sample": history[-1]}, "device")
+            appliance.hub.push("device", {"type": "device", "sample": history[-1]}, slot="device")
             await asyncio.sleep(_PERIOD_SECONDS)
 
     async def info(call: Call) -> Json:
         plans = [{"name": plan.name, "context": plan.context, "items": plan.items()} for plan in committed_plans()]
-        return {"board": board and board.model, "cpu": cpu_name(), "history": list(history), "plans": plans}
+        return {"board": board.model if board else None, "cpu": cpu_name(), "history": list(history), "plans": plans}
 
     appliance.hub.add_topic("device")
     appliance.hub.handle("device.info", info)

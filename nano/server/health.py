@@ -1,4 +1,4 @@
-"""Whether the appliance works, and if not, which part."""
+"""Reports whether the appliance works, and which parts do not: at /healthz, and to the web UI."""
 
 import asyncio
 import logging
@@ -20,11 +20,14 @@ logger = logging.getLogger(__name__)
 
 
 class Health(NamedTuple):
+    """The appliance's state. It is "stalled" if an engine needs a restart, and "degraded" with any other problem."""
+
     status: Literal["loading", "ok", "degraded", "stalled"]
     problems: list[str]
 
 
 def node_problem(plugin: Plugin, stall_seconds: float) -> str | None:
+    """Returns a sentence that says what is wrong with a node, or None if nothing is."""
     since = plugin.runner.busy_since
     if since is not None and time.monotonic() - since > stall_seconds:
         return f"It has been stuck on one input for over {stall_seconds:g} s."
@@ -32,41 +35,62 @@ def node_problem(plugin: Plugin, stall_seconds: float) -> str | None:
 
 
 def examine(appliance: Appliance) -> Health:
+    """Returns the health of every shared model and every node. The engines' problems come first."""
     if not appliance.ready:
         return Health("loading", [])
     limit = appliance.stall_seconds
-    troubles = [(model.config.name, each) for model in shared_models() if (each := model.backend.trouble(limit))]
-    engines = [f"The engine of {name} {trouble.description}" for name, trouble in troubles]
-    stalled = any(trouble.needs_restart for _, trouble in troubles)
-    nodes = (appliance.own_nodes | appliance.nodes).items()
-    failing = [f"{name}: {text}" for name, node in nodes if (text := node_problem(node, limit))]
-    return Health("stalled" if stalled else "degraded" if engines or failing else "ok", engines + failing)
+    problems = []
+    stalled = False
+    for model in shared_models():
+        if trouble := model.backend.trouble(limit):
+            problems.append(f"The engine of {model.config.name} {trouble.description}")
+            stalled = stalled or trouble.needs_restart
+    for name, node in (appliance.own_nodes | appliance.nodes).items():
+        if problem := node_problem(node, limit):
+            problems.append(f"{name}: {problem}")
+    if stalled:
+        return Health("stalled", problems)
+    return Health("degraded" if problems else "ok", problems)
 
 
 def _describe_model(appliance: Appliance) -> Json | None:
     if not appliance.ready:
         return None
-    model, config = appliance.model, appliance.model.config
-    placement = {"context": config.max_length, "device": config.device, "quantization": config.quant}
-    return {"name": config.name, "vision": model.has_vision, **placement}
+    config = appliance.model.config
+    return {
+        "name": config.name,
+        "vision": appliance.model.has_vision,
+        "context": config.max_length,
+        "device": config.device,
+        "quantization": config.quant,
+    }
 
 
 def install(appliance: Appliance) -> None:
     async def healthz(request: Request) -> Response:
         status, problems = examine(appliance)
-        details = {"problems": problems, "model": _describe_model(appliance)}
-        shown = details if appliance.access.admits(request) else {}
-        return json_response({"status": status, **shown}, 200 if status in ("ok", "degraded") else 503)
+        body: Json = {"status": status}
+        if appliance.access.admits(request):  # A client without the token gets only the status.
+            body.update(problems=problems, model=_describe_model(appliance))
+        return json_response(body, 200 if status in ("ok", "degraded") else 503)
 
     async def announce() -> None:
-        before = None
+        """Pushes the status to every websocket, and logs a stall when it begins."""
+        previous_status = None
         while True:
             status, problems = examine(appliance)
-            if status == "stalled" != before:
+            if status == "stalled" and previous_status != "stalled":
                 logger.error(problems[0])
-            message = {"type": "status", "protocol": PROTOCOL, "version": __version__, "ready": appliance.ready}
-            appliance.hub.push(None, message | {"problems": problems, "model": _describe_model(appliance)}, "status")
-            before = status
+            message = {
+                "type": "status",
+                "protocol": PROTOCOL,
+                "version": __version__,
+                "ready": appliance.ready,
+                "problems": problems,
+                "model": _describe_model(appliance),
+            }
+            appliance.hub.push(None, message, slot="status")
+            previous_status = status
             await asyncio.sleep(1 if appliance.ready else 0.05)
 
     appliance.routes.append(Route("/healthz", healthz))

@@ -1,4 +1,4 @@
-"""What all routes share: JSON bodies, pictures inside them, and errors in the shape of OpenAI's."""
+"""The helpers that all routes share: JSON bodies, pictures inside them, and errors in the shape of OpenAI's."""
 
 import base64
 import io
@@ -18,15 +18,20 @@ from nano.nesting import MAX_DEPTH, is_too_deep
 logger = logging.getLogger(__name__)
 
 SMALL_BODY = 4096
+"""The most bytes in a request that does not count as large."""
 MAX_MARKS = 500_000
-"""Commas and opening brackets. Each may become an object that is 30 times the size of its text."""
+"""The most commas and opening brackets in a request. Each may become an object 30 times the size of its text."""
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
 
 
 class HttpError(NanoError):
+    """An error with its HTTP status. `code` and `param` are the fields of those names in OpenAI's errors."""
+
     def __init__(self, status: int, message: str, code: str | None = None, param: str | None = None) -> None:
         super().__init__(message)
-        self.status, self.code, self.param = status, code, param
+        self.status = status
+        self.code = code
+        self.param = param
 
 
 def json_response(content: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -34,14 +39,17 @@ def json_response(content: Any, status: int = 200, headers: dict[str, str] | Non
 
 
 def as_http_error(error: BaseException) -> HttpError:
+    """Returns what the client is told of an error. An unexpected one is logged, and its details are not sent."""
     if isinstance(error, HttpError):
         return error
     if isinstance(error, HTTPException):
         return HttpError(error.status_code, f"{error.detail}.")
     if isinstance(error, Busy):
         return HttpError(429, str(error), "rate_limit_exceeded")
+    if isinstance(error, ContextError):
+        return HttpError(400, str(error), "context_length_exceeded")
     if isinstance(error, InputError):
-        return HttpError(400, str(error), "context_length_exceeded" if isinstance(error, ContextError) else None)
+        return HttpError(400, str(error))
     if isinstance(error, NanoError):
         return HttpError(503, str(error))
     logger.error("A request failed.", exc_info=error)
@@ -65,13 +73,16 @@ def _not_a_number(name: str) -> NoReturn:
 
 
 def check_room(size: int, held: int, most_held: int) -> None:
-    """Small requests always pass, so that large ones cannot shut them out."""
+    """Refuses a large request while more than `most_held` bytes of requests are in memory.
+
+    Small requests always pass, so that large ones cannot shut them out.
+    """
     if size > SMALL_BODY and held > most_held:
         raise Busy("Too many large requests are under way. Try again when some have finished.")
 
 
 def parse_object(data: bytes | str) -> dict[str, Any]:
-    """A JSON object from the network. All its text is valid Unicode, and all its numbers are finite."""
+    """Parses a JSON object from the network. In the result all text is valid Unicode, and all numbers are finite."""
     marks = sum(map(data.count, ",[{")) if isinstance(data, str) else sum(map(data.count, b",[{"))
     if marks > MAX_MARKS:
         raise InputError(f"The request has over {MAX_MARKS:,} commas and brackets.")
@@ -81,6 +92,7 @@ def parse_object(data: bytes | str) -> dict[str, Any]:
             raise ValueError("it must be an object")
         if is_too_deep(value):
             raise RecursionError
+        # Writing it out again fails for a lone surrogate, and for a number such as 1e999.
         json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
     except RecursionError:
         raise InputError(f"The request is nested more than {MAX_DEPTH} levels deep.") from None
@@ -92,8 +104,9 @@ def parse_object(data: bytes | str) -> dict[str, Any]:
 
 
 def picture_from_url(url: str) -> Picture:
-    """Only from a data: URL, since what comes over the network must never open a file or make a request."""
-    if not (header := _DATA_URL.match(url)):
+    """Returns the picture in a data: URL. Others are refused, since a client must never open a file or a URL."""
+    header = _DATA_URL.match(url)
+    if not header:
         raise InputError("A picture must be sent as data:image/...;base64,... The server opens no URL or file.")
     try:
         data = base64.b64decode("".join(url[header.end() :].split()), validate=True)
@@ -103,8 +116,11 @@ def picture_from_url(url: str) -> Picture:
 
 
 def picture_to_url(image: Image.Image, longest_side: int) -> str:
-    if (scale := longest_side / max(image.size)) < 1:
+    """Returns the image as a JPEG in a data: URL, scaled down if it is larger than `longest_side`."""
+    scale = longest_side / max(image.size)
+    if scale < 1:
         size = max(round(image.width * scale), 1), max(round(image.height * scale), 1)
         image = image.resize(size, Image.Resampling.BILINEAR, reducing_gap=1)
-    image.save(jpeg := io.BytesIO(), "JPEG", quality=80)
+    jpeg = io.BytesIO()
+    image.save(jpeg, "JPEG", quality=80)
     return "data:image/jpeg;base64," + base64.b64encode(jpeg.getvalue()).decode()

@@ -1,4 +1,7 @@
-"""Bounds on HTTP requests. Each is read whole before its route runs, which is cancelled if the client leaves."""
+"""Limits the size, number and duration of HTTP requests.
+
+A request is read whole before its route runs, and the route is cancelled if the client leaves.
+"""
 
 import asyncio
 from collections import Counter
@@ -14,26 +17,36 @@ from nano.server.http import SMALL_BODY, HttpError, check_room, error_response
 BODY_SECONDS = 30
 _LONGEST_PATH = 2000
 _LARGEST_BODIES_HELD = 4
+"""All request bodies in memory may add up to this many times the largest that is allowed."""
 
 
 @dataclass
 class Traffic:
+    """The limits on HTTP requests, and the counts that are checked against them or reported as metrics."""
+
     max_bytes: int = 32_000_000
     max_requests: int = 64
     requests: int = 0
-    """To the API, whether running or waiting."""
+    """The number of API requests under way, whether running or waiting."""
     held_bytes: int = 0
     responses: Counter[int] = field(default_factory=Counter)
-    """By status."""
+    """The number of responses so far, by HTTP status."""
 
 
 class _Exchange:
+    """One HTTP request and its response."""
+
     def __init__(self, traffic: Traffic, scope: Scope, receive: Receive, send: Send) -> None:
-        self._traffic, self._scope, self._receive, self._send = traffic, scope, receive, send
+        self._traffic = traffic
+        self._scope = scope
+        self._receive = receive
+        self._send = send
         # Only the API takes large bodies, so a caller with no token cannot use up the room for them.
         self._is_api = scope["method"] == "POST" and scope["path"].startswith("/v1/")
         self._limit = traffic.max_bytes if self._is_api else SMALL_BODY
-        self._size, self._begun, self._ended = 0, False, False
+        self._size = 0
+        self._response_started = False
+        self._response_complete = False
 
     def _check_size(self, size: int) -> None:
         if size > self._limit:
@@ -41,13 +54,14 @@ class _Exchange:
             raise HttpError(413, f"The request is over {advice}.")
 
     async def _read_body(self) -> bytes | None:
-        """None if the client has left."""
+        """Returns the whole body, or None if the client has left."""
         self._check_size(int(Headers(scope=self._scope).get("content-length", 0)))
         parts = []
         while (message := await self._receive())["type"] == "http.request":
-            parts.append(message.get("body", b""))
-            self._size += len(parts[-1])
-            self._traffic.held_bytes += len(parts[-1])
+            part = message.get("body", b"")
+            parts.append(part)
+            self._size += len(part)
+            self._traffic.held_bytes += len(part)
             self._check_size(self._size)
             check_room(self._size, self._traffic.held_bytes, _LARGEST_BODIES_HELD * self._traffic.max_bytes)
             if not message.get("more_body"):
@@ -55,30 +69,35 @@ class _Exchange:
         return None
 
     async def _respond(self, message: Message) -> None:
+        """Passes on a part of the response, and notes how far the response has got."""
         if message["type"] == "http.response.start":
-            self._begun = True
+            self._response_started = True
             self._traffic.responses[message["status"]] += 1
             message["headers"] = [*message["headers"], (b"x-content-type-options", b"nosniff")]
-        self._ended = message["type"] == "http.response.body" and not message.get("more_body")
+        self._response_complete = message["type"] == "http.response.body" and not message.get("more_body")
         await self._send(message)
 
     async def _route(self, app: ASGIApp, body: bytes) -> None:
+        """Runs the route on the body that has been read, and cancels it if the client disconnects first."""
         unread: asyncio.Queue[Message] = asyncio.Queue()
         unread.put_nowait({"type": "http.request", "body": body})
         route = asyncio.ensure_future(app(self._scope, unread.get, self._respond))
-        leaving = asyncio.ensure_future(self._receive())
+        # After the body, ASGI's only message is a disconnect. It also comes once the response is complete.
+        disconnect = asyncio.ensure_future(self._receive())
         try:
-            await asyncio.wait([route, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if route.done() or self._ended:
+            await asyncio.wait([route, disconnect], return_when=asyncio.FIRST_COMPLETED)
+            if route.done() or self._response_complete:
                 await route
         finally:
-            leaving.cancel()
+            disconnect.cancel()
             route.cancel()
             await asyncio.wait([route])
 
     async def run(self, app: ASGIApp) -> None:
+        """Checks the limits, reads the body and runs the route. An error becomes the response, if none has started."""
         traffic = self._traffic
-        traffic.requests += self._is_api
+        if self._is_api:
+            traffic.requests += 1
         try:
             if len(self._scope["path"]) > _LONGEST_PATH:
                 raise HttpError(414, f"The address is over {_LONGEST_PATH} characters.")
@@ -91,18 +110,22 @@ class _Exchange:
             if body is not None:
                 await self._route(app, body)
         except Exception as error:
-            if self._begun and not isinstance(error, NanoError):
-                raise
-            if not self._begun:
+            if not self._response_started:
                 await error_response(error)(self._scope, self._receive, self._respond)
+            elif not isinstance(error, NanoError):
+                raise
         finally:
-            traffic.requests -= self._is_api
+            if self._is_api:
+                traffic.requests -= 1
             traffic.held_bytes -= self._size
 
 
 class Intake:
+    """ASGI middleware that applies the limits to each HTTP request. Websockets pass through."""
+
     def __init__(self, app: ASGIApp, traffic: Traffic) -> None:
-        self._app, self._traffic = app, traffic
+        self._app = app
+        self._traffic = traffic
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":

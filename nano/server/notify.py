@@ -13,19 +13,25 @@ from nano.server.health import examine
 
 logger = logging.getLogger(__name__)
 
-_BEAT_SECONDS, _EXTENSION_SECONDS = 5, 120
+_HEARTBEAT_SECONDS = 5
+_EXTENSION_SECONDS = 120
 _LONGEST_START_SECONDS = 2 * 3600
 
 
 class Notifier:
+    """Sends sd_notify messages: readiness, a status line and the watchdog's pings."""
+
     def __init__(self) -> None:
-        # Taken out of the environment, since child processes do not speak for the service.
-        address, interval = os.environ.pop("NOTIFY_SOCKET", ""), os.environ.pop("WATCHDOG_USEC", "")
-        self._address = "\0" + address[1:] if address.startswith("@") else address
-        self.watchdog_seconds = (int(interval) / 1e6 if interval.isdecimal() else 0) or math.inf
+        # The variables are taken out of the environment, so that no child process reports for the service.
+        address = os.environ.pop("NOTIFY_SOCKET", "")
+        interval = os.environ.pop("WATCHDOG_USEC", "")
+        self._address = "\0" + address[1:] if address.startswith("@") else address  # @ marks an abstract socket.
+        has_watchdog = interval.isdecimal() and int(interval) > 0
+        self.watchdog_seconds = int(interval) / 1e6 if has_watchdog else math.inf
         self._failing = False
 
     def send(self, **fields: object) -> None:
+        """Sends the fields, each on one line. It never blocks, and warns only of the first failure in a row."""
         if not self._address:
             return
         lines = [f"{name}={' '.join(str(value).split())[:500]}" for name, value in fields.items()]
@@ -39,18 +45,25 @@ class Notifier:
             self._failing = True
 
     async def while_starting(self, work: Awaitable[None], status: str) -> None:
-        """A first download and build take long. A start that hangs is given up, and downloads resume in the next."""
-        task, deadline = asyncio.ensure_future(work), time.monotonic() + _LONGEST_START_SECONDS
+        """Awaits `work`, and keeps extending systemd's start timeout, since a first download and build take long.
+
+        The extensions end at a deadline, so that systemd gives up a start that hangs. Downloads resume in the next.
+        """
+        task = asyncio.ensure_future(work)
+        deadline = time.monotonic() + _LONGEST_START_SECONDS
         while not task.done() and time.monotonic() < deadline:
             self.send(STATUS=status, EXTEND_TIMEOUT_USEC=_EXTENSION_SECONDS * 10**6)
-            await asyncio.wait([task], timeout=_BEAT_SECONDS)
+            await asyncio.wait([task], timeout=_HEARTBEAT_SECONDS)
         await task
 
     async def while_running(self, appliance: Appliance) -> None:
-        """This runs on the event loop, so a loop that hangs starves the watchdog too."""
+        """Reports that the server is ready, and then pings the watchdog for as long as no engine has stalled.
+
+        It runs on the event loop, so the pings also stop if the loop hangs.
+        """
         self.send(READY=1)
         while True:
             health = examine(appliance)
-            fed = {} if health.status == "stalled" else {"WATCHDOG": 1}
-            self.send(STATUS=" ".join(health.problems) or f"Serving {appliance.model_name}", **fed)
-            await asyncio.sleep(min(self.watchdog_seconds / 4, _BEAT_SECONDS))
+            ping = {} if health.status == "stalled" else {"WATCHDOG": 1}
+            self.send(STATUS=" ".join(health.problems) or f"Serving {appliance.model_name}", **ping)
+            await asyncio.sleep(min(self.watchdog_seconds / 4, _HEARTBEAT_SECONDS))

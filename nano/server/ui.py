@@ -1,4 +1,4 @@
-"""Serves the web UI's files. They are read once, so no request ever names a path."""
+"""Serves the web UI's files. They are read once at the start, so no request can make the server open a file."""
 
 from collections.abc import Iterator
 from importlib.resources import files
@@ -20,6 +20,7 @@ _HEADERS = {"Content-Security-Policy": _POLICY, "Cache-Control": "no-cache", "Re
 
 
 def _read(folder: Any, prefix: str = "") -> Iterator[tuple[str, tuple[bytes, str]]]:
+    """Yields the path of each file of a known type under a folder, with its content and media type."""
     for entry in folder.iterdir():
         if entry.is_dir():
             yield from _read(entry, f"{prefix}{entry.name}/")
@@ -31,8 +32,10 @@ def install(appliance: Appliance) -> None:
     pages = dict(_read(files("nano_web")))
 
     async def page(request: Request) -> Response:
-        if not (found := pages.get(request.path_params.get("name", "index.html"))):
+        name = request.path_params.get("name", "index.html")
+        if name not in pages:
             raise HttpError(404, "Not Found.")
-        return Response(found[0], headers=_HEADERS, media_type=found[1])
+        content, media_type = pages[name]
+        return Response(content, headers=_HEADERS, media_type=media_type)
 
     appliance.routes += [Route("/", page), Route("/ui/{name:path}", page)]
