@@ -1,3 +1,5 @@
+"""`python -m nano_llm`, which is the chat command."""
+
 from nano_llm import command
 from nano_llm.chat import __main__ as chat
 

@@ -1,4 +1,4 @@
-"""What the commands share. Each is a module with `add_arguments` and `run`, as nano's own are."""
+"""The helpers that NanoLLM's commands share. Each command is a module with `add_arguments` and `run`, as in nano."""
 
 import argparse
 import sys
@@ -15,13 +15,17 @@ from nano_llm.utils.args import GROUPS, expand_arguments
 
 
 def main(module_name: str) -> NoReturn:
+    """Runs an imported module as a command, and exits with its status."""
     module = sys.modules[module_name]
     assert module.__spec__
     sys.exit(run_alone(module, f"python -m {module.__spec__.name.removesuffix('.__main__')}"))
 
 
 def accept_unused(parser: argparse.ArgumentParser, names: Iterable[str]) -> None:
-    """Takes back flags that nano's own command refuses, and that NanoLLM's took and did nothing with."""
+    """Makes the parser accept flags that nano's own command refuses, and that NanoLLM's accepted and ignored.
+
+    Their values are stored under their spellings, hyphens and all, which is how `for_nano` finds them.
+    """
     for group in (parser, *parser._action_groups):
         group.conflict_handler = "resolve"
     for name in (*names, "--save-mermaid"):
@@ -30,14 +34,18 @@ def accept_unused(parser: argparse.ArgumentParser, names: Iterable[str]) -> None
 
 
 def for_nano(args: argparse.Namespace) -> argparse.Namespace:
-    """The arguments as nano's own command takes them."""
+    """Returns the arguments as nano's own command takes them, and warns of those that have no effect."""
     warn_unused({name: value for name, value in vars(args).items() if name.startswith("--")}, "Not for this command.")
     given = flags.load_options(args)
-    return argparse.Namespace(**vars(args) | dict.fromkeys(given) | load_options(given))
+    translated = dict.fromkeys(given) | load_options(given)  # An option that the translation drops becomes None.
+    return argparse.Namespace(**(vars(args) | translated))
 
 
 def questions(given: Any, *defaults: str) -> list[str]:
-    return expand_questions([given] if isinstance(given, str) else given or list(defaults))
+    """Returns the questions in a prompt or a list of prompts, or `defaults` if there is none."""
+    if isinstance(given, str):
+        return expand_questions([given])
+    return expand_questions(given or list(defaults))
 
 
 def check_vision(model: NanoLLM) -> None:
@@ -46,7 +54,9 @@ def check_vision(model: NanoLLM) -> None:
 
 
 def vision_chat(args: argparse.Namespace) -> ChatHistory:
+    """Loads the vision model that the arguments name, and returns an empty chat with it."""
     expand_arguments(args)
     options: dict[str, Any] = vars(args) | {"model": args.model or flags.VISION_MODEL}
-    check_vision(model := NanoLLM.from_pretrained(**options))
+    model = NanoLLM.from_pretrained(**options)
+    check_vision(model)
     return ChatHistory(model, args.chat_template, args.system_prompt, wrap_tokens=args.wrap_tokens)

@@ -1,4 +1,4 @@
-"""`@bot_function`, for calls written inline or as JSON. nano's tools check the arguments of both."""
+"""`@bot_function` and `BotFunctions`. A model calls them inline or in JSON, and nano's tools check the arguments."""
 
 import builtins
 import functools
@@ -25,7 +25,7 @@ _TRAILING = 2
 
 
 def _as_tool(function: Callable[..., Any], name: str, docs: str | None) -> Tool:
-    """Its result has NanoLLM's form, and an argument with no type hint takes any value."""
+    """Wraps a function as a tool whose result has NanoLLM's form. An argument with no type hint takes any value."""
 
     @functools.wraps(function)
     def reporting(**arguments: Any) -> dict[str, Any]:
@@ -37,15 +37,19 @@ def _as_tool(function: Callable[..., Any], name: str, docs: str | None) -> Tool:
 
 
 class BotFunction:
-    """Called with the reply so far, it runs the call at the end of that, if there is one."""
+    """A registered function. Calling it with the reply so far runs the inline call that the reply ends in, if any."""
 
     def __init__(
         self, function: Callable[..., Any], name: str | None = None, docs: str | None = None, enabled: bool = True
     ) -> None:
-        self.function, self.name, self.enabled = function, name or function.__name__, enabled
-        self.tool, self.signature = _as_tool(function, self.name, docs), inspect.signature(function)
+        self.function = function
+        self.name = name or function.__name__
+        self.enabled = enabled
+        self.tool = _as_tool(function, self.name, docs)
+        self.signature = inspect.signature(function)
         self.docs = docs or f"`{self.name}({', '.join(self.signature.parameters)})` - {self.tool.docs}"
-        self.openai, self.regex = self.tool.openai, re.compile(rf"{re.escape(self.name)}\(.*?\)")
+        self.openai = self.tool.openai
+        self.regex = re.compile(rf"{re.escape(self.name)}\(.*?\)")
 
     def __repr__(self) -> str:
         return f"<bot function {self.name}>"
@@ -55,6 +59,7 @@ class BotFunction:
         return self.answer(calls[-1]) if calls else None
 
     def answer(self, call: InlineCall) -> str | None:
+        """Runs an inline call, and returns the text to add to the reply: its result or its error."""
         try:
             result = self.tool.run(self.signature.bind(*call.args, **call.kwargs).arguments)
         except TypeError as cause:
@@ -73,11 +78,13 @@ def _members(functions: Any) -> list[Any]:
 
 
 def _enabled(functions: Any) -> list[BotFunction]:
-    return [each for each in (BotFunctions() if functions is None else _members(functions)) if each.enabled]
+    """Returns the enabled functions of a list or a dict. None stands for all that are registered."""
+    members = BotFunctions() if functions is None else _members(functions)
+    return [each for each in members if each.enabled]
 
 
 def generation_options(given: Mapping[str, Any]) -> dict[str, Any]:
-    """For one reply, which gets a watcher of its own for inline calls."""
+    """Returns nano's generation options for one reply. Its bot functions are replaced by one new InlineCalls."""
     options = pick(given, GENERATION)
     functions = _members(options.pop("functions", None))
     others = [each for each in functions if not isinstance(each, BotFunction)]
@@ -86,18 +93,22 @@ def generation_options(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def run_json_calls(text: str, template: Any, functions: Any, earlier: int = 0) -> list[str]:
-    """A result for each call. `earlier` is how many this turn has made already."""
-    text, toolbox = without_ending(text), Toolbox([each.tool for each in _enabled(functions)])
+    """Runs the JSON calls in a reply, and returns a result for each. `earlier` counts this turn's calls so far.
+
+    It looks for calls where the template's `tool_call` pattern matches, and failing that in the whole text.
+    """
+    text = without_ending(text)
+    toolbox = Toolbox([each.tool for each in _enabled(functions)])
     pattern = template.get("tool_call") if isinstance(template, Mapping) else getattr(template, "tool_call", None)
     marked = [match[1] for match in re.finditer(pattern, text, re.DOTALL) if match.lastindex] if pattern else []
-    calls: list[Call] = [call for part in marked for call in parse(part).calls] or parse(
-        text, specs=toolbox.specs
-    ).calls
+    calls: list[Call] = [call for part in marked for call in parse(part).calls]
+    if not calls:
+        calls = parse(text, specs=toolbox.specs).calls
     return [toolbox.answer(call, number) for number, call in enumerate(calls, earlier)]
 
 
 class BotFunctions:
-    """Calling the class gives a plain list of the enabled functions."""
+    """The registry of bot functions. Calling the class gives a plain list of those that are enabled."""
 
     functions: ClassVar[builtins.list[BotFunction]] = []
 
@@ -113,7 +124,7 @@ class BotFunctions:
 
     @classmethod
     def register(cls, func: Any, name: str | None = None, docs: str | None = None, enabled: bool = True) -> Any:
-        """Takes the place of any function with the same name."""
+        """Registers a function, in place of any that has the same name."""
         new = BotFunction(func, name, docs, enabled)
         cls.functions[:] = [*(each for each in cls.functions if each.name != new.name), new]
         return func
@@ -137,13 +148,15 @@ class BotFunctions:
 
     @classmethod
     def find(cls, name: str, functions: Any = None) -> BotFunction | None:
-        return next((f for f in _members(cls.functions if functions is None else functions) if f.name == name), None)
+        members = _members(cls.functions if functions is None else functions)
+        return next((each for each in members if each.name == name), None)
 
     @classmethod
     def filter(cls, filters: str | Iterable[str], mode: str = "enable") -> builtins.list[BotFunction]:
         """Enables or disables the functions with these names, and leaves the rest."""
         known = {each.name.lower(): each for each in cls.load()}
-        for name in [filters] if isinstance(filters, str) else filters:
+        names = [filters] if isinstance(filters, str) else filters
+        for name in names:
             if name.lower() not in known:
                 raise unknown("function", name, (each.name for each in cls.functions))
             known[name.lower()].enabled = mode.startswith("enable")
@@ -152,8 +165,8 @@ class BotFunctions:
     @classmethod
     def test(cls, disable_on_error: bool = True) -> bool:
         """Calls each enabled function that needs no arguments, and says whether all worked."""
-        bare = [each for each in cls.list() if not each.openai["function"]["parameters"].get("required")]
-        failed = [each for each in bare if each.tool.run({}).startswith("Error")]
+        testable = [each for each in cls.list() if not each.openai["function"]["parameters"].get("required")]
+        failed = [each for each in testable if each.tool.run({}).startswith("Error")]
         for each in failed:
             each.enabled = not disable_on_error
         return not failed
@@ -162,18 +175,25 @@ class BotFunctions:
     def generate_docs(
         cls, prologue: bool | str = True, epilogue: bool | str = True, spec: str = "python", functions: Any = None
     ) -> str:
-        """The text that describes the functions in a system prompt."""
-        before, after = (text if isinstance(text, str) else "" for text in (prologue, epilogue))
+        """Returns the text that describes the functions in a system prompt.
+
+        `prologue` and `epilogue` are each True for the usual wording, False for none, or the caller's own text.
+        """
+        before = prologue if isinstance(prologue, str) else ""
+        after = epilogue if isinstance(epilogue, str) else ""
         if choose("spec", spec, ("python", "openai")) == "openai":
             listing = describe((each.openai for each in _enabled(functions)), prologue is True, epilogue is True)
         else:
-            lines = "\n".join(f"* {each.docs}" for each in _enabled(functions))
-            listing = _PROLOGUE * (prologue is True) + lines + _EPILOGUE * (epilogue is True)
+            listing = "\n".join(f"* {each.docs}" for each in _enabled(functions))
+            if prologue is True:
+                before = _PROLOGUE
+            if epilogue is True:
+                after = _EPILOGUE
         return before + listing + after
 
     @classmethod
     def run(cls, text: str, template: Any = None, functions: Any = None) -> str | None:
-        """The results of the calls in `text`, or None. With a template the calls are JSON, and otherwise inline."""
+        """Runs the calls in `text`, and returns their results or None. They are JSON with a template, else inline."""
         if template is None:
             return InlineCalls({each.name: each.answer for each in _enabled(functions)})(text or "")
         return "\n".join(run_json_calls(text or "", template, functions)) or None

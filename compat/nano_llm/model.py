@@ -1,4 +1,4 @@
-"""nano's model, with NanoLLM's habits."""
+"""NanoLLM's model class, on top of nano's."""
 
 import os
 from functools import cached_property
@@ -17,6 +17,8 @@ _ENCODE_OPTIONS = ("padding", "truncation", "max_length")
 
 
 class NanoLLM(nano.NanoLLM):
+    """A model that ignores unknown keywords and ends each reply in a stop token, as NanoLLM's programs expect."""
+
     vla = None
     _instances: ClassVar[Shared["NanoLLM"]] = Shared(lambda model: model._finalizer.alive)
 
@@ -33,8 +35,10 @@ class NanoLLM(nano.NanoLLM):
 
     @cached_property
     def vision(self) -> list[AttributeDict]:
-        """One entry for the vision tower, if there is one."""
-        return [AttributeDict(stats=AttributeDict(picture_tokens=self.backend.picture_tokens))] * self.has_vision
+        """The list of vision towers, with the statistics of each. It has one entry or none."""
+        if not self.has_vision:
+            return []
+        return [AttributeDict(stats=AttributeDict(picture_tokens=self.backend.picture_tokens))]
 
     def generate(self, inputs: Any, streaming: bool = True, **kwargs: Any) -> Any:
         cache: dict[str, Any] = {name: kwargs.get(name) for name in ("kv_cache", "cache_position")}

@@ -1,4 +1,7 @@
-"""Stand-ins for the parts of NanoLLM that nano lacks. Programs often import more than they use, so only use fails."""
+"""Stand-ins for the parts of NanoLLM that nano lacks.
+
+Programs often import more than they use, so importing a stand-in works, and only using it fails.
+"""
 
 import sys
 from collections.abc import Callable
@@ -15,11 +18,15 @@ SEARCH = "nano has an image index of its own. Use `nano-edge index` and `nano-ed
 
 
 class NotCovered(NanoError, NotImplementedError):
+    """The error for using a part of NanoLLM that nano lacks."""
+
     def __init__(self, name: str, advice: str) -> None:
         super().__init__(f"NanoLLM's {name} is not supported: {advice} See docs/migration.md.")
 
 
 class _Missing(type):
+    """The metaclass of stand-ins. Calling, indexing or iterating one, or reading an attribute, raises NotCovered."""
+
     _advice: str
 
     def _refuse(cls, *args: Any, **kwargs: Any) -> NoReturn:
@@ -28,18 +35,18 @@ class _Missing(type):
     __call__ = __getitem__ = __iter__ = _refuse
 
     def __getattr__(cls, name: str) -> NoReturn:
-        if name.startswith("_"):  # which tools such as help() ask for
+        if name.startswith("_"):  # Tools such as help() probe for these names.
             raise AttributeError(name)
         cls._refuse()
 
 
 def missing(name: str, advice: str) -> Any:
-    """A class that refuses to be called or looked into."""
+    """Returns a stand-in class, any use of which raises NotCovered with this advice."""
     return _Missing(name, (), {"_advice": advice})
 
 
 def missing_names(module: str, names: dict[str, str]) -> Callable[[str], Any]:
-    """A module's `__getattr__`, from each piece of advice and the names that it goes with."""
+    """Returns a module's `__getattr__` for stand-ins. `names` maps each piece of advice to space-separated names."""
     stand_ins = {name: missing(name, advice) for advice, listed in names.items() for name in listed.split()}
 
     def find(name: str) -> Any:

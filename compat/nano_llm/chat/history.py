@@ -1,4 +1,4 @@
-"""nano's history, taking replies as NanoLLM's programs hand them over."""
+"""NanoLLM's `ChatHistory`, on top of nano's."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -18,16 +18,21 @@ _CONTENT = ("text", "image", "tokens", "embedding")
 
 
 class _Reply(nano.ChatMessage):
-    """The template ends the turn, so a stop token in the text would be there twice."""
+    """A bot message that a program fills in as the reply streams.
+
+    It drops a stop token at the end of its text, since the template adds one and there would be two.
+    """
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "content" and isinstance(value, str):
             value = without_ending(value)
-        if name not in ("tokens", "cached"):  # which programs keep up to date, and which nano works out
+        if name not in ("tokens", "cached"):  # Programs set these, but nano works them out itself.
             super().__setattr__(name, value)
 
 
 class ChatHistory(nano.ChatHistory):
+    """A history that takes NanoLLM's templates and replies that end in a stop token, and ignores unknown keywords."""
+
     def __init__(
         self, model: nano.NanoLLM, chat_template: Any = None, system_prompt: str | None = None, **kwargs: Any
     ) -> None:
@@ -39,13 +44,13 @@ class ChatHistory(nano.ChatHistory):
         if "audio" in kwargs:
             raise NotCovered("audio message", SPEECH)
         content = pick(kwargs, _CONTENT)
-        said = content.get("text", msg)
-        if isinstance(said, StreamingResponse):
-            return super().append(role, said.reply)
-        if isinstance(said, str) and role_name(role) == "bot":
-            return super().append(_Reply(role, said))
+        text = content.get("text", msg)
+        if isinstance(text, StreamingResponse):
+            return super().append(role, text.reply)
+        if isinstance(text, str) and role_name(role) == "bot":
+            return super().append(_Reply(role, text))
         message = super().append(role, msg, **content)
-        if message.role == "bot" and isinstance(message.value, str):  # which came as a ChatMessage
+        if message.role == "bot" and isinstance(message.value, str):  # The reply was given as a ChatMessage.
             message.content = without_ending(message.value)
         return message
 
@@ -61,11 +66,12 @@ class ChatHistory(nano.ChatHistory):
     def run_tools(  # type: ignore[override]
         self, message: Any, tools: Mapping[str, Any] | None = None, append: bool = True
     ) -> str | None:
-        """The results of the JSON calls in a reply, or None. `tools` defaults to `BotFunctions()`."""
-        if isinstance(message, nano.ChatMessage):  # what users and tools wrote is never a call
+        """Runs the JSON calls in a reply, and returns their results, or None. `tools` defaults to `BotFunctions()`."""
+        if isinstance(message, nano.ChatMessage):  # Text from a user or a tool is never run as a call.
             message = message.content if message.role == "bot" else ""
         text = message.wait().text if isinstance(message, StreamingResponse) else message
         results = run_json_calls(text, self.template, tools, calls_this_turn(self.messages))
-        for result in results if append else ():
-            self.append("tool_response", text=result)
+        if append:
+            for result in results:
+                self.append("tool_response", text=result)
         return "\n".join(results) or None

@@ -18,11 +18,18 @@ def remove_special_tokens(text: str) -> str:
 
 
 def without_ending(text: str) -> str:
-    return next((text.removesuffix(token) for token in StopTokens if text.endswith(token)), text)
+    """Returns the text without the stop token that it ends in, if any."""
+    for token in StopTokens:
+        if text.endswith(token):
+            return text.removesuffix(token)
+    return text
 
 
 def _ending(reply: nano.StreamingResponse) -> str:
-    """The token that stopped it, or the model's own. Programs look only for StopTokens, so it is one of those."""
+    """Returns the stop token to end a reply's text with: the one that stopped it, or else the model's own.
+
+    It is always one of StopTokens, since programs look only for those.
+    """
     backend = reply.model.backend
     if not backend.counts_tokens:  # a remote server
         return StopTokens[0]
@@ -38,13 +45,18 @@ class StreamingResponse:
     """
 
     def __init__(self, reply: nano.StreamingResponse, detokenize: bool = True) -> None:
-        self.reply, self._yields_text = reply, detokenize
+        self.reply = reply
+        self._yields_text = detokenize
+        # Copies share these three.
         self._pieces: list[Any] = []
-        self._complete, self._fetching = threading.Event(), threading.Lock()
-        self._read, self._paced = 0, False
+        self._complete = threading.Event()
+        self._fetching = threading.Lock()
+        # Each copy has its own count of the pieces that it has read, and knows whether it is midway through them.
+        self._read = 0
+        self._midway = False
 
     def __getattr__(self, name: str) -> Any:
-        if name == "reply":  # while it is being copied
+        if name == "reply":  # It is not set yet while a copy is being made.
             raise AttributeError(name)
         return getattr(self.reply, name)
 
@@ -55,41 +67,44 @@ class StreamingResponse:
         with self._fetching:
             if self._read == len(self._pieces) and not self._complete.is_set():
                 self._fetch()
-        self._paced = self._read + 1 < len(self._pieces) or not self._complete.is_set()
+        self._midway = self._read + 1 < len(self._pieces) or not self._complete.is_set()
         if self._read == len(self._pieces):
             raise StopIteration
         self._read += 1
         return self._pieces[self._read - 1]
 
     def _fetch(self) -> None:
-        if (piece := next(self.reply, None)) is not None:
+        """Waits for the reply's next piece. At the end of a reply of text, the last piece is a stop token."""
+        piece = next(self.reply, None)
+        if piece is not None:
             self._pieces.append(piece)
             return
-        self._pieces += [_ending(self.reply)] * self._yields_text
+        if self._yields_text:
+            self._pieces.append(_ending(self.reply))
         self._complete.set()
 
     @property
     def eos(self) -> bool:
-        return self.reply.stopped and not self._paced
+        return self.reply.stopped and not self._midway
 
     @property
     def text(self) -> str:
-        if self._paced and self._yields_text:
+        if self._midway and self._yields_text:
             return "".join(self._pieces[: self._read])
         return self.reply.text + _ending(self.reply) if self.reply.stopped else self.reply.text
 
     @property
     def tokens(self) -> list[int]:
-        return self.reply.tokens[: self._read] if self._paced else self.reply.tokens
+        return self.reply.tokens[: self._read] if self._midway else self.reply.tokens
 
     def wait(self, timeout: float | None = None) -> "StreamingResponse":
         self.reply.wait(timeout)
-        self._paced = False
+        self._midway = False
         return self
 
 
 def deliver(reply: nano.StreamingResponse, streaming: bool | None, given: Mapping[str, Any]) -> Any:
-    """What `generate` returns."""
+    """Returns the result of `generate`: the stream, or with streaming off the whole text or its tokens."""
     options = Options.parse(given)
     view = StreamingResponse(reply, options.detokenize)
     if streaming or streaming is None:

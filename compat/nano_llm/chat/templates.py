@@ -15,10 +15,11 @@ from nano_llm.options import logger, pick
 from nano_llm.utils import AttributeDict
 
 ChatTemplates = {name: AttributeDict(fields, name=name) for name, fields in NAMED_TEMPLATES.items()}
-"""A program may add to it or change it."""
+"""The named templates. A program may add to them or change them."""
 
 _SLOT = "${MESSAGE}"
 _KEYS = ("name", "system_prompt", "system", "first", "user", "bot", "tool_response", "stop")
+# The template for each pattern in a model's name. The first match wins.
 _BY_MODEL_NAME = {
     "stablelm.*zephyr": "stablelm-zephyr",
     "obsidian-3b": "nous-obsidian",
@@ -40,15 +41,21 @@ _BY_MODEL_NAME = {
 
 
 def ChatTemplate(model: Any) -> AttributeDict | None:
-    """A copy of the template that a model's name suggests, or None."""
+    """Returns a copy of the template that a model's name suggests, or None."""
     name = (model if isinstance(model, str) else model.config.name).lower()
-    matches = (template for pattern, template in _BY_MODEL_NAME.items() if re.search(pattern, name))
-    return AttributeDict(ChatTemplates[found]) if (found := next(matches, None)) else None
+    for pattern, template in _BY_MODEL_NAME.items():
+        if re.search(pattern, name):
+            return AttributeDict(ChatTemplates[template])
+    return None
 
 
-def _closed(fields: dict[str, Any], tokenizer: Vocabulary) -> dict[str, Any]:
-    """NanoLLM kept the stop token in a reply, so its `bot` wrappers often have none. Here the wrapper must add it."""
-    bot, names = fields.get("bot"), {token: name for name, token in tokenizer.control_tokens.items()}
+def _with_stop_token(fields: dict[str, Any], tokenizer: Vocabulary) -> dict[str, Any]:
+    """Returns a template's fields, with a stop token added to the `bot` wrapper if that has none.
+
+    NanoLLM kept the stop token in a reply's text, so its wrappers often lack one. nano's replies do not keep it.
+    """
+    bot = fields.get("bot")
+    names = {token: name for name, token in tokenizer.control_tokens.items()}
     stops = [
         names.get(stop) if isinstance(stop, int) else stop
         for stop in as_list(fields.get("stop")) or tokenizer.end_tokens
@@ -65,28 +72,33 @@ def _closed(fields: dict[str, Any], tokenizer: Vocabulary) -> dict[str, Any]:
 
 
 def _fields(choice: Any, model_name: str, tokenizer: Vocabulary) -> Mapping[str, Any] | None:
-    """None for what is not a set of wrappers, which nano reads as it is."""
+    """Returns the fields of the NanoLLM template that `choice` means, or None if nano should load `choice` itself."""
     if isinstance(choice, Mapping):
         return choice
     if choice is None or str(choice).lower() == "auto":
-        if guess := None if tokenizer.chat_template() else ChatTemplate(model_name):
+        if tokenizer.chat_template():
+            return None
+        guess = ChatTemplate(model_name)
+        if guess:
             logger.info("%s has no chat template. Going by its name, %s is used.", model_name, guess.name)
         return guess
     if isinstance(choice, str | os.PathLike) and str(choice).lower().endswith(".json"):
-        fields = read_json_object(path := user_path(choice))
+        path = user_path(choice)
+        fields = read_json_object(path)
         return None if "chat_template" in fields else {"name": path.name} | fields
     return ChatTemplates.get(str(choice)) or ChatTemplates.get(str(choice).lower())
 
 
 def resolve_template(choice: Any, model_name: str, tokenizer: Vocabulary) -> Template:
-    """nano's template, with the keys of NanoLLM's as attributes."""
+    """Returns nano's template for `choice`. It also has the fields of NanoLLM's as attributes, which programs read."""
     if isinstance(choice, Template):
         return choice
-    if (fields := _fields(choice, model_name, tokenizer)) is None:
+    fields = _fields(choice, model_name, tokenizer)
+    if fields is None:
         template = load_template(choice, tokenizer)
     else:
         label = "custom" if isinstance(choice, Mapping) else str(choice)
-        template = WrapperTemplate(label, _closed(pick(fields, _KEYS), tokenizer), tokenizer)
+        template = WrapperTemplate(label, _with_stop_token(pick(fields, _KEYS), tokenizer), tokenizer)
     calls_in_json = template.wraps_results or "tool_call" in (fields or {})
     extras = {"tool_spec": "openai" if calls_in_json else None, "tool_call": None, **(fields or {})}
     vars(template).update({key: value for key, value in extras.items() if not hasattr(template, key)})

@@ -1,4 +1,4 @@
-"""Tables, logs and Ctrl+C."""
+"""NanoLLM's helpers for printing tables, setting up logs and catching Ctrl+C."""
 
 import logging
 import math
@@ -13,13 +13,14 @@ from nano.errors import choose
 
 
 def print_table(rows: Any, header: Any = None, footer: Any = None, **kwargs: Any) -> None:
-    """Takes a dict, or a list of rows."""
+    """Prints a dict, or a list of rows, as a table."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     table = Table(show_header=False)
-    for row in filter(None, [header, *(rows.items() if isinstance(rows, Mapping) else rows), footer]):
+    body = rows.items() if isinstance(rows, Mapping) else rows
+    for row in filter(None, [header, *body, footer]):
         cells = row if isinstance(row, list | tuple) else [row]
         table.add_row(*(Text(f"{cell:.6g}" if isinstance(cell, float) else str(cell)) for cell in cells))
     Console().print(table)
@@ -31,22 +32,25 @@ class LogFormatter:
         """Shows the program's own log, and nano's, from this level up."""
         logging.basicConfig(format="%(asctime)s | %(levelname)s | %(message)s", datefmt="%H:%M:%S")
         logging.getLogger().setLevel(choose("log level", level, LEVELS).upper())
-        for library in ("httpx", "httpcore", "PIL"):  # which would log every request and every chunk of a file
+        for library in ("httpx", "httpcore", "PIL"):  # These would log every request and every chunk of a file.
             logging.getLogger(library).setLevel(logging.WARNING)
 
 
 class KeyboardInterrupt:
-    """True after Ctrl+C, until `reset`. A second press within `timeout` seconds ends the program."""
+    """Catches Ctrl+C, and is then true until `reset`. A second press within `timeout` seconds ends the program."""
 
     def __init__(self, callback: Callable[[], object] | None = None, timeout: float | None = 2.0) -> None:
-        self.callback, self.timeout, self.interrupted = callback, timeout, False
+        self.callback = callback
+        self.timeout = timeout
+        self.interrupted = False
         self._last_press = -math.inf
         signal.signal(signal.SIGINT, self._pressed)
 
     def _pressed(self, number: int, frame: object) -> None:
         if time.monotonic() - self._last_press < (self.timeout or 0):
             sys.exit(128 + number)
-        self._last_press, self.interrupted = time.monotonic(), True
+        self._last_press = time.monotonic()
+        self.interrupted = True
         if self.callback:
             self.callback()
 

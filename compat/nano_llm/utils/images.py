@@ -1,4 +1,4 @@
-"""Pictures, with or without jetson-utils."""
+"""NanoLLM's helpers for pictures, which work with or without jetson-utils."""
 
 import textwrap
 from typing import Any
@@ -17,13 +17,13 @@ def is_cuda_image(value: object) -> bool:
     return type(value).__name__ == "cudaImage"
 
 
-class _ByInspection(type):
+class _InstanceCheck(type):
     def __instancecheck__(cls, value: object) -> bool:
         return is_tensor(value) or is_cuda_image(value)
 
 
-class _TensorOrCudaImage(metaclass=_ByInspection):
-    """For `isinstance`, without importing either library."""
+class _TensorOrCudaImage(metaclass=_InstanceCheck):
+    """Lets `isinstance` recognize a torch tensor or a cudaImage, without importing torch or jetson-utils."""
 
 
 ImageExtensions = SUFFIXES
@@ -31,9 +31,10 @@ ImageTypes = (Image.Image, np.ndarray, _TensorOrCudaImage)
 
 
 class Pixels(np.ndarray[Any, Any]):
-    """A frame where there is no jetson-utils: an RGB array that can say its size as a cudaImage does."""
+    """An RGB array with a cudaImage's size attributes. It stands for a frame where jetson-utils is not installed."""
 
-    channels, format = 3, "rgb8"
+    channels = 3
+    format = "rgb8"
 
     @property
     def width(self) -> int:
@@ -45,7 +46,7 @@ class Pixels(np.ndarray[Any, Any]):
 
 
 def to_pixels(image: Any) -> Array:
-    """uint8 RGB [height, width, 3], from any kind of picture."""
+    """Returns any kind of picture as uint8 RGB [height, width, 3]."""
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,):
         return np.asarray(image)
     return np.asarray(Picture(image).image())
@@ -56,32 +57,36 @@ def is_image(image: Any) -> bool:
 
 
 def load_image(path: Any) -> Image.Image:
-    """From a path or a URL."""
+    """Loads a picture from a path or a URL."""
     return Picture(path).image()
 
 
 def image_size(image: Any) -> tuple[int, ...]:
-    """An array's shape, or a PIL image's (width, height)."""
+    """Returns an array's shape, or a PIL image's (width, height)."""
     return tuple(image.size if isinstance(image, Image.Image) else image.shape)
 
 
 def cuda_image(image: Any) -> Any:
+    """Returns any kind of picture as a cudaImage of jetson-utils."""
     if is_cuda_image(image):
         return image
-    if (utils := find_jetson_utils()) is None:
+    utils = find_jetson_utils()
+    if utils is None:
         raise NanoError("A cudaImage needs jetson-utils, built from its source. nano itself takes arrays as well.")
     return utils.cudaFromNumpy(np.ascontiguousarray(to_pixels(image)))
 
 
 def wrap_lines(text: str, line_length: float) -> list[str]:
-    """A negative length leaves the text on one line."""
+    """Splits text into lines of at most this many characters. A negative length leaves it on one line."""
     return [text] if line_length < 0 else textwrap.wrap(text, max(int(line_length), 1))
 
 
 def wrap_text(font: Any, image: Any, text: str = "", x: int = 5, y: int = 5, stream: Any = 0, **kwargs: Any) -> int:
     """Draws wrapped text with a cudaFont, and returns the y of the next free line."""
-    color, background = kwargs.get("color") or font.White, kwargs.get("background") or font.Gray40
-    for line in wrap_lines(text, kwargs.get("line_length") or 2 * image.width / font.GetSize()):
+    color = kwargs.get("color") or font.White
+    background = kwargs.get("background") or font.Gray40
+    line_length = kwargs.get("line_length") or 2 * image.width / font.GetSize()
+    for line in wrap_lines(text, line_length):
         font.OverlayText(image, text=line, x=x, y=y, color=color, background=background, stream=stream)
         y += int(kwargs.get("line_spacing") or font.GetSize() + 4)
     return y

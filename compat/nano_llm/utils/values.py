@@ -1,4 +1,4 @@
-"""Dicts, prompts and tensors, as programs want them."""
+"""NanoLLM's helpers for dicts, prompts and tensors."""
 
 from typing import Any
 
@@ -16,7 +16,7 @@ class AttributeDict(response.AttributeDict):
 
 
 def load_prompts(prompts: Any, concat: bool = False) -> Any:
-    """A list of prompts, or with `concat` one string. A .txt file is one prompt, and a .json file a list."""
+    """Returns a list of prompts, or with `concat` one string. A .txt file holds one prompt, and a .json file a list."""
     if prompts is None:
         return None
     texts = [prompt.value for given in as_list(prompts) for prompt in expand(str(given))]
@@ -26,9 +26,13 @@ def load_prompts(prompts: Any, concat: bool = False) -> Any:
 def convert_tensor(
     tensor: Any, return_tensors: str = "pt", device: Any = None, dtype: Any = None, **kwargs: Any
 ) -> Any:
+    """Returns an array or a tensor as the kind that `return_tensors` names, with this dtype and on this device."""
     if tensor is None:
         return None
     if type(dtype).__module__ == "torch":
         dtype = str(dtype).removeprefix("torch.")
-    converted = from_numpy(to_numpy(tensor) if dtype is None else to_numpy(tensor).astype(dtype), return_tensors)
+    array = to_numpy(tensor)
+    if dtype is not None:
+        array = array.astype(dtype)
+    converted = from_numpy(array, return_tensors)
     return converted.to(device) if device and return_tensors == "pt" else converted
