@@ -110,9 +110,8 @@ class RemoteReply(StreamingResponse):
             arguments += call.function.arguments or ""
             self._tool_call_parts[call.index] = (name, arguments)
         if text or calls or reasoning:
-            self._character_count += (
-                len(text) + len(reasoning) + sum(len(call.function.arguments or "") for call in calls)
-            )
+            self._character_count += len(text) + len(reasoning)
+            self._character_count += sum(len(call.function.arguments or "") for call in calls)
             self._delta_count += 1
             self._last_delta_time = time.perf_counter()
             self._first_delta_time = self._first_delta_time or self._last_delta_time
