@@ -1,5 +1,6 @@
 """The bookkeeping, against a pretend engine whose slots hold the prefix that each row was computed from."""
 
+import itertools
 from collections import Counter
 
 from hypothesis import settings
@@ -10,6 +11,8 @@ from nano.cache.prefix import MAX_IDLE, PrefixCache
 
 PAGES, PAGE, LONGEST = 9, 4, 12
 some_keys = st.lists(st.integers(0, 1), max_size=LONGEST)
+MOST_OPEN = PAGES * PAGE // LONGEST
+some_sequence = st.integers(0, MOST_OPEN - 1)
 
 
 def fill(cache, keys):
@@ -22,89 +25,224 @@ def fill(cache, keys):
 
 
 class Machine(RuleBasedStateMachine):
+    """Runs every operation of the cache in any order. A row's content is the keys that it was computed from."""
+
     def __init__(self):
         super().__init__()
-        self.cache, self.slots, self.expected, self.lineages = PrefixCache(PAGES, PAGE), {}, {}, 0
+        self.cache = self.make_cache()
+        self.slots = {}
+        self.expected = {}
+        self.salts = itertools.count(3)
         self.survivors = {}
-        """For each history that ends in an eviction."""
+        """The rows that stayed, for each unsalted history that ends in an eviction."""
+
+    def make_cache(self):
+        return PrefixCache(PAGES, PAGE)
 
     def move(self, moves):
         for source, destination, shift in moves:
             history, position = self.slots[source]
             self.slots[destination] = (history, position + shift)
 
+    def write(self, sequence, row, history):
+        self.slots[self.cache.slot(sequence, row)] = (history, row)
+
+    def read(self, sequence, row):
+        return self.slots[self.cache.slot(sequence, row)]
+
     def pick(self, number):
         return self.cache.active[number % len(self.cache.active)]
 
-    @precondition(lambda self: len(self.cache.active) < PAGES * PAGE // LONGEST)
-    @rule(keys=some_keys)
-    def open(self, keys):
-        sequence = self.cache.open(keys)
-        assert sequence.keys == keys[: len(sequence)]
-        rows = self.survivors.get(tuple(keys[: sequence.floor]), [])
-        self.expected[sequence] = rows + [tuple(keys[: row + 1]) for row in range(sequence.floor, len(sequence))]
+    def new_salt(self):
+        return next(self.salts)
+
+    def everything(self):
+        return self.cache.active + self.cache.idle
+
+    def rows_that_others_lend(self, keys, salt):
+        """Lists, for each length, the rows that some sequence with this salt has for so many of the keys."""
+        lent = {0: [[]]}
+        for other in self.everything():
+            for length in range(1, len(other) + 1):
+                may_cut = length == len(other) or (self.cache.can_rewind and length >= other.floor)
+                if other.lineage == salt and other.keys[:length] == keys[:length] and may_cut:
+                    lent.setdefault(length, []).append(self.expected[other][: other.held - len(other) + length])
+        return lent
+
+    @precondition(lambda self: len(self.cache.active) < MOST_OPEN)
+    @rule(keys=some_keys, salt=st.sampled_from([0, 0, 1, 2]))
+    def open(self, keys, salt):
+        lent = self.rows_that_others_lend(keys, salt)
+        sequence = self.cache.open(keys, salt)
+        assert (sequence.keys, sequence.lineage) == (keys[: max(lent)], salt)
+        rows = [self.read(sequence, row)[0] for row in range(sequence.held)]
+        assert rows in lent[len(sequence)]
+        if not salt:
+            later = [tuple(keys[: row + 1]) for row in range(sequence.floor, len(sequence))]
+            assert rows == self.survivors.get(tuple(keys[: sequence.floor]), []) + later
+        self.expected[sequence] = rows
 
     @precondition(lambda self: self.cache.active)
-    @rule(number=st.integers(0, 2), keys=some_keys)
+    @rule(number=some_sequence, keys=some_keys)
     def extend(self, number, keys):
         sequence = self.pick(number)
-        keys, start = keys[: LONGEST - sequence.held], sequence.held
+        start = sequence.held
+        keys = keys[: LONGEST - start]
         self.move(self.cache.make_writable(sequence, start, start + len(keys)))
-        self.cache.append(sequence, keys)
-        for row in range(start, sequence.held):
-            history = ("edited",) * bool(sequence.lineage) + tuple(sequence.keys[: sequence.surplus + row + 1])
-            self.slots[self.cache.slot(sequence, row)] = (history, row)
+        del self.expected[sequence][start:]
+        for row, key in enumerate(keys, start):
+            self.cache.append(sequence, [key])
+            history = (("salt", sequence.lineage), *sequence.keys) if sequence.lineage else tuple(sequence.keys)
+            self.write(sequence, row, history)
             self.expected[sequence].append(history)
 
     @precondition(lambda self: self.cache.active)
-    @rule(number=st.integers(0, 2), start=st.integers(0, LONGEST), count=st.integers(1, 5))
-    def remove(self, number, start, count):
+    @rule(number=some_sequence, cut=st.integers(0, LONGEST))
+    def truncate(self, number, cut):
         sequence = self.pick(number)
-        if start + count <= len(sequence) and not sequence.floor:
-            self.lineages += 1
-            self.move(self.cache.make_writable(sequence, start, len(sequence)))
-            self.move(self.cache.remove(sequence, start, start + count, self.lineages))
-            del self.expected[sequence][start : start + count]
+        length = max(len(sequence) - cut, 0)
+        possible = length == len(sequence) or (self.cache.can_rewind and length >= sequence.floor)
+        self.cache.truncate(sequence, length)
+        assert len(sequence) == (length if possible else 0)
 
     @precondition(lambda self: self.cache.active)
-    @rule(number=st.integers(0, 2))
-    def evict(self, number):
-        sequence, kept = self.pick(number), [0, 3, *range(7, LONGEST)]
-        if sequence.held == LONGEST:
-            self.move(self.cache.make_writable(sequence, 0, LONGEST))
-            self.move(self.cache.evict(sequence, kept, recent=5))
-            self.expected[sequence] = [self.expected[sequence][row] for row in kept]
-            if not sequence.lineage:
-                self.survivors[tuple(sequence.keys)] = list(self.expected[sequence])
-
-    @precondition(lambda self: self.cache.active)
-    @rule(number=st.integers(0, 2), keys=some_keys)
-    def reopen(self, number, keys):
-        """As a caller does who sends a whole conversation again."""
+    @rule(number=some_sequence, keys=some_keys, back=st.integers(0, 3))
+    def reopen(self, number, keys, back):
+        """Sends a whole conversation again, perhaps with its end rewritten."""
         sequence = self.pick(number)
         self.cache.close(sequence)
-        self.open(sequence.keys + keys)
+        self.open(sequence.keys[: len(sequence) - back] + keys, sequence.lineage)
 
     @precondition(lambda self: self.cache.active)
-    @rule(number=st.integers(0, 2))
+    @rule(number=some_sequence)
     def close(self, number):
         self.cache.close(self.pick(number))
 
+    @rule(really=st.integers(0, 5))
+    def clear(self, really):
+        if not really:
+            self.cache.clear()
+            assert not self.cache.idle
+
     @invariant()
     def every_row_holds_what_was_computed_for_it(self):
-        for sequence in self.cache.active + self.cache.idle:
+        for sequence in self.everything():
             for row in range(sequence.held):
-                assert self.slots[self.cache.slot(sequence, row)] == (self.expected[sequence][row], row)
+                assert self.read(sequence, row) == (self.expected[sequence][row], row)
+
+    @invariant()
+    def keys_and_rows_pair_up_after_the_shortest_prefix(self):
+        for sequence in self.everything():
+            paired = sequence.keys[sequence.floor :]
+            rows = self.expected[sequence][sequence.held - len(paired) : sequence.held]
+            assert [history[-1] for history in rows] == paired
 
     @invariant()
     def no_page_leaks(self):
-        holders = Counter(page for sequence in self.cache.active + self.cache.idle for page in sequence.pages)
+        holders = Counter(page for sequence in self.everything() for page in sequence.pages)
         assert [self.cache.pool.references(page) for page in range(PAGES)] == [holders[page] for page in range(PAGES)]
         assert self.cache.pool.free == PAGES - len(holders)
 
 
-TestAnyOrderOfOperations = Machine.TestCase
+class PagedMachine(Machine):
+    """Adds the edits, which only an engine with real pages allows."""
+
+    @precondition(lambda self: self.cache.active)
+    @rule(number=some_sequence, start=st.integers(0, LONGEST), count=st.integers(1, 5))
+    def remove(self, number, start, count):
+        sequence = self.pick(number)
+        if start + count <= len(sequence) and not sequence.floor and not sequence.surplus:
+            self.move(self.cache.make_writable(sequence, start, len(sequence)))
+            self.move(self.cache.remove(sequence, start, start + count, self.new_salt()))
+            del self.expected[sequence][start : start + count]
+
+    @precondition(lambda self: self.cache.active)
+    @rule(number=some_sequence, keys=st.lists(st.integers(0, 1), min_size=LONGEST, max_size=LONGEST))
+    def fill_and_evict(self, number, keys):
+        self.extend(number, keys)
+        sequence = self.pick(number)
+        kept = [0, 3, *range(7, LONGEST)]
+        self.move(self.cache.make_writable(sequence, 0, LONGEST))
+        self.move(self.cache.evict(sequence, kept, recent=5))
+        self.expected[sequence] = [self.expected[sequence][row] for row in kept]
+        if not sequence.lineage:
+            self.survivors[tuple(sequence.keys)] = list(self.expected[sequence])
+
+    @precondition(lambda self: self.cache.active)
+    @rule(number=some_sequence, start=st.integers(1, 4), count=st.integers(1, 5), is_lost=st.booleans())
+    def skip(self, number, start, count, is_lost):
+        sequence = self.pick(number)
+        keys, salt, stop = list(sequence.keys), sequence.lineage, start + count
+        if stop > len(keys) or count < 2:
+            return
+        self.cache.close(sequence)
+        if is_lost:
+            self.cache.clear()
+        lent = self.rows_that_others_lend(keys, salt)
+        new_salt = self.new_salt()
+        assert self.cache.skip(keys, salt, start, stop, new_salt) == (max(lent) >= stop - 1)
+        if not max(lent):
+            return
+        after = self.cache.idle[-1]
+        self.expected[after] = [self.read(after, row)[0] for row in range(after.held)]
+        assert self.expected[after] in lent[max(lent)]
+        if max(lent) >= stop - 1:
+            assert (after.keys, after.lineage) == (keys[:start] + keys[stop : max(lent)], new_salt)
+
+
+class PretendStates:
+    """An engine that keeps each sequence's rows itself, as llama.cpp and recurrent models do."""
+
+    max_idle = 2
+
+    def __init__(self, can_rewind):
+        self.can_rewind = can_rewind
+        self.states = {}
+
+    def fork(self, source, copy):
+        assert self.can_rewind or len(copy) == len(source)
+        self.states[copy] = self.states[source][: len(copy)]
+
+    def truncate(self, sequence, length):
+        if length:
+            assert self.can_rewind or length == len(self.states[sequence])
+            del self.states[sequence][length:]
+        else:
+            self.states.pop(sequence, None)
+
+
+class StatefulMachine(Machine):
+    can_rewind = True
+
+    def make_cache(self):
+        self.engine = PretendStates(self.can_rewind)
+        return PrefixCache(PAGES, PAGE, self.engine)
+
+    def move(self, moves):
+        """The pages hold nothing."""
+
+    def write(self, sequence, row, history):
+        self.engine.states.setdefault(sequence, []).append(history)
+
+    def read(self, sequence, row):
+        return self.engine.states[sequence][row], row
+
+    @invariant()
+    def no_state_leaks(self):
+        assert set(self.engine.states) == {sequence for sequence in self.everything() if len(sequence)}
+        assert len(self.cache.idle) <= self.engine.max_idle
+
+
+class RecurrentMachine(StatefulMachine):
+    can_rewind = False
+
+
+TestAnyOrderOfOperations = PagedMachine.TestCase
 TestAnyOrderOfOperations.settings = settings(max_examples=150, stateful_step_count=50)
+TestAnEngineWithItsOwnStates = StatefulMachine.TestCase
+TestAnEngineWithItsOwnStates.settings = settings(max_examples=40, stateful_step_count=50)
+TestARecurrentEngine = RecurrentMachine.TestCase
+TestARecurrentEngine.settings = settings(max_examples=40, stateful_step_count=50)
 
 
 def test_the_least_recently_used_sequence_gives_way_from_its_end():
