@@ -1,4 +1,4 @@
-"""Several prompts in one call."""
+"""Starts the replies to several prompts that were given in one call."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,11 +10,14 @@ from nano.decoding.options import Options
 from nano.errors import InputError
 
 AT_ONCE = 32
-"""As many as a step takes. More would only fill the queue that other callers need."""
+"""The most replies of a batch that are under way. A step takes no more, and others need the queue too."""
 
 
 def is_batch(inputs: Any) -> bool:
-    """A list that is one prompt's ids or embeddings, as [N], [1, N], [N, width] or [1, N, width], is not."""
+    """Returns whether the inputs are several prompts.
+
+    A list of shape [N], [1, N], [N, width] or [1, N, width] is the token ids or embeddings of just one.
+    """
     if not isinstance(inputs, list | tuple) or not inputs:
         return False
     if any(isinstance(member, str) for member in inputs):
@@ -25,7 +28,7 @@ def is_batch(inputs: Any) -> bool:
 
 
 def start_batch(backend: Backend[Any], model: Any, prompts: Sequence[Any], options: Options) -> list[StreamingResponse]:
-    """Returns once the last has started. If one cannot, none goes on."""
+    """Returns the responses once the last has started. If one cannot start, all are stopped."""
     for number, prompt in enumerate(prompts):
         try:
             backend.check_length(backend.input_prompt(prompt), options.least_room)

@@ -1,9 +1,14 @@
-"""A backend turns messages or a text into a streaming reply. Chat, graph and server know no more of a model."""
+"""The interface between a model and the chat, graph and server that use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence, Sized
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from collections.abc import Callable, Sequence, Sized
+from pathlib import Path
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from nano.arrays import Array
+from nano.backends.cache_control import CacheControl
+from nano.backends.capability import Capability
+from nano.backends.embedder import Embedder
 from nano.backends.kv_cache import KVCache
 from nano.backends.response import AttributeDict, StreamingResponse
 from nano.decoding.options import Options
@@ -11,75 +16,89 @@ from nano.decoding.scores import Token
 from nano.media.pictures import Picture
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
-from nano.scheduler.loop import Scheduler
-
-if TYPE_CHECKING:
-    from nano.backends.local import LocalBackend
+from nano.prompt.vocabulary import Vocabulary
+from nano.scheduler.job import Priority
 
 P = TypeVar("P", bound=Sized)
 """A prompt in the backend's own form. Its length is in tokens."""
 
-_SUMMED = ("input_tokens", "cached_tokens", "output_tokens", "prefill_time", "decode_time")
+_SUMMED_STATS = ("input_tokens", "cached_tokens", "output_tokens", "prefill_time", "decode_time")
 
 
 class Trouble(NamedTuple):
+    """Something that is wrong with a model's engine, for the health check."""
+
     description: str
-    """What the model's engine does, as the rest of a sentence."""
+    """The rest of a sentence about the engine, such as "keeps failing"."""
     needs_restart: bool
 
 
+class Tokenization(NamedTuple):
+    """A model's tokenizer. A backend that has one renders its prompts as `Rows`, so their lengths are exact."""
+
+    tokenizer: Vocabulary
+    vocab_size: int
+    """The number of token ids that the model takes, which may be more than the tokenizer has."""
+
+
 class Backend(ABC, Generic[P]):
+    """Turns messages or a text into a streaming reply. What only some backends can do is a `Capability`."""
+
     context: int
-    counts_tokens: bool
-    """If not, the length of a prompt is an estimate."""
     has_embed: bool
     has_vision: bool
     picture_tokens: int
-    """The fewest that a picture takes."""
+    """The fewest tokens that a picture takes."""
     evicts = False
     """Whether a prompt and its reply may be longer than the context."""
 
+    tokenization: Capability[Tokenization]
+    embeddings: Capability[Embedder]
+    cache_control: Capability[CacheControl]
+    logits: Capability[Callable[[Any], Array]]
+    """Gives the logits after each position of some text, token ids or embeddings."""
+    files: Capability[Path]
+    """The folder of the model's config and tokenizer files."""
+
     def __init__(self) -> None:
         self.stats = AttributeDict()
-        """Of the reply that finished last."""
-        self.totals = dict.fromkeys(_SUMMED, 0)
+        """The statistics of the reply that finished last."""
+        self.totals = dict.fromkeys(_SUMMED_STATS, 0)
         self.sampling_defaults: dict[str, float] = {}
         """The sampling values that the checkpoint recommends, for `Options.parse`."""
+
+    @property
+    def counts_tokens(self) -> bool:
+        """Whether the length of a prompt is exact, and not an estimate."""
+        return bool(self.tokenization)
 
     def _record(self, stats: AttributeDict) -> None:
         self.stats = AttributeDict(stats)
         self.totals = {name: total + stats[name] for name, total in self.totals.items()}
 
     @abstractmethod
-    def local(self, feature: str) -> "LocalBackend":
-        """For a feature that needs the tokenizer, cache or weights. If they are not here, the error names it."""
-
-    @property
-    def scheduler(self) -> Scheduler:
-        return self.local("Control of the cache").scheduler
+    def template(self, choice: Any) -> Template:
+        """Returns the chat template that the user chose, or the model's own for None."""
 
     @abstractmethod
-    def template(self, choice: Any) -> Template: ...
-
-    @abstractmethod
-    def prepare_picture(self, picture: Picture, detail: str | None) -> int:
-        """Does the picture's work ahead of `render`, so that its pixels can go. Returns how many tokens it takes."""
+    def count_picture_tokens(self, picture: Picture, detail: str | None) -> int:
+        """Returns how many tokens the picture takes, without encoding it."""
 
     @abstractmethod
     def render(self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()) -> P:
-        """The prompt for a conversation."""
+        """Returns the prompt for a conversation. No picture is decoded or encoded for it."""
 
     @abstractmethod
     def plain_prompt(self, text: str | list[int]) -> P:
-        """The prompt for text that somebody else wrote, or for token ids, with no template."""
+        """Returns the prompt for token ids, or for untrusted text whose control tokens stay text. No template runs."""
 
     def input_prompt(self, inputs: Any) -> P:
-        """The prompt for the inputs of `NanoLLM.generate`, with nothing before them."""
+        """Returns the prompt for the inputs of `NanoLLM.generate`, with nothing before them."""
         return self.plain_prompt(inputs)
 
     @abstractmethod
     def check_length(self, prompt: P, room: int) -> None:
-        """Refuses a prompt that is empty, or is known to leave the context no room for so many more tokens."""
+        """Refuses a prompt that is empty, or that is known to leave no room in the context for `room` more tokens."""
 
     @abstractmethod
     def reply(
@@ -91,11 +110,12 @@ class Backend(ABC, Generic[P]):
         *,
         embed_time: float = 0.0,
         trim: bool = False,
-        gives_way: bool = False,
+        priority: Priority = Priority.HIGH,
+        kv_cache: KVCache | None = None,
     ) -> StreamingResponse:
-        """Starts a reply. `model` and `inputs` are only for the response to show.
+        """Starts a reply to the prompt. `model` and `inputs` only become attributes of the response.
 
-        `trim` drops a space at its start, and one that `gives_way` comes after all that do not.
+        `trim` drops a space at the start of the reply. A `kv_cache` gives the salt of the rows to go on from.
         """
 
     @abstractmethod
@@ -106,28 +126,29 @@ class Backend(ABC, Generic[P]):
 
     @abstractmethod
     def token_bytes(self, token: Token) -> bytes:
-        """What a token in a reply's scores adds to its text."""
+        """Returns what a token in a reply's scores adds to its text."""
 
     @abstractmethod
     def check_caller(self) -> None:
-        """Refuses a thread that would wait forever for a reply."""
+        """Raises if the calling thread would wait for ever for a reply."""
 
     @abstractmethod
     def allow_waiting(self, requests: int) -> None:
-        """Makes room for at least so many at a time."""
+        """Lets at least so many requests wait at a time."""
 
     @property
     @abstractmethod
     def jobs(self) -> tuple[int, int]:
-        """How many are running, and how many are waiting."""
+        """The number of running jobs, and the number of waiting ones."""
 
     @property
     def pages(self) -> dict[str, int]:
-        """How many of the cache's are used, kept and free, if the cache is here."""
+        """How many pages of the KV cache are used, kept for reuse and free. It is empty if the cache is elsewhere."""
         return {}
 
     @abstractmethod
-    def trouble(self, stall_seconds: float) -> Trouble | None: ...
+    def trouble(self, stall_seconds: float) -> Trouble | None:
+        """Returns what is wrong with the engine, if anything. A turn longer than `stall_seconds` counts as a stall."""
 
     @abstractmethod
     def close(self) -> None:

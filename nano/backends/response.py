@@ -4,18 +4,16 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 from nano.arrays import to_numpy
+from nano.backends.kv_cache import KVCache
 from nano.decoding.reply_text import ReplyText
+from nano.decoding.request import FinishReason
 from nano.decoding.scores import Token, TokenScore
-
-if TYPE_CHECKING:
-    from nano.backends.kv_cache import KVCache
 
 logger = logging.getLogger(__name__)
 
-FinishReason = Literal["stop", "length", "cancelled", "error"]
 CUT_OFF_WHILE_THINKING = (
     "The reply was cut off while the model was thinking, so it has no text. Raise max_new_tokens, "
     "give max_thinking_tokens, or set thinking=False (--no-thinking)."
@@ -32,29 +30,19 @@ class AttributeDict(dict[str, Any]):
             raise AttributeError(name) from None
 
 
-def statistics(
-    computed: int, cached: int, output: int, steps: int, prefill_time: float, decode_time: float
-) -> dict[str, float]:
-    return {
-        "input_tokens": computed,
-        "cached_tokens": cached,
-        "output_tokens": output,
-        "prefill_time": prefill_time,
-        "prefill_rate": computed / prefill_time if prefill_time else 0.0,
-        "decode_time": decode_time,
-        "decode_rate": (steps - 1) / decode_time if decode_time else 0.0,  # the first step is prefill's
-    }
-
-
 class StreamingResponse:
-    """Iterate over it for each new piece of text. The reply goes on whether or not anybody reads it."""
+    """A reply that is being generated. Iterate over it for each new piece of text.
+
+    The reply goes on whether or not anybody reads it. `add_tokens`, `add_text`, `add_reasoning` and `finish` are for
+    the producer, which runs on another thread.
+    """
 
     def __init__(
         self,
         model: Any,
         input: Any,
         *,
-        kv_cache: "KVCache | None" = None,
+        kv_cache: KVCache | None = None,
         detokenize: bool = True,
         reply_text: ReplyText | None = None,
     ) -> None:
@@ -72,31 +60,31 @@ class StreamingResponse:
         self.reasoning_truncated = False
         """Whether the thinking used up its budget, so that the model was made to answer."""
         self.scores: list[TokenScore] = []
-        """With `logprobs`: one for each token that the model chose after thinking, there before the token's text is."""
+        """With `logprobs`, this has a score for each token of the answer. A score arrives before its token's text."""
         self.stopping = False
         self.stopped = False
         self.finish_reason: FinishReason | None = None
         self.data: Any = None
-        """With a schema, regex or choices: the answer, once it is complete. A reply that was cut off has none."""
+        """The value of an answer to a schema, a regex or choices, once it is complete. A cut-off reply has none."""
         self.probabilities: dict[str, Any] | None = None
-        """Of each of the choices. With a schema about a picture, of each value of each boolean and enum field."""
+        """The probability of each choice, or of each value of each boolean and enum field about a picture."""
         self.tool_calls: list[AttributeDict] = []
-        """In a chat with tools: the name, arguments and result of each call so far."""
+        """The name, arguments and result of each tool call so far."""
         self.stats = AttributeDict()
         self.on_change: Callable[[], None] = lambda: None
-        """Called on the producer's thread when there is more to read, and at the end. It must not block."""
+        """This is called on the producer's thread when there is more to read, and at the end. It must not block."""
         self._yields_text = detokenize
         self._reply_text = reply_text or ReplyText(model.detokenize)
         self._unread: deque[Any] = deque()
         self._changed = threading.Condition()
         self.error: BaseException | None = None
-        """What reading it raises."""
+        """The error that ended the reply, which reading it raises."""
 
     def __iter__(self) -> "StreamingResponse":
         return self
 
     def __next__(self) -> Any:
-        """The next piece of text, or the next token if `detokenize` is off. Raises the request's error, if any."""
+        """Returns the next piece of text, or the next token if `detokenize` is off. Raises the reply's error."""
         with self._changed:
             self._changed.wait_for(lambda: self._unread or self.stopped)
             if self._unread:
@@ -104,7 +92,7 @@ class StreamingResponse:
         raise self.error or StopIteration
 
     def drain(self) -> list[Any]:
-        """All that the iterator could return without waiting."""
+        """Returns all that the iterator could return without waiting."""
         with self._changed:
             return [self._unread.popleft() for _ in range(len(self._unread))]
 
@@ -130,7 +118,7 @@ class StreamingResponse:
         return self._reply_text.splitter.skipped
 
     def score_records(self) -> list[dict[str, Any]]:
-        """`scores` as JSON has them, with tokens as text. Those from a remote server have only logprobs."""
+        """Returns `scores` as JSON data, with tokens as text. Those from a remote server have only logprobs."""
 
         def record(token: Token, logprob: float) -> dict[str, Any]:
             return {"token": self.model.backend.token_bytes(token).decode(errors="replace"), "logprob": logprob}
@@ -160,7 +148,7 @@ class StreamingResponse:
         return self
 
     def add_tokens(self, tokens: Any, detokenize: bool = True, event: bool = False, *, may_stop: bool = True) -> bool:
-        """For whatever produces the reply. Returns whether it has reached a stop. Readers wake whatever `event` is."""
+        """Adds tokens, and returns whether the reply has reached a stop. `event` is NanoLLM's, and is ignored."""
         ids = tokens if isinstance(tokens, list) else to_numpy(tokens).ravel().tolist()
         with self._changed:
             for token in ids:
@@ -174,7 +162,7 @@ class StreamingResponse:
         return self._reply_text.stopped
 
     def add_text(self, text: str) -> None:
-        """For a producer that has no tokens."""
+        """Adds to the text, for a producer that has no tokens."""
         with self._changed:
             self._add_text(text)
             self._changed.notify_all()
@@ -187,7 +175,7 @@ class StreamingResponse:
         self.on_change()
 
     def finish(self, reason: FinishReason, error: BaseException | None = None) -> None:
-        """For whatever produces the reply."""
+        """Ends the reply, and releases any text that was held back."""
         with self._changed:
             self._add_text(self._reply_text.flush())
             self._update_reasoning()
@@ -197,9 +185,10 @@ class StreamingResponse:
                 if reason == "length":
                     logger.warning(CUT_OFF_WHILE_THINKING)
             self.finish_reason = "stop" if self._reply_text.stopped and not error else reason
-            if isinstance(error, StopIteration):  # which a reader would take for the end of the reply
+            if isinstance(error, StopIteration):  # A reader would take it for the end of the reply.
                 error = RuntimeError("A function raised StopIteration.")
-            self.error, self.stopped = error, True
+            self.error = error
+            self.stopped = True
             self._changed.notify_all()
         self.on_change()
 

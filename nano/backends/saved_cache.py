@@ -1,30 +1,32 @@
-"""A prompt's cached rows as a file. docs/chat.md describes the format.
+"""Saves a prompt's cached rows to a file, and restores them. docs/chat.md describes the format.
 
-It says which keys it holds and which engine computed them, so a stale one is never wrong, only useless.
+The file says which keys it holds and which engine computed them, so a stale one is useless but never wrong.
+All reading and writing happens on the caller's thread. The scheduler only copies a few megabytes of pages at a time.
 """
 
 import json
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from nano.arrays import ceil_div, round_up
-from nano.backends.awaited import Awaited
-from nano.cache.prefix import Move, PrefixCache, Sequence
-from nano.engines.protocol import Engine, Portable
+from nano.arrays import ceil_div
+from nano.cache.sequence import NO_SALT
+from nano.engines.protocol import Portable
 from nano.errors import InputError, NanoError
 from nano.files import write_atomically
 from nano.prompt.rows import Rows
 from nano.scheduler.loop import Scheduler
-from nano.weights.program import PAGE
 
-_KIND, _FIRST_LINE = b"nano-cache ", b"nano-cache 1\n"
+BYTES_AT_ONCE = 16_000_000
+_KIND = b"nano-cache "
+_FIRST_LINE = b"nano-cache 1\n"
 _LONGEST_HEADER = 1 << 25
 
 
-class Unusable(NanoError):
-    """Its message is the rest of a sentence about the file."""
+class UnusableCache(NanoError):
+    """A saved cache cannot be restored. The message is the rest of a sentence that starts with the file's name."""
 
 
 def is_saved_cache(path: Path) -> bool:
@@ -35,85 +37,89 @@ def is_saved_cache(path: Path) -> bool:
         return False
 
 
+def save_cache(scheduler: Scheduler, rows: Rows, path: Path) -> None:
+    """Saves the rows as far as the context goes, after computing any that are not cached."""
+    engine = scheduler.engine
+    if not isinstance(engine, Portable):
+        raise InputError("Only the compiled engine can save its cache. Leave out cache=True, or use api='mlc'.")
+    if path.exists() and not is_saved_cache(path):
+        raise InputError(f"{path} exists and is not a saved cache. Choose another name for the chat, or delete it.")
+    rows = rows[: _max_rows(scheduler)]
+
+    def pieces() -> Iterator[bytes]:
+        yield _FIRST_LINE + _framed(json.dumps({"engine": engine.identity, "keys": rows.keys}).encode())
+        for pages in _page_groups(scheduler, len(rows), _page_bytes(scheduler)):
+            read_pages = partial(scheduler.editor.read_pages, first_page=pages.start)
+            yield from map(_framed, scheduler.edit(rows[: pages.stop * scheduler.limits.page_size], read_pages))
+
+    write_atomically(path, pieces())
+
+
+def restore_cache(scheduler: Scheduler, path: Path, migrate_keys: Callable[[list[int]], list[int]]) -> None:
+    """Puts a file's rows in the cache, for whichever prompt begins with them."""
+    with path.open("rb") as file:
+        keys = migrate_keys(_read_keys(file, scheduler))
+        page_bytes = _page_bytes(scheduler)
+        restored: list[int] = []
+        for pages in _page_groups(scheduler, len(keys), page_bytes):
+            try:
+                contents = [_read_page(file, page_bytes) for _ in pages]
+            except UnusableCache:
+                scheduler.call(partial(scheduler.editor.discard, restored, NO_SALT))
+                raise
+            restored = keys[: pages.stop * scheduler.limits.page_size]
+            write_pages = partial(scheduler.editor.write_pages, keys=restored, first_page=pages.start, pages=contents)
+            if not scheduler.edit(Rows(restored), write_pages, compute_missing=False):
+                raise UnusableCache("lost its pages to other requests while it was being read")
+
+
+def _max_rows(scheduler: Scheduler) -> int:
+    """Returns the most rows to save. The keys of a full context might stand for rows that have been evicted."""
+    return scheduler.engine.limits.context - 1
+
+
+def _page_bytes(scheduler: Scheduler) -> int:
+    engine = scheduler.engine
+    assert isinstance(engine, Portable)
+    return len(scheduler.call(partial(engine.read_page, 0)))
+
+
+def _page_groups(scheduler: Scheduler, rows: int, page_bytes: int) -> Iterator[range]:
+    """Yields the pages of so many rows, in groups that are small enough to copy between two steps."""
+    pages = ceil_div(rows, scheduler.limits.page_size)
+    at_once = max(BYTES_AT_ONCE // page_bytes, 1)
+    for first in range(0, pages, at_once):
+        yield range(first, min(first + at_once, pages))
+
+
 def _framed(data: bytes) -> bytes:
     return len(data).to_bytes(4, "little") + zlib.crc32(data).to_bytes(4, "little") + data
 
 
-def _next_frame(file: BinaryIO, longest: int) -> bytes:
+def _read_frame(file: BinaryIO, longest: int) -> bytes:
     head = file.read(8)
     data = file.read(min(int.from_bytes(head[:4], "little"), longest))
     if not data or _framed(data)[:8] != head:
-        raise Unusable("is damaged")
+        raise UnusableCache("is damaged")
     return data
 
 
-class _Saving(Awaited):
-    def __init__(self, rows: Rows, path: Path) -> None:
-        super().__init__(rows)
-        self._path = path
-
-    def conclude(self, sequence: Sequence, cache: PrefixCache, engine: Engine) -> None:
-        def pieces() -> Iterator[bytes]:
-            assert isinstance(engine, Portable)
-            yield _FIRST_LINE + _framed(json.dumps({"engine": engine.identity, "keys": sequence.keys}).encode())
-            yield from (_framed(engine.read_page(page)) for page in sequence.pages)
-
-        if spare := range(len(sequence), round_up(len(sequence), PAGE)):  # which may hold rows of other requests
-            engine.move(cache.make_writable(sequence, spare.start, spare.stop))
-            engine.move([Move(cache.slot(sequence, 0), cache.slot(sequence, row), 0) for row in spare])
-        write_atomically(self._path, pieces())
+def _read_page(file: BinaryIO, page_bytes: int) -> bytes:
+    data = _read_frame(file, page_bytes)
+    if len(data) != page_bytes:
+        raise UnusableCache("is damaged")
+    return data
 
 
-class _Restoring(Awaited):
-    def __init__(self, keys: list[int], file: BinaryIO) -> None:
-        super().__init__(Rows(keys))
-        self._file = file
-
-    def begin(self, cached: int) -> None:
-        self.done = True
-
-    def conclude(self, sequence: Sequence, cache: PrefixCache, engine: Engine) -> None:
-        assert isinstance(engine, Portable)
-        if len(sequence) == len(self.rows):
-            return
-        cache.truncate(sequence, 0)
-        cache.make_writable(sequence, 0, len(self.rows))
-        size = len(engine.read_page(0))
-        for number in range(ceil_div(len(self.rows), PAGE)):
-            if len(data := _next_frame(self._file, size)) != size:
-                raise Unusable("is damaged")
-            engine.write_page(sequence.pages[number], data)
-        cache.append(sequence, self.rows.keys)
-
-
-def _most_rows(engine: Engine) -> int:
-    """Short of the context, since the keys of a full one may stand for rows that have been evicted."""
-    return engine.limits.context - 1
-
-
-def save_cache(scheduler: Scheduler, rows: Rows, path: Path) -> None:
-    """Computes those that are not cached, as far as the context goes."""
-    if not isinstance(scheduler.engine, Portable):
-        raise InputError("Only the compiled engine can save its cache. Leave out cache=True, or use api='mlc'.")
-    if path.exists() and not is_saved_cache(path):
-        raise InputError(f"{path} exists and is not a saved cache. Choose another name for the chat, or delete it.")
-    _Saving(rows[: _most_rows(scheduler.engine)], path).run(scheduler)
-
-
-def _read_keys(file: BinaryIO, engine: Engine) -> list[int]:
+def _read_keys(file: BinaryIO, scheduler: Scheduler) -> list[int]:
     if file.read(len(_FIRST_LINE)) != _FIRST_LINE:
-        raise Unusable("is from a newer nano")
+        raise UnusableCache("is from a newer nano")
     try:
-        header: Any = json.loads(_next_frame(file, _LONGEST_HEADER))
-        maker, keys = header["engine"], [int(key) for key in header["keys"]]
+        header: Any = json.loads(_read_frame(file, _LONGEST_HEADER))
+        identity = header["engine"]
+        keys = [int(key) for key in header["keys"]]
     except (ValueError, TypeError, KeyError):
-        raise Unusable("is damaged") from None
-    if not isinstance(engine, Portable) or maker != engine.identity:
-        raise Unusable("is from another model, device or kv_dtype")
-    return keys[: _most_rows(engine)]
-
-
-def restore_cache(scheduler: Scheduler, path: Path) -> None:
-    """Puts the rows in the cache, for whichever prompt begins with them."""
-    with path.open("rb") as file:
-        _Restoring(_read_keys(file, scheduler.engine), file).run(scheduler)
+        raise UnusableCache("is damaged") from None
+    if not isinstance(scheduler.engine, Portable) or identity != scheduler.engine.identity:
+        raise UnusableCache("is from another model, device or kv_dtype")
+    return keys[: _max_rows(scheduler)]

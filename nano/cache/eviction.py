@@ -1,4 +1,4 @@
-"""Which rows stay when a sequence has filled the context."""
+"""Eviction policies, which choose the rows that stay when a sequence has filled the context."""
 
 import math
 from dataclasses import dataclass
@@ -6,43 +6,117 @@ from dataclasses import dataclass
 import numpy as np
 
 from nano.arrays import Array
+from nano.cache.sequence import Sequence
 
 POLICIES = ("window", "h2o")
 SINKS = 4
-"""Models park spare attention on their first rows, and stop making sense without them."""
+"""The first rows always stay. Models put their spare attention on these *attention sinks*, and fail without them."""
 SHORTEST_CONTEXT = 32
 LONGEST_SEQUENCE = 1 << 20
-"""With its evicted rows, whose keys are still on record."""
+"""The most keys that a sequence may have, including those of its evicted rows."""
 H2O_LAMBDA = 0.0002
 
 
 def kept_rows(context: int) -> int:
-    """Rows go an eighth at a time, since each eviction moves the survivors and rounds their keys again."""
+    """Returns how many rows stay after an eviction.
+
+    An eighth of the context goes at once, because each eviction moves the survivors and rounds their keys again.
+    """
     return context - context // 8
 
 
 @dataclass(frozen=True)
 class Eviction:
+    """The settings of an eviction policy."""
+
     context: int
     recent: int
-    """The latest rows, which stay beside the sinks. The rest of the room goes to those that got the most attention."""
+    """How many of the latest rows stay. Any room that they and the sinks leave goes to H2O's heavy hitters."""
     decay: float = 0.0
-    """Of attention, for each later row."""
+    """The rate at which a row's attention score fades, for each later row."""
 
     @staticmethod
     def window(context: int) -> "Eviction":
         return Eviction(context, kept_rows(context) - SINKS)
 
     @property
-    def heavy(self) -> int:
+    def heavy_hitters(self) -> int:
         return kept_rows(self.context) - SINKS - self.recent
 
-    def fade(self, attention: Array, held: int, new: int) -> Array:
-        """The sums of the `held` rows after `new` more, with a place for each of those. Restored rows have none yet."""
-        sums = attention[:held] * np.float32(math.exp(-self.decay * new))
-        return np.concatenate([sums, np.zeros(held + new - len(sums), np.float32)])
+    def new_policy(self) -> "WindowPolicy":
+        return H2OPolicy(self) if self.heavy_hitters else WindowPolicy(self)
 
-    def survivors(self, attention: Array) -> list[int]:
-        first_recent = self.context - self.recent
-        heaviest = np.argsort(-attention[SINKS:first_recent], kind="stable")[: self.heavy] + SINKS
-        return [*range(SINKS), *sorted(heaviest.tolist()), *range(first_recent, self.context)]
+
+class WindowPolicy:
+    """Keeps the attention sinks and the latest rows, as StreamingLLM does.
+
+    It needs no state, so all its methods but `survivors` do nothing. They are there for policies that build on it.
+    """
+
+    uses_attention = False
+
+    def __init__(self, settings: Eviction) -> None:
+        self.settings = settings
+
+    def survivors(self, sequence: Sequence) -> list[int]:
+        """Returns the rows of a full sequence that stay, in order."""
+        context = self.settings.context
+        return [*range(SINKS), *range(context - self.settings.recent, context)]
+
+    def scores_for_step(self, sequence: Sequence, new_rows: int) -> Array | None:
+        """Returns a score for each old and new row, to which the engine's step adds the attention that the row gets."""
+        return None
+
+    def record_scores(self, sequence: Sequence, scores: Array) -> None:
+        """Takes back the array from `scores_for_step`, once the step has succeeded."""
+
+    def keep_rows(self, sequence: Sequence, rows: list[int]) -> None:
+        """Follows an eviction or a removal that has left only these rows."""
+
+    def fork(self, source: Sequence, copy: Sequence) -> None:
+        """Follows the cache in copying a sequence."""
+
+    def truncate(self, sequence: Sequence, length: int) -> None:
+        """Follows the cache in cutting a sequence."""
+
+
+class H2OPolicy(WindowPolicy):
+    """Also keeps the *heavy hitters*: the older rows that have received the most attention."""
+
+    uses_attention = True
+
+    def __init__(self, settings: Eviction) -> None:
+        super().__init__(settings)
+        self._scores: dict[Sequence, Array] = {}
+        """The attention that each row has received. Forks share an array, so none is changed in place."""
+
+    def scores(self, sequence: Sequence, rows: int) -> Array:
+        """Returns the scores of the first `rows` rows. A row that was restored from a file starts at 0."""
+        known = self._scores.get(sequence, np.zeros(0, np.float32))[:rows]
+        return np.pad(known, (0, rows - len(known)))
+
+    def survivors(self, sequence: Sequence) -> list[int]:
+        first_recent = self.settings.context - self.settings.recent
+        older = self.scores(sequence, first_recent)[SINKS:]
+        heavy_hitters = np.argsort(-older, kind="stable")[: self.settings.heavy_hitters] + SINKS
+        return sorted([*super().survivors(sequence), *heavy_hitters.tolist()])
+
+    def scores_for_step(self, sequence: Sequence, new_rows: int) -> Array:
+        fading = np.float32(math.exp(-self.settings.decay * new_rows))
+        return np.pad(self.scores(sequence, sequence.num_rows) * fading, (0, new_rows))
+
+    def record_scores(self, sequence: Sequence, scores: Array) -> None:
+        self._scores[sequence] = scores
+
+    def keep_rows(self, sequence: Sequence, rows: list[int]) -> None:
+        if rows:
+            self._scores[sequence] = self.scores(sequence, rows[-1] + 1)[rows]
+
+    def fork(self, source: Sequence, copy: Sequence) -> None:
+        self._scores[copy] = self.scores(source, copy.num_rows)
+
+    def truncate(self, sequence: Sequence, length: int) -> None:
+        if length == 0:
+            self._scores.pop(sequence, None)
+        elif sequence in self._scores:
+            self._scores[sequence] = self._scores[sequence][: sequence.rows_for(length)]

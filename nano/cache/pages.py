@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 
 class PagePool:
+    """Hands out page numbers. A page is free again once the last sequence that shares it has released it."""
+
     def __init__(self, pages: int) -> None:
         self._references = [0] * pages
         self._free = list(reversed(range(pages)))

@@ -1,211 +1,206 @@
-"""Sequences of cached rows, which share pages wherever they begin alike.
+"""The prefix cache: sequences of rows that share pages wherever they begin alike.
 
-A row is known by a key: its token, or a hash of its embedding. Since a row's keys and values depend on all the rows
-before it, two sequences can share exactly their longest common prefix.
+A row's attention keys and values depend on all the rows before it, so two sequences can share exactly their longest
+common prefix. A sequence is *active* while a job uses it, and *idle* once it is closed and only waits to be reused.
 """
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, runtime_checkable
+from dataclasses import replace
+from typing import NamedTuple
 
-import numpy as np
-
-from nano.arrays import Array, ceil_div
+from nano.arrays import ceil_div
 from nano.cache.pages import PagePool
+from nano.cache.sequence import NO_SALT, SequenceState, StatefulEngine, common_prefix
+from nano.cache.sequence import Sequence as Sequence
 
 MAX_IDLE = 64
-_COMPARED_AT_ONCE = 128
 
 
 class Move(NamedTuple):
-    """Copy the row in one slot to another, adding `shift` to its position. A slot is page * page size + line."""
+    """Tells the engine to copy the row in one slot to another, and to add `shift` to its position.
+
+    A slot is a page's number times the page size, plus the row's place in that page.
+    """
 
     source: int
     destination: int
     shift: int
 
 
-@dataclass(eq=False)
-class Sequence:
-    lineage: int = 0
-    """0 if the rows follow from their keys alone. An edit starts a new lineage, which only its owner can ask for."""
-    keys: list[int] = field(default_factory=list)
-    pages: list[int] = field(default_factory=list)
-    surplus: int = 0
-    """How many more keys there are than rows: an evicted row leaves its key, and a skipped key leaves its row."""
-    floor: int = 0
-    """Keys and rows pair up only from this key on, so the sequence cannot be cut shorter, or lend a shorter prefix."""
-    attention: Array = field(default_factory=lambda: np.zeros(0, np.float32))
-    """What each row has received, where eviction goes by that."""
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    @property
-    def held(self) -> int:
-        """The rows in its pages."""
-        return len(self.keys) - self.surplus
-
-
-@runtime_checkable
-class Keeper(Protocol):
-    """An engine that keeps each sequence's state in a form of its own. Pages then only measure its room."""
-
-    can_rewind: bool
-    """If not, a sequence can be reused only whole: a recurrent state cannot forget its latest rows."""
-    max_idle: int
-
-    def fork(self, source: Sequence, copy: Sequence) -> None:
-        """Gives `copy` the state of as many of the source's rows as it has keys."""
-
-    def truncate(self, sequence: Sequence, length: int) -> None:
-        """With 0, frees all that it has for the sequence, which may be nothing."""
-
-
-def common_prefix(a: list[int], b: list[int]) -> int:
-    row, shorter = 0, min(len(a), len(b))
-    while row < shorter and a[row : row + _COMPARED_AT_ONCE] == b[row : row + _COMPARED_AT_ONCE]:
-        row += _COMPARED_AT_ONCE
-    return next((row for row in range(row, shorter) if a[row] != b[row]), shorter)
-
-
 class PrefixCache:
-    """The caller keeps the pages of its open sequences within the pool. Closed ones give way to them."""
+    """Finds the cached rows of a prompt, and assigns pages to new rows.
 
-    def __init__(self, pages: int, page_size: int, keeper: Keeper | None = None) -> None:
-        self.pool, self.page_size, self._keeper = PagePool(pages), page_size, keeper
-        self.can_rewind, self._max_idle = (keeper.can_rewind, keeper.max_idle) if keeper else (True, MAX_IDLE)
+    It reclaims the pages of idle sequences as it needs them. The caller must keep the active ones within the pool.
+    A method that returns moves has only updated the records, and the caller must have the engine make those moves.
+    """
+
+    def __init__(
+        self, pages: int, page_size: int, engine: StatefulEngine | None = None, policy: SequenceState | None = None
+    ) -> None:
+        self.pool = PagePool(pages)
+        self.page_size = page_size
+        self.can_rewind = engine.can_rewind if engine else True
         self.active: list[Sequence] = []
         self.idle: list[Sequence] = []
-        """Least recently used first."""
+        """The closed sequences, with the least recently used first."""
+        self._max_idle = engine.max_idle if engine else MAX_IDLE
+        self._states = [state for state in (engine, policy) if state]
 
     @property
     def idle_pages(self) -> int:
-        """How many only closed sequences hold. Any thread may ask."""
-        idle, active = ({page for each in list(group) for page in each.pages} for group in (self.idle, self.active))
+        """The number of pages that only idle sequences hold. Any thread may read it."""
+        idle = {page for sequence in list(self.idle) for page in sequence.pages}
+        active = {page for sequence in list(self.active) for page in sequence.pages}
         return len(idle - active)
 
-    def open(self, keys: list[int], lineage: int = 0) -> Sequence:
-        """A sequence that holds as many of the first `keys` as are cached."""
-        relatives = [other for other in self.idle + self.active if other.lineage == lineage]
-        best = max(
-            relatives, key=lambda other: self._keepable(other, common_prefix(other.keys, keys)), default=Sequence()
-        )
-        length = self._keepable(best, common_prefix(best.keys, keys))
-        if length == len(best) and best in self.idle:
-            self.idle.remove(best)
-            sequence = best
-        elif length:
-            pages = best.pages[: ceil_div(length - best.surplus, self.page_size)]
-            sequence = replace(best, keys=best.keys[:length], pages=pages)
-            self.pool.retain(pages)
-            if self._keeper:
-                self._keeper.fork(best, sequence)
+    def open(self, keys: list[int], salt: int = NO_SALT) -> Sequence:
+        """Returns an active sequence that holds as many of the first `keys` as are cached."""
+        source, length = self._longest_match(keys, salt)
+        if source is None:
+            sequence = Sequence(salt)
+        elif length == len(source) and source in self.idle:
+            self.idle.remove(source)
+            sequence = source
         else:
-            sequence = Sequence(lineage)
+            sequence = self._fork(source, length)
         self.active.append(sequence)
         return sequence
 
     def close(self, sequence: Sequence) -> None:
-        """Keeps the sequence for reuse, in place of any that it begins with."""
+        """Makes the sequence idle. It replaces any idle sequence that is a prefix of it."""
         self.active.remove(sequence)
-        self.truncate(sequence, len(sequence))
+        self.truncate(sequence, len(sequence))  # This frees the pages that were taken for rows but never filled.
         for other in list(self.idle):
-            alike = other.lineage == sequence.lineage and len(other) >= sequence.floor
-            if alike and common_prefix(other.keys, sequence.keys) == len(other):
-                self._forget(other)
-        if len(sequence):
+            comparable = other.salt == sequence.salt and len(other) >= sequence.min_prefix
+            if comparable and common_prefix(other.keys, sequence.keys) == len(other):
+                self.forget(other)
+        if sequence.keys:
             self.idle.append(sequence)
         if len(self.idle) > self._max_idle:
-            self._forget(self.idle[0])
+            self.forget(self.idle[0])
 
-    def clear(self) -> None:
-        while self.idle:
-            self._forget(self.idle[0])
-
-    def slot(self, sequence: Sequence, row: int) -> int:
-        return sequence.pages[row // self.page_size] * self.page_size + row % self.page_size
-
-    def make_writable(self, sequence: Sequence, start: int, stop: int) -> list[Move]:
-        """Gives the sequence pages of its own for these rows. Make the moves before writing anything else."""
-        moves = []
-        for number in range(start // self.page_size, ceil_div(stop, self.page_size)):
-            if number == len(sequence.pages):
-                while not self.pool.free:
-                    self._evict_page()
-                sequence.pages.append(self.pool.allocate())
-                continue
-            page = sequence.pages[number]
-            while self.pool.references(page) > 1 and not self.pool.free:
-                self._evict_page()
-            if self.pool.references(page) > 1:
-                copy = sequence.pages[number] = self.pool.allocate()
-                self.pool.release([page])
-                lines = range(min(self.page_size, sequence.held - number * self.page_size))
-                moves += [Move(page * self.page_size + line, copy * self.page_size + line, 0) for line in lines]
-        return moves
-
-    def append(self, sequence: Sequence, keys: list[int]) -> None:
-        """Records rows that the engine has written."""
-        sequence.keys += keys
-
-    def remove(self, sequence: Sequence, start: int, stop: int, lineage: int) -> list[Move]:
-        """Closes the gap left by some rows. Everything from `start` on must be writable."""
-        moves = self._gather(sequence, [*range(start), *range(stop, len(sequence))])
-        sequence.keys, sequence.lineage = sequence.keys[:start] + sequence.keys[stop:], lineage
-        self.truncate(sequence, len(sequence))
-        return moves
-
-    def evict(self, sequence: Sequence, survivors: list[int], recent: int) -> list[Move]:
-        """Keeps only these rows, which end with the `recent` latest. All must be writable, and all keys stay.
-
-        So only a prompt with the whole history that the survivors reflect can reuse them. An owner may also go a
-        little way back, as a chat does whose template rewrites the last reply.
-        """
-        moves, sequence.surplus = self._gather(sequence, survivors), len(sequence) - len(survivors)
-        sequence.floor = max(sequence.floor, len(sequence) - (recent // 2 if sequence.lineage else 0))
-        self.truncate(sequence, len(sequence))
-        return moves
-
-    def skip(self, keys: list[int], lineage: int, start: int, stop: int, new_lineage: int) -> bool:
-        """If they are cached, takes some keys off the record, and leaves their rows to be evicted in their turn."""
-        sequence = self.open(keys, lineage)
-        if found := len(sequence) >= stop - 1:  # a reply's last token has no row yet
-            stop = min(stop, len(sequence))
-            del sequence.keys[start:stop]
-            sequence.surplus -= stop - start
-            sequence.floor, sequence.lineage = max(sequence.floor, stop) - (stop - start), new_lineage
-        self.close(sequence)
-        return found
-
-    def _gather(self, sequence: Sequence, rows: list[int]) -> list[Move]:
-        """The moves that make these the first rows."""
-        if len(sequence.attention):
-            sequence.attention = sequence.attention[rows]
-        moved = ((row, place) for place, row in enumerate(rows) if row != place)
-        return [Move(self.slot(sequence, row), self.slot(sequence, place), place - row) for row, place in moved]
-
-    def truncate(self, sequence: Sequence, length: int) -> None:
-        """To nothing, if it cannot be cut there."""
-        length = self._keepable(sequence, length)
-        if self._keeper:
-            self._keeper.truncate(sequence, length)
-        if not length:
-            sequence.surplus, sequence.floor, sequence.attention = 0, 0, sequence.attention[:0]
-        del sequence.keys[length:]
-        kept = ceil_div(sequence.held, self.page_size)
-        self.pool.release(sequence.pages[kept:])
-        sequence.pages = sequence.pages[:kept]
-
-    def _keepable(self, sequence: Sequence, length: int) -> int:
-        return length if (self.can_rewind and length >= sequence.floor) or length == len(sequence) else 0
-
-    def _forget(self, sequence: Sequence) -> None:
+    def forget(self, sequence: Sequence) -> None:
+        """Frees an idle sequence."""
         self.idle.remove(sequence)
         self.truncate(sequence, 0)
 
-    def _evict_page(self) -> None:
-        """Takes from the end of the least recently used sequence, whose beginning is still worth having."""
+    def clear(self) -> None:
+        """Forgets all idle sequences."""
+        while self.idle:
+            self.forget(self.idle[0])
+
+    def slot(self, sequence: Sequence, row: int) -> int:
+        """Returns where the engine stores that row of the sequence."""
+        return sequence.pages[row // self.page_size] * self.page_size + row % self.page_size
+
+    def make_writable(self, sequence: Sequence, start: int, stop: int) -> list[Move]:
+        """Gives the sequence pages of its own for these rows: new ones, or copies of those that it shares."""
+        moves = []
+        for index in range(start // self.page_size, ceil_div(stop, self.page_size)):
+            if index < len(sequence.pages):
+                moves += self._copy_if_shared(sequence, index)
+                continue
+            while not self.pool.free:
+                self._reclaim_page()
+            sequence.pages.append(self.pool.allocate())
+        return moves
+
+    def append(self, sequence: Sequence, keys: list[int]) -> None:
+        """Records the rows that the engine has written."""
+        sequence.keys += keys
+
+    def truncate(self, sequence: Sequence, length: int) -> None:
+        """Cuts the sequence to `length` keys, and frees the pages after them. If it cannot be cut there, it empties."""
+        length = self._usable_length(sequence, length)
+        for state in self._states:
+            state.truncate(sequence, length)
+        del sequence.keys[length:]
+        if length == 0:
+            sequence.evicted_rows = sequence.skipped_keys = sequence.min_prefix = 0
+        kept_pages = ceil_div(sequence.num_rows, self.page_size)
+        self.pool.release(sequence.pages[kept_pages:])
+        sequence.pages = sequence.pages[:kept_pages]
+
+    def remove(self, sequence: Sequence, start: int, stop: int, new_salt: int) -> list[Move]:
+        """Removes some rows with their keys, and moves the later rows up. Those must be writable.
+
+        The later rows still reflect the removed ones, so the result needs a salt of its own.
+        """
+        moves = self._compact(sequence, [*range(start), *range(stop, len(sequence))])
+        del sequence.keys[start:stop]
+        sequence.salt = new_salt
+        self.truncate(sequence, len(sequence))
+        return moves
+
+    def evict(self, sequence: Sequence, survivors: list[int], rewindable: int) -> list[Move]:
+        """Keeps only the rows in `survivors`, and all the keys. Every row must be writable.
+
+        The sequence can later be cut by at most its last `rewindable` rows, which must be among the survivors.
+        """
+        moves = self._compact(sequence, survivors)
+        sequence.evicted_rows += sequence.num_rows - len(survivors)
+        sequence.min_prefix = max(sequence.min_prefix, len(sequence) - rewindable)
+        self.truncate(sequence, len(sequence))
+        return moves
+
+    def skip(self, sequence: Sequence, start: int, stop: int, new_salt: int) -> None:
+        """Removes some keys, and leaves their rows to be evicted later. The result needs a salt of its own."""
+        del sequence.keys[start:stop]
+        sequence.skipped_keys += stop - start
+        sequence.min_prefix = max(sequence.min_prefix, stop) - (stop - start)
+        sequence.salt = new_salt
+
+    def _longest_match(self, keys: list[int], salt: int) -> tuple[Sequence | None, int]:
+        """Returns the sequence that can share the longest prefix of `keys`, and the length of that prefix."""
+        best, best_length = None, 0
+        for other in self.idle + self.active:
+            if other.salt != salt:
+                continue
+            length = self._usable_length(other, common_prefix(other.keys, keys))
+            if length > best_length:
+                best, best_length = other, length
+        return best, best_length
+
+    def _usable_length(self, sequence: Sequence, length: int) -> int:
+        """Returns `length` if the sequence can be cut or shared there, and otherwise 0."""
+        is_whole = length == len(sequence)
+        can_cut = self.can_rewind and length >= sequence.min_prefix
+        return length if is_whole or can_cut else 0
+
+    def _fork(self, source: Sequence, length: int) -> Sequence:
+        """Returns a new sequence that shares the pages of the source's first `length` keys."""
+        pages = source.pages[: ceil_div(source.rows_for(length), self.page_size)]
+        self.pool.retain(pages)
+        copy = replace(source, keys=source.keys[:length], pages=pages)
+        for state in self._states:
+            state.fork(source, copy)
+        return copy
+
+    def _copy_if_shared(self, sequence: Sequence, index: int) -> list[Move]:
+        """Replaces one of the sequence's pages with a copy, unless no other sequence holds it."""
+        page = sequence.pages[index]
+        # Reclaiming may end the sharing, and then no copy is needed.
+        while self.pool.references(page) > 1 and not self.pool.free:
+            self._reclaim_page()
+        if self.pool.references(page) == 1:
+            return []
+        copy = self.pool.allocate()
+        sequence.pages[index] = copy
+        self.pool.release([page])
+        filled = min(self.page_size, sequence.num_rows - index * self.page_size)
+        return [Move(page * self.page_size + row, copy * self.page_size + row, 0) for row in range(filled)]
+
+    def _compact(self, sequence: Sequence, rows: list[int]) -> list[Move]:
+        """Returns the moves that make these the sequence's first rows."""
+        return [
+            Move(self.slot(sequence, old), self.slot(sequence, new), new - old)
+            for new, old in enumerate(rows)
+            if new != old
+        ]
+
+    def _reclaim_page(self) -> None:
+        """Takes the last page from the least recently used idle sequence, whose beginning is still worth keeping."""
         oldest = self.idle[0]
-        self.truncate(oldest, (len(oldest.pages) - 1) * self.page_size + oldest.surplus)
-        if not oldest.pages:
-            self._forget(oldest)
+        rows_in_last_page = oldest.num_rows - (len(oldest.pages) - 1) * self.page_size
+        self.truncate(oldest, len(oldest) - rows_in_last_page)
+        if not oldest.keys:
+            self.forget(oldest)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from nano.backends.kv_cache import KVCache
@@ -12,6 +11,7 @@ from nano.decoding.options import Options
 from nano.model.facade import NanoLLM
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
+from nano.scheduler.job import Priority
 
 
 @dataclass(frozen=True)
@@ -22,10 +22,9 @@ class Asker:
     template: Template
     input: Any = None
     """What the responses show as their input."""
-    gives_way: bool = False
-    """Whether the replies come after those that do not give way."""
+    priority: Priority = Priority.HIGH
     new_cache: Callable[[], KVCache] | None = None
-    """With eviction, it gives the cache from which each reply goes on."""
+    """With eviction, this returns a handle on the cached rows from which each reply goes on."""
 
     @property
     def is_local(self) -> bool:
@@ -37,15 +36,20 @@ class Asker:
         return prompt
 
     def start(self, prompt: Sized, options: Options, embed_time: float = 0.0) -> StreamingResponse:
-        reply = self.model.backend.reply
-        if self.new_cache:
-            reply = partial(self.model.backend.local("Eviction").reply, kv_cache=self.new_cache())
-        trim = self.template.spaces_replies
-        return reply(
-            self.model, self.input, prompt, options, embed_time=embed_time, trim=trim, gives_way=self.gives_way
+        """Starts the reply to a prompt that is already rendered."""
+        return self.model.backend.reply(
+            self.model,
+            self.input,
+            prompt,
+            options,
+            embed_time=embed_time,
+            trim=self.template.spaces_replies,
+            priority=self.priority,
+            kv_cache=self.new_cache() if self.new_cache else None,
         )
 
     def ask(self, parts: Sequence[Part], options: Options, tools: Tools = ()) -> StreamingResponse:
+        """Renders a conversation, and starts the reply to it."""
         started = time.perf_counter()
         prompt = self.render(parts, options, tools)
         return self.start(prompt, options, time.perf_counter() - started)

@@ -1,7 +1,7 @@
 """One piece of a conversation: some text, a picture, or ready-made embeddings."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -10,22 +10,40 @@ from nano.backends.response import StreamingResponse
 from nano.errors import InputError, choose
 from nano.media.picture_files import names_picture
 from nano.media.pictures import Picture
-
-if TYPE_CHECKING:
-    from nano.chat.transcript import Transcript
+from nano.model.facade import NanoLLM
+from nano.prompt.rows import Rows
+from nano.prompt.templates import Template
 
 ROLES = {"system": "system", "user": "user", "bot": "assistant", "tool_response": "tool"}
-"""Our names, and those that templates use. Either may be given."""
+"""nano's name for each role, and the name that chat templates use. A caller may give either."""
 
 
 def role_name(role: str) -> str:
+    """Checks a role, and returns nano's name for it."""
     ours = {theirs: name for name, theirs in ROLES.items()}
     chosen = choose("role", role, {*ROLES, *ours})
     return ours.get(chosen, chosen)
 
 
+class MessageOwner(Protocol):
+    """What a message needs of its history, to answer questions about its place in the prompt."""
+
+    model: NanoLLM
+    template: Template
+
+    @property
+    def messages(self) -> list["ChatMessage"]: ...
+
+    @property
+    def cached_tokens(self) -> int: ...
+
+    def rows(self) -> Rows: ...
+
+    def position(self, index: int) -> int: ...
+
+
 class ChatMessage:
-    """Its content is copied when it is made, so later changes to an array or file do not reach it."""
+    """One message. It copies its content, so later changes to an array or a file do not reach it."""
 
     def __init__(
         self,
@@ -35,7 +53,7 @@ class ChatMessage:
         *,
         tokens: Any = None,
         embedding: Any = None,
-        history: "Transcript | None" = None,
+        history: MessageOwner | None = None,
         use_cache: bool = True,
         cached: bool | None = None,
         reasoning: str = "",
@@ -44,7 +62,8 @@ class ChatMessage:
 
         `use_cache` and `cached` are accepted for NanoLLM's sake. Reuse follows content, and needs no telling.
         """
-        self.role, self.history = role_name(role), history
+        self.role = role_name(role)
+        self.history = history
         if not isinstance(reasoning, str) or reasoning.encode(errors="replace").decode() != reasoning:
             raise InputError("A message's reasoning must be a string of valid Unicode.")
         self.reasoning = reasoning
@@ -59,7 +78,7 @@ class ChatMessage:
         elif text is not None:
             self.content = text
         elif tokens is not None:
-            self.value = np.array(to_numpy(tokens), np.int64)  # which the history turns into text
+            self.value = np.array(to_numpy(tokens), np.int64)  # The history turns them into text.
         elif embedding is not None:
             self.value = np.array(to_numpy(embedding), np.float32)
         else:
@@ -70,7 +89,7 @@ class ChatMessage:
 
     @staticmethod
     def content_type(content: Any) -> str:
-        """The type is "image" for a picture or its path or URL, and "text" for other strings and for replies."""
+        """Returns "image" for a picture or its path or URL, and "text" for other strings and for replies."""
         if isinstance(content, str):
             return "image" if names_picture(content) else "text"
         if isinstance(content, StreamingResponse):
@@ -85,13 +104,9 @@ class ChatMessage:
 
     @property
     def type(self) -> str:
-        return (
-            "image"
-            if isinstance(self.value, Picture)
-            else "embedding"
-            if isinstance(self.value, np.ndarray)
-            else "text"
-        )
+        if isinstance(self.value, Picture):
+            return "image"
+        return "embedding" if isinstance(self.value, np.ndarray) else "text"
 
     def is_type(self, type: str) -> bool:
         return self.type == type
@@ -111,7 +126,7 @@ class ChatMessage:
             raise InputError("The message is not valid Unicode. Send it as UTF-8.")
         self.value = text
 
-    def _owner(self) -> "Transcript":
+    def _owner(self) -> MessageOwner:
         if self.history is None or self not in self.history.messages:
             raise InputError("This message is not in a ChatHistory.")
         return self.history
@@ -138,7 +153,7 @@ class ChatMessage:
 
     @property
     def num_tokens(self) -> int:
-        """With the template's tokens around it, so that the messages' counts add up to the history's."""
+        """Its tokens and the template's around them, so that the messages' counts add up to the history's."""
         return self._owner().position(self.index + 1) - self.start_token
 
     @property
@@ -151,13 +166,13 @@ class ChatMessage:
         """The ids of the text alone, as [1, N]."""
         if self.type != "text":
             return None
-        tokenizer = self._owner().model.backend.local("A message's tokens").tokenizer
+        tokenizer = self._owner().model.backend.tokenization.require("A message's tokens").tokenizer
         return np.array([tokenizer.encode(self.content, literal=True)], np.int32)
 
     def embed(self) -> Array:
-        """This message's part of the prompt, as float32 [1, num_tokens, width]."""
+        """Returns this message's part of the prompt, as float32 [1, num_tokens, width]."""
         history = self._owner()
-        embedder = history.model.backend.local("A message's embedding").embedder
+        embedder = history.model.backend.embeddings.require("A message's embedding")
         return embedder.embed(history.rows()[self.start_token : history.position(self.index + 1)])
 
     embedding = property(embed)

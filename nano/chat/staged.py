@@ -4,8 +4,9 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 
-from nano.backends.response import FinishReason, StreamingResponse
+from nano.backends.response import StreamingResponse
 from nano.decoding.reply_text import ReplyText
+from nano.decoding.request import FinishReason
 
 _SUMMED = ("embed_time", "input_tokens", "cached_tokens", "output_tokens", "prefill_time", "decode_time")
 
@@ -34,7 +35,7 @@ class StagedResponse(StreamingResponse, ABC):
     def _serve(self) -> None:
         try:
             reason = self._run(self._current)
-        except BaseException as error:  # even SystemExit from a tool must reach the reader
+        except BaseException as error:  # Even SystemExit from a tool must reach the reader.
             self._current.stop()
             self.finish("error", error)
         else:
@@ -43,12 +44,13 @@ class StagedResponse(StreamingResponse, ABC):
     def _follow(self, reply: StreamingResponse, show: Callable[[str], None] = lambda piece: None) -> StreamingResponse:
         """Waits for a stage's reply, passes on its reasoning, and calls `show` with each piece of its text."""
         self._current = reply
-        if self.stopping:  # stop() may have reached only the reply before
+        if self.stopping:  # stop() may have reached only the reply before this one.
             reply.stop()
         reply.on_change = self._reasoning_relay(reply)
         for piece in reply:
             show(piece)
-        reply.on_change()  # since the producer's last call may come after the reply has ended
+        reply.on_change()  # The producer's last call may come after the reply has ended.
+        reply.on_change = lambda: None  # The relay refers to the reply, and that cycle would keep its pictures alive.
         self.kv_cache = reply.kv_cache
         self.reasoning_tokens += reply.reasoning_tokens
         self.reasoning_truncated |= reply.reasoning_truncated
@@ -62,7 +64,8 @@ class StagedResponse(StreamingResponse, ABC):
         def relay() -> None:
             nonlocal relayed
             with self._changed:
-                if new := reply.reasoning[relayed:]:
+                new = reply.reasoning[relayed:]
+                if new:
                     self.add_reasoning("\n\n" + new if self.reasoning and not relayed else new)
                     relayed += len(new)
 

@@ -1,4 +1,4 @@
-"""A list of messages, and the rows that they make. Each turn renders them all, and the cache supplies the rest."""
+"""A chat's list of messages, with the ways to edit it and to find each message in the prompt."""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +10,9 @@ import numpy as np
 from nano.arguments import check_integer
 from nano.backends.kv_cache import KVCache
 from nano.backends.response import StreamingResponse
-from nano.cache.prefix import common_prefix
-from nano.chat.message import ROLES, ChatMessage, role_name
+from nano.cache.sequence import common_prefix
+from nano.chat.message import ChatMessage, role_name
+from nano.chat.prompts import ChatPrompts
 from nano.chat.recall.archive import Quotes, quoted
 from nano.chat.tools.loop import ToolLoop
 from nano.chat.tools.toolbox import Toolbox
@@ -19,7 +20,6 @@ from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.model.defaults import VISION_MODEL
 from nano.model.facade import NanoLLM
-from nano.prompt.rendering import Part
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template
 
@@ -33,10 +33,15 @@ def stop_replies(messages: Sequence[ChatMessage]) -> None:
 
 
 class Transcript:
-    """The half of ChatHistory that holds, edits and renders messages."""
+    """Holds and edits messages. `ChatHistory` extends it with replies, wrapping, recall and saving.
+
+    A reply that is under way is a message too. Its response is replaced by its text once it has ended.
+    """
 
     def __init__(self, model: NanoLLM, template: Template, toolbox: Toolbox) -> None:
-        self.model, self.template, self._toolbox = model, template, toolbox
+        self.model = model
+        self.template = template
+        self._toolbox = toolbox
         self.kv_cache: KVCache | None = None
         self._messages: list[ChatMessage] = []
         self._quotes: Quotes = {}
@@ -47,7 +52,8 @@ class Transcript:
     @property
     def messages(self) -> list[ChatMessage]:
         for message in list(self._messages):
-            if isinstance(reply := message.value, StreamingResponse) and reply.stopped:
+            reply = message.value
+            if isinstance(reply, StreamingResponse) and reply.stopped:
                 self._record(reply, message)
                 if reply.finish_reason == "error":
                     self._messages.remove(message)
@@ -57,7 +63,7 @@ class Transcript:
         """Puts the text of a reply that has ended in its place."""
         message.content = reply.answer if isinstance(reply, ToolLoop) else reply.text
         message.reasoning = reply.answer_reasoning if isinstance(reply, ToolLoop) else reply.reasoning
-        if isinstance(reply, ToolLoop):  # its calls stay even if it failed, since they have had their effects
+        if isinstance(reply, ToolLoop):  # Its calls stay even if it failed, since they have had their effects.
             at = self._messages.index(message)
             self._messages[at:at] = [
                 ChatMessage(m.role, m.content, history=self, reasoning=m.reasoning) for m in reply.exchanges
@@ -65,7 +71,7 @@ class Transcript:
             self.kv_cache = reply.kv_cache
 
     def _settled(self) -> list[ChatMessage]:
-        """The messages, once any reply under way has ended."""
+        """Waits for any reply that is under way, and returns the messages."""
         for message in self._messages:
             if isinstance(message.value, StreamingResponse) and not message.value.stopped:
                 self.model.backend.check_caller()
@@ -110,12 +116,14 @@ class Transcript:
         reply = kwargs.get("text")
         if isinstance(reply, StreamingResponse):
             if self._last_reply and self._last_reply[0] is reply and self._last_reply[1] in self.messages:
-                return self._last_reply[1]  # generate() has recorded it
+                return self._last_reply[1]  # generate() has already recorded it.
             self.kv_cache = reply.kv_cache
-        if unexpected := kwargs.keys() - {"text", "image", "tokens", "embedding", "use_cache", "cached", "reasoning"}:
+        unexpected = kwargs.keys() - {"text", "image", "tokens", "embedding", "use_cache", "cached", "reasoning"}
+        if unexpected:
             raise InputError(f"A message has no {min(unexpected)!r}. It takes text, image, tokens or embedding.")
         if kwargs.get("text") is not None and kwargs.get("image") is not None:
-            picture, question = ChatMessage(role, image=kwargs["image"]), ChatMessage(role, kwargs["text"])
+            picture = ChatMessage(role, image=kwargs["image"])
+            question = ChatMessage(role, kwargs["text"])
             self._add(picture)
             return self._add(question)
         return self._add(ChatMessage(role, **kwargs))
@@ -124,20 +132,20 @@ class Transcript:
         shape = tuple(getattr(value, "shape", ()))
         if len(shape) != 3 or shape[0] != 1 or "float" not in str(value.dtype):
             return False
-        return bool(shape[2] == self.model.backend.local("An embedding").limits.width)
+        return bool(shape[2] == self.model.backend.embeddings.require("An embedding").width)
 
     def _check(self, message: ChatMessage) -> None:
         if message.type == "image" and not self.model.has_vision:
             raise InputError(f"{self.model.config.name} cannot see pictures. Try {VISION_MODEL}.")
         if isinstance(message.value, np.ndarray) and message.value.dtype.kind == "f":
-            self.model.backend.local("An embedding").embedder.recognize(message.value)
+            self.model.backend.embeddings.require("An embedding").recognize(message.value)
         elif isinstance(message.value, np.ndarray):
             message.content = self.model.detokenize(message.value, skip_special_tokens=True)
 
     def _add(self, message: ChatMessage) -> ChatMessage:
         self._check(message)
         if message.history is not None and message in message.history.messages:
-            message = copy.copy(message)  # a message has one place in one history
+            message = copy.copy(message)  # A message has one place in one history.
         message.history = self
         self._messages.append(message)
         pictures = [each.value for each in self._messages if isinstance(each.value, Picture)]
@@ -155,7 +163,12 @@ class Transcript:
         """Drops one message, or those from `start` up to `stop`. A `stop` of 0 after a nonzero start means the end."""
         length = len(self)
         first = start + length if start < 0 else start
-        end = first + 1 if stop is None else stop + length if stop < 0 else stop if stop or not start else length
+        if stop is None:
+            end = first + 1
+        elif stop == 0 and start != 0:
+            end = length
+        else:
+            end = stop + length if stop < 0 else stop
         if not 0 <= first <= end <= length:
             raise InputError(f"Cannot remove messages {first} up to {end} from a history of {length}.")
         del self[first:end]
@@ -167,12 +180,12 @@ class Transcript:
             message.history = self
 
     def turn(self, role: str = "user") -> bool:
-        """Whether it is that role's turn to speak."""
+        """Returns whether it is that role's turn to speak."""
         last = self.messages[-1].role if self.messages else None
         return last in ("user", "tool_response") if role_name(role) == "bot" else last != "tool_response"
 
     def to_list(self, messages: Sequence[ChatMessage] | None = None, html: bool = False) -> list[dict[str, Any]]:
-        """A dict for each message, with its `role` and its `text` or `image`."""
+        """Returns a dict for each message, with its `role` and its `text` or `image`."""
         return [
             {
                 "role": m.role,
@@ -184,29 +197,14 @@ class Transcript:
     def to_html(self, messages: Sequence[ChatMessage] | None = None) -> list[dict[str, Any]]:
         return self.to_list(messages, html=True)
 
-    def _parts(self, messages: Sequence[ChatMessage]) -> list[Part]:
-        backend, parts = self.model.backend, []
-        for message in messages:
-            value = message.value
-            content = (
-                backend.local("An embedding").embedder.recognize(value) if isinstance(value, np.ndarray) else value
-            )
-            assert isinstance(content, str | Picture | Rows)
-            parts.append(Part(ROLES[message.role], content, reasoning=message.reasoning))
-        return parts
-
-    def _prompt(self, messages: Sequence[ChatMessage]) -> Any:
-        """In the backend's form. It ends where the reply would start, if it is the bot's turn."""
-        if not (parts := self._parts(messages)):
-            return Rows()
-        shown, tools = self._toolbox.present(parts, self.template)
-        template = self.template.with_thinking(self._prompt_thinking)
-        return self.model.backend.render(shown, template, parts[-1].role in ("user", "tool"), tools)
+    def _new_prompts(self) -> ChatPrompts:
+        return ChatPrompts(self.model.backend, self.template, self._toolbox, self._prompt_thinking)
 
     def rows(self, messages: Sequence[ChatMessage] | None = None) -> Rows:
-        """The tokens and embeddings of the prompt for these messages."""
-        self.model.backend.local("Counting or embedding a chat's tokens")
-        return cast(Rows, self._prompt(quoted(self._settled() if messages is None else messages, self._quotes)))
+        """Returns the rows of the prompt for these messages, by default all of them."""
+        self.model.backend.tokenization.require("Counting or embedding a chat's tokens")
+        shown = quoted(self._settled() if messages is None else messages, self._quotes)
+        return cast(Rows, self._new_prompts().render(shown))
 
     @property
     def recalled(self) -> list[str]:
@@ -218,7 +216,7 @@ class Transcript:
         return len(self.rows())
 
     def position(self, index: int) -> int:
-        """The row at which a message starts."""
+        """Returns the row at which a message starts."""
         return common_prefix(self.rows(self._settled()[:index]).keys, self.rows().keys)
 
     @property
@@ -227,18 +225,15 @@ class Transcript:
         return common_prefix(self.rows().keys, self.kv_cache.rows.keys) if self.kv_cache else 0
 
     def _trim_cache(self, rows: Rows | None = None) -> int:
-        """Cuts `kv_cache` back to what it has in common with `rows`, by default the conversation."""
-        if self.kv_cache is not None and self.kv_cache.lineage:
-            self.kv_cache = None  # it was edited, and no longer follows from any list of messages
+        """Cuts `kv_cache` back to what it shares with `rows`, by default the conversation, and returns its length."""
+        if self.kv_cache is not None and self.kv_cache.is_edited:
+            self.kv_cache = None  # Its rows no longer follow from any list of messages.
         if self.kv_cache is None:
             return 0
-        self.kv_cache.pop(0)  # waits for any reply that is still adding to it
+        self.kv_cache.pop(0)  # This waits for any reply that is still adding to it.
         try:
             kept = self.cached_tokens if rows is None else common_prefix(rows.keys, self.kv_cache.rows.keys)
-        except InputError:  # the template refuses what is left, which the next deletion may put right
+        except InputError:  # The template refuses what is left, which the next deletion may put right.
             kept = 0
         self.kv_cache.pop(len(self.kv_cache) - kept)
         return kept
-
-    def _length(self, messages: Sequence[ChatMessage]) -> int:
-        return len(self._prompt(messages))

@@ -17,7 +17,7 @@ _random = np.random.default_rng(0)
 
 def forget(model: NanoLLM) -> None:
     """Empties the model's prefix cache."""
-    model.backend.scheduler.call(model.backend.scheduler.cache.clear)
+    model.backend.cache_control.require("bench").clear()
 
 
 def start_reply(model: NanoLLM, prompt_tokens: int, new_tokens: int) -> StreamingResponse:

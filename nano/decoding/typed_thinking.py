@@ -3,28 +3,28 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-from nano.decoding.answer import Request
-from nano.decoding.reply import FreeReply
+from nano.decoding.reply_job import ReplyJob
+from nano.decoding.request import Request
+from nano.decoding.token_jobs import FreeTextJob
 from nano.prompt.rows import Rows
 from nano.prompt.vocabulary import Vocabulary
-from nano.scheduler.job import Job
 
 
-class ThinkingStage(FreeReply):
+class ThinkingJob(FreeTextJob):
     """Generates the thinking block, and then hands its response to the job that generates the typed answer.
 
     That job's prompt ends with the block, whose rows it finds in the cache.
     """
 
     def __init__(
-        self, request: Request, ends: set[int], tokenizer: Vocabulary, start_answer: Callable[[Request, Job], None]
+        self, request: Request, ends: set[int], tokenizer: Vocabulary, start_answer: Callable[[Request, ReplyJob], None]
     ) -> None:
         super().__init__(request, ends, tokenizer)
         self._ends = ends
         self._start_answer = start_answer
 
-    def _extend(self, token: int) -> bool:
-        if token in self._ends:  # the model would end its turn without an answer
+    def accept(self, token: int, is_last: bool) -> bool:
+        if token in self._ends:  # The model would end its turn without an answer.
             self._close_block()
         else:
             self.add([token])
@@ -35,20 +35,23 @@ class ThinkingStage(FreeReply):
         """Adds nothing, since `finish` adds the separator however the block was closed."""
 
     def finish(self, error: BaseException | None) -> None:
-        self.done, self.reason = False, "length"  # the end of the block is not the end of the reply
+        # The end of the block is not the end of the reply.
+        self.done = False
+        self.reason = "length"
         if error or self.cancelled() or self.response.is_thinking:
             return super().finish(error)
         try:
             request = self._answer_request()
             if request:
                 return self._start_answer(request, self)
-        except BaseException as failure:  # this method must not raise
+        except BaseException as failure:  # The reader must get it.
             error = failure
         return super().finish(error)
 
     def _answer_request(self) -> Request | None:
         """Returns the request for the answer, or None if the thinking has left no room for one."""
-        request, options = self.request, self.request.options
+        request = self.request
+        options = request.options
         assert request.prompt.thinking
         separator = self._tokenizer.encode(request.prompt.thinking.tags.separator)
         prompt = self.rows + Rows(separator)
@@ -56,4 +59,4 @@ class ThinkingStage(FreeReply):
         if remaining <= 0 or len(prompt) >= request.limits.context:
             return None
         self.response.add_tokens(separator, detokenize=False)
-        return replace(request, prompt=prompt, options=replace(options, max_new_tokens=remaining), earlier=self)
+        return replace(request, prompt=prompt, options=replace(options, max_new_tokens=remaining))

@@ -29,7 +29,7 @@ _DECODE_OPTIONS = ("clean_up_tokenization_spaces", "spaces_between_special_token
 
 
 def _forwarded(given: dict[str, Any], known: tuple[str, ...], *our_own: str) -> bool:
-    """Whether there are options for transformers, which would ignore a misspelt one."""
+    """Returns whether there are options for transformers. It checks their names, as transformers ignores typos."""
     for name in given.keys() - known:
         raise unknown("tokenizer option", name, known + our_own)
     return bool(given)
@@ -48,7 +48,7 @@ def read_whole(response: StreamingResponse, typed: bool) -> StreamingResponse:
 
 
 def deliver(response: StreamingResponse, options: Options, streaming: bool | None) -> Any:
-    """What `generate` returns."""
+    """Returns what `generate` does: the response itself, or without `streaming` its whole text or tokens."""
     if streaming or streaming is None:
         return response
     read_whole(response, options.typed)
@@ -65,7 +65,8 @@ class NanoLLM:
         loaded = load(model_path, api_token, LoadOptions.parse(kwargs, model_path))
         self.backend = loaded.backend
         self.config = loaded.config
-        self.model_path, self.config_path = loaded.model_path, loaded.config_path
+        self.model_path = loaded.model_path
+        self.config_path = loaded.config_path
         self.has_vision = loaded.backend.has_vision
         self.has_embed = loaded.backend.has_embed
         self._finalizer = weakref.finalize(self, loaded.close)
@@ -114,7 +115,7 @@ class NanoLLM:
     @cached_property
     def tokenizer(self) -> Any:
         """The tokenizer as transformers has it. Nothing else in nano needs that library."""
-        folder = self.backend.local("model.tokenizer").folder
+        folder = self.backend.files.require("model.tokenizer")
         if self.config_path is None:
             raise NanoError("A GGUF model has no tokenizer of transformers. Use tokenize and detokenize, as they are.")
         try:
@@ -152,9 +153,8 @@ class NanoLLM:
             raise
 
     def logits(self, inputs: Any) -> Array:
-        """float32 [N, vocabulary]: the scores for the token after each position."""
-        backend = self.backend.local("logits")
-        return backend.logits(backend.rows(inputs))
+        """Returns float32 [N, vocabulary]: the scores for the token after each position."""
+        return self.backend.logits.require("logits")(inputs)
 
     def tokenize(
         self,
@@ -164,22 +164,22 @@ class NanoLLM:
         return_tensors: str = "np",
         **kwargs: Any,
     ) -> Any:
-        """Token ids, as [1, N]. Further arguments go to transformers' `encode`."""
+        """Returns token ids, as [1, N]. Further arguments go to transformers' `encode`."""
         if _forwarded(kwargs, _ENCODE_OPTIONS, "add_special_tokens", "dtype", "return_tensors", "return_tokens"):
             ids = self.tokenizer.encode(text, add_special_tokens=add_special_tokens, **kwargs)
         else:
-            ids = self.backend.local("tokenize").tokenizer.encode(text, add_special_tokens)
+            ids = self.backend.tokenization.require("tokenize").tokenizer.encode(text, add_special_tokens)
         if type(dtype).__module__ == "torch":
             dtype = str(dtype).removeprefix("torch.")
         return from_numpy(np.array([ids], dtype), return_tensors)
 
     def detokenize(self, tokens: Any, skip_special_tokens: bool = False, **kwargs: Any) -> str:
-        """Further arguments go to transformers' `decode`."""
-        backend = self.backend.local("detokenize")
-        ids = token_list(tokens, backend.limits.vocab_size)
+        """Returns the text of token ids. Further arguments go to transformers' `decode`."""
+        tokenizer, vocab_size = self.backend.tokenization.require("detokenize")
+        ids = token_list(tokens, vocab_size)
         if _forwarded(kwargs, _DECODE_OPTIONS, "skip_special_tokens"):
             return str(self.tokenizer.decode(ids, skip_special_tokens=skip_special_tokens, **kwargs))
-        return backend.tokenizer.decode(ids, skip_special_tokens)
+        return tokenizer.decode(ids, skip_special_tokens)
 
     def embed_text(
         self,
@@ -190,38 +190,37 @@ class NanoLLM:
         return_tokens: bool = False,
         **kwargs: Any,
     ) -> Any:
-        """float32 [1, N, width], and with `return_tokens` the ids too. A lookup needs no `use_cache`."""
+        """Returns float32 [1, N, width], and with `return_tokens` the ids too. `use_cache` is ignored."""
         tokens = self.tokenize(text, add_special_tokens, return_tensors=return_tensors, **kwargs)
         embedding = self.embed_tokens(tokens, return_tensors)
         return (embedding, tokens) if return_tokens else embedding
 
     def embed_tokens(self, tokens: Any, return_tensors: str = "np") -> Any:
-        """float32 [1, N, width]."""
-        backend = self.backend.local("embed_tokens")
-        backend.scheduler.check_open()
-        rows = Rows(token_list(tokens, backend.limits.vocab_size))
-        return from_numpy(backend.embedder.embed(rows), return_tensors)
+        """Returns the embeddings of token ids, as float32 [1, N, width]."""
+        embedder = self.backend.embeddings.require("embed_tokens")
+        rows = Rows(token_list(tokens, self.config.vocab_size))
+        return from_numpy(embedder.embed(rows), return_tensors)
 
     def embed_image(
         self, image: Any, return_tensors: str = "np", return_dict: bool = False, image_detail: str | None = None
     ) -> Any:
-        """A picture's rows for a prompt, as float32 [1, N, width].
+        """Returns a picture's rows for a prompt, as float32 [1, N, width].
 
         With `return_dict`, they are `embedding`, beside the tower's `hidden_state` [tiles, patches, its width].
         """
-        backend = self.backend.local("embed_image")
-        if (encoder := backend.encoder) is None:
+        embedder = self.backend.embeddings.require("embed_image")
+        if embedder.pictures is None:
             raise InputError(f"{self.config.name} cannot see pictures. Try {VISION_MODEL}.")
-        picture, detail = Picture(image), choose("image_detail", image_detail or encoder.detail, DETAILS)
+        picture = Picture(image)
+        detail = choose("image_detail", image_detail or embedder.pictures.default_detail, DETAILS)
         if not return_dict:
-            return from_numpy(backend.embedder.embed(encoder.encode(picture, detail).rows), return_tensors)
-        rows, hidden = zip(*encoder.run(picture, detail)[1], strict=True)
+            return from_numpy(embedder.embed(embedder.pictures.place(picture, detail).rows), return_tensors)
+        rows, hidden_state = embedder.embed_with_hidden_state(picture, detail)
         return AttributeDict(
-            embedding=from_numpy(np.concatenate(rows)[None], return_tensors),
-            hidden_state=from_numpy(np.stack(hidden), return_tensors),
+            embedding=from_numpy(rows, return_tensors), hidden_state=from_numpy(hidden_state, return_tensors)
         )
 
 
 def shared_models() -> list[NanoLLM]:
-    """Those loaded with `use_cache` that are still open. It does not wait for one that is loading."""
+    """Returns the open models that were loaded with `use_cache`. It does not wait for one that is loading."""
     return NanoLLM._shared.still_open()

@@ -1,4 +1,7 @@
-"""A conversation as rows. The tokens are those of transformers, except that a message's text stays text."""
+"""Renders a conversation as rows.
+
+The tokens are those that transformers would give, except that a control token's name in a message stays plain text.
+"""
 
 import itertools
 import re
@@ -7,29 +10,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nano.backends.vision import PictureEncoder
 from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.prompt.call_text import call_ids
+from nano.prompt.pictures import PictureLayout
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template, Tools, Turns
 from nano.prompt.tokenizer import Tokenizer
 
 
 class Part(NamedTuple):
-    """Neighbouring parts with the same role make one turn."""
+    """One piece of a conversation. Neighbouring parts with the same role make one turn."""
 
     role: str
     content: str | Picture | Rows
     tool_calls: Sequence[dict[str, Any]] = ()
     detail: str | None = None
-    """For a picture, in place of the model's `image_detail`."""
+    """A picture's own detail, which takes the place of the model's `image_detail`."""
     reasoning: str = ""
     """The thinking that came before an assistant's text. The template decides whether the model sees it again."""
 
 
 def _groups(parts: Sequence[Part], with_tools: bool) -> Iterator[tuple[str, list[Part]]]:
-    """The parts of each turn. A tool template expects a turn for each result."""
+    """Yields the role and the parts of each turn. A tool template expects a turn for each result."""
     for role, members in itertools.groupby(parts, lambda part: part.role):
         if with_tools and role == "tool":
             yield from ((role, [member]) for member in members)
@@ -50,11 +53,18 @@ def _with_call_ids(turns: Turns) -> Turns:
     return turns
 
 
-class Prompt:
-    """Renders once. While the template runs, marks stand in for whatever it must not confuse with its own text."""
+class Renderer:
+    """Renders one prompt.
 
-    def __init__(self, template: Template, tokenizer: Tokenizer, encoder: PictureEncoder | None) -> None:
-        self._template, self._tokenizer, self._encoder = template, tokenizer, encoder
+    While the template runs, unguessable marks stand in for embeddings, and for the names of control tokens in
+    messages. They are swapped back when the template's output is tokenized.
+    """
+
+    def __init__(self, template: Template, tokenizer: Tokenizer, layout: PictureLayout | None) -> None:
+        """A model without vision has no `layout`."""
+        self._template = template
+        self._tokenizer = tokenizer
+        self._layout = layout
         self._secret = f"{secrets.randbits(64):020}"
         self._hidden_text: list[str] = []
         self._embeddings: list[Rows] = []
@@ -67,47 +77,41 @@ class Prompt:
         text = template.render(self._turns(parts, bool(tools)), add_generation_prompt, self._mark_data(tools))
         return replace(self._rows(text), thinking=template.thinking_block(text) if add_generation_prompt else None)
 
-    def _rows(self, text: str) -> Rows:
-        if self._pictures:
-            text, features = self._expand_pictures(text)
-        rows = Rows()
-        for number, piece in enumerate(re.split(rf"{self._secret}e(\d+)_", text)):
-            rows += self._embeddings[int(piece)] if number % 2 else Rows(self._encode(piece))
-        if not self._encoder:
-            return rows
-        # Unlike a tokenizer, a processor adds the BOS token where the template has not.
-        start = self._tokenizer.encode("", add_special_tokens=True)[:1]
-        rows = rows if rows.keys[: len(start)] == start else Rows(start) + rows
-        if not self._pictures:
-            return rows
-        placeholder, keys = self._tokenizer.control_tokens[self._encoder.tiling.token], iter(features.keys)
-        return Rows(
-            [next(keys) if key == placeholder else key for key in rows.keys], rows.embeddings | features.embeddings
-        )
+    # From parts to the template's input
 
     def _turns(self, parts: Sequence[Part], with_tools: bool) -> Turns:
         turns = []
         for role, members in _groups(parts, with_tools):
-            items: list[dict[str, Any]] = []
-            self._pictures += [(m.content, m.detail) for m in members if isinstance(m.content, Picture)]
-            for is_picture, run in itertools.groupby((m.content for m in members), lambda c: isinstance(c, Picture)):
-                if is_picture:
-                    items += [{"type": "image"} for _ in run]
-                else:
-                    items.append({"type": "text", "text": "\n".join(map(self._mark, run))})
-            if role == "assistant" and self._template.spaces_replies and "text" in items[0]:
-                items[0]["text"] = items[0]["text"].removeprefix(" ")
-            as_parts = self._encoder and self._template.takes_parts
-            picture = self._encoder.tiling.placeholder if self._encoder else ""
-            content = items if as_parts else "".join(item.get("text", picture) for item in items)
-            turns.append({"role": role, "content": content})
-            if reasoning := "\n".join(member.reasoning for member in members if member.reasoning):
-                turns[-1][self._template.reasoning_key] = self._mark(reasoning)
-            if calls := [call for member in members for call in member.tool_calls]:
-                turns[-1]["tool_calls"] = self._mark_data(calls)
+            turn: dict[str, Any] = {"role": role, "content": self._content(role, members)}
+            reasoning = "\n".join(member.reasoning for member in members if member.reasoning)
+            if reasoning:
+                turn[self._template.reasoning_key] = self._mark(reasoning)
+            calls = [call for member in members for call in member.tool_calls]
+            if calls:
+                turn["tool_calls"] = self._mark_data(calls)
+            turns.append(turn)
         return _with_call_ids(turns)
 
+    def _content(self, role: str, parts: list[Part]) -> str | list[dict[str, Any]]:
+        """Returns a turn's content: a list of items if the template takes one, and otherwise a string."""
+        items: list[dict[str, Any]] = []
+        for is_picture, run in itertools.groupby(parts, lambda part: isinstance(part.content, Picture)):
+            if not is_picture:
+                items.append({"type": "text", "text": "\n".join(self._mark(part.content) for part in run)})
+                continue
+            for part in run:
+                assert isinstance(part.content, Picture)
+                self._pictures.append((part.content, part.detail))
+                items.append({"type": "image"})
+        if role == "assistant" and self._template.spaces_replies and "text" in items[0]:
+            items[0]["text"] = items[0]["text"].removeprefix(" ")
+        if self._layout and self._template.takes_parts:
+            return items
+        placeholder = self._layout.tiling.placeholder if self._layout else ""
+        return "".join(item.get("text", placeholder) for item in items)
+
     def _mark_data(self, value: Any) -> Any:
+        """Returns a copy of some JSON data, with each of its strings marked."""
         if isinstance(value, dict):
             return {self._mark_data(key): self._mark_data(member) for key, member in value.items()}
         if isinstance(value, list | tuple):
@@ -115,6 +119,7 @@ class Prompt:
         return self._mark(value) if isinstance(value, str) else value
 
     def _mark(self, content: Any) -> str:
+        """Returns a mark for embeddings, or a text with a mark in place of each control token's name."""
         if isinstance(content, Rows):
             self._embeddings.append(content)
             return f"{self._secret}e{len(self._embeddings) - 1}_"
@@ -125,26 +130,56 @@ class Prompt:
 
         return self._tokenizer.control_pattern.sub(hide, content)
 
+    # From the template's output to rows
+
+    def _rows(self, text: str) -> Rows:
+        picture_rows = Rows()
+        if self._pictures:
+            text, picture_rows = self._expand_pictures(text)
+        rows = Rows()
+        for number, piece in enumerate(re.split(rf"{self._secret}e(\d+)_", text)):
+            is_embedding = number % 2 == 1  # re.split puts what its group matched between the pieces of text.
+            rows += self._embeddings[int(piece)] if is_embedding else Rows(self._tokenize(piece))
+        if not self._layout:
+            return rows
+
+        # Unlike a tokenizer, a vision model's processor adds the BOS token where the template has not.
+        bos = self._tokenizer.encode("", add_special_tokens=True)[:1]
+        if rows.keys[: len(bos)] != bos:
+            rows = Rows(bos) + rows
+        if not self._pictures:
+            return rows
+        image_token = self._tokenizer.control_tokens[self._layout.tiling.token]
+        picture_keys = iter(picture_rows.keys)
+        keys = [next(picture_keys) if key == image_token else key for key in rows.keys]
+        return Rows(keys, rows.embeddings, picture_rows.tiles)
+
     def _expand_pictures(self, text: str) -> tuple[str, Rows]:
-        assert self._encoder
-        token = self._encoder.tiling.token
+        """Replaces each image token with its picture's markup. Returns that text, and the rows of all the pictures."""
+        assert self._layout
+        token = self._layout.tiling.token
         expanded, *following = text.split(token)
         if len(following) != len(self._pictures) or token not in self._tokenizer.control_tokens:
             raise InputError(f"The chat template {self._template.name} does not place these pictures in the prompt.")
-        features = Rows()
-        for (picture, detail), after in zip(self._pictures, following, strict=True):
-            encoded = self._encoder.encode(picture, detail)
-            expanded, features = expanded + self._encoder.tiling.markup(encoded.grid) + after, features + encoded.rows
-        return expanded, features
+        rows = Rows()
+        for (picture, detail), text_after in zip(self._pictures, following, strict=True):
+            placed = self._layout.place(picture, detail)
+            expanded += placed.markup + text_after
+            rows += placed.rows
+        return expanded, rows
 
-    def _encode(self, text: str) -> list[int]:
-        """Tokenizers cut at control tokens first, so a stretch between two can be encoded apart from the rest."""
-        tokens, plain = [], ""
+    def _tokenize(self, text: str) -> list[int]:
+        """Tokenizes the text, with each hidden name restored as plain text.
+
+        Tokenizers cut at control tokens first, so a stretch between two of them can be tokenized on its own.
+        """
+        tokens: list[int] = []
+        unmarked = ""
         for stretch in self._tokenizer.control_pattern.split(text):
             if self._secret in stretch:
                 restored = re.sub(rf"{self._secret}t(\d+)_", lambda mark: self._hidden_text[int(mark[1])], stretch)
-                tokens += self._tokenizer.encode(plain) + self._tokenizer.encode(restored, literal=True)
-                plain = ""
+                tokens += self._tokenizer.encode(unmarked) + self._tokenizer.encode(restored, literal=True)
+                unmarked = ""
             else:
-                plain += stretch
-        return tokens + self._tokenizer.encode(plain)
+                unmarked += stretch
+        return tokens + self._tokenizer.encode(unmarked)

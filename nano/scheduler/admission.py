@@ -1,32 +1,76 @@
-"""Which jobs get the cache's pages. Integers only."""
+"""Decides which jobs get pages of the KV cache for the next step. It deals in numbers only."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
+
+MIN_PATIENCE = 5.0
+"""A low-priority job waits at least this many seconds for pages before it is promoted."""
 
 
 class Claim(NamedTuple):
+    """What one job asks for."""
+
     pages: int
-    """With those that it shares, since a step's page tables list them for each sequence and have no more room."""
+    """Pages that the job shares with others count too, because a step's page tables list them once for each job."""
     running: bool
     pinned: bool = False
-    """If it must not be interrupted once it runs. Its `pages` are then all that it can ever need."""
+    """Whether the job must keep running once it has started. If so, `pages` is the most that it can ever need."""
 
 
-def share_out(claims: Sequence[Claim], pages: int, seats: int) -> list[bool]:
-    """Whether each claim is granted. They come oldest first.
+def admit(claims: Sequence[Claim], total_pages: int, max_sequences: int) -> list[bool]:
+    """Returns whether each claim is granted. The claims come in order of precedence.
 
-    A small job may pass a large one that has no room yet, but gives way once it has. So the oldest always finishes.
+    A small job may pass a large one that does not fit yet, and is preempted once the large one does.
+    The first job therefore always finishes.
     """
     granted = [claim.running and claim.pinned for claim in claims]
-    pages -= sum(claim.pages for claim, kept in zip(claims, granted, strict=True) if kept)
-    taken, passing = sum(granted), False
-    for number, claim in enumerate(claims):
-        if granted[number]:
+    admitted = sum(granted)
+    free_pages = total_pages - sum(claim.pages for claim in claims if claim.running and claim.pinned)
+    any_denied = False
+    for index, claim in enumerate(claims):
+        if granted[index]:
             continue
-        # A newcomer leaves each of the others a page to grow into, or it would soon be put out again.
-        needed = claim.pages + (0 if claim.running else taken)
-        if needed <= pages and taken < seats and not (claim.pinned and passing):
-            granted[number], pages, taken = True, pages - claim.pages, taken + 1
+        # A new job must leave each admitted job a page to grow into, or it would soon be preempted.
+        headroom = 0 if claim.running else admitted
+        fits = claim.pages + headroom <= free_pages and admitted < max_sequences
+        # A pinned job may not pass another, because it could not be preempted for it later.
+        if fits and not (claim.pinned and any_denied):
+            granted[index] = True
+            free_pages -= claim.pages
+            admitted += 1
         else:
-            passing = True
+            any_denied = True
     return granted
+
+
+class Aging:
+    """Promotes the oldest low-priority request once it has waited too long for pages.
+
+    Without this, cameras that never pause would shut out for ever a request that needs the whole cache.
+    A promoted request keeps its pages until it ends. The next one must then wait `weight` times as long as that took,
+    so that a stream of large requests cannot shut out the cameras either.
+    """
+
+    def __init__(self, weight: float) -> None:
+        self.promoted: Hashable | None = None
+        self._weight = weight
+        self._oldest: Hashable | None = None
+        self._waited = 0.0
+        self._patience = MIN_PATIENCE
+        self._promoted_at = 0.0
+        self._denied_at: float | None = None
+
+    def observe(self, oldest: Hashable | None, is_denied: bool, now: float) -> None:
+        """Takes the oldest low-priority request, if there is one, and whether admission has just denied it."""
+        if oldest != self._oldest:
+            if self.promoted is not None:
+                self._patience = max(MIN_PATIENCE, self._weight * (now - self._promoted_at))
+            self.promoted = None
+            self._oldest = oldest
+            self._waited = 0.0
+        elif self._denied_at is not None:
+            self._waited += now - self._denied_at
+        self._denied_at = now if is_denied else None
+        if self.promoted is None and self._waited >= self._patience:
+            self.promoted = oldest
+            self._promoted_at = now

@@ -1,65 +1,100 @@
-"""Which rows of the running jobs go into a step, with the pages, evictions and guesses that they need."""
+"""Chooses the rows that go into one step of the engine."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
-from nano.cache.eviction import Eviction
-from nano.cache.prefix import PrefixCache, Sequence
-from nano.decoding.speculation import MOST_GUESSES
-from nano.engines.protocol import Chunk, Engine
+from nano.cache.eviction import WindowPolicy
+from nano.cache.sequence import Sequence
+from nano.engines.protocol import Chunk, Limits
+from nano.scheduler.edits import PageEditor
+from nano.scheduler.encoding import EncoderStage
 from nano.scheduler.job import Job
 
-_MOST_THAT_GUESS = 4
-
 PREFILL_BESIDE_DECODE = 64
-"""The most rows of prompts in a step that replies are waiting for."""
+"""The most rows of prompts in a step that also decodes, since the replies in it wait for the whole step."""
+MAX_SPECULATING_JOBS = 4
 
 
-class Packer:
-    def __init__(self, engine: Engine, cache: PrefixCache, eviction: Eviction | None) -> None:
-        self._engine, self._limits, self._cache, self._eviction = engine, engine.limits, cache, eviction
-        self._weighs = bool(eviction and eviction.heavy)
+class Batch(NamedTuple):
+    """The work of one step, and the jobs that failed while it was put together."""
 
-    def pack(self, running: Mapping[Job, Sequence], spare_pages: int) -> dict[Job, Chunk]:
-        """`spare_pages` are those that no job has claimed."""
-        rows, outputs = self._limits.rows, self._limits.outputs
-        if decoding := sum(len(job.rows) - len(sequence) == 1 for job, sequence in running.items()):
-            rows = min(rows, decoding + PREFILL_BESIDE_DECODE)
-        batch: dict[Job, Chunk] = {}
-        guesses_each = self._guesses_each(len(running), spare_pages) if running else 0
-        # Shortest first, so that a long prompt fills only the room that running replies leave.
-        for job, sequence in sorted(running.items(), key=lambda item: len(item[0].rows) - len(item[1])):
-            if rows and outputs:
-                chunk = batch[job] = self._next_chunk(job, sequence, rows, outputs, guesses_each)
-                rows, outputs = rows - len(chunk.keys), outputs - chunk.want.rows
+    chunks: dict[Job, Chunk]
+    errors: dict[Job, BaseException]
+
+
+class Batcher:
+    """Fills a step with the next token of each reply, and then with chunks of prompts."""
+
+    def __init__(
+        self, limits: Limits, editor: PageEditor, encoder: EncoderStage, policy: WindowPolicy | None, can_rewind: bool
+    ) -> None:
+        self._limits = limits
+        self._editor = editor
+        self._encoder = encoder
+        self._policy = policy
+        # The rows of a wrong draft must be taken back, and so must leave no trace in a policy's scores.
+        self._can_speculate = can_rewind and not (policy and policy.uses_attention)
+
+    def build(self, jobs: Mapping[Job, Sequence], spare_pages: int) -> Batch:
+        """Returns the next step of these jobs, with pages for its rows. `spare_pages` are those that no job claims."""
+        pending = {job: len(job.rows) - len(sequence) for job, sequence in jobs.items()}
+        prompts = [job for job in jobs if pending[job] > 1]
+        decoding = len(jobs) - len(prompts)
+        rows_left = min(self._limits.rows, decoding + PREFILL_BESIDE_DECODE) if decoding else self._limits.rows
+        outputs_left = self._limits.outputs
+        max_drafts = self._drafts_per_job(len(jobs), spare_pages)
+
+        # Short prompts go first. Half of the room is held for the oldest, or a stream of short ones would starve it.
+        oldest = min(prompts, key=lambda job: job.arrival, default=None)
+        held_rows = min(pending[oldest], (rows_left - decoding) // 2) if oldest else 0
+
+        batch = Batch({}, {})
+        for job in sorted(jobs, key=pending.__getitem__):
+            if job is oldest:
+                held_rows = 0
+            if rows_left <= held_rows or not outputs_left:
+                continue
+            try:
+                chunk = self._next_chunk(job, jobs[job], rows_left - held_rows, outputs_left, max_drafts)
+            except BaseException as error:  # Even SystemExit from a user's code ends only that job.
+                batch.errors[job] = error
+                continue
+            batch.chunks[job] = chunk
+            rows_left -= len(chunk.keys)
+            outputs_left -= chunk.want.rows
         return batch
 
-    def _next_chunk(self, job: Job, sequence: Sequence, rows: int, outputs: int, guesses_each: int) -> Chunk:
-        if self._eviction and sequence.held == self._eviction.context:
-            self._make_writable(sequence, 0, sequence.held)
-            survivors = self._eviction.survivors(sequence.attention)
-            self._engine.move(self._cache.evict(sequence, survivors, self._eviction.recent))
-        start, held = len(sequence), sequence.held
-        rows = min(rows, self._limits.context - held)
-        most = min(rows - 1, outputs - 1, guesses_each) if len(job.rows) - start == 1 else 0
-        guesses = job.guess(most) if most > 0 else []
-        count, want = job.plan(start, min(rows, len(job.rows) - start), outputs)
-        keys = job.rows.keys[start : start + count] + guesses
-        span = range(held, held + len(keys))
-        self._make_writable(sequence, held, span.stop)
-        if self._eviction and self._weighs:
-            sequence.attention = self._eviction.fade(sequence.attention, held, len(keys))
-        attention = sequence.attention if self._weighs else None
-        return Chunk(keys, job.rows.embeddings, sequence.pages, held, span, want, sequence, attention)
+    def _next_chunk(self, job: Job, sequence: Sequence, max_rows: int, max_outputs: int, max_drafts: int) -> Chunk:
+        self._editor.evict_if_full(sequence)
+        start = len(sequence)
+        position = sequence.num_rows
+        max_rows = min(max_rows, self._limits.context - position)
 
-    def _make_writable(self, sequence: Sequence, start: int, stop: int) -> None:
-        if moves := self._cache.make_writable(sequence, start, stop):
-            self._engine.move(moves)
+        is_decoding = len(job.rows) - start == 1
+        drafts = job.propose(min(max_drafts, max_rows - 1, max_outputs - 1) if is_decoding else 0)
+        ready_rows = self._encoder.ready_rows(job, start)
+        count, want = job.plan(start, min(max_rows, ready_rows), max_outputs)
+        keys = job.rows.keys[start : start + count] + drafts
 
-    def _guesses_each(self, running: int, spare_pages: int) -> int:
-        """They use what a few replies leave idle: rows that cost little, and a page each that nobody has claimed.
+        self._editor.make_writable(sequence, position, position + len(keys))
+        return Chunk(
+            keys=keys,
+            embeddings=job.rows.embeddings,
+            pages=sequence.pages,
+            start=position,
+            positions=range(position, position + len(keys)),
+            want=want,
+            sequence=sequence,
+            attention=self._policy.scores_for_step(sequence, len(keys)) if self._policy else None,
+            media_slots=self._encoder.slots,
+        )
 
-        The attention of a wrong guess would count towards eviction, and so change the reply.
+    def _drafts_per_job(self, jobs: int, spare_pages: int) -> int:
+        """Returns how many draft tokens each job may add to the step.
+
+        Drafts use only what a few replies leave idle: rows that cost little, and one spare page for each job.
         """
-        if self._weighs or not self._cache.can_rewind or running > min(spare_pages, _MOST_THAT_GUESS):
+        if not self._can_speculate or jobs > min(spare_pages, MAX_SPECULATING_JOBS):
             return 0
-        return min(MOST_GUESSES + 1, self._limits.outputs) // running - 1
+        cheap_rows = min(self._limits.page_size, self._limits.outputs)
+        return cheap_rows // jobs - 1

@@ -1,53 +1,99 @@
-"""What the scheduler asks of a piece of work."""
+"""The interface between the scheduler and a piece of work, such as a reply."""
 
 from abc import ABC, abstractmethod
+from concurrent.futures import Future
+from enum import IntEnum
 
 from nano.arrays import Array
-from nano.cache.prefix import PrefixCache, Sequence
-from nano.engines.protocol import Engine, Want
+from nano.cache.sequence import NO_SALT
+from nano.engines.protocol import Want
 from nano.prompt.rows import Rows
 
 
+class Priority(IntEnum):
+    """Decides which jobs get pages first, and how large a share of the engine's time they get."""
+
+    HIGH = 0
+    """Cameras, chats and calls from Python have this priority."""
+    LOW = 1
+    """Requests to the OpenAI API have this priority."""
+
+
 class Job(ABC):
-    """A sequence to be computed. Its methods run on the scheduler's thread, and their errors end only this job."""
+    """A sequence of rows for the engine to compute. A job that generates adds a row after each step.
+
+    Its methods run on the scheduler's thread, and an error in one of them ends only this job.
+    It never sees a page.
+    """
 
     rows: Rows
-    """The rows known so far. The job is over once `done` is set or they are all in the cache."""
-    most_rows: int
-    """How many there can ever be."""
-    lineage = 0
+    """The rows that are known so far. The job ends when they are all in the cache, or when it sets `done`."""
+    max_rows: int
+    """The most rows that it can ever have."""
+    salt = NO_SALT
+    """It shares cached rows only with sequences that have this salt."""
+    pinned = False
+    """Whether its cached rows cannot be computed again from their keys. If so, it is never preempted."""
+    priority = Priority.HIGH
     arrival = 0
-    gives_way = False
-    """Whether it comes after all jobs that do not, and so waits in a queue of its own."""
+    """Its place in the queue, which the scheduler sets."""
     done = False
-    rewinds = False
-    """Set by a job that has replaced some of its rows, so that the cache forgets them."""
+    rewrote_rows = False
+    """A job sets this when it has replaced rows that were computed, so that the cache drops them."""
 
     @property
-    def reusable(self) -> int:
-        """How many of the rows may come from the cache."""
+    def max_cached(self) -> int:
+        """How many of its first rows may come from the cache. Rows whose logits it needs may not."""
         return len(self.rows)
 
     def cancelled(self) -> bool:
+        """Returns whether the job should end early."""
         return False
 
-    def begin(self, cached: int) -> None:  # noqa: B027, since most jobs do not care
-        """Called once there is room, with the number of rows found in the cache, and again after a preemption."""
+    def begin(self, cached: int) -> None:  # noqa: B027, because most jobs need not know
+        """Learns how many rows were found in the cache. This is called on admission, and again after a preemption."""
 
-    def guess(self, most: int) -> list[int]:
-        """Tokens to compute after its last row, which it is about to `plan`. It must want a result for each."""
+    def count_encoding(self, seconds: float) -> None:  # noqa: B027
+        """Learns how long it has just waited for a tile of a picture to be preprocessed and encoded."""
+
+    def propose(self, limit: int) -> list[int]:
+        """Returns up to `limit` draft tokens to compute after its last row. This is called before each `plan`."""
         return []
 
-    def plan(self, start: int, rows: int, outputs: int) -> tuple[int, Want]:
-        """How many of the next `rows` to compute, and what to return for at most `outputs` of them."""
-        return rows, Want(0)
+    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
+        """Returns how many rows to compute from `start` on, and which outputs it needs of them and of any drafts."""
+        return max_rows, Want(0)
 
     def receive(self, result: Array) -> None:
+        """Takes the outputs that `plan` asked for."""
         raise NotImplementedError
-
-    def conclude(self, sequence: Sequence, cache: PrefixCache, engine: Engine) -> None:  # noqa: B027
-        """A last look at the job's pages, before others may reuse them."""
 
     @abstractmethod
     def finish(self, error: BaseException | None) -> None:
-        """Called exactly once. Must not raise."""
+        """Ends the job. This is called exactly once."""
+
+
+class Prefill(Job):
+    """A job that only puts its rows in the cache, while its caller waits."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.max_rows = len(rows)
+        self._outcome: Future[None] = Future()
+        self._abandoned = False
+
+    def cancelled(self) -> bool:
+        return self._abandoned
+
+    def finish(self, error: BaseException | None) -> None:
+        if error:
+            self._outcome.set_exception(error)
+        else:
+            self._outcome.set_result(None)
+
+    def wait(self) -> None:
+        """Waits for the end and raises the job's error, if any. Interrupting the wait with Ctrl+C cancels the job."""
+        try:
+            self._outcome.result()
+        finally:
+            self._abandoned = True

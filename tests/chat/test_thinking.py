@@ -7,11 +7,11 @@ import pytest
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from nano.decoding.reply import FreeReply
 
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.cli import main
 from nano.decoding.options import Options
-from nano.decoding.reply import FreeReply
 from nano.decoding.sampling_defaults import read_sampling_defaults
 from nano.decoding.search.endings import _FreeEnding
 from nano.decoding.search.jobs import Lottery

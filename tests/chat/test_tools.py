@@ -13,10 +13,10 @@ import pytest
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from nano.decoding.reply import FreeReply
 
 from nano import Agent, BotFunctions, ChatHistory, NanoError, NanoLLM, bot_function
 from nano.chat.tools.tool import Tool
-from nano.decoding.reply import FreeReply
 from nano.prompt.calls import Call, parse
 from nano_plugins import ChatQuery, UserPrompt
 from tests.support import checkpoints

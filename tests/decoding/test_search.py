@@ -80,7 +80,7 @@ def test_searches_that_crowd_the_queue_and_the_cache_give_what_they_give_alone(t
 def test_candidates_that_wait_count_as_one_request(tiny, monkeypatch):
     gate, scheduler = Gate(), tiny.backend.scheduler
     watch_steps(tiny, monkeypatch, lambda steps: scheduler.jobs[1] > 10 and gate(""))
-    scheduler.max_waiting = 2
+    scheduler.queue.max_waiting = 2
     search = tiny.generate("a", search="best_of", candidates=64, temperature=5, **FIXED)
     assert gate.reached.wait(30)
     other = tiny.generate("b", **FIXED)

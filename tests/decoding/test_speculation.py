@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nano import NanoError, NanoLLM
-from nano.decoding.speculation import Guesser, Lookup
+from nano.decoding.speculation import DraftProposer, PromptLookup
 from tests.support.oracle import random_tokens
 
 LONG = {"max_new_tokens": 60, "min_new_tokens": 60}
@@ -17,8 +17,8 @@ def guessing(monkeypatch):
     """Makes replies guess these tokens, from wherever they have got to."""
 
     def guess(prompt, tokens):
-        monkeypatch.setattr(Guesser, "guess", lambda self, keys, most: tokens[len(keys) - len(prompt) :][:most])
-        monkeypatch.setattr(Guesser, "learn", lambda *_: None)
+        monkeypatch.setattr(DraftProposer, "propose", lambda self, keys, most: tokens[len(keys) - len(prompt) :][:most])
+        monkeypatch.setattr(DraftProposer, "learn", lambda *_: None)
 
     return guess
 
@@ -84,18 +84,18 @@ def test_guesses_stay_within_the_context_beside_other_replies(tiny_folder, guess
 
 @given(st.lists(st.integers(-1, 2), min_size=30, max_size=80), st.integers(1, 15))
 def test_a_lookup_guesses_what_followed_the_same_tokens_before(keys, most):
-    lookup = Lookup(keys[:25], [])
-    lookup.guess(keys[:27], most)
-    guesses = lookup.guess(keys, most)
+    lookup = PromptLookup(keys[:25], [])
+    lookup.propose(keys[:27], most)
+    guesses = lookup.propose(keys, most)
     followers = [keys[end : end + len(guesses)] for end in range(3, len(keys)) if keys[end - 3 : end] == keys[-3:]]
     assert len(guesses) <= most and min(guesses, default=0) >= 0
     assert not guesses or guesses in followers
 
 
 def test_a_source_that_misses_is_asked_less_and_less():
-    guesser, keys, asked = Guesser([1, 2, 3], [], None), [1, 2, 3] * 9, 0
+    guesser, keys, asked = DraftProposer([1, 2, 3], [], None), [1, 2, 3] * 9, 0
     for _ in range(300):
-        if guesses := guesser.guess(keys, 15):
+        if guesses := guesser.propose(keys, 15):
             guesser.learn(len(guesses), 0)
             asked += 1
     assert 8 < asked < 16
@@ -111,7 +111,7 @@ def test_copying_and_drafts_are_guessed(smollm):
 
 def test_a_draft_model(tiny, tiny_folder, tiny_vlm_folder, monkeypatch):
     """It is the same model here, so all its guesses must be right."""
-    monkeypatch.setattr(Lookup, "guess", lambda *_: [])
+    monkeypatch.setattr(PromptLookup, "propose", lambda *_: [])
     with NanoLLM(tiny_folder, draft_model=tiny_folder) as model:
         for prompt in (random_tokens(300), random_tokens(290) + random_tokens(5, 1)):
             response = model.generate(prompt, max_new_tokens=41).wait()

@@ -47,7 +47,7 @@ def test_vision_tower(tiny_vlm_folder, options, tolerance):
     reference = oracle.load(tiny_vlm_folder, vision=True).model
     with NanoLLM(tiny_vlm_folder, **options) as model:
         found = model.embed_image(pixels, return_dict=True)
-        _, (tile,) = model.backend.encoder.tiling.cut(Image.fromarray(pixels), "low")
+        _, (tile,) = model.backend.pictures.tiling.cut(Image.fromarray(pixels), "low")
     hidden = reference.vision_model(pixel_values=torch.tensor(tile).permute(2, 0, 1)[None].double()).last_hidden_state
     assert relative_error(found.hidden_state, hidden.numpy()) < tolerance
     assert relative_error(found.embedding, reference.connector(hidden).numpy()) < tolerance

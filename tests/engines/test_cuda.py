@@ -63,7 +63,7 @@ def test_a_vision_model_from_picture_to_logits(gpu, tiny_vlm_folder, cat):
     reference = oracle.load(tiny_vlm_folder, vision=True)
     tokens = [*random_tokens(4), *[reference.config.image_token_id] * 25, *random_tokens(3, seed=1)]
     with NanoLLM(tiny_vlm_folder, device="cuda", quantization="q0f16") as model:
-        _, (tile,) = model.backend.encoder.tiling.cut(cat, "low")
+        _, (tile,) = model.backend.pictures.tiling.cut(cat, "low")
         rows = [model.embed_tokens(tokens[:4]), model.embed_image(cat), model.embed_tokens(tokens[-3:])]
         found = model.logits(np.concatenate(rows, axis=1))
     pixels = torch.tensor(tile).permute(2, 0, 1)[None, None].double()

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nano import NanoLLM
-from nano.scheduler.admission import Claim, share_out
+from nano.scheduler.admission import Claim, admit
 from nano.scheduler.batching import PREFILL_BESIDE_DECODE
 from tests.support.oracle import random_tokens
 
@@ -53,16 +53,16 @@ def small(tiny_folder):
 
 @given(st.lists(st.builds(Claim, st.integers(1, 20), st.booleans(), st.just(False)), min_size=1), st.integers(1, 6))
 def test_the_oldest_always_runs_and_nothing_is_overdrawn(claims, seats):
-    granted = share_out(claims, 20, seats)
+    granted = admit(claims, 20, seats)
     assert granted[0] and sum(granted) <= seats
     assert sum(claim.pages for claim, runs in zip(claims, granted, strict=True) if runs) <= 20
 
 
 def test_a_small_job_passes_a_large_one_and_later_gives_way():
-    assert share_out([Claim(10, True), Claim(18, False), Claim(4, False)], 20, 8) == [True, False, True]
-    assert share_out([Claim(18, False), Claim(4, True)], 20, 8) == [True, False]
-    assert share_out([Claim(10, True), Claim(18, False), Claim(4, False, pinned=True)], 20, 8) == [True, False, False]
-    assert share_out([Claim(18, True), Claim(4, True, pinned=True)], 20, 8) == [False, True]
+    assert admit([Claim(10, True), Claim(18, False), Claim(4, False)], 20, 8) == [True, False, True]
+    assert admit([Claim(18, False), Claim(4, True)], 20, 8) == [True, False]
+    assert admit([Claim(10, True), Claim(18, False), Claim(4, False, pinned=True)], 20, 8) == [True, False, False]
+    assert admit([Claim(18, True), Claim(4, True, pinned=True)], 20, 8) == [False, True]
 
 
 def test_replies_that_may_fill_the_context_still_share_steps(small, monkeypatch):

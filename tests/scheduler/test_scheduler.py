@@ -6,6 +6,7 @@ import pytest
 
 from nano import NanoError, NanoLLM
 from nano.decoding.options import Options
+from nano.scheduler.job import Priority
 from tests.support.commands import python
 from tests.support.oracle import random_tokens
 
@@ -120,11 +121,11 @@ def test_an_engine_that_keeps_failing_is_reported_until_it_works(tiny, monkeypat
     assert [*reports, scheduler.breakdown] == [None, None, "division by zero", None]
 
 
-def test_requests_that_give_way_take_neither_the_queue_nor_the_seats_of_others(tiny):
+def test_low_priority_requests_take_neither_the_queue_nor_the_seats_of_others(tiny):
     backend, gate, options = tiny.backend, Gate(), Options.parse(LONG)
     tiny.generate("a", min_new_tokens=9, max_new_tokens=9, functions=[gate])
     assert gate.reached.wait(30)
-    crowd = [backend.reply(tiny, None, backend.rows("b"), options, gives_way=True) for _ in range(64)]
+    crowd = [backend.reply(tiny, None, backend.rows("b"), options, priority=Priority.LOW) for _ in range(64)]
     ended_before = []
     urgent = tiny.generate(
         "c",

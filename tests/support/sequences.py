@@ -36,7 +36,7 @@ def check_interleaving(model, reference, tolerance):
     start = random_tokens(21, seed=2)
     model.generate(start, max_new_tokens=0).wait()
     prompts = [start + random_tokens(3 + 9 * number, seed=3 + number) for number in range(6)]
-    with model.backend.scheduler._changed:  # so that all arrive before the first step
+    with model.backend.scheduler.queue.changed:  # so that all arrive before the first step
         replies = [model.generate(prompt, **EIGHT) for prompt in prompts]
     for prompt, reply in zip(prompts, replies, strict=True):
         assert_follows(reference, prompt, reply, tolerance)

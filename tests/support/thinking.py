@@ -4,8 +4,9 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from nano.cli import main
 from nano.decoding.reply import FreeReply
+
+from nano.cli import main
 from tests.support.appliance import serving
 
 _TURNS = (

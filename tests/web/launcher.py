@@ -8,8 +8,9 @@ import sys
 import time
 from pathlib import Path
 
-from nano.cli import main
 from nano.decoding.reply import FreeReply
+
+from nano.cli import main
 from nano.device import board
 from nano.server.appliance import Appliance
 

@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from nano.backends.capability import Capability
 from nano.backends.kv_cache import KVCache
 from nano.backends.protocol import Backend, Trouble
 from nano.backends.remote.call import Call
@@ -22,36 +23,45 @@ from nano.media.pictures import Picture
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
 from nano.prompt.vocabulary import check_text
+from nano.scheduler.job import Priority
 
 logger = logging.getLogger(__name__)
 
 
 class RemoteBackend(Backend[RemotePrompt]):
-    counts_tokens = has_embed = False
+    """Sends each reply to another server's OpenAI API, and reads it on a thread of its own."""
+
+    has_embed = False
     picture_tokens = 64
 
     def __init__(self, endpoint: Endpoint, card: Card, context: int, detail: str) -> None:
         super().__init__()
-        self._endpoint, self._card, self._detail = endpoint, card, detail
-        self.context, self.has_vision = context, card.has_vision
-        self._lock, self._closed = threading.Lock(), False
-        self._replies: dict[RemoteReply, bool] = {}
-        """Those under way, and whether each gives way. The two kinds are counted apart, as the scheduler does."""
-        self._most_replies = 64
+        self._endpoint = endpoint
+        self._card = card
+        self._detail = detail
+        self.context = context
+        self.has_vision = card.has_vision
+        self._why_missing = f"needs the model on this machine, but it is on the server at {endpoint}."
+        missing: Capability[Any] = Capability(why_missing=self._why_missing)
+        self.tokenization = self.embeddings = self.cache_control = self.logits = self.files = missing
+        self._lock = threading.Lock()
+        self._closed = False
+        self._replies: dict[RemoteReply, Priority] = {}
+        """The replies that are under way. Each priority has its own limit, as in the scheduler."""
+        self._max_replies = 64
         self._outage: RemoteError | None = None
         self._warned_of_choices = False
         self._warned_of_thinking = False
 
-    def local(self, feature: str) -> NoReturn:
-        raise InputError(f"{feature} needs the model on this machine, but it is on the server at {self._endpoint}.")
+    def _refuse(self, feature: str) -> NoReturn:
+        raise InputError(f"{feature} {self._why_missing}")
 
     def template(self, choice: Any) -> Template:
         if not isinstance(choice, ServerTemplate | None) and str(choice).lower() != "auto":
-            self.local("chat_template")
+            self._refuse("chat_template")
         return ServerTemplate(self._card.dialect.takes_tools)
 
-    def prepare_picture(self, picture: Picture, detail: str | None) -> int:
-        picture.compact()
+    def count_picture_tokens(self, picture: Picture, detail: str | None) -> int:
         return self.picture_tokens
 
     def render(
@@ -61,7 +71,7 @@ class RemoteBackend(Backend[RemotePrompt]):
 
     def plain_prompt(self, text: str | list[int]) -> RemotePrompt:
         if not isinstance(text, str):
-            self.local("An input other than text")
+            self._refuse("An input other than text")
         check_text(text)
         return TextPrompt(text)
 
@@ -72,9 +82,9 @@ class RemoteBackend(Backend[RemotePrompt]):
     def generate(
         self, model: Any, inputs: Any, options: Options, kv_cache: KVCache | None, cache_position: int | None
     ) -> StreamingResponse:
-        if kv_cache is not None or cache_position:
-            self.local("kv_cache")
-        return self.reply(model, inputs, self.plain_prompt(inputs), options)
+        if cache_position:
+            self._refuse("kv_cache")
+        return self.reply(model, inputs, self.plain_prompt(inputs), options, kv_cache=kv_cache)
 
     def reply(
         self,
@@ -85,19 +95,24 @@ class RemoteBackend(Backend[RemotePrompt]):
         *,
         embed_time: float = 0.0,
         trim: bool = False,
-        gives_way: bool = False,
+        priority: Priority = Priority.HIGH,
+        kv_cache: KVCache | None = None,
     ) -> StreamingResponse:
+        if kv_cache is not None:
+            self._refuse("kv_cache")
         self.check_length(prompt, room=1)
         if options.plan:
-            self.local("A search goes by each token's logits, so it")
-        if options.choices and not self._warned_of_choices:  # a filter that waits for a probability would never fire
+            self._refuse("A search goes by each token's logits, so it")
+        if options.choices and not self._warned_of_choices:  # A filter on a probability would never fire.
             logger.warning("A remote server picks one of the choices, but gives no probabilities for them.")
             self._warned_of_choices = True
         takes_thinking = self._card.dialect.takes_template_kwargs
         if options.thinking is not None and not takes_thinking and not self._warned_of_thinking:
             logger.warning("This server is not known to take a setting for thinking, so its own default applies.")
             self._warned_of_thinking = True
-        started, body, root = time.perf_counter(), parameters(prompt, options, self._card), self._endpoint.url.path
+        started = time.perf_counter()
+        body = parameters(prompt, options, self._card)
+        root = self._endpoint.url.path
         if isinstance(prompt, ChatPrompt):
             messages = list(prompt.messages(with_reasoning=takes_thinking))
             call = Call(self._endpoint, f"{root}/chat/completions", body | {"messages": messages})
@@ -107,10 +122,11 @@ class RemoteBackend(Backend[RemotePrompt]):
         reply.stats["embed_time"] = embed_time + time.perf_counter() - started
         with self._lock:
             self.check_caller()
-            if (rivals := list(self._replies.values()).count(gives_way)) >= self._most_replies:
-                raise Busy(f"{rivals} requests are already under way. Try again when some have finished.")
+            under_way = list(self._replies.values()).count(priority)
+            if under_way >= self._max_replies:
+                raise Busy(f"{under_way} requests are already under way. Try again when some have finished.")
             threading.Thread(target=reply.run, args=[self._end], name="nano-remote", daemon=True).start()
-            self._replies[reply] = gives_way
+            self._replies[reply] = priority
         return reply
 
     def _end(self, reply: RemoteReply, error: BaseException | None) -> None:
@@ -129,14 +145,14 @@ class RemoteBackend(Backend[RemotePrompt]):
             raise NanoError("The model has been closed.")
 
     def allow_waiting(self, requests: int) -> None:
-        self._most_replies = max(self._most_replies, requests)
+        self._max_replies = max(self._max_replies, requests)
 
     @property
     def jobs(self) -> tuple[int, int]:
         return len(self._replies), 0
 
     def trouble(self, stall_seconds: float) -> Trouble | None:
-        """Restarting this process would not bring that server back."""
+        """Reports a failed request. It never asks for a restart, which would not bring that server back."""
         outage = self._outage
         return Trouble(f"failed its latest request. {outage}", needs_restart=False) if outage else None
 

@@ -18,8 +18,9 @@ from nano.prompt.call_text import call_ids
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools, Turns
 
-# For estimates, which err on the long side: English has about four bytes a token.
-_BYTES_A_TOKEN, _TOKENS_A_MESSAGE = 3, 6
+# Lengths are estimates that err on the long side: English has about four bytes a token.
+_BYTES_A_TOKEN = 3
+_TOKENS_A_MESSAGE = 6
 _PICTURE_TOKENS = {"low": 256, "high": 1024}
 _LONGEST_SIDES = {"low": 512, "high": 2048}
 
@@ -29,15 +30,19 @@ def _tokens(text: str) -> int:
 
 
 class ServerTemplate(Template):
-    """Stands for the one that the server applies."""
+    """Stands for the chat template that the server applies."""
 
     def __init__(self, takes_tools: bool) -> None:
-        self.name, self.stop, self.spaces_replies, self.takes_system = "auto", [], False, True
-        self.takes_tools, self.calls_per_turn = takes_tools, math.inf
+        self.name = "auto"
+        self.stop = []
+        self.spaces_replies = False
+        self.takes_system = True
+        self.takes_tools = takes_tools
+        self.calls_per_turn = math.inf
 
     @property
     def can_think(self) -> bool:
-        return True  # for all that is known here
+        return True  # Only the server knows.
 
     def render(self, turns: Turns, add_generation_prompt: bool, tools: Tools = ()) -> str:
         raise InputError("A remote server applies its own chat template, which cannot be used here.")
@@ -52,10 +57,14 @@ class TextPrompt:
 
 
 def _image_url(picture: Picture, detail: str) -> dict[str, Any]:
-    image, side, file = picture.image(), _LONGEST_SIDES[detail], io.BytesIO()
-    (ImageOps.contain(image, (side, side)) if max(image.size) > side else image).save(file, "JPEG", quality=90)
+    image = picture.image()
+    side = _LONGEST_SIDES[detail]
+    if max(image.size) > side:
+        image = ImageOps.contain(image, (side, side))
+    file = io.BytesIO()
+    image.save(file, "JPEG", quality=90)
     url = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
-    return {"url": url, "detail": detail} if detail == "high" else {"url": url}  # not every server takes a detail
+    return {"url": url, "detail": detail} if detail == "high" else {"url": url}  # Not every server takes a detail.
 
 
 @dataclass(frozen=True)
@@ -63,7 +72,7 @@ class ChatPrompt:
     parts: Sequence[Part]
     tools: Tools
     detail: str
-    """For pictures that have none of their own."""
+    """The detail of pictures that have none of their own."""
     variables: Mapping[str, Any] = field(default_factory=dict)
     """The variables for the server's template."""
 
@@ -99,7 +108,7 @@ class ChatPrompt:
             calls = [_call(next(ids), call["function"]) for part in parts for call in part.tool_calls]
             unanswered = [call["id"] for call in calls]
             reasoning = "\n".join(part.reasoning for part in parts if part.reasoning)
-            if with_reasoning and reasoning and calls:  # templates keep only the reasoning that led to a call
+            if with_reasoning and reasoning and calls:  # Templates keep only the reasoning that led to a call.
                 message["reasoning_content"] = reasoning
             yield message | {"tool_calls": calls} if calls else message
 

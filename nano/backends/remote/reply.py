@@ -10,9 +10,10 @@ from nano.backends.remote.call import Call
 from nano.backends.remote.chunks import Choice, Chunk, Usage
 from nano.backends.remote.endpoint import Endpoint
 from nano.backends.remote.typed import read_answer
-from nano.backends.response import CUT_OFF_WHILE_THINKING, FinishReason, StreamingResponse, statistics
+from nano.backends.response import CUT_OFF_WHILE_THINKING, StreamingResponse
 from nano.decoding.options import Options
 from nano.decoding.reply_text import ReplyText
+from nano.decoding.request import FinishReason, reply_stats
 from nano.errors import NanoError, RemoteError
 from nano.prompt.call_text import written
 from nano.prompt.thinking import ThinkingBlock, ThinkingSplitter
@@ -159,4 +160,4 @@ class RemoteReply(StreamingResponse):
         output = usage.completion_tokens or self._delta_count
         prefill_time = (self._first_delta_time or time.perf_counter()) - self._start_time
         decode_time = self._last_delta_time - self._first_delta_time
-        self.stats.update(statistics(computed, usage.cached_tokens, output, output, prefill_time, decode_time))
+        self.stats.update(reply_stats(computed, usage.cached_tokens, output, output, prefill_time, decode_time))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nano.backends.response import FinishReason, StreamingResponse
+from nano.backends.response import StreamingResponse
 from nano.chat.asker import Asker
 from nano.chat.fields.answers import Asking, Probabilities, Question, answer_field
 from nano.chat.fields.layout import Field, Layout, fields_of, lay_out
@@ -14,6 +14,7 @@ from nano.chat.staged import StagedResponse
 from nano.chat.tools.calling.words import in_words
 from nano.decoding.grammar import schema_grammar
 from nano.decoding.options import Options
+from nano.decoding.request import FinishReason
 from nano.decoding.schemas import as_json_schema
 from nano.media.pictures import Picture
 from nano.prompt.rendering import Part
@@ -100,7 +101,7 @@ class _FieldReply(StagedResponse):
 
     def _conclude(self, value: Any) -> FinishReason:
         """Writes the finished value as the reply's text, within max_new_tokens."""
-        tokenizer = self.model.backend.tokenizer
+        tokenizer = self.model.backend.tokenization.require("An answer by fields").tokenizer
         text = json.dumps(value, ensure_ascii=False)
         tokens = tokenizer.encode(text, literal=True)
         self.tokens += tokens[: self._options.max_new_tokens]

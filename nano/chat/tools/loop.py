@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from nano.backends.response import AttributeDict, FinishReason, StreamingResponse
+from nano.backends.response import AttributeDict, StreamingResponse
 from nano.chat.asker import Asker
 from nano.chat.message import ChatMessage
 from nano.chat.staged import StagedResponse
@@ -19,6 +19,7 @@ from nano.chat.tools.calling.turns import last_turn
 from nano.chat.tools.calling.words import ask_for_words, is_error, outcomes
 from nano.chat.tools.toolbox import CANCELLED, Confirm, Toolbox, ToolChoice
 from nano.decoding.options import Options
+from nano.decoding.request import FinishReason
 from nano.errors import InputError, NanoError
 from nano.prompt.calls import Call, parse
 from nano.prompt.rendering import Part

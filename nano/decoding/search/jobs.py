@@ -7,13 +7,15 @@ and the last to end starts the next round. So a search needs no thread, and cann
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from random import Random
 from typing import NamedTuple
 
 from nano.arrays import Array
-from nano.decoding.answer import Answer, Request
 from nano.decoding.grammar import Constraint
+from nano.decoding.reply_job import ReplyJob
+from nano.decoding.request import Request
 from nano.decoding.sampling import Lottery, masked, penalized
 from nano.decoding.scores import Prediction
 from nano.decoding.search import methods
@@ -21,7 +23,6 @@ from nano.decoding.search.endings import Ending, FreeEndings
 from nano.decoding.search.paths import Path, Step, has_ended
 from nano.decoding.search.plan import Plan
 from nano.engines.protocol import Want
-from nano.prompt.rows import Rows
 from nano.scheduler.job import Job
 from nano.scheduler.loop import Scheduler
 
@@ -29,7 +30,15 @@ from nano.scheduler.loop import Scheduler
 class _Candidate(NamedTuple):
     number: int
     random: Random
-    """Its own, so that what it draws does not depend on the order in which jobs run."""
+    """Each candidate has its own generator, so that its draws do not depend on the order in which jobs run."""
+
+
+class _Group(NamedTuple):
+    """Candidates whose tokens are the same so far."""
+
+    path: Path
+    ending: Ending
+    candidates: list[_Candidate]
 
 
 def _tokens(path: Path) -> list[int]:
@@ -40,89 +49,97 @@ def _pick(random: Random, weights: Sequence[float]) -> int:
     return random.choices(range(len(weights)), weights)[0]
 
 
-def _computed(paths: Sequence[Path]) -> set[tuple[int, ...]]:
-    """A path's last token has been drawn, but has no row yet."""
+def _cached_tokens(paths: Sequence[Path]) -> set[tuple[int, ...]]:
+    """Returns the tokens of each path that have rows. The last token has been drawn, but not yet computed."""
     return {tuple(_tokens(path[:-1])) for path in paths}
 
 
-class SearchReply:
-    """After `first_job`, all of this runs on the scheduler's thread."""
+class SearchRun:
+    """Drives one search, round by round. After `first_job`, all its methods run on the scheduler's thread."""
 
     def __init__(self, request: Request, plan: Plan, endings: FreeEndings | Constraint, scheduler: Scheduler) -> None:
-        self.request, self.endings, self._scheduler = request, endings, scheduler
+        self.request = request
+        self.endings = endings
+        self._scheduler = scheduler
         options = request.options
-        longest = min(options.max_new_tokens, request.limits.context - len(request.prompt))
-        self.answer = Answer(request, longest)
-        """Never submitted. It keeps the statistics, and is given the winner's tokens."""
+        max_tokens = min(options.max_new_tokens, request.limits.context - len(request.prompt))
+        self.reply = ReplyJob(request, max_tokens)
+        """This job is never submitted. It keeps the statistics, and is given the winner's tokens."""
         self.prompt_tokens = {key for key in request.prompt.keys if key >= 0}
-        self.computed = 0
+        self.computed_rows = 0
         self._random = Random(None if options.seed is None else int(options.seed))
-        self._search = methods.start(plan, longest, partial(_pick, self._random))
-        self._goes_back = plan.search == "power"
-        self._left: set[tuple[int, ...]] = set()
-        """The tokens of what its jobs have left in the cache."""
-        self.paths, self.length = next(self._search)
-        self._unfinished = 0
+        self._method = methods.start(plan, max_tokens, partial(_pick, self._random))
+        self._revisits_paths = plan.search == "power"
+        self._in_cache: set[tuple[int, ...]] = set()
+        """The tokens of each sequence that its jobs have left in the cache."""
+        self.paths, self.round_length = next(self._method)
+        self._unfinished_jobs = 0
         self._error: BaseException | None = None
-
-    def _round(self) -> list["_Branch"]:
-        groups: defaultdict[int, list[_Candidate]] = defaultdict(list)
-        for number, path in enumerate(self.paths):
-            if not has_ended(path):
-                groups[id(path)].append(_Candidate(number, Random(self._random.getrandbits(64))))
-        starts = [(self.paths[group[0].number], group) for group in groups.values()]
-        return [_Branch(self, path, self.endings.after(_tokens(path)), group) for path, group in starts]
 
     def first_job(self) -> Job:
         """Returns the job that starts the search, for the caller to schedule."""
-        (first,) = self._round()
-        self._unfinished = 1
+        (first,) = self._jobs_of_round()
+        self._unfinished_jobs = 1
         return first
 
-    def add(self, branch: "_Branch", origin: Job) -> None:
-        self._unfinished += 1
-        self._scheduler.branch(branch, origin)
+    def add_job(self, job: "_BranchJob", origin: Job) -> None:
+        self._unfinished_jobs += 1
+        self._scheduler.branch(job, origin)
 
     def cancelled(self) -> bool:
-        return self._error is not None or self.answer.cancelled()
+        return self._error is not None or self.reply.cancelled()
 
-    def leave(self, branch: Job, error: BaseException | None) -> None:
-        self._error, self._unfinished = self._error or error, self._unfinished - 1
-        if not self._unfinished and not self.cancelled():
+    def end_job(self, job: Job, error: BaseException | None) -> None:
+        """Notes that a job has ended. The last of a round starts the next round, or ends the reply."""
+        self._error = self._error or error
+        self._unfinished_jobs -= 1
+        if not self._unfinished_jobs and not self.cancelled():
             try:
-                self._go_on(branch)
-            except BaseException as failure:  # a schema's own validators may raise anything
+                self._start_next_round(job)
+            except BaseException as failure:  # A schema's own validators may raise anything.
                 self._error = failure
-        if not self._unfinished:
-            self.answer.steps = len(self.request.response.tokens)  # so that the rate is that of the reply
-            self.request.response.stats["computed_tokens"] = self.computed
-            self.answer.finish(self._error)
+        if not self._unfinished_jobs:
+            self.reply.steps = len(self.request.response.tokens)  # The decode rate counts only the winner's tokens.
+            self.request.response.stats["computed_tokens"] = self.computed_rows
+            self.reply.finish(self._error)
 
-    def _go_on(self, origin: Job) -> None:
-        while not self._unfinished:  # resampling may leave only paths that have ended
-            self._left |= _computed(self.paths)
+    def _jobs_of_round(self) -> list["_BranchJob"]:
+        """Returns a job for each distinct path that has not ended."""
+        by_path: defaultdict[int, list[_Candidate]] = defaultdict(list)
+        for number, path in enumerate(self.paths):
+            if not has_ended(path):
+                by_path[id(path)].append(_Candidate(number, Random(self._random.getrandbits(64))))
+        jobs = []
+        for candidates in by_path.values():
+            path = self.paths[candidates[0].number]
+            jobs.append(_BranchJob(self, _Group(path, self.endings.after(_tokens(path)), candidates)))
+        return jobs
+
+    def _start_next_round(self, origin: Job) -> None:
+        while not self._unfinished_jobs:  # Resampling may leave only paths that have ended.
+            self._in_cache |= _cached_tokens(self.paths)
             try:
-                self.paths, self.length = self._search.send(self.paths)
+                self.paths, self.round_length = self._method.send(self.paths)
             except StopIteration as end:
-                self._drop_all_but([end.value])
+                self._discard_all_but([end.value])
                 return self._deliver(end.value)
-            if not self._goes_back:
-                self._drop_all_but(self.paths)
-            for branch in self._round():
-                self.add(branch, origin)
+            if not self._revisits_paths:
+                self._discard_all_but(self.paths)
+            for job in self._jobs_of_round():
+                self.add_job(job, origin)
 
-    def _drop_all_but(self, paths: Sequence[Path]) -> None:
-        """The cache keeps only so many sequences, and losers would soon push out those of other conversations."""
-        cache, kept = self._scheduler.cache, _computed(paths)
-        for tokens in self._left:
+    def _discard_all_but(self, paths: Sequence[Path]) -> None:
+        """Frees the losers' sequences. The cache keeps only so many, so they would push out other conversations."""
+        kept = _cached_tokens(paths)
+        for tokens in self._in_cache:
             if not any(tokens[: len(other)] == other for other in kept):
-                sequence = cache.open([*self.request.prompt.keys, *tokens], self.answer.lineage)
-                cache.truncate(sequence, 0)
-                cache.close(sequence)
-        self._left = kept
+                self._scheduler.editor.discard([*self.request.prompt.keys, *tokens], self.request.salt)
+        self._in_cache = kept
 
     def _deliver(self, path: Path) -> None:
-        answer, response, tokens = self.answer, self.request.response, _tokens(path)
+        """Writes the winner to the response."""
+        response = self.request.response
+        tokens = _tokens(path)
         if has_ended(path) and isinstance(self.endings, Constraint):
             constraint = self.endings.after(tokens[:-1])
             constraint.accept(tokens[-1])
@@ -130,66 +147,83 @@ class SearchReply:
         for number, step in enumerate(path):
             if step.shown:
                 response.scores.append(step.shown)
-            answer.add([step.token], may_stop=number >= self.request.options.min_new_tokens)
-        answer.done, answer.reason = True, "stop" if has_ended(path) else "length"
+            self.reply.add([step.token], may_stop=number >= self.request.options.min_new_tokens)
+        self.reply.done = True
+        self.reply.reason = "stop" if has_ended(path) else "length"
 
 
-class _Branch(Job):
-    def __init__(self, search: SearchReply, path: Path, ending: Ending, candidates: list[_Candidate]) -> None:
-        self._search, self._path, self._ending, self._candidates = search, path, ending, candidates
-        prompt = search.request.prompt
-        self.rows, self.most_rows = Rows(prompt.keys + _tokens(path), prompt.embeddings), len(prompt) + search.length
-        self.lineage, self.gives_way = search.answer.lineage, search.answer.gives_way
+class _BranchJob(Job):
+    """Extends a group of candidates up to the round's length. It starts a new job wherever their draws differ."""
+
+    def __init__(self, search: SearchRun, group: _Group) -> None:
+        self._search = search
+        self._group = group
+        request = search.request
+        self.rows = replace(request.prompt, keys=request.prompt.keys + _tokens(group.path))
+        self.max_rows = len(request.prompt) + search.round_length
+        self.priority = request.priority
+        self.salt = request.salt
+        self.pinned = request.pinned
 
     @property
-    def reusable(self) -> int:
+    def max_cached(self) -> int:
         return len(self.rows) - 1
 
     def cancelled(self) -> bool:
         return self._search.cancelled()
 
     def begin(self, cached: int) -> None:
-        if not self._search.answer.steps:  # this is the job that computes the prompt
-            self._search.answer.begin(cached)
+        if not self._search.reply.steps:  # This is the job that computes the prompt.
+            self._search.reply.begin(cached)
 
-    def plan(self, start: int, rows: int, outputs: int) -> tuple[int, Want]:
-        self._search.computed += rows
-        return rows, Want(1, logits=True) if start + rows == len(self.rows) else Want(0)
+    def count_encoding(self, seconds: float) -> None:
+        self._search.reply.count_encoding(seconds)
 
-    def _draw(self, logits: Array) -> list[tuple[Path, Ending, list[_Candidate]]]:
-        """For each token that is drawn: the path with it, its ending and the candidates that drew it."""
-        search, options, prediction = self._search, self._search.request.options, Prediction(logits)
-        if options.penalizes:
-            logits = penalized(logits, options, search.prompt_tokens, Counter(_tokens(self._path)))
-        lottery, entropy = Lottery(masked(logits, self._ending.mask()), options), prediction.entropy()
-        groups: defaultdict[tuple[int, float], list[_Candidate]] = defaultdict(list)
-        for candidate in self._candidates:
-            groups[lottery.draw(candidate.random.random())].append(candidate)
-        drawn: list[tuple[Path, Ending, list[_Candidate]]] = []
-        for (token, log_q), group in groups.items():
-            ending = search.endings.after(_tokens(self._path)) if drawn else self._ending
-            shown = None if options.logprobs is None else prediction.score(token, options.logprobs, options.temperature)
-            step = Step(
-                token, log_q, prediction.logprob(token) / options.temperature, entropy, ending.accept(token), shown
-            )
-            drawn.append(((*self._path, step), ending, group))
-        return drawn
+    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
+        self._search.computed_rows += max_rows
+        reaches_end = start + max_rows == len(self.rows)
+        return max_rows, Want(1, logits=True) if reaches_end else Want(0)
 
     def receive(self, result: Array) -> None:
-        search, going = self._search, []
-        search.answer.count_step()
-        for path, ending, group in self._draw(result[0]):
-            if has_ended(path) or len(path) == search.length:
-                for candidate in group:
-                    search.paths[candidate.number] = path
+        search = self._search
+        search.reply.count_step()
+        unfinished = []
+        for group in self._draw(result[0]):
+            if has_ended(group.path) or len(group.path) == search.round_length:
+                for candidate in group.candidates:
+                    search.paths[candidate.number] = group.path
             else:
-                going.append((path, ending, group))
-        self.done = not going
-        if going:
-            self._path, self._ending, self._candidates = going[0]
-            self.rows.keys.append(self._path[-1].token)
-        for other in going[1:]:
-            search.add(_Branch(search, *other), self)
+                unfinished.append(group)
+        self.done = not unfinished
+        if unfinished:
+            self._group = unfinished[0]
+            self.rows.keys.append(self._group.path[-1].token)
+        for group in unfinished[1:]:
+            search.add_job(_BranchJob(search, group), self)
+
+    def _draw(self, logits: Array) -> list[_Group]:
+        """Draws a token for each candidate, and returns a group for each token that was drawn."""
+        search = self._search
+        options = search.request.options
+        path = self._group.path
+        prediction = Prediction(logits)
+        if options.penalizes:
+            logits = penalized(logits, options, search.prompt_tokens, Counter(_tokens(path)))
+        distribution = Lottery(masked(logits, self._group.ending.mask()), options)
+        by_draw: defaultdict[tuple[int, float], list[_Candidate]] = defaultdict(list)
+        for candidate in self._group.candidates:
+            by_draw[distribution.draw(candidate.random.random())].append(candidate)
+
+        entropy = prediction.entropy()
+        groups: list[_Group] = []
+        for (token, log_q), candidates in by_draw.items():
+            # An ending follows one path, so only the first group can take over this job's.
+            ending = search.endings.after(_tokens(path)) if groups else self._group.ending
+            shown = None if options.logprobs is None else prediction.score(token, options.logprobs, options.temperature)
+            log_power = prediction.logprob(token) / options.temperature
+            step = Step(token, log_q, log_power, entropy, ending.accept(token), shown)
+            groups.append(_Group((*path, step), ending, candidates))
+        return groups
 
     def finish(self, error: BaseException | None) -> None:
-        self._search.leave(self, error)
+        self._search.end_job(self, error)

@@ -133,4 +133,4 @@ class Generation(Body):
             with blaming("metrics"):
                 if not has_logprobs:
                     raise InputError("metrics come with each token's logprobs. Ask for those too.")
-                backend.local("A metric other than logprobs")
+                backend.logits.require("A metric other than logprobs")

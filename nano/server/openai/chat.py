@@ -21,6 +21,7 @@ from nano.decoding.scores import Token, TokenScore
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template
 from nano.prompt.vocabulary import check_text
+from nano.scheduler.job import Priority
 from nano.server.openai.bodies import blaming, read_body
 from nano.server.openai.chat_body import ChatBody
 from nano.server.openai.choices import CallChange, Change, Choice
@@ -112,7 +113,7 @@ class Chat(Exchange):
             check_size(backend.context, characters=len(json.dumps(variables)))
             template = template.with_variables(variables) if variables else template
         options = [request.options(number, backend.sampling_defaults, **common) for number in range(request.n)]
-        asker = Asker(self.model, template, gives_way=True)  # to the cameras
+        asker = Asker(self.model, template, priority=Priority.LOW)
         specs = [function.spec for function in request.functions]
         with blaming("messages"):
             parts = read_messages(backend, template, request.messages, specs, self.abandoned)

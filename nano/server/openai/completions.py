@@ -7,6 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from nano.decoding.scores import Token, TokenScore
 from nano.decoding.search.plan import MAX_CANDIDATES
+from nano.scheduler.job import Priority
 from nano.server.openai.bodies import MAX_REPLIES, Generation, Refusal, blaming, read_body
 from nano.server.openai.choices import Change, Choice
 from nano.server.openai.delivery import Exchange
@@ -79,7 +80,7 @@ class Completion(Exchange):
         for prompt in prompts:
             for number in range(request.n):
                 options = request.options(number, self.model.backend.sampling_defaults, **common, **request.searching)
-                reply = self.model.backend.reply(self.model, None, prompt, options, gives_way=True)  # to the cameras
+                reply = self.model.backend.reply(self.model, None, prompt, options, priority=Priority.LOW)
                 self.choices.append(Choice(reply, Reader()))
 
     def _token(self, token: Token) -> str:

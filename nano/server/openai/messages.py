@@ -128,7 +128,7 @@ def _in_order(messages: list[Message]) -> Iterator[tuple[int, Message]]:
 
 
 def _parts(backend: Backend[P], messages: list[Message], abandoned: Event) -> Iterator[Part]:
-    """Pictures are encoded one by one, so that only one is ever held as pixels."""
+    """Yields the conversation's parts. A picture is kept as its file, so only one is ever held as pixels."""
     picture_rows = 0
     for index, message in _in_order(messages):
         role = "system" if message.role == "developer" else message.role
@@ -142,7 +142,8 @@ def _parts(backend: Backend[P], messages: list[Message], abandoned: Event) -> It
                 if not backend.has_vision:
                     raise InputError(f"This model cannot see pictures. Serve {VISION_MODEL}.")
                 picture, detail = picture_from_url(piece.url), _DETAILS[piece.detail]
-            picture_rows += backend.prepare_picture(picture, detail)
+            picture.compact()
+            picture_rows += backend.count_picture_tokens(picture, detail)
             check_size(backend.context, rows=picture_rows)
             yield Part(role, picture, detail=detail)
 
@@ -157,7 +158,7 @@ def _reasoning_characters(messages: list[Message], template: Template) -> int:
 def read_messages(
     backend: Backend[P], template: Template, messages: list[Message], specs: list[dict[str, Any]], abandoned: Event
 ) -> list[Part]:
-    """Returns the conversation with its pictures encoded, unless it is plainly too long."""
+    """Returns the conversation as parts, unless it is plainly too long."""
     pieces = [piece for message in messages for piece in message.pieces()]
     characters = sum(len(piece) + 1 for piece in pieces if isinstance(piece, str)) + len(json.dumps(specs))
     characters += _reasoning_characters(messages, template)

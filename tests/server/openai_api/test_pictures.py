@@ -25,7 +25,8 @@ def test_each_picture_has_its_own_detail(tiny_vlm, cat, detail, meant):
     template = backend.template(None)
     rows = backend.render(read_messages(backend, template, [message], [], threading.Event()), template, True, [])
     expected = np.concatenate([tiny_vlm.embed_image(cat, image_detail=each)[0] for each in (meant, "low")])
-    np.testing.assert_array_equal([rows.embeddings[key] for key in rows.keys if key < 0], expected)
+    (embeddings,) = backend.embeddings.provider.embed(rows)
+    np.testing.assert_array_equal(embeddings[np.array(rows.keys) < 0], expected)
 
 
 def test_pictures(smolvlm, cat, cat_file):

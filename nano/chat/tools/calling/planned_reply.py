@@ -4,13 +4,14 @@ import json
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from nano.backends.response import FinishReason, StreamingResponse
+from nano.backends.response import StreamingResponse
 from nano.chat.staged import StagedResponse
 from nano.chat.tools.calling.planner import Planner, read_plan, without_loop
 from nano.chat.tools.calling.turns import last_turn
 from nano.chat.tools.calling.words import ask_for_words
 from nano.chat.tools.toolbox import MAX_TOOL_CALLS
 from nano.decoding.options import Options
+from nano.decoding.request import FinishReason
 from nano.prompt.call_text import written
 from nano.prompt.calls import Call, parse
 from nano.prompt.rendering import Part

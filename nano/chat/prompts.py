@@ -1,0 +1,58 @@
+"""Renders a chat's messages as a prompt."""
+
+from collections.abc import Hashable, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from nano.backends.protocol import Backend
+from nano.chat.message import ROLES, ChatMessage
+from nano.chat.tools.toolbox import Toolbox
+from nano.media.pictures import Picture
+from nano.prompt.rendering import Part
+from nano.prompt.rows import Rows
+from nano.prompt.templates import Template
+
+
+class ChatPrompts:
+    """Renders lists of messages, and remembers each result.
+
+    Fitting a turn into the context measures its prompt, and the reply then uses that same prompt.
+    One of these serves one turn, since it does not notice changes to the template or the tools.
+    """
+
+    def __init__(self, backend: Backend[Any], template: Template, toolbox: Toolbox, thinking: bool | None) -> None:
+        self._backend = backend
+        self._template = template
+        self._toolbox = toolbox
+        self._thinking = thinking
+        self._rendered: dict[Hashable, Sized] = {}
+
+    def parts(self, messages: Sequence[ChatMessage]) -> list[Part]:
+        """Returns the messages in the form that backends take. None may be a reply that is still under way."""
+        parts = []
+        for message in messages:
+            content: Any = message.value
+            if isinstance(content, np.ndarray):
+                content = self._backend.embeddings.require("An embedding").recognize(content)
+            assert isinstance(content, str | Picture | Rows)
+            parts.append(Part(ROLES[message.role], content, reasoning=message.reasoning))
+        return parts
+
+    def render(self, messages: Sequence[ChatMessage]) -> Sized:
+        """Returns the prompt in the backend's form. If it is the bot's turn, it ends where the reply will start."""
+        key = tuple((m.role, m.reasoning, m.value if isinstance(m.value, str) else m) for m in messages)
+        if key not in self._rendered:
+            self._rendered[key] = self._render(self.parts(messages))
+        return self._rendered[key]
+
+    def length(self, messages: Sequence[ChatMessage]) -> int:
+        return len(self.render(messages))
+
+    def _render(self, parts: list[Part]) -> Sized:
+        if not parts:
+            return Rows()
+        shown, tools = self._toolbox.present(parts, self._template)
+        is_bots_turn = parts[-1].role in ("user", "tool")
+        prompt: Sized = self._backend.render(shown, self._template.with_thinking(self._thinking), is_bots_turn, tools)
+        return prompt

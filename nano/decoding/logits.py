@@ -1,0 +1,32 @@
+"""The job behind `NanoLLM.logits`."""
+
+import numpy as np
+
+from nano.arrays import Array
+from nano.engines.protocol import Want
+from nano.prompt.rows import Rows
+from nano.scheduler.job import Prefill
+
+
+class LogitsJob(Prefill):
+    """Computes a prompt, and keeps the logits after each of its rows."""
+
+    def __init__(self, rows: Rows, vocab_size: int) -> None:
+        super().__init__(rows)
+        self.logits = np.empty((len(rows), vocab_size), np.float32)
+        self._filled = 0
+
+    @property
+    def max_cached(self) -> int:
+        return self._filled
+
+    def begin(self, cached: int) -> None:
+        self._filled = cached
+
+    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
+        count = min(max_rows, max_outputs)
+        return count, Want(count, logits=True)
+
+    def receive(self, result: Array) -> None:
+        self.logits[self._filled : self._filled + len(result)] = result
+        self._filled += len(result)

@@ -1,0 +1,110 @@
+"""Page edits: every change to cached rows other than computing new ones."""
+
+import itertools
+
+from nano.arrays import round_up
+from nano.cache.eviction import WindowPolicy
+from nano.cache.prefix import Move, PrefixCache
+from nano.cache.sequence import NO_SALT, Sequence
+from nano.engines.protocol import Engine, Portable
+from nano.errors import NanoError
+
+_new_salts = itertools.count(1)
+
+
+class PageEditor:
+    """Keeps the cache's records, the engine's pages and the eviction policy's state in step through each edit.
+
+    Its methods must run on the scheduler's thread. Those that take a sequence need pages for it, so they run through
+    `Scheduler.edit`. The others need none, and run through `Scheduler.call`.
+    """
+
+    def __init__(self, engine: Engine, cache: PrefixCache, policy: WindowPolicy | None) -> None:
+        self._engine = engine
+        self._cache = cache
+        self._policy = policy
+
+    def make_writable(self, sequence: Sequence, start: int, stop: int) -> None:
+        """Gives the sequence pages of its own for these rows."""
+        self._move(sequence, self._cache.make_writable(sequence, start, stop))
+
+    def evict_if_full(self, sequence: Sequence) -> None:
+        """Drops the rows that the policy does not keep, if the sequence has filled the context."""
+        policy = self._policy
+        if policy is None or sequence.num_rows < policy.settings.context:
+            return
+        survivors = policy.survivors(sequence)
+        # Unsalted rows are open to any prompt, and one that stops short of the end must not see the eviction's effects.
+        # A salted sequence has one owner. It may go a little way back, as when a template rewrites the last reply.
+        rewindable = 0 if sequence.salt == NO_SALT else policy.settings.recent // 2
+        self.make_writable(sequence, 0, sequence.num_rows)
+        policy.keep_rows(sequence, survivors)
+        self._move(sequence, self._cache.evict(sequence, survivors, rewindable))
+
+    def remove_rows(self, sequence: Sequence, start: int, stop: int) -> int:
+        """Removes some rows and renumbers the later ones. Returns the new salt under which the result is cached."""
+        if sequence.evicted_rows or sequence.skipped_keys:
+            raise NanoError("Eviction has begun on this cache, so its tokens can no longer be removed by number.")
+        self.make_writable(sequence, start, len(sequence))
+        if self._policy:
+            self._policy.keep_rows(sequence, [*range(start), *range(stop, len(sequence))])
+        self._move(sequence, self._cache.remove(sequence, start, stop, next(_new_salts)))
+        return sequence.salt
+
+    def skip_keys(self, keys: list[int], salt: int, start: int, stop: int) -> int:
+        """Lets the keys outside `start:stop` go on from the rows of all the keys, and returns the salt for that.
+
+        If those rows are no longer cached, it returns `NO_SALT`, under which the other keys are computed afresh.
+        """
+        sequence = self._cache.open(keys, salt)
+        new_salt = NO_SALT
+        if len(sequence) >= stop - 1:  # The last token of a reply has no row yet.
+            new_salt = next(_new_salts)
+            self._cache.skip(sequence, start, min(stop, len(sequence)), new_salt)
+        self._cache.close(sequence)
+        return new_salt
+
+    def discard(self, keys: list[int], salt: int) -> None:
+        """Frees the idle sequence that has exactly these keys, if there is one."""
+        for sequence in self._cache.idle:
+            if sequence.salt == salt and sequence.keys == keys:
+                self._cache.forget(sequence)
+                return
+
+    def read_pages(self, sequence: Sequence, first_page: int) -> list[bytes]:
+        """Returns the contents of the sequence's pages from `first_page` on."""
+        assert isinstance(self._engine, Portable)
+        # The end of the last page may still hold another request's rows, so it is overwritten first.
+        unused_rows = range(len(sequence), round_up(len(sequence), self._cache.page_size))
+        if unused_rows:
+            self.make_writable(sequence, unused_rows.start, unused_rows.stop)
+            first_slot = self._cache.slot(sequence, 0)
+            self._move(sequence, [Move(first_slot, self._cache.slot(sequence, row), 0) for row in unused_rows])
+        return [self._engine.read_page(page) for page in sequence.pages[first_page:]]
+
+    def write_pages(self, sequence: Sequence, keys: list[int], first_page: int, pages: list[bytes]) -> bool:
+        """Extends the sequence to all of `keys`, with the contents of its pages from `first_page` on.
+
+        Returns False, and does nothing, if the sequence lacks any of the rows before those pages.
+        """
+        assert isinstance(self._engine, Portable)
+        first_row = first_page * self._cache.page_size
+        if len(sequence) < first_row:
+            return False
+        if len(sequence) < len(keys):
+            self._cache.truncate(sequence, first_row)
+            self.make_writable(sequence, first_row, len(keys))
+            for page, contents in zip(sequence.pages[first_page:], pages, strict=True):
+                self._engine.write_page(page, contents)
+            self._cache.append(sequence, keys[first_row:])
+        return True
+
+    def _move(self, sequence: Sequence, moves: list[Move]) -> None:
+        """Has the engine make the moves. If it fails, the sequence's pages are in an unknown state, so it empties."""
+        if not moves:
+            return
+        try:
+            self._engine.move(moves)
+        except BaseException:
+            self._cache.truncate(sequence, 0)
+            raise

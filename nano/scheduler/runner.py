@@ -1,0 +1,244 @@
+"""The life of a job on the scheduler's thread: admission, steps, preemption and its end."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import compress
+
+from nano.arrays import Array, ceil_div
+from nano.cache.eviction import Eviction
+from nano.cache.prefix import PrefixCache
+from nano.cache.sequence import Sequence, StatefulEngine, common_prefix
+from nano.engines.protocol import Chunk, Engine
+from nano.scheduler.admission import Aging, Claim, admit
+from nano.scheduler.batching import Batcher
+from nano.scheduler.edits import PageEditor
+from nano.scheduler.encoding import EncoderJob, EncoderStage, Readiness
+from nano.scheduler.job import Job, Priority
+from nano.scheduler.time_share import HIGH_PRIORITY_WEIGHT
+from nano.scheduler.work_queue import WorkQueue
+
+logger = logging.getLogger(__name__)
+
+_FAILURES_OF_A_BROKEN_ENGINE = 3
+
+
+class JobRunner:
+    """Gives jobs their pages, and runs steps and encodings for them. The scheduler decides whose turn it is."""
+
+    def __init__(self, engine: Engine, eviction: Eviction | None, queue: WorkQueue, clock: Callable[[], float]) -> None:
+        self._engine = engine
+        self._limits = engine.limits
+        self._queue = queue
+        self._clock = clock
+        self._policy = eviction.new_policy() if eviction else None
+        self.running: dict[Job, Sequence] = {}
+        stateful_engine = engine if isinstance(engine, StatefulEngine) else None
+        self.cache = PrefixCache(self._limits.pages, self._limits.page_size, stateful_engine, self._policy)
+        self.editor = PageEditor(engine, self.cache, self._policy)
+        self.encoder = EncoderStage(engine, self.running, queue.wake, clock)
+        self.edits: dict[Job, Callable[[Sequence], None]] = {}
+        """The page edits that wait for a job to put their rows in the cache."""
+        self.preemptions = 0
+        self._batcher = Batcher(self._limits, self.editor, self.encoder, self._policy, self.cache.can_rewind)
+        self._aging = Aging(HIGH_PRIORITY_WEIGHT)
+        self._spare_pages = 0
+        self._suspects: dict[Job, int] = {}
+        """The jobs of a step that failed. Each runs alone until its sequence has the given length."""
+        self._failures: list[str] = []
+        """The engine's latest errors since its last good step."""
+
+    @property
+    def breakdown(self) -> str | None:
+        """The engine's last error, if it has failed several times in a row. A GPU may need a restart then."""
+        failures = self._failures
+        return failures[-1] if len(failures) == _FAILURES_OF_A_BROKEN_ENGINE else None
+
+    def note_failure(self, error: BaseException) -> None:
+        message = str(error) or type(error).__name__
+        self._failures = [*self._failures, message][-_FAILURES_OF_A_BROKEN_ENGINE:]
+
+    # Admission
+
+    def admit(self) -> None:
+        """Settles which jobs run, so that each has pages for all the rows that it has so far."""
+        jobs = self._jobs_in_order()
+        claims = [self._claim(job) for job in jobs]
+        granted = admit(claims, self._limits.pages, self._limits.outputs)
+        self._spare_pages = self._limits.pages - sum(claim.pages for claim in compress(claims, granted))
+        admitted = dict.fromkeys(compress(jobs, granted))
+
+        oldest_low = next((job for job in jobs if job.priority is Priority.LOW), None)
+        is_denied = oldest_low is not None and oldest_low not in admitted
+        self._aging.observe(oldest_low.arrival if oldest_low else None, is_denied, self._clock())
+
+        for job in jobs:
+            if job in self.running and job not in admitted:
+                self._preempt(job)
+        for job in admitted:
+            if job not in self.running and not self._should_wait_for_prefix(job):
+                self._start(job)
+
+    def _jobs_in_order(self) -> list[Job]:
+        """Returns the running and the waiting jobs in order of precedence, after ending those that are cancelled."""
+        for job in [job for job in self.running if job.cancelled()]:
+            self._retire(job)
+        jobs = list(self.running)
+        for job in self._queue.waiting_jobs():
+            if job.cancelled():
+                self._queue.remove_job(job)
+                self._finish(job, None)
+            else:
+                jobs.append(job)
+
+        def precedence(job: Job) -> tuple[Priority, int]:
+            is_promoted = job.arrival == self._aging.promoted
+            return Priority.HIGH if is_promoted else job.priority, job.arrival
+
+        return sorted(jobs, key=precedence)
+
+    def _claim(self, job: Job) -> Claim:
+        sequence = self.running.get(job)
+        # A sequence that has evicted rows could be computed again only from its very start.
+        pinned = job.pinned or (sequence is not None and sequence.evicted_rows > 0)
+        if not pinned:
+            rows = min(len(job.rows), self._limits.context)
+        elif self._policy:
+            rows = self._limits.context  # Its sequence may hold more rows than the job has keys.
+        else:
+            rows = job.max_rows
+        return Claim(ceil_div(rows, self._limits.page_size), running=sequence is not None, pinned=pinned)
+
+    def _should_wait_for_prefix(self, job: Job) -> bool:
+        """Returns whether a running job is about to compute rows that this one could then find in the cache."""
+        for other, sequence in self.running.items():
+            if other.salt != job.salt or other.priority > job.priority:
+                continue
+            length = len(sequence) + 1
+            is_prefilling = length < len(other.rows)
+            if is_prefilling and length <= job.max_cached and other.rows.keys[:length] == job.rows.keys[:length]:
+                return True
+        return False
+
+    def _start(self, job: Job) -> None:
+        sequence = self.cache.open(job.rows.keys[: job.max_cached], job.salt)
+        self.running[job] = sequence
+        self._queue.remove_job(job)
+        with self._errors_end(job):
+            job.begin(len(sequence))
+            self._retire_if_over(job)
+
+    def _preempt(self, job: Job) -> None:
+        """Sends a job back to the queue. Its rows stay in the cache until other jobs need their pages."""
+        self._queue.add_job(job)
+        self._release(job)
+        self.preemptions += 1
+
+    # Work on the engine
+
+    def readiness(self, priority: Priority) -> Readiness:
+        """Returns what the running jobs of one priority can do now."""
+        jobs = {job: sequence for job, sequence in self.running.items() if job.priority is priority}
+        return self.encoder.readiness(jobs)
+
+    def encode(self, encoder_job: EncoderJob) -> None:
+        with self._errors_end(encoder_job.job):
+            encoder_job.pixels.result()  # A picture that cannot be read says nothing about the engine.
+            try:
+                self.encoder.encode(encoder_job)
+            except Exception as error:
+                self.note_failure(error)
+                raise
+
+    def step(self, jobs: dict[Job, Sequence]) -> None:
+        """Runs one step of the engine for these jobs, and hands each its result."""
+        suspect = next((job for job in self._suspects if job in jobs), None)
+        batch = self._batcher.build({suspect: jobs[suspect]} if suspect else jobs, self._spare_pages)
+        for job, error in batch.errors.items():
+            self._retire(job, error)
+        if not batch.chunks:
+            return
+        try:
+            results = self._engine.step(list(batch.chunks.values()))
+        except Exception as error:
+            self.note_failure(error)
+            self._recover(batch.chunks, error)
+            return
+        self._failures = []
+        for (job, chunk), result in zip(batch.chunks.items(), results, strict=True):
+            with self._errors_end(job):
+                self._record(job, chunk, result)
+                self._retire_if_over(job)
+
+    def _record(self, job: Job, chunk: Chunk, result: Array) -> None:
+        sequence = self.running[job]
+        self.cache.append(sequence, chunk.keys)
+        if self._policy and chunk.attention is not None:
+            self._policy.record_scores(sequence, chunk.attention)
+        if job in self._suspects and len(sequence) >= self._suspects[job]:
+            del self._suspects[job]
+        if chunk.want.rows:
+            job.receive(result)
+        if job.rewrote_rows:
+            # The last row is always computed again, since the job needs its logits.
+            self.cache.truncate(sequence, common_prefix(sequence.keys, job.rows.keys[:-1]))
+            job.rewrote_rows = False
+
+    def _recover(self, chunks: dict[Job, Chunk], error: Exception) -> None:
+        """Handles a step that failed. The engine does not say whose rows did it, so each job tries again alone."""
+        for job, chunk in chunks.items():
+            sequence = self.running[job]
+            if len(chunks) == 1:
+                self.cache.truncate(sequence, 0)
+                self._retire(job, error)
+                continue
+            self._suspects[job] = len(sequence) + len(chunk.keys)
+            # An engine with its own states may have taken in some of the rows.
+            self.cache.truncate(sequence, len(sequence) if self.cache.can_rewind else 0)
+            if not sequence.keys:
+                with self._errors_end(job):
+                    job.begin(0)
+
+    # The end of a job
+
+    @contextmanager
+    def _errors_end(self, job: Job) -> Iterator[None]:
+        """Ends the running job with any error that the block raises, even SystemExit from a user's function."""
+        try:
+            yield
+        except BaseException as error:
+            if job not in self.running:  # The scheduler itself has failed while retiring it.
+                raise
+            self._retire(job, error)
+
+    def _retire_if_over(self, job: Job) -> None:
+        sequence = self.running[job]
+        is_complete = job.done or len(sequence) == len(job.rows)
+        edit = self.edits.get(job)
+        if is_complete and edit:
+            edit(sequence)
+        if is_complete or job.cancelled():
+            self._retire(job)
+
+    def _retire(self, job: Job, error: BaseException | None = None) -> None:
+        self._release(job)
+        self._finish(job, error)
+
+    def _release(self, job: Job) -> None:
+        self.cache.close(self.running[job])
+        del self.running[job]
+        self.encoder.release(job)
+        self._suspects.pop(job, None)
+        self._queue.wake()  # A waiting job may now fit.
+
+    def _finish(self, job: Job, error: BaseException | None) -> None:
+        try:
+            job.finish(error)
+        except BaseException:  # A reader's callback has failed, and nobody is left to hand that error to.
+            logger.exception("A reply failed as it ended.")
+
+    def fail_all(self, error: BaseException) -> None:
+        """Ends every job with the error, once the queue is closed."""
+        for job in [*self.running, *self._queue.waiting_jobs()]:
+            self.encoder.release(job)
+            self._finish(job, error)

@@ -1,0 +1,62 @@
+"""Gets the pixels of a job's tiles ready, away from the scheduler's thread."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from itertools import islice
+
+from nano.arrays import Array
+from nano.prompt.rows import Media, Tile
+
+
+class TileLoader:
+    """Decodes and preprocesses one tile at a time, on a thread of its own.
+
+    That can take a second and can read from disk, so the scheduler must not do it.
+    """
+
+    def __init__(self, turn: threading.Lock, on_loaded: Callable[[], None]) -> None:
+        """Loaders that share a `turn` work one after another, which bounds the memory of decoded pictures."""
+        self._turn = turn
+        self._on_loaded = on_loaded
+        self._loading: tuple[Tile, Future[Array]] | None = None
+        self._closed = False
+        # A picture is cut up once, and its tiles are then taken in order.
+        self._media: Media | None = None
+        self._tiles: Iterator[Array] = iter(())
+        self._next_number = 0
+
+    def poll(self, tile: Tile) -> Future[Array] | None:
+        """Returns the finished future of the tile's pixels. If there is none, it sets about loading them."""
+        if self._loading:
+            loading_tile, pixels = self._loading
+            if not pixels.done():
+                return None
+            if loading_tile.keys == tile.keys:
+                return pixels
+        self._loading = tile, Future()
+        threading.Thread(target=self._run, args=self._loading, name="nano-preprocess", daemon=True).start()
+        return None
+
+    def close(self) -> None:
+        """Skips a load that has not begun."""
+        self._closed = True
+
+    def _run(self, tile: Tile, pixels: Future[Array]) -> None:
+        with self._turn:
+            if self._closed:
+                return
+            try:
+                pixels.set_result(self._load(tile))
+            except BaseException as error:
+                pixels.set_exception(error)
+        self._on_loaded()
+
+    def _load(self, tile: Tile) -> Array:
+        if tile.media is not self._media or tile.number < self._next_number:
+            self._media = tile.media
+            self._tiles = tile.media.preprocess()
+            self._next_number = 0
+        pixels = next(islice(self._tiles, tile.number - self._next_number, None))
+        self._next_number = tile.number + 1
+        return pixels
