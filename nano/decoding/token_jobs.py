@@ -107,6 +107,9 @@ class FreeTextJob(_TokenJob):
             self.allowed = token_mask(request.limits.vocab_size, banned=stop_tokens)
 
     def accept(self, token: int, is_last: bool) -> bool:
+        return self._add_chosen(token)
+
+    def _add_chosen(self, token: int) -> bool:
         text_length = len(self.response.text)
         may_stop = self.allowed is None
         if self.steps >= self.request.options.min_new_tokens:

@@ -23,7 +23,7 @@ class ThinkingJob(FreeTextJob):
         self._ends = ends
         self._start_answer = start_answer
 
-    def accept(self, token: int, is_last: bool) -> bool:
+    def _add_chosen(self, token: int) -> bool:
         if token in self._ends:  # The model would end its turn without an answer.
             self._close_block()
         else:

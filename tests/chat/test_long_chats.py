@@ -1,9 +1,13 @@
 """Chats that outlast their context, or their process."""
 
+import os
+
 import numpy as np
 import pytest
 
 from nano import ChatHistory, NanoError, NanoLLM
+from nano.backends import saved_cache
+from tests.support.oracle import random_tokens
 
 DIGITS = {"regex": "[0-9]{12}"}
 """A reply whose text has the same tokens as it was generated with."""
@@ -104,3 +108,33 @@ def test_a_chat_that_evicts_resumes_from_its_saved_cache(tiny_folder, tmp_path, 
     assert found.stats.cached_tokens >= 63 and len(found.text) == 100 and not caplog.text
     same = 100 if policy == "window" else max(context - len(rows), 0)  # the attention so far is not saved
     assert found.scores[:same] == expected.scores[:same]
+
+
+def test_other_replies_go_on_while_a_cache_is_written_and_read(tiny_folder, tmp_path, monkeypatch):
+    """Each write, fsync and read waits for a reply that needs the whole cache, as if the disk were that slow."""
+    monkeypatch.setattr(saved_cache, "BYTES_AT_ONCE", 1)
+    with NanoLLM(tiny_folder, max_context_len=128) as model:
+        history = ChatHistory(model)
+        ask(history, "the small cat waits by the open window")
+        replies = []
+
+        def after_a_reply(function, length):
+            def slowly(*arguments):
+                replies.append(model.generate(random_tokens(length, len(replies)), max_new_tokens=1).wait(30))
+                return function(*arguments)
+
+            return slowly
+
+        with monkeypatch.context() as patch:
+            patch.setattr(saved_cache, "_framed", after_a_reply(saved_cache._framed, 127))
+            patch.setattr(os, "fsync", after_a_reply(os.fsync, 127))
+            history.save(tmp_path / "chat.json", cache=True)
+        expected = ask(history, "and the door", logprobs=0, **DIGITS)
+        model.backend.cache_control.provider.clear()
+        saves = len(replies)
+        monkeypatch.setattr(saved_cache, "_read_page", after_a_reply(saved_cache._read_page, 2))
+        history.load(tmp_path / "chat.json")
+        saved_rows = history.num_tokens
+        found = ask(history, "and the door", logprobs=0, **DIGITS)
+    assert len(replies) > saves + 2 > 6
+    assert found.scores == expected.scores and found.stats.cached_tokens == saved_rows

@@ -7,7 +7,6 @@ import pytest
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
-from nano.decoding.reply import FreeReply
 
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.cli import main
@@ -15,6 +14,7 @@ from nano.decoding.options import Options
 from nano.decoding.sampling_defaults import read_sampling_defaults
 from nano.decoding.search.endings import _FreeEnding
 from nano.decoding.search.jobs import Lottery
+from nano.decoding.token_jobs import FreeTextJob
 from nano.prompt.thinking import ThinkingBlock, ThinkingSplitter
 from tests.support import thinking
 from tests.support.checkpoints import CHAT_ML
@@ -38,7 +38,9 @@ def model(folder):
 def script(monkeypatch):
     def play(*replies):
         waiting, prompts = list(replies), []
-        monkeypatch.setattr(FreeReply, "take", thinking.scripted(lambda text: prompts.append(text) or waiting.pop(0)))
+        monkeypatch.setattr(
+            FreeTextJob, "accept", thinking.scripted(lambda text: prompts.append(text) or waiting.pop(0))
+        )
         return prompts
 
     return play

@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nano import Agent, ChatHistory, NanoError, NanoLLM, bot_function
-from nano.backends.response import StreamingResponse, statistics
+from nano.backends.response import StreamingResponse
 from nano.chat.tools.calling.examples import LOOK_FIRST, NO_CALL
 from nano.chat.tools.calling.planner import Planner, read_plan, without_loop
 from nano.chat.tools.calling.signatures import call_rule, call_text, signature
 from nano.chat.tools.tool import Tool
 from nano.decoding.grammar import Lark, matches
 from nano.decoding.reply_text import ReplyText
+from nano.decoding.request import reply_stats
 from nano.prompt.calls import Call
 from nano_plugins import ChatQuery, UserPrompt
 from tests.chat.test_tools import asked, empty_registry, model, script, tagged  # noqa: F401
@@ -169,7 +170,7 @@ def plans(model, monkeypatch):
             prompts.append(model.detokenize(planner._prompt(parts, options).keys))
             assert matches(planner._grammar, waiting[0])
             reply = StreamingResponse(model, None, reply_text=ReplyText.without_tokens())
-            reply.stats.update(statistics(0, 0, 0, 0, 0, 0))
+            reply.stats.update(reply_stats(0, 0, 0, 0, 0, 0))
             reply.add_text(waiting.pop(0))
             reply.finish("stop")
             return reply

@@ -13,10 +13,10 @@ import pytest
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
-from nano.decoding.reply import FreeReply
 
 from nano import Agent, BotFunctions, ChatHistory, NanoError, NanoLLM, bot_function
 from nano.chat.tools.tool import Tool
+from nano.decoding.token_jobs import FreeTextJob
 from nano.prompt.calls import Call, parse
 from nano_plugins import ChatQuery, UserPrompt
 from tests.support import checkpoints
@@ -63,7 +63,7 @@ def model(tmp_path_factory):
 @pytest.fixture
 def script(model, monkeypatch):
     """Sets the next replies, and returns the list that their prompts go to."""
-    tokenizer, take = model.backend.tokenizer, FreeReply.take
+    tokenizer, accept = model.backend.tokenizer, FreeTextJob.accept
 
     def play(*replies):
         waiting, prompts = list(replies), []
@@ -72,9 +72,9 @@ def script(model, monkeypatch):
             if job.steps == 1:
                 prompts.append(tokenizer.decode(job.request.prompt.keys))
                 job.script = tokenizer.encode(waiting.pop(0) + "<|im_end|>")
-            return take(job, job.script[job.steps - 1], last)
+            return accept(job, job.script[job.steps - 1], last)
 
-        monkeypatch.setattr(FreeReply, "take", scripted)
+        monkeypatch.setattr(FreeTextJob, "accept", scripted)
         return prompts
 
     return play

@@ -10,8 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nano import NanoLLM
+from nano.prompt.rows import Rows
 from nano.scheduler.admission import Claim, admit
 from nano.scheduler.batching import PREFILL_BESIDE_DECODE
+from nano.scheduler.job import Prefill
 from tests.support.oracle import random_tokens
 
 
@@ -166,3 +168,31 @@ def test_a_prompt_that_arrives_several_times_at_once_is_computed_once(tiny, monk
         replies = [tiny.generate(random_tokens(150), **exactly(5)) for _ in range(3)]
     assert [reply.wait(30).stats.cached_tokens for reply in replies] == [0, 149, 149]
     assert steps[:2] == [[150], [1, 1, 1]]
+
+
+def test_a_salt_keeps_rows_apart_without_pinning_them(small):
+    """An encoder's output is such a salt: the rows depend on it, but can be computed again."""
+    scheduler = small.backend.scheduler
+    cached = []
+
+    class Salted(Prefill):
+        def __init__(self, salt):
+            super().__init__(Rows(random_tokens(200, seed=1)))
+            self.salt = salt
+
+        def begin(self, found):
+            cached.append(found)
+
+        def plan(self, start, max_rows, max_outputs):
+            return super().plan(start, 1, max_outputs)
+
+    with together(small):
+        older = small.generate([20], **exactly(255))
+        scheduler.submit(job := Salted(-1))
+    job.wait()
+    assert scheduler.preemptions == 1 and older.stopped
+    cached.clear()
+    for salt in (-1, -2):
+        scheduler.submit(job := Salted(salt))
+        job.wait()
+    assert cached == [200, 0]

@@ -4,9 +4,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from nano.decoding.reply import FreeReply
-
 from nano.cli import main
+from nano.decoding.token_jobs import FreeTextJob
 from tests.support.appliance import serving
 
 _TURNS = (
@@ -42,8 +41,8 @@ def thinking_checkpoint(folder):
 
 
 def scripted(reply_to):
-    """Returns a stand-in for `FreeReply.take` that plays the text which `reply_to` gives for each prompt."""
-    take = FreeReply.take
+    """Returns a stand-in for `FreeTextJob.accept` that plays the text which `reply_to` gives for each prompt."""
+    accept = FreeTextJob.accept
 
     def play(job, token, last):
         if job.steps == 1:
@@ -51,7 +50,7 @@ def scripted(reply_to):
             job.script = tokenizer.encode(reply_to(tokenizer.decode(job.request.prompt.keys)) + "<|im_end|>")
         if job.response.scores:
             job.response.scores[-1] = replace(job.response.scores[-1], token=job.script[job.steps - 1])
-        return take(job, job.script[job.steps - 1], last)
+        return accept(job, job.script[job.steps - 1], last)
 
     return play
 
@@ -67,5 +66,5 @@ def serving_echoes(folder):
 
 
 if __name__ == "__main__":
-    FreeReply.take = scripted(_echo)
+    FreeTextJob.accept = scripted(_echo)
     sys.exit(main(sys.argv[4:]))
