@@ -185,10 +185,11 @@ class JobRunner:
             job.rewrote_rows = False
 
     def _recover(self, chunks: dict[Job, Chunk], error: Exception) -> None:
-        """Handles a step that failed. The engine does not say whose rows did it, so each job tries again alone."""
+        """Handles a step that failed. If several requests were in it, each job tries again alone to find the cause."""
+        is_one_request = len({job.arrival for job in chunks}) == 1
         for job, chunk in chunks.items():
             sequence = self.running[job]
-            if len(chunks) == 1:
+            if is_one_request:
                 self.cache.truncate(sequence, 0)
                 self._retire(job, error)
                 continue
