@@ -3,13 +3,11 @@
 import logging
 from pathlib import Path
 
-from nano.decoding.options import Options
+from nano.decoding.options import SAMPLING_OPTIONS, Options
 from nano.errors import InputError
 from nano.files import read_json_object
 
 logger = logging.getLogger(__name__)
-
-SAMPLING_OPTIONS = ("temperature", "top_p", "top_k", "min_p", "repetition_penalty")
 
 
 def read_sampling_defaults(folder: Path) -> dict[str, float]:

@@ -32,7 +32,8 @@ class LogFormatter:
         """Shows the program's own log, and nano's, from this level up."""
         logging.basicConfig(format="%(asctime)s | %(levelname)s | %(message)s", datefmt="%H:%M:%S")
         logging.getLogger().setLevel(choose("log level", level, LEVELS).upper())
-        for library in ("httpx", "httpcore", "PIL"):  # These would log every request and every chunk of a file.
+        # These would log every request, and every chunk of a file.
+        for library in ("httpx", "httpcore", "httpx2", "httpcore2", "PIL"):
             logging.getLogger(library).setLevel(logging.WARNING)
 
 
