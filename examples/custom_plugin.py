@@ -7,7 +7,7 @@ from nano_plugins import PrintStream, VideoSource
 from nano_vision.frame import Frame
 
 
-class TooDark(Plugin):
+class TooDark(Plugin, accepts=Frame, produces=dict):
     def __init__(self, threshold: float = 40) -> None:
         super().__init__()
         self.threshold = threshold

@@ -27,7 +27,5 @@ nodes:
     status_topic: door/status
 edges:
   - door -> gate -> ask -> sure -> report
-  - ask -> unsure
-  # A slow server then costs frames, and never holds up the board's own reports.
-  - {path: unsure -> look-closer, policy: latest}
-  - look-closer -> report
+  # With a camera, a slow server skips to the newest frame, and never holds up the board's own reports.
+  - ask -> unsure -> look-closer -> report

@@ -14,9 +14,12 @@ def Pipeline(plugins: Sequence[Any]) -> list[nano.Plugin] | None:
 
 
 class Agent(nano.Agent):
+    """NanoLLM's agent. It starts each plugin through that plugin's own `start`."""
+
     def __init__(self, pipeline: Any = (), **kwargs: Any) -> None:
         super().__init__()
-        self.pipeline, self.save_mermaid = pipeline, kwargs.get("save_mermaid")
+        self.pipeline = pipeline
+        self.save_mermaid = kwargs.get("save_mermaid")
 
     @property
     def pipeline(self) -> list[nano.Plugin]:
@@ -31,6 +34,7 @@ class Agent(nano.Agent):
             self.to_mermaid(self.save_mermaid)
         for root in self.pipeline:
             root.start()
+        self._topology().running = True
         return self
 
     def run(self, timeout: float | None = None) -> "Agent":

@@ -12,6 +12,8 @@ _REFERENCE = re.compile(r"\$\{(?:(\w+)\.)?([A-Za-z]\w*)\}")
 
 
 class Parameters:
+    """The part of NanoLLM's plugin that lists its parameters and tools."""
+
     name: str
 
     def __init__(self) -> None:
@@ -36,7 +38,8 @@ class Parameters:
     ) -> dict[str, Any]:
         """Sets the attribute to `default`, and lists it for `set_parameters` and `state_dict`."""
         constructor = self.__class__.__init__
-        if (hint := type or getattr(constructor, "__annotations__", {}).get(kwarg or attribute)) is None:
+        hint = type or getattr(constructor, "__annotations__", {}).get(kwarg or attribute)
+        if hint is None:
             hint = default.__class__
         note = re.search(rf"^\s*{kwarg or attribute}(?: \(.*?\))?:(.*)", inspect.getdoc(constructor) or "", re.M)
         self.parameters[attribute] = {
@@ -67,7 +70,7 @@ class Parameters:
             setattr(self, attribute, value.lower() in ("true", "1") if is_switch else value)
 
     def add_tool(self, function: Any, enabled: bool = True, **kwargs: Any) -> BotFunction:
-        """Takes a function, or the name of a method."""
+        """Offers a function, or the method of that name, as a tool."""
         tool = BotFunction(getattr(self, function) if isinstance(function, str) else function, enabled=enabled)
         vars(tool)["class_name"] = self.name
         self.tools[tool.name] = tool
@@ -78,12 +81,15 @@ def substitute(text: str, plugins: Iterable[Parameters], functions: Iterable[Bot
     """Fills in each `${Plugin.name}` or `${name}`. Of methods, only tools are called."""
 
     def value(reference: re.Match[str]) -> str:
-        owner, name = (reference[1] or "").lower(), reference[2]
+        owner = (reference[1] or "").lower()
+        name = reference[2]
         owners = [plugin for plugin in plugins if owner in ("", plugin.name.lower())]
         for found in (getattr(plugin, each, None) for plugin in owners for each in (name, name.lower())):
             if found is not None and not callable(found):
                 return str(found)
-        tools = [*(tool for plugin in owners for tool in plugin.tools.values()), *(() if owner else functions)]
+        tools = [tool for plugin in owners for tool in plugin.tools.values()]
+        if not owner:
+            tools += functions
         return next((str(tool.function()) for tool in tools if tool.name.lower() == name.lower()), reference[0])
 
     return _REFERENCE.sub(value, text)

@@ -8,8 +8,9 @@ from weakref import WeakKeyDictionary
 
 import nano
 from nano.errors import choose
+from nano.graph import control
 from nano.graph.plugin import Channels, as_plugin
-from nano.graph.runner import Runner
+from nano.graph.topology import downstream
 from nano_llm.functions import BotFunctions
 from nano_llm.options import logger
 from nano_llm.parameters import Parameters, substitute
@@ -17,18 +18,8 @@ from nano_llm.parameters import Parameters, substitute
 _DRAIN_SECONDS = 5
 
 
-class _Lifetime:
-    """What the runner sees. An `open` or `close` of a program's own, a gripper's perhaps, is not for it to call."""
-
-    def __init__(self, plugin: "Plugin") -> None:
-        self.name, self.close = plugin.name, plugin._release
-
-    def open(self) -> None:
-        pass
-
-
 class Plugin(nano.Plugin, Parameters):
-    """Override `process`. One that overrides `run` is a source, and goes on until `stop_flag` is set."""
+    """NanoLLM's plugin. Override `process`, or for a source `run`, which goes on until `stop_flag` is set."""
 
     Instances: ClassVar[WeakKeyDictionary["Plugin", None]] = WeakKeyDictionary()
 
@@ -43,14 +34,20 @@ class Plugin(nano.Plugin, Parameters):
         threaded: bool = True,
         **kwargs: Any,
     ) -> None:
-        # NanoLLM's count of inputs was only a label.
+        # NanoLLM's count of inputs was only a label, so it does not say whether a plugin is a source.
         is_source = type(self).run is not nano.Plugin.run
-        inputs = 0 if is_source else kwargs.get("input_channels", inputs) or 1
+        inputs = 0 if is_source else (kwargs.get("input_channels", inputs) or 1)
         super().__init__(name, inputs, kwargs.get("output_channels", outputs), relay, drop_inputs, threaded)
         Parameters.__init__(self)
-        self.title, self._was_started = title, False
-        self.runner = Runner(_Lifetime(self), self._handle)
+        self.title = title
+        self._was_started = False
         Plugin.Instances[self] = None
+
+    def _runner_open(self) -> None:
+        """Does nothing. A program's own `open` or `close`, a gripper's perhaps, is not for the runner to call."""
+
+    def _runner_close(self) -> None:
+        self._release()
 
     def _release(self) -> None:
         """Runs when the plugin stops, and after a failure."""
@@ -58,7 +55,10 @@ class Plugin(nano.Plugin, Parameters):
     @property
     def outputs(self) -> list[list[nano.Plugin]]:
         """The receivers on each channel."""
-        return [[c.receiver for c in self.connections if c.channel == n] for n in range(len(self.output_names))]
+        receivers: list[list[nano.Plugin]] = [[] for _ in self.output_names]
+        for connection in self.connections:
+            receivers[connection.channel].append(connection.receiver)
+        return receivers
 
     @property
     def num_outputs(self) -> int:
@@ -68,7 +68,9 @@ class Plugin(nano.Plugin, Parameters):
         if choose("direction", direction, ("send", "receive")) == "receive":
             plugin.connect(self, channel)
             return self
-        return super().connect(to_plugin(plugin, **kwargs), channel, kwargs.get("policy"))
+        existing = control.find_connection(self, self._channel(channel), plugin)
+        receiver = existing.receiver if existing else to_plugin(plugin, **kwargs)
+        return super().connect(receiver, channel, kwargs.get("policy"))
 
     def add(self, plugin: Any, channel: int | str = 0, **kwargs: Any) -> "Plugin":  # type: ignore[override]
         return self.connect(plugin, channel, **kwargs)
@@ -89,17 +91,20 @@ class Plugin(nano.Plugin, Parameters):
         """Starts those downstream first, each by its own `start`, which a program may have overridden."""
         if not self._was_started:
             self._was_started = True
-            for receiver in dict.fromkeys(connection.receiver for connection in self.connections):
-                if not getattr(receiver, "_was_started", False):
-                    receiver.start()
-            self.runner.start(self.threaded, None if self.input_names else self.run)
+            try:
+                for receiver in dict.fromkeys(connection.receiver for connection in self.connections):
+                    if not getattr(receiver, "_was_started", False):
+                        receiver.start()
+                self.runner.open()
+            except BaseException:
+                self._was_started = False
+                raise
+            self.runner.launch()
         return self
 
     def stop(self, timeout: float = 0) -> None:
         """Stops this plugin alone."""
-        self.interrupted = True
-        self.runner.stop()
-        self.runner.join(timeout)
+        control.stop(lambda: [self], timeout)
 
     @property
     def stop_flag(self) -> bool:
@@ -116,9 +121,10 @@ class Plugin(nano.Plugin, Parameters):
     def join(self, timeout: float | None = None) -> None:
         """Waits for its thread to end, and then briefly for those downstream to deal with what it sent."""
         started = time.monotonic()
-        if thread := self.runner.inbox.reader:
-            thread.join(timeout)
-        nano.Agent([self]).wait(_DRAIN_SECONDS if timeout is None else started + timeout - time.monotonic())
+        if self.runner.inbox.reader:
+            self.runner.inbox.reader.join(timeout)
+        remaining = _DRAIN_SECONDS if timeout is None else started + timeout - time.monotonic()
+        control.wait(lambda: downstream([self]), remaining)
 
     def destroy(self) -> None:
         """Stops it, and takes it out of its graph."""
@@ -134,7 +140,9 @@ class Plugin(nano.Plugin, Parameters):
     ) -> dict[str, Any]:
         state: dict[str, Any] = {"name": self.name, "type": type(self).__name__}
         if config or connections:
-            state["connections"] = [{"to": c.receiver.name, "input": 0, "output": c.channel} for c in self.connections]
+            state["connections"] = [
+                {"to": receiver.name, "input": 0, "output": channel} for channel, receiver, _ in self.connections
+            ]
         if config:
             state |= {"title": self.title or self.name, "inputs": self.input_names, "outputs": self.output_names}
             state["parameters"] = self.parameters
@@ -148,7 +156,7 @@ class Plugin(nano.Plugin, Parameters):
         logger.warning("%s: %s", self.name, message)
 
     def send_state(self, *args: Any, **kwargs: Any) -> None:
-        """It went to Agent Studio's page, and did nothing when there was none."""
+        """Does nothing, as in NanoLLM when no Agent Studio page was open."""
 
     send_stats = send_client_output = send_state
 
@@ -161,7 +169,7 @@ class Callback(Plugin):
         self.function = function
         try:
             self._takes_metadata = inspect.getfullargspec(function).varkw is not None
-        except TypeError:  # a built-in
+        except TypeError:  # Some built-ins have no signature.
             self._takes_metadata = False
 
     def process(self, input: Any, **metadata: Any) -> Any:
@@ -169,5 +177,6 @@ class Callback(Plugin):
 
 
 def to_plugin(node: Any, **kwargs: Any) -> nano.Plugin:
+    """Returns a plugin as it is, and wraps a function in NanoLLM's Callback."""
     checked = as_plugin(node)
     return checked if checked is node else Callback(node, **kwargs)

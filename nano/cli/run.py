@@ -1,18 +1,26 @@
 """Run a graph file, until its sources end or a signal comes."""
 
 import argparse
+import sys
 
-from nano.graph.file import load_graph
+from nano.graph.file import GraphFile
+from nano.graph.stats import format_table, stats_of
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("graph", help="a YAML or JSON file")
     parser.add_argument("--check", action="store_true", help="only check the file")
     parser.add_argument("--mermaid", action="store_true", help="only check it, and print it as a Mermaid flowchart")
+    parser.add_argument("--stats", action="store_true", help="at the end, show what each node took, sent and dropped")
 
 
 def run(args: argparse.Namespace) -> int:
-    agent = load_graph(args.graph)
+    graph = GraphFile(args.graph, strict=args.check)
     if args.mermaid:
-        print(agent.to_mermaid(), end="")
-    return 0 if args.check or args.mermaid else int(agent.run().failed)
+        print(graph.agent.to_mermaid(), end="")
+    if args.check or args.mermaid:
+        return 0
+    graph.agent.run()
+    if args.stats:
+        print(format_table(map(stats_of, graph.nodes.values())), file=sys.stderr)
+    return 1 if graph.agent.failed else 0

@@ -4,204 +4,208 @@ A plugin's constructor only checks and stores its parameters, and `open` does th
 what checks a file, and loads no model.
 """
 
-import importlib
-import inspect
+import logging
 import os
 import re
-import sys
 import threading
-import typing
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache
-from importlib.metadata import EntryPoint, entry_points
 from itertools import pairwise
 from pathlib import Path
-from types import GenericAlias
 from typing import Any
-
-import pydantic
 
 from nano.errors import InputError, NanoError, choose, unknown
 from nano.files import user_path
 from nano.graph.agent import Agent
 from nano.graph.document import Item, read_document
+from nano.graph.edge import POLICIES
 from nano.graph.editing import save_parameters
+from nano.graph.environment import substitute
+from nano.graph.node_types import (
+    check_methods,
+    check_parameter_name,
+    checked_value,
+    find_node_class,
+    parameter_hint,
+    required_parameters,
+)
 from nano.graph.plugin import Plugin
+from nano.graph.topology import downstream, origins
+
+__all__ = ["VERSION", "GraphFile", "load_graph", "parameter_hint"]
+
+logger = logging.getLogger(__name__)
 
 Adapter = Callable[[type[Plugin], dict[str, Any]], dict[str, Any]]
+Findings = list[tuple[int, str]]
+"""Messages, each with its line."""
 
 VERSION = 1
-_LENIENT = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
-
-
-@cache
-def _installed_nodes() -> dict[str, EntryPoint]:
-    return {entry.name: entry for entry in entry_points(group="nano.nodes")}
-
-
-def _node_class(name: str, folder: Path) -> type[Plugin]:
-    module, _, attribute = name.partition(":")
-    if not attribute:
-        found = _installed_nodes()[choose("node type", name, _installed_nodes())].load()
-    else:
-        sys.path.insert(0, str(folder))
-        try:
-            found = getattr(importlib.import_module(module), attribute)
-        except Exception as cause:  # the user's own code
-            raise InputError(f"Cannot import {name}: {cause}.") from cause
-        finally:
-            sys.path.remove(str(folder))
-    if not (isinstance(found, type) and issubclass(found, Plugin)):
-        raise InputError(f"{name} is not a subclass of nano.Plugin.")
-    return found
-
-
-def parameter_hint(kind: type[Plugin], name: str) -> Any:
-    return typing.get_type_hints(kind.__init__).get(name, Any)
-
-
-def _checked(kind: type[Plugin], name: str, value: Any) -> Any:
-    # In a list, because a hint that is itself a model would refuse our config.
-    in_list: Any = GenericAlias(list, parameter_hint(kind, name))
-    try:
-        return pydantic.TypeAdapter(in_list, config=_LENIENT).validate_python([value])[0]
-    except pydantic.ValidationError as cause:
-        raise InputError(f"{name}: {cause.errors()[0]['msg']}.") from None
+_SHORTEST_SECRET = 4
+"""A shorter value from the environment is not hidden in messages, where it would match ordinary words."""
 
 
 class _Reader:
+    """Makes a file's nodes and edges, and collects all its mistakes."""
+
     def __init__(self, path: Path, adapt: Adapter | None) -> None:
-        self.path, self._adapt = path, adapt
-        self.mistakes: list[tuple[int, str]] = []
+        self.mistakes: Findings = []
+        self.warnings: Findings = []
+        """What keeps one part of the graph from doing its job, while the rest can run."""
         self.nodes: dict[str, Plugin | None] = {}
+        """A node with a mistake is None, so that its edges are still checked as far as they can be."""
+        self._path = path
+        self._adapt = adapt
         self._secrets: dict[str, str] = {}
+        self._policies: dict[tuple[Plugin, int, Plugin], str] = {}
+
+    def read(self, root: Item) -> None:
+        with self._at(root):
+            top = self._mapping(root, "A graph file", ("version", "nodes", "edges"))
+            self._check_version(top.get("version", Item(1, None)))
+            nodes = self._mapping(top.get("nodes", Item(1, {})), "nodes")
+            for name, item in nodes.items():
+                with self._at(item):
+                    self._read_node(name, item)
+            edges = top.get("edges", Item(1, []))
+            for item in edges.value if isinstance(edges.value, list) else [edges]:
+                with self._at(item):
+                    self._read_edge(item)
+            if not self.mistakes:
+                self._check_whole_graph(nodes)
 
     @contextmanager
-    def at(self, item: Item) -> Iterator[None]:
-        """Notes a mistake, and goes on to look for more."""
+    def _at(self, item: Item, findings: Findings | None = None) -> Iterator[None]:
+        """Notes a NanoError as a mistake on the item's line, and goes on to look for more."""
         try:
             yield
         except NanoError as error:
             message = str(error)
-            for reference, value in self._secrets.items():
-                message = message.replace(value, reference) if len(value) > 3 else message
-            self.mistakes.append((item.line, message))
+            for name, value in self._secrets.items():
+                if len(value) >= _SHORTEST_SECRET:
+                    message = message.replace(value, f"${{{name}}}")
+            (self.mistakes if findings is None else findings).append((item.line, message))
 
-    def mapping(self, item: Item, what: str, keys: tuple[str, ...] = ()) -> dict[str, Item]:
+    def _mapping(self, item: Item, what: str, keys: tuple[str, ...] = ()) -> dict[str, Item]:
         if not isinstance(item.value, dict):
             raise InputError(f"{what} must be a mapping of names to values.")
         for key, member in item.value.items():
-            with self.at(member):
+            with self._at(member):
                 if keys and key not in keys:
                     raise unknown("key", key, keys)
         return item.value
 
-    def _substitute(self, value: Any) -> Any:
-        def from_environment(reference: re.Match[str]) -> str:
-            if reference[1]:
-                return reference[0][1:]
-            if reference[2] not in os.environ:
-                raise InputError(f"The environment variable {reference[2]} is not set.")
-            self._secrets[reference[0]] = os.environ[reference[2]]
-            return os.environ[reference[2]]
+    def _check_version(self, version: Item) -> None:
+        with self._at(version):
+            if isinstance(version.value, int) and version.value > VERSION:
+                raise InputError("This file is for a newer nano.")
+            if version.value != VERSION:
+                raise InputError(f"The file must say: version: {VERSION}")
 
-        if isinstance(value, dict):
-            return {key: self._substitute(member) for key, member in value.items()}
-        if isinstance(value, list):
-            return [self._substitute(member) for member in value]
-        return re.sub(r"\$(\$)?\{(\w+)\}", from_environment, value) if isinstance(value, str) else value
-
-    def _argument(self, kind: type[Plugin], name: str, item: Item) -> Any:
-        parameters = dict(inspect.signature(kind).parameters)
-        rest = next((key for key, each in parameters.items() if each.kind is each.VAR_KEYWORD), None)
-        known = [*(key for key in parameters if key != rest), *kind.keyword_options]
-        if name not in known and (kind.keyword_options or not rest):
-            raise unknown(f"{kind.__name__} parameter", name, known)
-        return _checked(kind, name, self._substitute(item.plain()))
-
-    def node(self, name: str, item: Item) -> None:
-        self.nodes[name], before, arguments = None, len(self.mistakes), {}
-        fields = dict(self.mapping(item, f"The node {name}"))
+    def _read_node(self, name: str, item: Item) -> None:
+        self.nodes[name] = None
+        mistakes_before = len(self.mistakes)
+        fields = dict(self._mapping(item, f"The node {name}"))
         if not re.fullmatch(r"[\w-]+", name):
             raise InputError(f"The name {name!r} may have only letters, digits, _ and -.")
         if "type" not in fields:
             raise InputError(f"The node {name} needs a type.")
-        with self.at(type_name := fields.pop("type")):
-            kind = _node_class(str(type_name.value), self.path.parent)
-        if len(self.mistakes) > before:
+        type_name = fields.pop("type")
+        with self._at(type_name):
+            kind = find_node_class(str(type_name.value), self._path.parent)
+        if len(self.mistakes) > mistakes_before:
             return
-        for key, value in fields.items():
-            with self.at(value):
-                arguments[key] = self._argument(kind, key, value)
-        for key, parameter in inspect.signature(kind).parameters.items():
-            if (
-                parameter.default is parameter.empty
-                and parameter.kind is parameter.POSITIONAL_OR_KEYWORD
-                and key not in fields
-            ):
-                raise InputError(f"The node {name} needs {key}.")
-        if len(self.mistakes) == before:
-            arguments = self._adapt(kind, arguments) if self._adapt else arguments
-            try:
-                self.nodes[name] = plugin = kind(**arguments)
-            except Exception as error:  # of any kind, from a user's own node
-                raise InputError(str(error) if isinstance(error, NanoError) else f"{name}: {error!r}") from None
-            plugin.name = name
 
-    def edge(self, item: Item) -> None:
-        fields = self.mapping(item, "An edge", ("path", "policy")) if isinstance(item.value, dict) else {"path": item}
+        arguments = {}
+        for key, value in fields.items():
+            with self._at(value):
+                check_parameter_name(kind, key)
+                arguments[key] = checked_value(kind, key, substitute(value.plain(), self._secrets))
+        for key in required_parameters(kind):
+            if key not in fields:
+                raise InputError(f"The node {name} needs {key}.")
+        if len(self.mistakes) == mistakes_before:
+            self.nodes[name] = self._make_node(name, kind, arguments)
+
+    def _make_node(self, name: str, kind: type[Plugin], arguments: dict[str, Any]) -> Plugin:
+        if self._adapt:
+            arguments = self._adapt(kind, arguments)
+        try:
+            plugin = kind(**arguments)
+        except Exception as error:  # A user's own node may raise anything.
+            raise InputError(str(error) if isinstance(error, NanoError) else f"{name}: {error!r}") from None
+        if not hasattr(plugin, "runner"):
+            raise InputError(f"The constructor of {kind.__name__} must call super().__init__().")
+        plugin.name = name
+        check_methods(plugin)
+        return plugin
+
+    def _read_edge(self, item: Item) -> None:
+        fields = self._mapping(item, "An edge", ("path", "policy")) if isinstance(item.value, dict) else {}
         stops = [stop.strip().partition(".") for stop in str(fields.get("path", item).value).split("->")]
-        if len(stops) < 2 or stops[-1][2]:
+        last_output = stops[-1][2]
+        if len(stops) < 2 or last_output:
             raise InputError("An edge is written as: sender -> receiver, or sender.output -> receiver.")
         for name, _, _ in stops:
             if name not in self.nodes:
                 raise unknown("node", name, self.nodes)
-        for (name, _, channel), (target, _, _) in pairwise(stops):
-            if (sender := self.nodes[name]) and (receiver := self.nodes[target]):
-                policy = fields["policy"].value if "policy" in fields else None
-                sender.connect(receiver, int(channel) if channel.isdecimal() else channel or 0, policy)
+        policy = fields["policy"].value if "policy" in fields else None
+        if policy:
+            policy = choose("policy", policy, POLICIES)
+        for (sender_name, _, output), (receiver_name, _, _) in pairwise(stops):
+            sender = self.nodes[sender_name]
+            receiver = self.nodes[receiver_name]
+            if sender and receiver:
+                channel = int(output) if output.isdecimal() else (output or 0)
+                with self._at(item):
+                    self._connect(sender, sender._channel(channel), receiver, policy, item.line)
 
-    def read(self, root: Item) -> None:
-        top = self.mapping(root, "A graph file", ("version", "nodes", "edges"))
-        with self.at(version := top.get("version", Item(1, None))):
-            if version.value != VERSION:
-                newer = isinstance(version.value, int) and version.value > VERSION
-                raise InputError(
-                    "This file is for a newer nano." if newer else f"The file must say: version: {VERSION}"
-                )
-        nodes, edges = top.get("nodes", Item(1, {})), top.get("edges", Item(1, []))
-        for name, item in self.mapping(nodes, "nodes").items():
-            with self.at(item):
-                self.node(name, item)
-        for item in edges.value if isinstance(edges.value, list) else [edges]:
-            with self.at(item):
-                self.edge(item)
-        if self.mistakes:
+    def _connect(self, sender: Plugin, channel: int, receiver: Plugin, policy: str | None, line: int) -> None:
+        if not policy:
+            sender.connect(receiver, channel)
             return
-        fed = Agent([plugin for plugin in self.nodes.values() if plugin and not plugin.input_names]).plugins
-        for name, item in nodes.value.items():
-            if self.nodes[name] not in fed:
-                self.mistakes.append((item.line, f"Nothing reaches the node {name}. Add an edge from a source."))
-        if not self.nodes:
+        sender.connect(receiver, channel, policy=policy)
+        earlier = self._policies.get((sender, channel, receiver), policy)
+        self._policies[sender, channel, receiver] = policy
+        if earlier != policy:
+            edge = f"{sender.name} -> {receiver.name}"
+            self.warnings.append((line, f"{edge} has the policy {policy} here, and {earlier} above. Remove one."))
+
+    def _check_whole_graph(self, items: dict[str, Item]) -> None:
+        plugins = {name: plugin for name, plugin in self.nodes.items() if plugin}
+        if not plugins:
             raise InputError("The graph has no nodes.")
+        reached = downstream(plugin for plugin in plugins.values() if not plugin.input_names)
+        for name, plugin in plugins.items():
+            if plugin not in reached:
+                self.mistakes.append((items[name].line, f"Nothing reaches the node {name}. Add an edge from a source."))
+                continue
+            senders = [(sender, sender.output_names[channel]) for sender, channel in origins(plugin)]
+            with self._at(items[name], self.warnings):
+                plugin.check_senders(senders)
 
 
 class GraphFile:
     """A file's graph, not yet started. An InputError lists every mistake, each with its line."""
 
-    def __init__(self, path: str | os.PathLike[str], adapt: Adapter | None = None) -> None:
-        """`adapt` gets each node's class and checked arguments, and returns the arguments to use."""
+    def __init__(self, path: str | os.PathLike[str], adapt: Adapter | None = None, strict: bool = False) -> None:
+        """`adapt` gets each node's class and checked arguments, and returns the arguments to use.
+
+        What spoils only one part of the graph, such as a filter that can never match, is logged. With `strict` it is a
+        mistake too.
+        """
+        self.path = user_path(path).absolute()
         reader = _Reader(user_path(path), adapt)
-        root = read_document(reader.path)
-        with reader.at(root):
-            reader.read(root)
-        if reader.mistakes:
-            raise InputError("\n".join(f"{path}:{line}: {message}" for line, message in sorted(reader.mistakes)))
-        self.path = reader.path.absolute()
+        reader.read(read_document(user_path(path)))
+        if reader.mistakes or (strict and reader.warnings):
+            findings = sorted({*reader.mistakes, *reader.warnings})
+            raise InputError("\n".join(f"{path}:{line}: {message}" for line, message in findings))
+        for line, message in reader.warnings:
+            logger.warning("%s:%d: %s", path, line, message)
         self.nodes = {name: plugin for name, plugin in reader.nodes.items() if plugin}
         self.agent = Agent([plugin for plugin in self.nodes.values() if not plugin.input_names])
         self.unsaved: dict[str, dict[str, Any]] = {}
+        """The parameters that `tune` has changed since the last `save`, by node."""
         self._lock = threading.Lock()
 
     def tune(self, name: str, values: Mapping[str, Any]) -> None:
@@ -209,15 +213,19 @@ class GraphFile:
         if name not in self.nodes:
             raise unknown("node", name, self.nodes)
         plugin = self.nodes[name]
-        for key in values.keys() - plugin.tunable:
-            raise InputError(f"{key!r} of {name} can be changed only in the graph file.")
+        for key in values:
+            if key not in plugin.tunable:
+                raise InputError(f"{key!r} of {name} can be changed only in the graph file.")
+        checked = {key: checked_value(type(plugin), key, value) for key, value in values.items()}
         with self._lock:
             before = plugin.settings()
-            plugin.tune(**before | {key: _checked(type(plugin), key, value) for key, value in values.items()})
-            if changed := {key: value for key, value in plugin.settings().items() if value != before[key]}:
+            plugin.tune(**before | checked)
+            changed = {key: value for key, value in plugin.settings().items() if value != before[key]}
+            if changed:
                 self.unsaved = self.unsaved | {name: self.unsaved.get(name, {}) | changed}
 
     def save(self) -> None:
+        """Writes the tuned parameters into the file."""
         with self._lock:
             if self.unsaved:
                 save_parameters(self.path, self.unsaved)
@@ -225,4 +233,5 @@ class GraphFile:
 
 
 def load_graph(path: str | os.PathLike[str]) -> Agent:
+    """Returns the agent of a graph file, not yet started."""
     return GraphFile(path).agent

@@ -1,104 +1,105 @@
-"""A node's incoming edges. Each is bounded, and they take turns, so that no sender can starve another."""
+"""A plugin's incoming edges. They take turns, so that no sender can starve another."""
 
 import threading
-from collections import deque
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import time
+from collections import Counter, deque
+from collections.abc import Callable
 
 from nano.errors import NanoError
+from nano.graph.edge import CAPACITY, DISCONNECTED, INTERRUPTED, POLICIES, STOPPED, Edge, Receiver
+from nano.graph.messages import Message
 
-POLICIES = ("auto", "block", "latest")
-CAPACITY = 16
+__all__ = ["CAPACITY", "POLICIES", "Inbox", "changed"]
 
+_RECHECK_SECONDS = 0.1
+"""How often a waiting sender looks again, since the rules of a full edge depend on time."""
 
-class Message(NamedTuple):
-    data: Any
-    metadata: dict[str, Any]
-
-
-@dataclass(eq=False)
-class Edge:
-    policy: str
-    """When it is full, "block" makes the sender wait. "latest" holds one message, and replaces it.
-
-    "auto" is "latest" for each source's data that says it is `live`, as frames do, and "block" for the rest.
-    Live data that is an `onset` keeps its place if it is the first to wait.
-    """
-    queue: deque[Message] = field(default_factory=deque)
-    sent: int = 0
-    dropped: int = 0
-
-    def outdated_by(self, message: Message) -> int | None:
-        """The place of the waiting message that this one replaces."""
-        if self.policy != "auto":
-            return 0 if self.queue and self.policy == "latest" else None
-        source = message.metadata.get("source")
-        places = [place for place, other in enumerate(self.queue) if other.metadata.get("source") == source]
-        last = self.queue[places[-1]].data if places else None
-        live, onset = (getattr(last, name, False) is True for name in ("live", "onset"))
-        return places[-1] if live and not (onset and len(places) == 1) else None
-
-
-# One lock for all inboxes, so that "who waits for whom" and "is anything left to do" have exact answers.
 changed = threading.Condition()
+"""The one lock for all graphs, so that "who waits for whom" and "is anything left to do" have exact answers."""
 _waiting_for: dict[threading.Thread, "Inbox"] = {}
 
 
 class Inbox:
-    def __init__(self) -> None:
+    """The messages that wait for one plugin, and the threads that wait to send or take them."""
+
+    def __init__(self, describe_receiver: Callable[[], Receiver]) -> None:
         self.edges: deque[Edge] = deque()
         self.reader: threading.Thread | None = None
         self.busy = False
         self.closed = False
         self.failing = False
-        """While it is, a full edge drops its oldest message, so that one broken node cannot hold up the rest."""
+        self.turn = 0
+        """The turn of the last interrupt that reached the plugin."""
+        self.received = 0
+        self.drops: Counter[str] = Counter()
+        self._describe_receiver = describe_receiver
+        self._taken_at = 0.0
 
     @property
     def idle(self) -> bool:
-        return not self.busy and not any(edge.queue for edge in self.edges)
+        with changed:
+            return not self.busy and not any(edge.queue for edge in self.edges)
 
     def add_edge(self, policy: str) -> Edge:
+        edge = Edge(policy, self.drops)
         with changed:
-            self.edges.append(edge := Edge(policy))
+            self.edges.append(edge)
         return edge
 
     def remove_edge(self, edge: Edge) -> None:
         with changed:
             self.edges.remove(edge)
-            edge.queue.clear()
+            edge.connected = False
+            for message in list(edge.queue):
+                edge.drop(message, DISCONNECTED)
             changed.notify_all()
 
+    def admits(self, edge: Edge, message: Message) -> bool:
+        """Returns whether the plugin should still get the message. If not, that counts as a drop."""
+        if self.closed:
+            edge.drop(message, STOPPED)
+        elif not edge.connected:
+            edge.drop(message, DISCONNECTED)
+        elif message.turn < self.turn and not message.survives_interrupt:
+            edge.drop(message, INTERRUPTED)
+        else:
+            return True
+        return False
+
     def put(self, edge: Edge, message: Message) -> None:
+        """Queues a message, and waits for room if the edge's rules say so."""
         with changed:
-            if (place := edge.outdated_by(message)) is not None:
-                edge.queue[place] = message
-                edge.dropped += 1
-                return
-            while len(edge.queue) >= CAPACITY and not self.closed:
-                if self.failing:
-                    edge.queue.popleft()
-                    edge.dropped += 1
-                else:
-                    self._wait_for_room()
-            if self.closed:
-                edge.dropped += 1
-            else:
-                edge.queue.append(message)
-                changed.notify_all()
+            while self.admits(edge, message) and not edge.offer(message, self._receiver()):
+                self._wait_for_room()
+            self.received += 1
+            changed.notify_all()
+
+    def _receiver(self) -> Receiver:
+        receiver = self._describe_receiver()
+        receiver.failing = self.failing
+        receiver.busy_seconds = time.monotonic() - self._taken_at if self.busy else 0.0
+        return receiver
 
     def _wait_for_room(self) -> None:
         if self.reader is None:
             raise NanoError(f"{CAPACITY} inputs are waiting for a plugin that has not been started.")
-        sender, reader = threading.current_thread(), self.reader
-        while reader is not sender and (next_ := _waiting_for.get(reader)) and next_.reader:
-            reader = next_.reader
-        if reader is sender:
-            raise NanoError("A cycle of plugins is full, and waiting would never end. Give it an edge that may drop.")
+        sender = threading.current_thread()
+        if self._waits_for(sender):
+            raise NanoError(
+                "A cycle of plugins is full, and waiting would never end. Give one of its edges the policy latest."
+            )
         _waiting_for[sender] = self
         try:
-            changed.wait()
+            changed.wait(_RECHECK_SECONDS)
         finally:
             del _waiting_for[sender]
+
+    def _waits_for(self, thread: threading.Thread) -> bool:
+        """Returns whether this inbox's reader is that thread, or waits for it through a chain of full edges."""
+        reader = self.reader
+        while reader is not thread and reader in _waiting_for:
+            reader = _waiting_for[reader].reader
+        return reader is thread
 
     def take(self) -> Message | None:
         """Waits for the next message, or returns None once closed. The inbox is busy until `finish`."""
@@ -108,24 +109,42 @@ class Inbox:
                 return None
             while not self.edges[0].queue:
                 self.edges.rotate(-1)
-            self.busy, message = True, self.edges[0].queue.popleft()
+            edge = self.edges[0]
             self.edges.rotate(-1)
+            edge.drop_stale_answers(self._receiver())
+            self.busy = True
+            self._taken_at = time.monotonic()
             changed.notify_all()
-            return message
-
-    def fail(self) -> None:
-        with changed:
-            self.failing = True
-            changed.notify_all()
+            return edge.take()
 
     def finish(self) -> None:
         with changed:
             self.busy = False
             changed.notify_all()
 
-    def clear(self, close: bool = False) -> None:
+    def set_failing(self, failing: bool) -> None:
+        """While a plugin is failing, its full edges drop their oldest message, so that it cannot hold up the rest."""
         with changed:
-            self.closed |= close
+            self.failing = failing
+            changed.notify_all()
+
+    def begin_turn(self, turn: int) -> None:
+        """Drops the messages of earlier turns: those that wait now, and those that are still on their way."""
+        with changed:
+            self.turn = turn
+            self._drop_waiting(INTERRUPTED, lambda message: not message.survives_interrupt)
+
+    def clear(self) -> None:
+        self._drop_waiting(INTERRUPTED, lambda message: True)
+
+    def close(self) -> None:
+        with changed:
+            self.closed = True
+            self._drop_waiting(STOPPED, lambda message: True)
+
+    def _drop_waiting(self, reason: str, is_dropped: Callable[[Message], bool]) -> None:
+        with changed:
             for edge in self.edges:
-                edge.queue.clear()
+                for message in list(filter(is_dropped, edge.queue)):
+                    edge.drop(message, reason)
             changed.notify_all()

@@ -1,4 +1,4 @@
-"""The running graph, for the Graph view: its rates and problems, and changes to its parameters."""
+"""The server's side of the Graph view: it pushes rates and problems, and takes changes to parameters."""
 
 import asyncio
 import time
@@ -16,7 +16,7 @@ _RATE_SECONDS = 5
 
 
 class _Rates:
-    """Over the last few seconds, since a model may answer less often than once in each."""
+    """Turns counters into rates. They span a few seconds, since a model may answer less than once a second."""
 
     def __init__(self) -> None:
         self._counts: dict[Hashable, list[tuple[float, int]]] = {}
@@ -25,20 +25,34 @@ class _Rates:
         now = time.monotonic()
         recent = [each for each in self._counts.get(counter, ()) if now - each[0] <= _RATE_SECONDS + 0.5]
         self._counts[counter] = [*recent, (now, count)]
-        return round((count - recent[0][1]) / max(now - recent[0][0], 1), 2) if recent else 0.0
+        if not recent:
+            return 0.0
+        first_time, first_count = recent[0]
+        return round((count - first_count) / max(now - first_time, 1), 2)
+
+
+def _state(plugin: Plugin, problem: str | None) -> str:
+    if problem:
+        return "failing"
+    if plugin.runner.finished:
+        return "finished"
+    return "busy" if plugin.runner.busy_since else "idle"
 
 
 class _GraphView:
+    """Describes the graph to the browsers, and handles their `graph.set` and `graph.save`."""
+
     def __init__(self, appliance: Appliance) -> None:
-        self._appliance, self._rates = appliance, _Rates()
+        self._appliance = appliance
+        self._rates = _Rates()
 
     def _node(self, plugin: Plugin) -> Json:
-        runner, problem = plugin.runner, node_problem(plugin, self._appliance.stall_seconds)
-        state = "failing" if problem else "finished" if runner.finished else "busy" if runner.busy_since else "idle"
+        runner = plugin.runner
+        problem = node_problem(plugin, self._appliance.stall_seconds)
         return {
             "name": plugin.name,
             "type": type(plugin).__name__,
-            "state": state,
+            "state": _state(plugin, problem),
             "rate": self._rates.of(plugin, runner.outputs if plugin.output_names else runner.inputs),
             "errors": runner.errors,
             "problem": problem,
@@ -54,10 +68,16 @@ class _GraphView:
         ]
 
     def push(self) -> None:
-        graph, plugins = self._appliance.graph, self._appliance.nodes.values()
-        message = {"type": "graph", "file": graph and graph.path.name, "unsaved": bool(graph and graph.unsaved)}
-        parts = {"nodes": list(map(self._node, plugins)), "edges": [e for p in plugins for e in self._edges(p)]}
-        self._appliance.hub.push("graph", message | parts, "graph")
+        graph = self._appliance.graph
+        plugins = self._appliance.nodes.values()
+        message = {
+            "type": "graph",
+            "file": graph.path.name if graph else None,
+            "unsaved": bool(graph and graph.unsaved),
+            "nodes": [self._node(plugin) for plugin in plugins],
+            "edges": [edge for plugin in plugins for edge in self._edges(plugin)],
+        }
+        self._appliance.hub.push("graph", message, "graph")
 
     async def keep_pushing(self) -> None:
         while True:

@@ -124,9 +124,10 @@ def seen_by_a_busy_model(node, frames):
 
 
 def test_a_visit_that_ends_while_the_model_is_busy_is_still_seen():
-    frames = [replace(frame(0), number=n, time=n / 10, pixels=frame(0).pixels.copy()) for n in range(60)]
-    for each in frames[20:40]:
-        each.pixels[:80, 4 * each.number : 4 * each.number + 60] = 0
+    pictures = [frame(0).pixels.copy() for _ in range(60)]
+    for n in range(20, 40):
+        pictures[n][:80, 4 * n : 4 * n + 60] = 0
+    frames = [Frame(pixels, "camera", n, n / 10) for n, pixels in enumerate(pictures)]
     assert [each.number for each in seen_by_a_busy_model(FrameGate(), frames)] == [0, 20, 40]
 
 

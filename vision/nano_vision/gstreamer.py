@@ -1,4 +1,4 @@
-"""Frames from any GStreamer pipeline, by way of gst-launch, so that a camera's driver cannot crash this process."""
+"""Reads any GStreamer pipeline through gst-launch, so that a camera's driver cannot crash this process."""
 
 import os
 import re
@@ -30,6 +30,8 @@ def csi_pipeline(sensor: int) -> str:
 
 @dataclass(frozen=True)
 class _Pipe:
+    """Reads a pipe with a timeout. Its end, or a stop, raises EOFError."""
+
     descriptor: int
     timeout: float
     stopping: threading.Event
@@ -37,7 +39,7 @@ class _Pipe:
     def _wait(self) -> None:
         deadline = time.monotonic() + self.timeout
         while not select.select([self.descriptor], [], [], _POLL_SECONDS)[0]:
-            if self.stopping.is_set():  # a silent pipeline would otherwise outlive this process, and keep the camera
+            if self.stopping.is_set():  # A silent pipeline would otherwise outlive this process, and keep the camera.
                 raise EOFError
             if time.monotonic() > deadline:
                 raise InputError(f"it was silent for {self.timeout:g} s")
@@ -46,7 +48,8 @@ class _Pipe:
         data = bytearray()
         while len(data) < size:
             self._wait()
-            if not (piece := os.read(self.descriptor, size - len(data))):
+            piece = os.read(self.descriptor, size - len(data))
+            if not piece:
                 raise EOFError
             data += piece
         return bytes(data)
@@ -61,7 +64,7 @@ class _Pipe:
 def _y4m_frames(pipe: _Pipe) -> Generator[Any, None, None]:
     width, height = map(int, re.findall(rb" [WH](\d+)", pipe.line()))
     check_size(width, height, "its picture")
-    if width % 8 or height % 2:  # for other sizes, GStreamer's releases differ in how they pad rows
+    if width % 8 or height % 2:  # For other sizes, GStreamer's releases differ in how they pad rows.
         raise InputError(f"its size is {width} x {height}. Scale it to a multiple of 8 by 2")
     while pipe.line():
         planes = np.frombuffer(pipe.read(width * height * 3 // 2), np.uint8)
@@ -69,7 +72,7 @@ def _y4m_frames(pipe: _Pipe) -> Generator[Any, None, None]:
 
 
 def _end(process: subprocess.Popen[bytes]) -> None:
-    """Gently at first, so that a camera's driver can let go of the sensor."""
+    """Ends the process, gently at first, so that a camera's driver can let go of the sensor."""
     process.send_signal(signal.SIGINT)
     with suppress(subprocess.TimeoutExpired):
         process.wait(1)
@@ -78,7 +81,7 @@ def _end(process: subprocess.Popen[bytes]) -> None:
 
 
 def decode(pipeline: str, timeout: float, stopping: threading.Event) -> Generator[Any, None, None]:
-    # A pipe of its own, because NVIDIA's elements write their messages to stdout.
+    """Yields a pipeline's frames. They come by a pipe of their own, because NVIDIA's elements write to stdout."""
     ours, theirs = os.pipe()
     tail = f"! videoconvert ! video/x-raw,format=I420 ! y4menc ! fdsink fd={theirs} sync=false"
     command = [PROGRAM, "--quiet", *shlex.split(pipeline), *tail.split()]
@@ -87,11 +90,12 @@ def decode(pipeline: str, timeout: float, stopping: threading.Event) -> Generato
             process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, pass_fds=[theirs])
         try:
             for frame in _y4m_frames(_Pipe(pipe.fileno(), timeout, stopping)):
-                log.truncate(log.seek(0))  # which could otherwise grow for weeks
+                log.seek(0)
+                log.truncate()  # The log could otherwise grow for weeks.
                 yield frame
         except EOFError:
             log.seek(0)
-            # Only the gist, since the rest may quote the pipeline and a password in it.
+            # Only the gist is shown, since the rest may quote the pipeline and a password in it.
             gist = re.search(
                 rb'no (element|property) "[\w-]+"|could not link [\w-]+ to [\w-]+|syntax error', log.read(9999)
             )

@@ -1,24 +1,34 @@
-"""Says once that something is away, which it may be for days, and once that it is back."""
+"""Reports once that something is unreachable, which it may be for days, and once that it is back."""
 
 import logging
 from collections.abc import Callable
 
 logger = logging.getLogger(__name__)
 
+OutageListener = Callable[[str | None], None]
+"""Gets the description of the problem after each failed attempt, and None when it is over."""
+
 
 class Outage:
-    def __init__(self, name: str, lost: Callable[[str], None] = lambda problem: None, verb: str = "read") -> None:
-        self._name, self._lost, self._verb = name, lost, verb
+    """The state of a camera or a server that may be away. Without a listener, it logs each change itself."""
+
+    def __init__(self, name: str, listener: OutageListener | None = None, verb: str = "read") -> None:
         self.problem: str | None = None
+        self._name = name
+        self._listener = listener
+        self._verb = verb
 
     def begin(self, reason: str) -> None:
-        problem = f"Cannot {self._verb} {self._name}: {reason.rstrip('.')}."
-        if problem != self.problem:
-            logger.warning("%s Trying again until it works.", problem)
+        problem = f"Cannot {self._verb} {self._name}: {reason.rstrip('.')}. Trying again until it works."
+        if self._listener:
+            self._listener(problem)
+        elif problem != self.problem:
+            logger.warning("%s", problem)
         self.problem = problem
-        self._lost(problem)
 
     def end(self) -> None:
-        if self.problem:
+        if self.problem and self._listener:
+            self._listener(None)
+        elif self.problem:
             logger.info("%s is back.", self._name)
         self.problem = None

@@ -1,6 +1,9 @@
-"""Captions on frames, and frames into a video file."""
+"""Draws captions on frames, and writes frames to a video file."""
 
+from bisect import bisect_right
+from collections.abc import Sequence
 from fractions import Fraction
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +16,70 @@ from nano.errors import InputError, NanoError
 
 SUFFIXES = (".mp4", ".mkv")
 _TICK = Fraction(1, 1000)
+_MOST_CHARACTERS = 2000
+_LINE_SPACING = 4
+_ELLIPSIS = "..."
+_SHADE = (0, 0, 0, 160)
 
 
-def caption(pixels: Array, text: str) -> Array:
-    """A copy with the text along its top, as far as that fits in the upper half."""
+def _wrap(text: str, font: Any, width: float) -> list[str]:
+    """Returns the text's lines. A word that is wider than a line, as JSON may be, is broken."""
+    lines: list[str] = []
+    for paragraph in text[:_MOST_CHARACTERS].splitlines():
+        line = ""
+        for word in paragraph.split():
+            if line and font.getlength(f"{line} {word}") > width:
+                lines.append(line)
+                line = ""
+            line = f"{line} {word}".lstrip()
+            while len(line) > 1 and font.getlength(line) > width:
+                fitting = _fitting_length(line, font, width)
+                lines.append(line[:fitting])
+                line = line[fitting:]
+        lines.append(line)
+    return lines
+
+
+def _fitting_length(text: str, font: Any, width: float) -> int:
+    """Returns how many of the first characters fit in the width, and at least one."""
+    return max(bisect_right(range(1, len(text) + 1), width, key=lambda count: font.getlength(text[:count])), 1)
+
+
+def _share_rows(lengths: list[int], rows: int) -> list[int]:
+    """Deals out the rows one at a time, so that a long text cannot push the others off the picture."""
+    shares = [0] * len(lengths)
+    for depth in range(rows):
+        for number, length in enumerate(lengths):
+            if length > depth and sum(shares) < rows:
+                shares[number] += 1
+    return shares
+
+
+@lru_cache(maxsize=8)  # Many frames in a row have the same captions.
+def _lay_out(texts: tuple[str, ...], size: int, width: int, rows: int) -> str:
+    font = ImageFont.load_default(size)
+    wrapped = [_wrap(text, font, width) for text in texts]
+    shown: list[str] = []
+    for lines, share in zip(wrapped, _share_rows([len(lines) for lines in wrapped], rows), strict=True):
+        shown += lines[:share]
+        if share < len(lines) and shown and not shown[-1].endswith(_ELLIPSIS):
+            room = width - font.getlength(_ELLIPSIS)
+            shown[-1] = shown[-1][: _fitting_length(shown[-1], font, room)] + _ELLIPSIS
+    return "\n".join(shown)
+
+
+def caption(pixels: Array, texts: str | Sequence[str]) -> Array:
+    """Returns a copy of a picture with texts along its top. They share the upper half, and "..." marks a cut."""
     image = Image.fromarray(pixels)
     size = max(image.height // 22, 10)
-    font, draw, margin = ImageFont.load_default(size), ImageDraw.Draw(image, "RGBA"), size // 2
-    lines: list[str] = []
-    for paragraph in text[:2000].splitlines():
-        lines.append("")
-        for word in paragraph.split():
-            if lines[-1] and font.getlength(f"{lines[-1]} {word}") > image.width - 2 * margin:
-                lines.append("")
-            lines[-1] = f"{lines[-1]} {word}".lstrip()
-    shown = "\n".join(lines[: max(image.height // 2 // (size + 4), 1)])
+    margin = size // 2
+    rows = max(image.height // 2 // (size + _LINE_SPACING), 1)
+    shown = _lay_out((texts,) if isinstance(texts, str) else tuple(texts), size, image.width - 2 * margin, rows)
     if shown:
-        draw.rectangle((0, 0, image.width, draw.textbbox((margin, margin), shown, font)[3] + margin), (0, 0, 0, 160))
+        font = ImageFont.load_default(size)
+        draw = ImageDraw.Draw(image, "RGBA")
+        bottom = draw.textbbox((margin, margin), shown, font)[3] + margin
+        draw.rectangle((0, 0, image.width, bottom), _SHADE)
         draw.text((margin, margin), shown, "white", font)
     return np.asarray(image)
 
@@ -37,18 +87,19 @@ def caption(pixels: Array, text: str) -> Array:
 def check_new_video(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError(f"{path} must end in {' or '.join(SUFFIXES)}.")
-    if path.exists() or not path.parent.is_dir():
-        raise InputError(
-            f"{path} exists. Choose another name." if path.exists() else f"There is no folder {path.parent}."
-        )
+    if path.exists():
+        raise InputError(f"{path} exists. Choose another name.")
+    if not path.parent.is_dir():
+        raise InputError(f"There is no folder {path.parent}.")
 
 
 class VideoWriter:
-    """H.264 on the CPU, at the size of the first frame. It is written in fragments, so a crash loses only the last."""
+    """Encodes H.264 on the CPU, at the first frame's size. It writes fragments, so a crash loses only the last."""
 
     def __init__(self, path: Path) -> None:
         check_new_video(path)
-        self._path, self._ticks = path, -1
+        self._path = path
+        self._ticks = -1
         options = {"movflags": "frag_keyframe+empty_moov"} if path.suffix.lower() == ".mp4" else {}
         self._file = av.open(str(path.absolute()), "w", options=options)
         self._stream: Any = None
@@ -56,15 +107,14 @@ class VideoWriter:
 
     def write(self, pixels: Array, time: float) -> None:
         if self._stream is None:
-            self._start, self._stream = (
-                time,
-                self._file.add_stream("libx264", options={"preset": "ultrafast", "g": "30"}),
-            )
+            self._start = time
+            self._stream = self._file.add_stream("libx264", options={"preset": "ultrafast", "g": "30"})
             self._stream.height, self._stream.width = (side + side % 2 for side in pixels.shape[:2])
             self._stream.codec_context.time_base = _TICK
         frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
         self._ticks = max(round((time - self._start) / _TICK), self._ticks + 1)
-        frame.pts, frame.time_base = self._ticks, _TICK
+        frame.pts = self._ticks
+        frame.time_base = _TICK
         try:
             self._file.mux(self._stream.encode(frame))
         except av.FFmpegError as cause:

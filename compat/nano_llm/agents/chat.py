@@ -12,10 +12,14 @@ from nano_llm.utils.args import add_groups, expand_arguments
 
 
 class ChatAgent(Agent):
+    """Sends prompts to a model, and prints its replies."""
+
     def __init__(self, model: Any = None, interactive: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        prompts, self.chat = UserPrompt(interactive=interactive, **kwargs), ChatQuery(model, **kwargs)
-        self.model, self.interactive = self.chat.model, interactive
+        prompts = UserPrompt(interactive=interactive, **kwargs)
+        self.chat = ChatQuery(model, **kwargs)
+        self.model = self.chat.model
+        self.interactive = interactive
         self.pipeline = Pipeline([prompts, self.chat, PrintStream(relay=True, threaded=False), self.on_eos])
         self.print_input_prompt()
 

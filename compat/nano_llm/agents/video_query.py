@@ -6,9 +6,9 @@ from typing import Any
 
 import nano
 from nano.cli import terminal
-from nano.cli.flags import VISION_MODEL
 from nano.cli.prompts import piped_lines
-from nano.graph.plugin import downstream
+from nano.graph.topology import downstream
+from nano.model.defaults import VISION_MODEL
 from nano_llm import Agent, command
 from nano_llm.chat.stream import without_ending
 from nano_llm.options import logger
@@ -20,6 +20,8 @@ from nano_vision.output import caption
 
 
 class VideoQuery(Agent):
+    """Asks its current prompt about the newest frame, and draws the answer on the video."""
+
     server = missing("web page for VideoQuery", WEB)
 
     def __init__(self, model: Any = None, nanodb: Any = None, vision_scaling: str = "resize", **kwargs: Any) -> None:
@@ -27,8 +29,11 @@ class VideoQuery(Agent):
         if nanodb:
             raise NotCovered("NanoDB", SEARCH)
         self.prompt_history = command.questions(kwargs.get("prompt"), "Describe what you see in one sentence.")
-        self.prompt, self.text, self.eos = self.prompt_history[0], "", False
-        self.video_source, self.video_output = VideoSource(**kwargs), VideoOutput(**kwargs)
+        self.prompt = self.prompt_history[0]
+        self.text = ""
+        self.eos = False
+        self.video_source = VideoSource(**kwargs)
+        self.video_output = VideoOutput(**kwargs)
         self.llm = ChatQuery(model or VISION_MODEL, **kwargs | {"vision_scaling": vision_scaling, "drop_inputs": True})
         command.check_vision(self.llm.model)
         self.llm.add(PrintStream(relay=True, threaded=False).add(self.on_text))
@@ -37,8 +42,8 @@ class VideoQuery(Agent):
 
     @property
     def plugins(self) -> list[nano.Plugin]:
-        """With those that its methods feed."""
-        return downstream([*self.pipeline, self.llm, self.events, self.video_output])
+        """The agent's plugins, with those that its methods feed and that no edge reaches."""
+        return downstream([*super().plugins, self.llm, self.events, self.video_output])
 
     def start(self) -> Agent:
         for plugin in (self.events, self.video_output, self.llm):
@@ -49,7 +54,8 @@ class VideoQuery(Agent):
         return super().start()
 
     def _follow_keys(self) -> None:
-        number, steps = 0, {"d": 1, "l": 1, "a": -1, "j": -1}
+        number = 0
+        steps = {"d": 1, "l": 1, "a": -1, "j": -1}
         for key in map(str.strip, piped_lines()):
             number = int(key) - 1 if key.isdecimal() else number + steps.get(key.lower(), 0)
             self.prompt = self.prompt_history[number % len(self.prompt_history)]
@@ -60,7 +66,8 @@ class VideoQuery(Agent):
             self.video_output(caption(to_pixels(image), f"{self.prompt}\n{without_ending(self.text).strip()}"))
 
     def on_text(self, text: str) -> None:
-        self.text, self.eos = text if self.eos else self.text + text, without_ending(text) != text
+        self.text = text if self.eos else self.text + text
+        self.eos = without_ending(text) != text
         if self.eos:
             self.events(self.text, prompt=self.prompt)
 

@@ -10,9 +10,12 @@ from nano_llm.utils.args import add_groups
 
 
 class VideoStream(Agent):
+    """Connects a video source to a video output."""
+
     def __init__(self, video_input: Any = None, video_output: Any = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.video_source, self.video_output = VideoSource(video_input, **kwargs), VideoOutput(video_output, **kwargs)
+        self.video_source = VideoSource(video_input, **kwargs)
+        self.video_output = VideoOutput(video_output, **kwargs)
         self.pipeline = [self.video_source.add(self.on_video).add(self.video_output)]
 
     def on_video(self, image: Any) -> None:

@@ -10,8 +10,11 @@ from nano_llm.plugin import Plugin
 _EVENTS_KEPT = 1000
 
 
-class EventFilter(Plugin):
-    """In `filters`, a comma is OR and a plus is AND. An event lasts for as long as the same ones match."""
+class EventFilter(Plugin, delivery="queued"):
+    """Begins an event when text matches `filters`, in which a comma is OR and a plus is AND.
+
+    An event lasts for as long as the same filters match.
+    """
 
     filters: str | list[str] | None
     tags: str | None
@@ -22,9 +25,10 @@ class EventFilter(Plugin):
         self.history: list[dict[str, Any]] = []
 
     def _matches(self, text: str) -> list[str]:
-        """A filter must begin a word: "no" is not in "know", but "smok" is in "smoking"."""
+        """Returns the filters that match. Each must begin a word: "no" is not in "know", but "smok" is in "smoking"."""
         wanted = (self.filters if isinstance(self.filters, str) else ",".join(self.filters or ())).lower()
-        found, text = [], remove_special_tokens(text).lower()
+        text = remove_special_tokens(text).lower()
+        found = []
         for alternative in wanted.split(","):
             parts = list(filter(None, map(str.strip, alternative.split("+"))))
             if all(re.search(rf"(?<![a-z0-9]){re.escape(part)}", text) for part in parts):
@@ -32,8 +36,10 @@ class EventFilter(Plugin):
         return found
 
     def process(self, input: str, prompt: str | None = None, **metadata: Any) -> dict[str, Any] | None:
-        matches, now = self._matches(input), time.time()
-        if self.history and "end" not in (current := self.history[-1]):
+        matches = self._matches(input)
+        now = time.time()
+        if self.history and "end" not in self.history[-1]:
+            current = self.history[-1]
             if current["filters"] == matches:
                 current["last"] = now
                 return None

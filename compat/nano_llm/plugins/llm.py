@@ -8,9 +8,9 @@ from typing import Any
 import nano
 from nano.chat.tools.loop import calls_this_turn
 from nano.chat.tools.toolbox import MAX_TOOL_CALLS
-from nano.cli.flags import TEXT_MODEL
 from nano.decoding.options import Options
 from nano.media.picture_files import names_picture
+from nano.model.defaults import TEXT_MODEL
 from nano_llm import model as models
 from nano_llm.chat.history import ChatHistory
 from nano_llm.chat.stream import StreamingResponse
@@ -31,10 +31,14 @@ class _Chat(Plugin):
         super().__init__(**{**options, "outputs": outputs})
         if not isinstance(model, nano.NanoLLM):
             model = models.NanoLLM.from_pretrained(model or TEXT_MODEL, **options)
-        self.model, self.functions, self.config = model, functions, model.config
-        self.history, self.max_context_len = ChatHistory(model, **options), model.config.max_length
+        self.model = model
+        self.functions = functions
+        self.config = model.config
+        self.history = ChatHistory(model, **options)
+        self.max_context_len = model.config.max_length
         self.stream: StreamingResponse | None = None
-        self.print_stats, self._generation = options.get("print_stats", options.get("debug")), pick(options, GENERATION)
+        self.print_stats = options.get("print_stats", options.get("debug"))
+        self._generation = pick(options, GENERATION)
         self.add_parameters(**{name: self._generation.get(name, getattr(Options, name)) for name in SAMPLING})
 
     @property
@@ -84,54 +88,65 @@ class _Chat(Plugin):
 
     def _reply(self, history: ChatHistory, functions: Any) -> None:
         options = self._generation | {name: getattr(self, name) for name in SAMPLING} | {"functions": functions}
-        self.stream = reply = history.generate(**options)
+        reply = history.generate(**options)
+        self.stream = reply
         try:
-            self._began(reply)
+            self._on_reply_start(reply)
             unsent = ""
             for delta in reply:
                 if self.interrupted:
                     reply.stop()
-                self._grew(reply, delta)
+                self._on_delta(reply, delta)
                 words, space, unsent = (unsent + delta).rpartition(" ")
                 if space:
                     self.output(words + space, self.OutputWords, delta=True, partial=True)
-            self.output(unsent, self.OutputWords, delta=True, partial=True)  # with the stop token
+            # The last words carry the stop token, by which programs know that even an interrupted reply is over.
+            self.output(unsent, self.OutputWords, delta=True, partial=True, survives_interrupt=self.interrupted)
         finally:
             reply.stop()
             self.stream = None
-        self.output(reply.text, self.OutputFinal)
+        self.output(reply.text, self.OutputFinal, survives_interrupt=self.interrupted)
         if self.print_stats:
             print_table(reply.stats)
 
     def _functions(self) -> Any:
         return self.functions
 
-    def _began(self, reply: StreamingResponse) -> None:
+    def _on_reply_start(self, reply: StreamingResponse) -> None:
         pass
 
     @abstractmethod
-    def _grew(self, reply: StreamingResponse, delta: str) -> None: ...
+    def _on_delta(self, reply: StreamingResponse, delta: str) -> None: ...
 
 
 class ChatQuery(_Chat):
-    OutputToken, OutputWords, OutputStream, OutputImageEmbedding = 0, 1, 3, 4
+    """NanoLLM's older chat plugin."""
+
+    OutputToken = 0
+    OutputWords = 1
+    OutputStream = 3
+    OutputImageEmbedding = 4
     _RESETS = ("/reset", "/clear", "reset", "clear")
 
     def __init__(self, model: Any = None, functions: Any = None, warmup: Any = True, **kwargs: Any) -> None:
         """A model is ready once it has loaded, so `warmup` has nothing to do."""
         super().__init__(model, ["token", "words", "final", "stream", "image_embedding"], functions, kwargs)
 
-    def _began(self, reply: StreamingResponse) -> None:
+    def _on_reply_start(self, reply: StreamingResponse) -> None:
         self.output(copy.copy(reply), self.OutputStream)
 
-    def _grew(self, reply: StreamingResponse, delta: str) -> None:
+    def _on_delta(self, reply: StreamingResponse, delta: str) -> None:
         self.output(delta, self.OutputToken)
 
 
 class NanoLLM(_Chat):
-    """The tools of the plugins on its last channel are the model's to call."""
+    """NanoLLM's newer chat plugin. The model may call the tools of the plugins on its last channel."""
 
-    OutputDelta, OutputPartial, OutputWords, OutputHistory, OutputTools = 0, 1, 3, 4, 5
+    OutputDelta = 0
+    OutputPartial = 1
+    OutputWords = 3
+    OutputHistory = 4
+    OutputTools = 5
     _RESETS = ("/reset", "/clear", "<reset>", "<clear>")
 
     def __init__(self, model: Any = None, api: str | None = None, quantization: Any = None, **kwargs: Any) -> None:
@@ -160,12 +175,12 @@ class NanoLLM(_Chat):
 
     def start(self) -> "NanoLLM":
         if not self._was_started:
-            self.reset()  # now that the plugins which the system prompt refers to are connected
+            self.reset()  # The plugins that the system prompt refers to are connected by now.
         super().start()
         return self
 
     def reset(self) -> None:
-        """Only the system prompt is filled in. What users say may not read a plugin's attributes."""
+        """Starts a new chat. Only the system prompt is filled in, so what users say cannot read any attribute."""
         self.history.reset(self.apply_substitutions(self._system_prompt) or False)
         self.send_history()
 
@@ -176,7 +191,7 @@ class NanoLLM(_Chat):
     def process(self, input: Any, partial: bool = False, **metadata: Any) -> None:
         if isinstance(input, str) and input.lower() in ("/refresh", "<refresh>"):
             self.send_history()
-        elif not partial:  # a transcript that is still changing
+        elif not partial:  # A partial input is a transcript that is still changing.
             super().process(input, **metadata)
 
     def _converse(self, history: ChatHistory) -> None:
@@ -186,7 +201,7 @@ class NanoLLM(_Chat):
     def _functions(self) -> Any:
         return self.toolset
 
-    def _grew(self, reply: StreamingResponse, delta: str) -> None:
+    def _on_delta(self, reply: StreamingResponse, delta: str) -> None:
         self.output(delta, self.OutputDelta, delta=True, partial=True)
         self.output(reply.text, self.OutputPartial, partial=True)
         self.send_history(partial=True)

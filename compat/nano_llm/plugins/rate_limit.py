@@ -9,7 +9,9 @@ from nano_llm.plugin import Plugin
 _POLL_SECONDS = 0.01
 
 
-class RateLimit(Plugin):
+class RateLimit(Plugin, delivery="queued"):
+    """Sends its inputs on at a steady rate, whole or in chunks."""
+
     rate: float | None
     chunk: int | None
     on_demand: bool
@@ -28,8 +30,13 @@ class RateLimit(Plugin):
         self._due = self._paused_until = 0.0
 
     def pause(self, duration: float | None = None, until: float | None = None) -> None:
-        """For some seconds, up to a time of `time.perf_counter`, or with neither until `unpause`."""
-        self._paused_until = until or (time.perf_counter() + duration if duration else math.inf)
+        """Pauses for some seconds, up to a time of `time.perf_counter`, or with neither until `unpause`."""
+        if until:
+            self._paused_until = until
+        elif duration:
+            self._paused_until = time.perf_counter() + duration
+        else:
+            self._paused_until = math.inf
 
     def unpause(self) -> None:
         self._paused_until = 0.0
@@ -40,10 +47,13 @@ class RateLimit(Plugin):
 
     def process(self, input: Any, **metadata: Any) -> None:
         size = self.chunk or 0
-        for piece in [input[at : at + size] for at in range(0, len(input), size)] if size > 0 else [input]:
+        is_chunked = size > 0
+        pieces = [input[at : at + size] for at in range(0, len(input), size)] if is_chunked else [input]
+        for piece in pieces:
             while self._must_wait() and not self.interrupted:
                 time.sleep(_POLL_SECONDS)
             if self.interrupted:
                 return
-            self._due = time.perf_counter() + ((len(piece) if size > 0 else 1) / self.rate if self.rate else 0)
+            count = len(piece) if is_chunked else 1
+            self._due = time.perf_counter() + (count / self.rate if self.rate else 0)
             self.output(piece, **{key: value for key, value in metadata.items() if key != "channel"})

@@ -23,11 +23,17 @@ _SILENCE_SECONDS = 10
 
 
 class _Input:
+    """The methods that cameras and files share with jetson-utils' videoSource."""
+
     def __init__(self, address: Address, size: tuple[int | None, int | None]) -> None:
-        self._address, self._size, self._closed, self._count = address, size, threading.Event(), 0
+        self._address = address
+        self._size = size
+        self._closed = threading.Event()
+        self._count = 0
 
     def _deliver(self, frame: Frame) -> Pixels:
-        image, (width, height) = Image.fromarray(frame.pixels), self._size
+        image = Image.fromarray(frame.pixels)
+        width, height = self._size
         self._count += 1
         return np.array(image.resize((width or image.width, height or image.height))).view(Pixels)
 
@@ -59,7 +65,8 @@ class Camera(_Input):
     def Capture(self, format: str = "rgb8", timeout: int = 1000) -> Pixels | None:
         with self._arrived:
             self._arrived.wait_for(lambda: self._newest, timeout / 1000 if timeout >= 0 else None)
-            frame, self._newest = self._newest, None
+            frame = self._newest
+            self._newest = None
         return self._deliver(frame) if frame else None
 
 
@@ -71,8 +78,10 @@ class Files(_Input):
 
     def __init__(self, address: Address, size: tuple[int | None, int | None], loops: int) -> None:
         super().__init__(address, size)
-        self._frames, self._origin = self._read(loops), 0.0
-        if (first := next(self._frames, None)) is None:
+        self._frames = self._read(loops)
+        self._origin = 0.0
+        first = next(self._frames, None)
+        if first is None:
             raise InputError(f"{address.name} holds no picture that can be read.")
         self._next = first
 
@@ -82,15 +91,17 @@ class Files(_Input):
                 frames = sources.video_frames(self._address, self._closed, interval=0)
             else:
                 frames = sources.photo_frames(self._address, self._closed, lambda error: logger.warning("%s", error))
-            if (first := next(frames, None)) is None:
+            first = next(frames, None)
+            if first is None:
                 return
             yield from itertools.chain([first], frames)
 
     def _advance(self) -> Frame:
-        frame, following = self._next, None
+        frame = self._next
+        following = None
         try:
             following = next(self._frames, None)
-        finally:  # a broken file has ended too
+        finally:  # A broken file has ended too.
             if following is None:
                 self.Close()
         self._next = following or frame
@@ -104,17 +115,19 @@ class Files(_Input):
         if self._next.number == 0:
             self._origin = time.monotonic()
         self._closed.wait(self._origin + self._next.time - time.monotonic())
-        frame, position = self._advance(), time.monotonic() - self._origin
+        frame = self._advance()
+        position = time.monotonic() - self._origin
         while self.drops_late and self.IsStreaming() and frame.time < self._next.time <= position:
             frame = self._advance()
         return self._deliver(frame)
 
 
 class Recording:
-    """A new video file, or with no name nowhere. It is finished at exit, since programs seldom close it."""
+    """Writes a new video file, or with no name discards the frames. It closes at exit, since programs seldom do."""
 
     def __init__(self, name: str) -> None:
-        self._path, self._lock = user_path(name) if name else None, threading.Lock()
+        self._path = user_path(name) if name else None
+        self._lock = threading.Lock()
         self._writer: VideoWriter | None = None
         if self._path:
             check_new_video(self._path)
@@ -128,7 +141,9 @@ class Recording:
 
     def Close(self) -> None:
         with self._lock:
-            writer, self._writer, self._path = self._writer, None, None
+            writer = self._writer
+            self._writer = None
+            self._path = None
             if writer:
                 writer.close()
         atexit.unregister(self.Close)

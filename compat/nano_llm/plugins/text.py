@@ -1,4 +1,4 @@
-"""Prompts into a graph, and replies out of it."""
+"""Plugins that bring prompts into a graph, and print its replies."""
 
 import re
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ _ALIASES = {"txt": "text", "msg": "text", "img": "image", "clear": "reset"}
 
 
 def color_name(color: str) -> str:
-    """The terminal's colour that is nearest to one of termcolor's."""
+    """Returns the terminal's colour that is nearest to one of termcolor's."""
     plain = re.sub("^(light|dark)_", "", color.lower())
     return choose("colour", "white" if plain == "grey" else plain, terminal.COLORS)
 
@@ -27,8 +27,10 @@ class UserPrompt(Plugin):
 
     def __init__(self, prompt: Any = None, interactive: bool = False, prefix: str | None = None, **kwargs: Any) -> None:
         super().__init__(**{**kwargs, "outputs": "text", "threaded": False})
-        self.interactive, self.prefix, self._prompts = interactive, prefix, load_prompts(prompt) or []
-        if not (interactive or self._prompts):  # then it is no source, and its end is not the graph's
+        self.interactive = interactive
+        self.prefix = prefix
+        self._prompts = load_prompts(prompt) or []
+        if not (interactive or self._prompts):  # Then it is no source, and its end is not the graph's.
             self.input_names = ["text"]
 
     def process(self, input: Any, **metadata: Any) -> None:
@@ -50,16 +52,16 @@ class UserPrompt(Plugin):
                 self._take_line(line.strip())
                 self._show_prefix()
         except InputError as error:
-            self.runner.report(error)
+            self.report_problem(error)
 
     def _take_line(self, line: str) -> None:
         try:
             self.process([check_line(line)] if line else [])
-        except InputError as error:  # such as a file that is not there, which costs only its own line
-            self.runner.report(error)
+        except InputError as error:  # A file that is not there, for instance, costs only its own line.
+            self.report_problem(error)
 
 
-class AutoPrompt(Plugin):
+class AutoPrompt(Plugin, delivery="queued"):
     """Fills a template's <image> and <text> with the latest inputs of each kind, once it has enough of them."""
 
     def __init__(self, template: str = "<reset><image>Describe what you see in one sentence.", **kwargs: Any) -> None:
@@ -73,7 +75,8 @@ class AutoPrompt(Plugin):
     @template.setter
     def template(self, template: str) -> None:
         self._plain = re.sub(r"<(\w+)>", lambda tag: f"<{_ALIASES.get(tag[1].lower(), tag[1])}>", template)
-        self._filler, self._template = nano_plugins.AutoPrompt(self._plain), template
+        self._filler = nano_plugins.AutoPrompt(self._plain)
+        self._template = template
         self._filler.observers.append(lambda filled, metadata: self._send(filled))
 
     def process(self, input: Any, **metadata: Any) -> None:
@@ -84,18 +87,20 @@ class AutoPrompt(Plugin):
         items: list[Any] = []
         for item in filled:
             if isinstance(item, str) and items and isinstance(items[-1], str):
-                items[-1] += item  # apart, each would get a reply
+                items[-1] += item  # Apart, each text would get a reply.
             else:
                 items.append(item)
         self.output(["/reset" if isinstance(item, nano_plugins.Reset) else item for item in items])
 
 
-class PrintStream(Plugin):
+class PrintStream(Plugin, delivery="lossless"):
     """Prints text, a reply or a history's last message. A stop token becomes the end of the line."""
 
     def __init__(self, partial: bool = True, prefix: str | None = None, color: str | None = "green", **kwargs: Any):
         super().__init__(**kwargs)
-        self.partial, self.prefix, self.color = partial, prefix, color and color_name(color)
+        self.partial = partial
+        self.prefix = prefix
+        self.color = color and color_name(color)
 
     def process(self, input: str | Iterable[str] | ChatHistory, **metadata: Any) -> None:
         if isinstance(input, ChatHistory):
@@ -106,4 +111,4 @@ class PrintStream(Plugin):
     def print(self, text: str, whole: bool = False) -> None:
         shown = without_ending(text)
         ends_line = whole or shown != text or not self.partial
-        print(terminal.paint((self.prefix or "") + shown, self.color), end="\n" * ends_line, flush=True)
+        print(terminal.paint((self.prefix or "") + shown, self.color), end="\n" if ends_line else "", flush=True)

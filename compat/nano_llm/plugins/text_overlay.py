@@ -1,4 +1,4 @@
-"""Text on frames."""
+"""A plugin that draws text on frames."""
 
 from typing import Any
 
@@ -39,7 +39,8 @@ class TextOverlay(Plugin):
         except OSError:
             raise InputError(f"Cannot read the font {font}. Give a TrueType file, or leave it out.") from None
         shade = (*ImageColor.getrgb(style["background"])[:3], round(255 * style["opacity"]))
-        draw, length = ImageDraw.Draw(image, "RGBA"), style["line_length"] or (image.width - x) / face.getlength("n")
+        draw = ImageDraw.Draw(image, "RGBA")
+        length = style["line_length"] or (image.width - x) / face.getlength("n")
         for text in list(self.text.values()) or [""]:
             for line in wrap_lines(f"{style['prefix_text'] or ''} {text}".strip(), length):
                 draw.rectangle(draw.textbbox((x, y), line, face), shade)

@@ -27,7 +27,7 @@ def _check_without_jetson_utils(options: dict[str, Any], *tuning: str) -> None:
 
 
 class VideoSource(Plugin):
-    """Frames are cudaImages with jetson-utils, and otherwise RGB arrays that also have a `width` and a `height`."""
+    """Puts out frames: cudaImages with jetson-utils, and otherwise RGB arrays with a `width` and a `height`."""
 
     def __init__(
         self,
@@ -44,7 +44,8 @@ class VideoSource(Plugin):
         **kwargs: Any,
     ) -> None:
         super().__init__(**{**kwargs, "outputs": "image"})
-        self.resource, self.return_copy = str(video_input or "/dev/video0"), return_copy
+        self.resource = str(video_input or "/dev/video0")
+        self.return_copy = return_copy
         self.return_tensors = choose("return_tensors", return_tensors, ("cuda", "np", "pt"))
         self.options = _given(width=video_input_width, height=video_input_height, codec=video_input_codec, loop=loops)
         self.options |= _given(framerate=video_input_framerate, save=video_input_save, numBuffers=num_buffers)
@@ -60,10 +61,11 @@ class VideoSource(Plugin):
         if self._utils:
             try:
                 return self._utils.videoSource(self.resource, options=self.options)
-            except Exception:  # the library raises nothing more specific, and the name may hold a password
+            except Exception:  # The library raises nothing more specific, and the name may hold a password.
                 raise InputError("jetson-utils cannot open the video input. Its log says why.") from None
         _check_without_jetson_utils(self.options, "codec", "framerate")
-        address, size = parse_address(self.resource), (self.options.get("width"), self.options.get("height"))
+        address = parse_address(self.resource)
+        size = (self.options.get("width"), self.options.get("height"))
         return Camera(address, size) if address.is_live else Files(address, size, self.options.get("loop", 0))
 
     @property
@@ -75,7 +77,7 @@ class VideoSource(Plugin):
         return not self.streaming
 
     def connect(self, plugin: Any, channel: int | str = 0, direction: str = "send", **kwargs: Any) -> Plugin:  # type: ignore[override]
-        """A receiver that is slower than a camera gets its newest frame."""
+        """Connects a receiver. One that is slower than a camera gets its newest frame."""
         return super().connect(plugin, channel, direction, **{"policy": None if self.file else "latest", **kwargs})
 
     def _grab(self, timeout: int) -> Any:
@@ -84,21 +86,23 @@ class VideoSource(Plugin):
         except Exception:
             if not self._utils:
                 raise
-            if self.file and self.eos:  # jetson-utils raises the same for an end as for a failure
+            if self.file and self.eos:  # jetson-utils raises the same for an end as for a failure.
                 return None
             raise InputError("jetson-utils cannot read the video input. Its log says why.") from None
 
     def capture(self, timeout: int = 2500, retries: int = 8, **kwargs: Any) -> Any:
-        """The next frame, which also goes to the output, or None. `timeout` is in milliseconds."""
+        """Returns the next frame, which also goes to the output, or None. `timeout` is in milliseconds."""
         for _ in range(retries):
-            if (image := self._grab(timeout)) is not None:
+            image = self._grab(timeout)
+            if image is not None:
                 return self.output(self._convert(image, kwargs))
             if self.stop_flag or (self.file and self.eos):
                 break
         return None
 
     def _convert(self, image: Any, choices: dict[str, Any]) -> Any:
-        if (kind := choices.get("return_tensors") or self.return_tensors) != "cuda":
+        kind = choices.get("return_tensors") or self.return_tensors
+        if kind != "cuda":
             return from_numpy(np.array(to_pixels(image)), kind)
         if isinstance(image, Pixels):
             return image
@@ -121,7 +125,7 @@ class VideoSource(Plugin):
                     backoff.reset()
                     continue
             except Exception as error:
-                self.runner.report(error)
+                self.report_problem(error)
             if self.file:
                 return
             if self._utils and not self.stopping.wait(backoff.next_pause()):
@@ -134,7 +138,7 @@ class VideoSource(Plugin):
 
 
 class VideoOutput(Plugin):
-    """With None as its output it discards the frames."""
+    """Shows, streams or records frames. With None as its output it discards them."""
 
     def __init__(
         self,
@@ -148,11 +152,12 @@ class VideoOutput(Plugin):
         self.resource = str(video_output or "")
         options = _given(codec=video_output_codec, bitrate=video_output_bitrate, save=video_output_save)
         scheme, marked, _ = self.resource.lower().partition("://")
-        if self.resource and (utils := find_jetson_utils()):
+        utils = find_jetson_utils() if self.resource else None
+        if utils:
             argv = [] if scheme == "display" else ["--headless"]
             try:
                 self.stream = utils.videoOutput(self.resource, argv=argv, options=options)
-            except Exception:  # the library raises nothing more specific
+            except Exception:  # The library raises nothing more specific.
                 raise InputError("jetson-utils cannot open the video output. Its log says why.") from None
             return
         if marked and scheme != "file":
@@ -164,5 +169,5 @@ class VideoOutput(Plugin):
         self.stream.Render(input if isinstance(self.stream, Recording) else cuda_image(input))
 
     def _release(self) -> None:
-        if self.stop_flag:  # one bad frame does not end a recording
+        if self.stop_flag:  # One bad frame does not end a recording.
             self.stream.Close()

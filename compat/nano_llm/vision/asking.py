@@ -1,4 +1,4 @@
-"""One question and its answer, printed."""
+"""Asks one question, and prints its answer."""
 
 import argparse
 

@@ -18,7 +18,10 @@ def run(args: argparse.Namespace) -> None:
     source = VideoSource(**vars(args))
     try:
         history = command.vision_chat(args)
-        while (image := source.capture()) is not None or not source.file:
+        while True:
+            image = source.capture()
+            if image is None and source.file:
+                break
             if image is None:
                 source.reconnect()
                 continue

@@ -21,7 +21,9 @@ class _Watcher(Plugin):
 
     def __init__(self, args: argparse.Namespace, questions: list[str], window: int) -> None:
         super().__init__(drop_inputs=True)
-        self._args, self._questions, self._history = args, questions, command.vision_chat(args)
+        self._args = args
+        self._questions = questions
+        self._history = command.vision_chat(args)
         self._frames: deque[Any] = deque(maxlen=window)
 
     def process(self, input: Any, **metadata: Any) -> None:
@@ -40,10 +42,13 @@ class _Watcher(Plugin):
 def run(args: argparse.Namespace) -> int:
     questions = command.questions(args.prompt, "What is changing in this video?")
     window = check_integer("--max-images", args.max_images, 1)
-    source, output = VideoSource(**vars(args)), VideoOutput(**vars(args))
-    source.add(watcher := _Watcher(args, questions, window))
+    source = VideoSource(**vars(args))
+    output = VideoOutput(**vars(args))
+    watcher = _Watcher(args, questions, window)
+    source.add(watcher)
     if output.resource:
-        source.add(overlay := TextOverlay(font_size=20).add(output))
+        overlay = TextOverlay(font_size=20).add(output)
+        source.add(overlay)
         watcher.add(overlay)
     return int(Agent(source, **vars(args)).run().failed)
 

@@ -38,13 +38,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     photos = [source for source in args.sources if parse_address(source, deep=True).kind == "photos"]
     videos = [VideoSource(source, args.interval) for source in args.sources if source not in photos]
-    node, counts = ClipIndex(args.index, args.model, args.quota, load_options(args)), Counter[str]()
+    node = ClipIndex(args.index, args.model, args.quota, load_options(args))
+    counts = Counter[str]()
     with ImageIndex(args.index, args.model, **load_options(args)) as index:
         for source in photos:
             counts.update(index.add(source))
         if videos:
             agent = Agent([video.connect(FrameGate().connect(node)) for video in videos]).run()
-            counts.update(added=node.runner.outputs, failed=sum(plugin.runner.errors for plugin in agent.plugins))
+            stats = agent.graph.stats()
+            counts["added"] += sum(each.sent for each in stats if each.name == node.name)
+            counts["failed"] += sum(each.errors for each in stats)
         summary = {key: counts[key] for key in ("added", "unchanged", "removed", "failed")} | {"total": len(index)}
     print(json.dumps(summary) if args.json else ", ".join(f"{count} {key}" for key, count in summary.items()))
-    return int(counts["failed"] > 0)
+    return 1 if counts["failed"] else 0

@@ -6,6 +6,7 @@ from typing import Any
 from nano import Agent
 from nano.cli import flags
 from nano.errors import InputError
+from nano.model.defaults import VISION_MODEL
 from nano_plugins import FrameGate, FrameQuery, PrintStream, TextOverlay, VideoOutput, VideoSource
 from nano_plugins.commands.question_flags import add_question_flags, query_arguments
 
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 class _Printer(PrintStream):
-    """With nobody left to read the answers, the command is over."""
+    """Prints the answers, and stops the graph when nobody is left to read them."""
 
     def __init__(self, agent: Agent) -> None:
         super().__init__()
@@ -44,22 +45,27 @@ class _Printer(PrintStream):
             self._agent.stop()
 
 
+def _gate_for(source: VideoSource, args: argparse.Namespace) -> FrameGate | None:
+    """Photos get no gate, since they are separate pictures and each is wanted."""
+    if args.gate == "off" or source.address.kind == "photos":
+        return None
+    return FrameGate(max_age=args.max_age)
+
+
 def run(args: argparse.Namespace) -> int:
     arguments = query_arguments(args)
     sources = [
         VideoSource(name, args.interval, args.every_frame, args.timeout, not args.no_jetson_utils)
         for name in args.video_input
     ]
-    # Photos are separate pictures, and each is wanted.
-    gates = [
-        FrameGate(max_age=args.max_age) if args.gate == "on" and s.address.kind != "photos" else None for s in sources
-    ]
+    gates = [_gate_for(source, args) for source in sources]
     if args.video_output and len(sources) > 1:
         raise InputError("--video-output takes one --video-input. A graph file can record several.")
     recorder = VideoOutput(args.video_output) if args.video_output else None
-    query = FrameQuery(model=flags.load_model(args, flags.VISION_MODEL), **arguments)
+    query = FrameQuery(model=flags.load_model(args, VISION_MODEL), **arguments)
     agent = Agent(sources)
-    query.connect(printer := _Printer(agent))
+    printer = _Printer(agent)
+    query.connect(printer)
     for source, gate in zip(sources, gates, strict=True):
         source.connect(gate.connect(query) if gate else query)
     if recorder:
@@ -71,4 +77,4 @@ def run(args: argparse.Namespace) -> int:
     agent.run()
     if printer.error:
         raise printer.error
-    return int(agent.failed)
+    return 1 if agent.failed else 0

@@ -1,4 +1,4 @@
-"""Each camera's picture and latest answers for the browsers, and a browser's webcam for the graph."""
+"""Sends each camera's picture and latest answers to the browsers, and a browser's webcam to the graph."""
 
 import asyncio
 import json
@@ -19,27 +19,37 @@ from nano_plugins import BrowserCamera, ClipLabels, FrameGate, FrameQuery, Video
 from nano_plugins.nodes.sinks import to_json
 from nano_vision.frame import Frame
 
-_SIDE, _FRAME_SECONDS, _IDLE_SECONDS = 640, 0.1, 0.3
+_PREVIEW_SIDE = 640
+_FRAME_SECONDS = 0.1
+_IDLE_SECONDS = 0.3
 _HANDOVER_SECONDS = 3
-"""For how long a browser may send nothing before another can take over its camera."""
+"""How long a browser may send nothing before another can take over its camera."""
 
 
 def answering(nodes: dict[str, Plugin]) -> list[Plugin]:
+    """Returns the nodes that answer questions about frames."""
     return [node for node in nodes.values() if isinstance(node, FrameQuery | ClipLabels)]
 
 
 def _preview(frame: Frame) -> str:
-    return picture_to_url(Image.fromarray(frame.pixels), _SIDE)
+    return picture_to_url(Image.fromarray(frame.pixels), _PREVIEW_SIDE)
 
 
 class Cameras:
-    """The graph's threads only leave a note here. Frames are encoded later, and only while somebody is watching."""
+    """The cameras of the Live view.
+
+    The graph's threads only leave a note here. Frames are encoded later, and only while somebody is watching.
+    """
 
     def __init__(self, appliance: Appliance) -> None:
-        self._appliance, self._hub, self._loop = appliance, appliance.hub, asyncio.get_running_loop()
+        self._appliance = appliance
+        self._hub = appliance.hub
+        self._loop = asyncio.get_running_loop()
         self._unsent: dict[str, Frame] = {}
         self._node_of: dict[str, str] = {}
+        """The name of the source node for each `Frame.camera`."""
         self._feeders: dict[str, tuple[Client, float]] = {}
+        """For each browser camera, the client that sends to it and when it last did."""
         self._questions: list[Json] = []
         self._hub.handle("live.frame", self._receive)
         appliance.preparations.append(self._observe)
@@ -51,24 +61,29 @@ class Cameras:
                 node.observers.append(partial(self._on_frame, name))
         for node in answering(self._appliance.nodes):
             node.observers.append(partial(self._on_answer, node.name))
-        soon(self._loop, self._push_cameras)  # ahead of the status that says ready, or pages would see no cameras
+        # This goes ahead of the status that says ready, or pages would see no cameras.
+        soon(self._loop, self._push_cameras)
 
     def _on_frame(self, camera: str, frame: Any, metadata: dict[str, Any]) -> None:
         if isinstance(frame, Frame):
-            self._unsent[camera], self._node_of[frame.camera] = frame, camera
+            self._unsent[camera] = frame
+            self._node_of[frame.camera] = camera
 
     def _on_answer(self, node: str, answer: Json, metadata: dict[str, Any]) -> None:
-        if (frame := metadata.get("frame")) and (camera := self._node_of.get(frame.camera)):
+        frame = metadata.get("frame")
+        camera = self._node_of.get(frame.camera) if frame else None
+        if camera:
             message = {"type": "answer", "camera": camera, "node": node, "answer": json.loads(to_json(answer))}
             soon(self._loop, self._hub.push, "live", message, ("answer", camera, node, answer.get("prompt")))
 
     def _is_outdated(self, slot: tuple[str, ...]) -> bool:
-        """Whether it holds the answer to a prompt that is no longer asked."""
+        """Returns whether a slot of the hub holds the answer to a prompt that is no longer asked."""
         node = self._appliance.nodes[slot[2]] if slot[0] == "answer" else None
         return isinstance(node, FrameQuery) and slot[3] not in node.prompts
 
     def _push_cameras(self) -> None:
-        nodes, seen = self._appliance.nodes, list(self._node_of.values())
+        nodes = self._appliance.nodes
+        seen = list(self._node_of.values())
         cameras = [
             {"name": name, "problem": node.runner.problem, "browser": isinstance(node, BrowserCamera)}
             for name, node in nodes.items()
@@ -79,8 +94,9 @@ class Cameras:
         self._hub.forget("live", self._is_outdated)
 
     def _ask_changed_questions(self) -> None:
-        """A gate would hold back a still scene, and with it the first answer to a new question."""
-        before, self._questions = self._questions, [node.settings() for node in answering(self._appliance.nodes)]
+        """Opens the gates when a question has changed. They would hold back a still scene, and so its first answer."""
+        before = self._questions
+        self._questions = [node.settings() for node in answering(self._appliance.nodes)]
         if before and before != self._questions:
             for node in self._appliance.nodes.values():
                 if isinstance(node, FrameGate):
@@ -91,7 +107,8 @@ class Cameras:
         while True:
             self._push_cameras()
             self._ask_changed_questions()
-            if not (watched := self._hub.is_watched("live")):
+            watched = self._hub.is_watched("live")
+            if not watched:
                 self._hub.forget("live", lambda slot: slot[0] == "frame" and slot[1] in self._unsent)
             for camera in list(self._unsent) if watched else ():
                 image = await encoder.run(partial(_preview, self._unsent.pop(camera)))
@@ -103,7 +120,7 @@ class Cameras:
         if camera not in cameras:
             raise unknown("browser camera", camera[:100], cameras)
         if not self._appliance.ready:
-            return  # as with any camera, frames are dropped while nothing can take them
+            return  # As with any camera, frames are dropped while nothing can take them.
         feeder, last = self._feeders.get(camera, (call.client, 0.0))
         if feeder is not call.client and feeder in self._hub.clients and time.monotonic() - last < _HANDOVER_SECONDS:
             raise Busy(f"Another browser is sending its webcam to {camera}.")

@@ -20,12 +20,15 @@ from nano_vision.index import ImageIndex
 RESULTS = 12
 _INDEXING_SECONDS = 5
 _CANDIDATES = 1000
-"""A graph's index may hold photos too, which are not served."""
+"""How many matches to ask a graph's index for. It may hold photos too, which are not served."""
 
 
 class Search:
+    """Answers the Live view's searches, and serves the frames that they find."""
+
     def __init__(self, appliance: Appliance, timeline: Timeline) -> None:
-        self._appliance, self._timeline = appliance, timeline
+        self._appliance = appliance
+        self._timeline = timeline
         appliance.hub.handle("live.search", self._search)
         appliance.routes.append(Route("/frames/{number:int}.jpg", self._frame))
 
@@ -35,7 +38,7 @@ class Search:
 
     @cached_property
     def _own_index(self) -> ImageIndex:
-        name = quote(self._appliance.embedding_name or "", safe="")[-200:]  # each model needs its own
+        name = quote(self._appliance.embedding_name or "", safe="")[-200:]  # Each model needs its own index.
         return ImageIndex(self._appliance.folder / "index" / name, self._appliance.embedding_model())
 
     def _among_frames(self, index: ImageIndex, text: str) -> Json:
@@ -44,21 +47,25 @@ class Search:
         return {"results": results, "pending": 0}
 
     def _among_snapshots(self, text: str) -> Json:
-        """They are indexed only when somebody searches, newest first, and for a few seconds each time."""
+        """Searches the timeline's snapshots. Each search first indexes new ones, newest first, for a few seconds."""
         logs = self._timeline.logs
         folders = {name: log.folder.resolve() for name, log in logs.items()}
         places = {folders[log] / logs[log].path(n, ".jpg").name: (log, n) for log, n in self._timeline.newest_first()}
-        if not (snapshots := [path for path in places if path.exists()]):
+        snapshots = [path for path in places if path.exists()]
+        if not snapshots:
             return {"results": [], "pending": 0}
         index = self._own_index
         index.catalog.drop_photos(index.catalog.stamps().keys() - set(map(str, snapshots)))
-        pending, deadline = index.outdated(snapshots)[::-1], time.monotonic() + _INDEXING_SECONDS
+        pending = index.outdated(snapshots)[::-1]
+        deadline = time.monotonic() + _INDEXING_SECONDS
         while pending and time.monotonic() < deadline:
-            with suppress(InputError):  # the quota has just taken it
+            with suppress(InputError):  # The quota has just deleted it.
                 index.add_photo(pending.pop())
         results = []
         for found in index.search(text, count=RESULTS):
-            if (place := places.get(Path(found["path"]))) and (event := self._timeline.read(*place)):
+            place = places.get(Path(found["path"]))
+            event = self._timeline.read(*place) if place else None
+            if event:
                 origin = {key: event["record"].get(key) for key in ("source", "time")}
                 results.append({"snapshot": event["snapshot"], "score": found["score"], **origin})
         return {"results": results, "pending": len(pending)}
@@ -69,5 +76,6 @@ class Search:
         return await self._appliance.embedding_worker.run(lambda: search(text))
 
     async def _frame(self, request: Request) -> Response:
-        index, number = self._graph_index(), request.path_params["number"]
-        return await snapshot_response(self._appliance, None if index is None else index.catalog.frame_path(number))
+        index = self._graph_index()
+        path = None if index is None else index.catalog.frame_path(request.path_params["number"])
+        return await snapshot_response(self._appliance, path)

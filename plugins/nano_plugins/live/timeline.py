@@ -22,7 +22,8 @@ from nano.server.threads import soon
 from nano_plugins import EventLog
 from nano_plugins.live.cameras import answering
 
-PAGE, OWN_QUOTA = 30, "200MB"
+PAGE = 30
+OWN_QUOTA = "200MB"
 _QUESTIONS_REMEMBERED = 256
 
 
@@ -33,30 +34,35 @@ async def snapshot_response(appliance: Appliance, path: Path | None) -> Response
         except OSError:
             return None
 
-    if (jpeg := await appliance.workers.run(read)) is None:
+    jpeg = await appliance.workers.run(read)
+    if jpeg is None:
         raise HttpError(404, "There is no such snapshot. It may have been deleted to keep within the quota.")
     return Response(jpeg, headers={"Cache-Control": "private, max-age=60"}, media_type="image/jpeg")
 
 
 class Timeline:
+    """Lists past events by the page, and pushes each new one to the browsers."""
+
     def __init__(self, appliance: Appliance) -> None:
-        self._appliance, self._loop = appliance, asyncio.get_running_loop()
+        self._appliance = appliance
+        self._loop = asyncio.get_running_loop()
         self.logs: dict[str, EventLog] = {}
         appliance.hub.handle("live.events", self._events)
         appliance.routes.append(Route("/events/{log}/{number:int}.jpg", self._snapshot))
         appliance.preparations.append(self._observe)
 
     def _own_log(self) -> EventLog:
-        """An event is an answer that differs from the one before, so that a still scene does not wear out the disk."""
+        """Starts a log of each answer that differs from the one before, so that a still scene spares the disk."""
         log = EventLog(str(self._appliance.folder / "events"), OWN_QUOTA).start()
         self._appliance.own_nodes["timeline"] = log
         latest: dict[str, OrderedDict[Any, str]] = {}
 
         def record(node: str, answer: Json, metadata: dict[str, Any]) -> None:
-            frame, texts = metadata.get("frame"), latest.setdefault(node, OrderedDict())
-            question = frame and frame.camera, answer.get("prompt")
+            frame = metadata.get("frame")
+            texts = latest.setdefault(node, OrderedDict())
+            question = (frame.camera if frame else None, answer.get("prompt"))
             if texts.pop(question, None) != answer["text"]:
-                log.input(answer, frame=frame)
+                log.input(answer, frame=frame, source=metadata["source"], timestamp=metadata["timestamp"])
             texts[question] = answer["text"]
             if len(texts) > _QUESTIONS_REMEMBERED:
                 texts.popitem(last=False)
@@ -72,11 +78,13 @@ class Timeline:
             log.observers.append(partial(self._on_event, name))
 
     def _on_event(self, log: str, record: Json, metadata: dict[str, Any]) -> None:
-        if (number := self.logs[log].latest) is not None and (event := self.read(log, number)):
+        number = self.logs[log].latest
+        event = None if number is None else self.read(log, number)
+        if event:
             soon(self._loop, self._appliance.hub.push, "live", {"type": "event", "event": event})
 
     def read(self, log: str, number: int) -> Json | None:
-        """None if it has just been deleted, or a crash left only its snapshot."""
+        """Returns an event, or None if it has just been deleted or a crash left only its snapshot."""
         try:
             record = json.loads(self.logs[log].path(number, ".json").read_bytes(), parse_constant=str)
         except (OSError, ValueError):
@@ -91,7 +99,9 @@ class Timeline:
     def _page(self, before: str | None) -> Json:
         stored = self.newest_first()
         if before is not None:
-            next((None for log, number in stored if f"{log}/{number}" == before), None)
+            for log, number in stored:  # This skips the events up to that one.
+                if f"{log}/{number}" == before:
+                    break
         events = list(itertools.islice(filter(None, itertools.starmap(self.read, stored)), PAGE + 1))
         return {"events": events[:PAGE], "more": len(events) > PAGE}
 

@@ -9,17 +9,19 @@ from nano.arrays import Array
 from nano_vision.frame import Frame
 
 
-class BrowserCamera(Plugin):
-    """It has frames only under `nano-edge serve`, and only while a browser sends them."""
+class BrowserCamera(Plugin, produces=Frame):
+    """A source of the frames that a browser sends. It has none outside `nano-edge serve`."""
 
     def __init__(self) -> None:
         super().__init__(inputs=0)
-        self._numbers, self._one_at_a_time = itertools.count(), threading.Lock()
+        self._numbers = itertools.count()
+        self._one_at_a_time = threading.Lock()
 
     def run(self) -> None:
         self.stopping.wait()
 
     def show(self, pixels: Array) -> None:
+        """Puts out a picture as the next frame. The server calls this, on any of its threads."""
         with self._one_at_a_time:
-            frame = Frame(pixels, self.name, next(self._numbers), time.time(), time.monotonic(), live=True)
+            frame = Frame(pixels, self.name, next(self._numbers), time.time(), live=True)
             self.output(frame, timestamp=frame.time, frame=frame)

@@ -1,27 +1,40 @@
 """A conversation with a model, as a node."""
 
+import os
 import re
 from collections.abc import Callable
 from typing import Any
+
+import numpy as np
+from PIL import Image
 
 from nano import ChatHistory, NanoLLM
 from nano.arguments import as_list
 from nano.chat.tools.functions import as_tools
 from nano.chat.tools.toolbox import Toolbox, check_confirm
-from nano.cli.flags import TEXT_MODEL
+from nano.media.pictures import Picture
+from nano.model.defaults import TEXT_MODEL
+from nano_plugins.nodes.event_fields import TEXT_FIELDS, Fields, reply_fields
 from nano_plugins.nodes.model_node import ModelNode
 from nano_plugins.nodes.ros.tool import ros_tool
 from nano_vision.frame import Frame
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 
+PictureInput = Picture | Image.Image | np.ndarray | bytes | os.PathLike
+"""The forms of a picture, other than a frame, that a chat takes."""
+
 
 class Reset:
     """An input that starts a new chat. It is not text, so nothing that anybody says can be taken for it."""
 
 
-class ChatQuery(ModelNode):
-    """Takes text, a picture, a Reset, or a list of those. It replies if the last was text."""
+class ChatQuery(
+    ModelNode,
+    accepts=str | Frame | list | Reset | tuple | PictureInput,
+    produces={"delta": str, "sentence": str, "final": str, "tool_calls": dict},
+):
+    """Keeps a chat. It takes text, a picture, a Reset, or a list of those, and replies if the last was text."""
 
     def __init__(
         self,
@@ -39,19 +52,28 @@ class ChatQuery(ModelNode):
         **options: Any,
     ) -> None:
         super().__init__(model, load, options, outputs=["delta", "sentence", "final", "tool_calls"])
-        self.drop_inputs, self._chat_options = drop_inputs, (chat_template, system_prompt)
+        self.drop_inputs = drop_inputs
         self._tools = [*as_list(tools), *map(ros_tool, ros_tools or ())]
-        Toolbox(as_tools(self._tools)).read_choice(tool_choice)  # so that a mistake shows before the model loads
-        self._keywords: dict[str, Any] = {
+        Toolbox(as_tools(self._tools)).read_choice(tool_choice)  # A mistake shows before the model loads.
+        self._chat_options: dict[str, Any] = {
+            "chat_template": chat_template,
+            "system_prompt": system_prompt,
             "recall": recall,
             "tool_choice": tool_choice,
             "confirm": check_confirm(confirm),
         }
         self.history: ChatHistory | None = None
 
+    def event_fields(self, output: str) -> Fields:
+        if output == "tool_calls":
+            return None
+        if output == "final":
+            return TEXT_FIELDS | {"data": {}} | reply_fields(self.options, self.is_remote)
+        return TEXT_FIELDS
+
     def open(self) -> None:
-        if self.history is None:  # a restart keeps the conversation
-            self.history = ChatHistory(self.model, *self._chat_options, tools=self._tools, **self._keywords)
+        if self.history is None:  # A restart keeps the conversation.
+            self.history = ChatHistory(self.model, tools=self._tools, **self._chat_options)
 
     def process(self, input: Any, **metadata: Any) -> None:
         assert self.history is not None
@@ -67,7 +89,8 @@ class ChatQuery(ModelNode):
             self._reply(self.history, "".join(item for item in items if isinstance(item, str)))
 
     def _reply(self, history: ChatHistory, prompt: str) -> None:
-        reply, pending = history.generate(**self.options), ""
+        reply = history.generate(**self.options)
+        pending = ""
         try:
             for delta in reply:
                 if self.interrupted:
@@ -77,10 +100,10 @@ class ChatQuery(ModelNode):
                 *sentences, pending = _SENTENCE_END.split(pending + delta)
                 for sentence in filter(str.strip, sentences):
                     self.output(sentence.strip(), "sentence")
-        finally:  # a call that ran has had its effect, however the reply ended
-            self.output("", "delta", partial=False)
+        finally:  # However the reply ended, its line must end, and a call that ran has had its effect.
+            self.output("", "delta", partial=False, survives_interrupt=True)
             for call in list(getattr(reply, "tool_calls", ())):
-                self.output(call, "tool_calls")
+                self.output(call, "tool_calls", survives_interrupt=True)
         if pending.strip():
             self.output(pending.strip(), "sentence")
         details = {"scores": reply.score_records(), "reasoning": reply.reasoning, "probabilities": reply.probabilities}

@@ -9,6 +9,7 @@ from nano import ClipModel, Plugin
 from nano.device.memory import parse_size
 from nano.errors import InputError
 from nano.model.clip import DEFAULT_MODEL, full_name, parse_options
+from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields
 from nano_plugins.nodes.frame_query import describe
 from nano_vision.frame import Frame
 from nano_vision.index import FRAME_QUOTA, ImageIndex
@@ -22,7 +23,7 @@ def _check_model(model: str | ClipModel | None, load: dict[str, Any]) -> None:
         full_name(model)
 
 
-class ClipIndex(Plugin):
+class ClipIndex(Plugin, produces="input", delivery="queued"):
     """Adds each frame, or the frame that an answer is about, to an image index, and passes its input on."""
 
     def __init__(
@@ -33,10 +34,14 @@ class ClipIndex(Plugin):
         load: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self._path, self._model, self._quota, self._load = index, model, quota, load or {}
+        self._path = index
+        self._model = model
+        self._quota = quota
+        self._load = load or {}
         _check_model(model, self._load)
         parse_size(quota, "quota")
-        self._last: tuple[str, int] | None = None
+        self._last_frame: tuple[str, int] | None = None
+        """The source and number of the frame that was added last, which several answers may share."""
 
     def open(self) -> None:
         self.index = ImageIndex(self._path, self._model, **self._load)
@@ -44,20 +49,20 @@ class ClipIndex(Plugin):
     def close(self) -> None:
         self.index.close()
 
-    def process(self, input: Any, frame: Frame | None = None, **metadata: Any) -> Any:
-        frame = input if isinstance(input, Frame) else frame
-        if frame is None:
+    def process(self, input: Any, **metadata: Any) -> Any:
+        if not isinstance(input, Frame) and "frame" not in metadata:
             raise InputError("ClipIndex takes frames, or answers about them.")
-        if (frame.source, frame.number) != self._last:  # which several answers may share
+        frame = input if isinstance(input, Frame) else metadata["frame"]  # An answer that waited long has lost it.
+        if frame and (frame.source, frame.number) != self._last_frame:
             if frame.folder:
                 self.index.add_photo(frame.source)
             else:
                 self.index.add_frame(frame, self._quota)
-            self._last = frame.source, frame.number
+            self._last_frame = frame.source, frame.number
         return input
 
 
-class ClipLabels(Plugin):
+class ClipLabels(Plugin, accepts=Frame, produces=dict):
     """Puts out, in the form of an answer, which of the labels fits each frame best."""
 
     tunable = ("labels", "template")
@@ -70,7 +75,8 @@ class ClipLabels(Plugin):
         load: dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
-        self._choice, self._load = model, load or {}
+        self._choice = model
+        self._load = load or {}
         _check_model(model, self._load)
         self._model: ClipModel | None = None
         self.tune(labels, template)
@@ -83,17 +89,26 @@ class ClipLabels(Plugin):
             raise InputError("The template needs a {} where the label goes.")
         texts = [template.replace("{}", label) for label in labels]
         vectors = np.array([self._model.embed_text(text) for text in texts] if self._model else [])
-        self.labels, self.template, self._current = list(labels), template, (list(labels), vectors)
+        self.labels = list(labels)
+        self.template = template
+        self._embedded_labels = (list(labels), vectors)  # They change as one, for the thread that reads them.
+
+    def event_fields(self, output: str) -> Fields:
+        probabilities: Fields = {label: {} for label in self.labels}
+        return FRAME_FIELDS | {"text": {}, "data": {}, "probabilities": probabilities, "latency": {}}
 
     def open(self) -> None:
         choice = self._choice
-        self._model = ClipModel.from_pretrained(choice, True, **self._load) if isinstance(choice, str) else choice
+        if isinstance(choice, str):
+            choice = ClipModel.from_pretrained(choice, use_cache=True, **self._load)
+        self._model = choice
         self.tune(self.labels, self.template)
 
     def process(self, input: Frame, **metadata: Any) -> dict[str, Any]:
         assert self._model
-        labels, vectors = self._current
+        labels, vectors = self._embedded_labels
         chances = self._model.probabilities(self._model.embed_image(input.pixels), vectors)
-        best, probabilities = labels[int(chances.argmax())], dict(zip(labels, chances.tolist(), strict=True))
+        best = labels[int(chances.argmax())]
+        probabilities = dict(zip(labels, chances.tolist(), strict=True))
         latency = round(time.monotonic() - input.arrival, 3)
         return describe(input) | {"text": best, "data": best, "probabilities": probabilities, "latency": latency}

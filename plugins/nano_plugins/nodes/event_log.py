@@ -1,4 +1,4 @@
-"""Events on disk, within a quota."""
+"""A node that keeps events on disk, within a quota."""
 
 import re
 from collections import deque
@@ -16,19 +16,23 @@ _SUFFIXES = (".jpg", ".json")
 
 
 class Stored(NamedTuple):
+    """An event on disk: its number, the bytes that its files take, and when they were written."""
+
     number: int
     size: int
     written: float
 
 
-class EventLog(Plugin):
+class EventLog(Plugin, produces=dict, delivery="queued"):
     """Keeps each event as a JSON file, with a JPEG of its frame. The oldest go when the folder is over its quota."""
 
     def __init__(self, folder: str, quota: str = "500MB", snapshots: bool = True) -> None:
         super().__init__()
-        self.folder, self.quota, self.snapshots = user_path(folder), parse_size(quota, "quota"), snapshots
+        self.folder = user_path(folder)
+        self.quota = parse_size(quota, "quota")
+        self.snapshots = snapshots
         self.stored: deque[Stored] = deque()
-        """Oldest first. They are numbered and not dated, because a board without a battery starts at the wrong time."""
+        """The events, oldest first. They are numbered, because a board without a battery starts at the wrong date."""
         self.latest: int | None = None
         """The number of the event that is being passed on, or None if it could not be stored."""
         self._size = 0
@@ -37,7 +41,8 @@ class EventLog(Plugin):
         return self.folder / f"event-{number:012}{suffix}"
 
     def _measure(self, number: int) -> Stored:
-        files = [path.stat() for suffix in _SUFFIXES if (path := self.path(number, suffix)).exists()]
+        paths = [self.path(number, suffix) for suffix in _SUFFIXES]
+        files = [path.stat() for path in paths if path.exists()]
         size = sum(max(status.st_size, 512 * status.st_blocks) for status in files)
         return Stored(number, size, max((status.st_mtime for status in files), default=0))
 
@@ -54,21 +59,22 @@ class EventLog(Plugin):
     def _make_room(self) -> None:
         while self._size > self.quota and len(self.stored) > 1:
             oldest = self.stored.popleft()
-            for suffix in reversed(_SUFFIXES):  # so that no record outlasts its snapshot
+            for suffix in reversed(_SUFFIXES):  # The record goes first, so that none outlasts its snapshot.
                 self.path(oldest.number, suffix).unlink(missing_ok=True)
             self._size -= oldest.size
 
     def process(self, input: Any, frame: Frame | None = None, **metadata: Any) -> dict[str, Any]:
-        event, self.latest = as_event(input, metadata), None
+        event = as_event(input, metadata)
+        self.latest = None
         try:
             return self._store(event, frame)
-        except NanoError as error:  # a full disk must not silence the alarm that comes after the log
-            self.runner.report(error)
+        except NanoError as error:  # A full disk must not silence the alarm that comes after the log.
+            self.report_problem(error)
             return event
 
     def _store(self, event: dict[str, Any], frame: Frame | None) -> dict[str, Any]:
         number = self.stored[-1].number + 1 if self.stored else 0
-        while self._measure(number).size:  # another process writes here too
+        while self._measure(number).size:  # Another process writes here too.
             number += 1
         if frame and self.snapshots:
             write_atomically(self.path(number, ".jpg"), frame.jpeg())

@@ -3,37 +3,42 @@
 import re
 import time
 from collections import OrderedDict
+from difflib import get_close_matches
 from typing import Any
-
-from pydantic import BaseModel
 
 from nano import Plugin
 from nano.arguments import as_list, check_number
 from nano.errors import InputError
-from nano_plugins.nodes.sinks import as_event, reply_details
+from nano_plugins.nodes.event_fields import MISSING, fields_of, look_up, may_have, paths_of
+from nano_plugins.nodes.sinks import as_event, forwarded_metadata
 
 _SOURCES_REMEMBERED = 256
+_CLOCK_TOLERANCE = 1e-6
+_INPUTS_BEFORE_WARNING = 5
+"""How many inputs may lack a field before the filter says so. One that was cut off has no `data`, for instance."""
+_MOST_FIELDS_LISTED = 12
 
 
 class _Spacing:
-    """Keeps each source's messages some seconds apart, by their own clock."""
+    """Keeps each source's messages some seconds apart, by their own timestamps."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._last: OrderedDict[Any, float] = OrderedDict()
+        self._last_passed: OrderedDict[Any, float] = OrderedDict()
 
     def allows(self, metadata: dict[str, Any]) -> bool:
-        source, now = metadata.get("source"), metadata.get("timestamp", time.time())
-        if source in self._last and 0 <= now - self._last[source] < self._seconds - 1e-6:
+        source = metadata.get("source")
+        now = metadata.get("timestamp", time.time())
+        if source in self._last_passed and 0 <= now - self._last_passed[source] < self._seconds - _CLOCK_TOLERANCE:
             return False
-        self._last[source] = now
-        self._last.move_to_end(source)
-        if len(self._last) > _SOURCES_REMEMBERED:
-            self._last.popitem(last=False)
+        self._last_passed[source] = now
+        self._last_passed.move_to_end(source)
+        if len(self._last_passed) > _SOURCES_REMEMBERED:
+            self._last_passed.popitem(last=False)
         return True
 
 
-class RateLimit(Plugin):
+class RateLimit(Plugin, produces="input"):
     """Lets through at most `rate` messages a second from each source, and drops the rest."""
 
     tunable = ("rate",)
@@ -44,24 +49,30 @@ class RateLimit(Plugin):
 
     def tune(self, rate: float) -> None:
         check_number("rate", rate, "number above 0", lambda value: value > 0)
-        self.rate, self._spacing = rate, _Spacing(1 / rate)
+        self.rate = rate
+        self._spacing = _Spacing(1 / rate)
 
     def process(self, input: Any, **metadata: Any) -> None:
         if self._spacing.allows(metadata):
-            self.output(input, **reply_details(metadata))
+            self.output(input, **forwarded_metadata(metadata))
+        else:
+            self.report_drop("over the rate")
 
 
 def field_at(value: Any, path: str) -> Any:
-    """Follows a dotted path. A key may itself have dots, as that of a nested field's probabilities does."""
-    members = dict(value) if isinstance(value, dict | BaseModel) else {}
-    keys = path.split(".")
-    for count in range(1, len(keys) + 1):
-        if (key := ".".join(keys[:count])) in members:
-            return members[key] if count == len(keys) else field_at(members[key], ".".join(keys[count:]))
-    return None
+    """Returns the field at a dotted path, or None."""
+    found = look_up(value, path)
+    return None if found is MISSING else found
 
 
-class EventFilter(Plugin):
+def _advice(path: str, known: list[str]) -> str:
+    close = get_close_matches(path, known, n=1, cutoff=0.75)
+    if close:
+        return f"Did you mean {close[0]!r}?"
+    return f"The fields are: {', '.join(known[:_MOST_FIELDS_LISTED])}."
+
+
+class EventFilter(Plugin, accepts=str | dict, produces="input", delivery="queued"):
     """Passes text or an answer that meets every condition, at most once in `debounce` seconds for each source."""
 
     tunable = ("words", "fields", "at_least", "debounce")
@@ -74,6 +85,8 @@ class EventFilter(Plugin):
         debounce: float = 0.0,
     ) -> None:
         super().__init__()
+        self._has_complained = False
+        self._last_keys: list[str] = []
         self.tune(words, fields, at_least, debounce)
 
     def tune(
@@ -87,18 +100,75 @@ class EventFilter(Plugin):
         phrases = [r"\s+".join(map(re.escape, word.split())) for word in as_list(words)]
         if not all(phrases) or not (phrases or fields or at_least):
             raise InputError("EventFilter needs some words, fields or at_least.")
-        self._words = re.compile(rf"(?<!\w)({'|'.join(phrases)})(?!\w)" if phrases else "", re.IGNORECASE)
-        self._fields, self._at_least, self._spacing = fields or {}, at_least or {}, _Spacing(debounce)
-        self.words, self.fields, self.at_least, self.debounce = words, fields, at_least, debounce
+        self._words = re.compile(rf"(?<!\w)({'|'.join(phrases)})(?!\w)", re.IGNORECASE) if phrases else None
+        self._wanted_values = {path: as_list(wanted) or [None] for path, wanted in (fields or {}).items()}
+        self._minimums = at_least or {}
+        self._spacing = _Spacing(debounce)
+        self._misses = dict.fromkeys(self._needed_paths(), 0)
+        """For each needed field that no input has had yet, how many inputs there have been."""
+        self.words = words
+        self.fields = fields
+        self.at_least = at_least
+        self.debounce = debounce
 
-    def _matches(self, answer: dict[str, Any]) -> bool:
-        amounts = [(field_at(answer, path), least) for path, least in self._at_least.items()]
-        return (
-            self._words.search(answer.get("text", "")) is not None
-            and all(field_at(answer, path) in (as_list(wanted) or [None]) for path, wanted in self._fields.items())
-            and all(isinstance(amount, int | float) and amount >= least for amount, least in amounts)
-        )
+    def _needed_paths(self) -> list[str]:
+        """Returns the fields without which nothing can match. A field that may be null need not be there."""
+        paths = [path for path, wanted in self._wanted_values.items() if None not in wanted]
+        return [*(["text"] if self._words else []), *paths, *self._minimums]
+
+    def check_senders(self, senders: list[tuple[Plugin, str]]) -> None:
+        offers = [fields_of(sender, output) for sender, output in senders]
+        for path in self._needed_paths():
+            if offers and not any(may_have(fields, path) for fields in offers):
+                names = " or ".join(dict.fromkeys(sender.name for sender, _ in senders))
+                known = list(dict.fromkeys(known for fields in offers for known in paths_of(fields)))
+                advice = _advice(path, known)
+                if path.partition(".")[0] in ("data", "probabilities") and not advice.startswith("Did"):
+                    advice += " Only choices or a schema give data, and only a local model gives probabilities."
+                raise InputError(f"{self.name} can never match: {names} puts out no field {path!r}. {advice}")
 
     def process(self, input: str | dict[str, Any], **metadata: Any) -> None:
-        if self._matches(as_event(input, metadata)) and self._spacing.allows(metadata):
-            self.output(input, **reply_details(metadata))
+        event = as_event(input, metadata)
+        missing = self._note_missing_fields(event)
+        if missing:
+            self.report_drop(f"no field {missing[0]}")
+        elif not self._matches(event):
+            self.report_drop("no match")
+        elif not self._spacing.allows(metadata):
+            self.report_drop("debounced")
+        else:
+            self.output(input, **forwarded_metadata(metadata))
+
+    def close(self) -> None:
+        self._complain_of_fields(after=1)
+
+    def _matches(self, event: dict[str, Any]) -> bool:
+        if self._words and not self._words.search(event.get("text", "")):
+            return False
+        if any(field_at(event, path) not in wanted for path, wanted in self._wanted_values.items()):
+            return False
+        amounts = [(field_at(event, path), least) for path, least in self._minimums.items()]
+        return all(isinstance(amount, int | float) and amount >= least for amount, least in amounts)
+
+    def _note_missing_fields(self, event: dict[str, Any]) -> list[str]:
+        """Returns the needed fields that the event lacks, and keeps count of those that have never been seen."""
+        misses = self._misses
+        missing = [path for path in self._needed_paths() if look_up(event, path) is MISSING]
+        for path in list(misses):
+            if path in missing:
+                misses[path] += 1
+            else:
+                del misses[path]
+        self._last_keys = list(map(str, event))
+        self._complain_of_fields(after=_INPUTS_BEFORE_WARNING)
+        return missing
+
+    def _complain_of_fields(self, after: int) -> None:
+        never_seen = [path for path, count in list(self._misses.items()) if count >= after]
+        if never_seen and not self._has_complained:
+            keys = ", ".join(self._last_keys[:_MOST_FIELDS_LISTED])
+            problem = f"No input has had the field {never_seen[0]!r}, so none has matched. The last had: {keys}."
+            self.report_problem(problem, lasting=True)
+        elif self._has_complained and not never_seen:
+            self.clear_problem()
+        self._has_complained = bool(never_seen)

@@ -1,4 +1,4 @@
-"""Lets through the frames in which something has changed."""
+"""A node that lets through the frames in which something has changed."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -10,8 +10,11 @@ from nano_vision.frame import Frame
 from nano_vision.gate import Gate
 
 
-class FrameGate(Plugin):
-    """It runs on the camera's thread, so it sees the frames that come while a model is busy."""
+class FrameGate(Plugin, accepts=Frame, produces=Frame):
+    """Passes the frames that differ from the last that passed.
+
+    It runs on the camera's thread, so it sees the frames that come while a model is busy.
+    """
 
     tunable = ("min_area", "max_age")
 
@@ -22,7 +25,8 @@ class FrameGate(Plugin):
     def tune(self, min_area: float, max_age: float) -> None:
         check_number("min_area", min_area, "share of the frame, above 0 and at most 1", lambda share: 0 < share <= 1)
         check_number("max_age", max_age, "number of seconds above 0", lambda seconds: seconds > 0)
-        self.min_area, self.max_age = min_area, max_age
+        self.min_area = min_area
+        self.max_age = max_age
         self._gates: dict[Any, Gate] = defaultdict(lambda: Gate(min_area, max_age))
 
     def reset(self) -> None:
@@ -32,5 +36,6 @@ class FrameGate(Plugin):
     def process(self, input: Frame, **metadata: Any) -> Frame | None:
         gate = self._gates[input.camera]
         if not gate.passes(input.pixels, input.time):
+            self.report_drop("unchanged")
             return None
         return replace(input, onset=True) if gate.onset else input

@@ -1,24 +1,29 @@
-"""Asks a vision model the same questions about each frame."""
+"""A node that asks a vision model the same questions about each frame."""
 
 import time
 from typing import Any
 
-from nano import ChatHistory, NanoLLM, StreamingResponse
+from nano import ChatHistory, NanoLLM, Plugin, StreamingResponse
 from nano.arguments import as_list
-from nano.cli.flags import VISION_MODEL
 from nano.decoding.options import Options
 from nano.errors import InputError
 from nano.media.pictures import Picture
+from nano.model.defaults import VISION_MODEL
+from nano_plugins.nodes.captions import Asked
+from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields, fields_of, reply_fields
 from nano_plugins.nodes.model_node import ModelNode
 from nano_plugins.nodes.sinks import stamp_of
 from nano_plugins.nodes.threshold import Threshold
 from nano_vision.frame import Frame
 
 _POLL_SECONDS = 0.05
-_MOST_PROMPTS, _MOST_CHARACTERS, _MOST_DRAFTS = 32, 100_000, 1024
+_MOST_PROMPTS = 32
+_MOST_CHARACTERS = 100_000
+_MOST_DRAFTS = 1024
 
 
 def describe(frame: Frame) -> dict[str, Any]:
+    """Returns the fields with which an answer names its frame."""
     return {"source": frame.source, "frame": frame.number, "time": frame.time} | stamp_of(frame)
 
 
@@ -46,7 +51,7 @@ def _frames(input: Any, metadata: dict[str, Any]) -> list[Frame]:
     return frames
 
 
-class FrameQuery(ModelNode):
+class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=dict):
     """Takes a frame, a list of frames or an earlier answer about a frame, and puts out a dict for each answer.
 
     With a `threshold`, the positive choice, or true for a boolean field, is given when it is at least that likely.
@@ -65,10 +70,6 @@ class FrameQuery(ModelNode):
         **options: Any,
     ) -> None:
         super().__init__(model, load, options)
-        if isinstance(model, NanoLLM):
-            self._is_remote = model.config.device == "remote"
-        else:
-            self._is_remote = (load or {}).get("base_url") is not None
         self.threshold = threshold
         self.tune(prompts=prompts, system_prompt=system_prompt)
         self._drafts: dict[tuple[str, str], str] = {}
@@ -79,18 +80,32 @@ class FrameQuery(ModelNode):
         return own | super().settings()
 
     def tune(self, **values: Any) -> None:
-        prompts, system_prompt = as_list(values.pop("prompts")), values.pop("system_prompt")
+        prompts = as_list(values.pop("prompts"))
+        system_prompt = values.pop("system_prompt")
         if not 0 < len(prompts) <= _MOST_PROMPTS or not all(isinstance(text, str) and text.strip() for text in prompts):
             raise InputError(f"There must be from 1 to {_MOST_PROMPTS} prompts, and each must be some text.")
         if sum(map(len, [*prompts, system_prompt or ""])) > _MOST_CHARACTERS:
             raise InputError(f"The prompts are over {_MOST_CHARACTERS:,} characters.")
         probability = values.pop("threshold", self.threshold)
         Options.parse(self.options | values)  # A mistake in these comes before what it means for the threshold.
-        threshold = Threshold.parse(probability, self.options | values, self._is_remote)
+        threshold = Threshold.parse(probability, self.options | values, self.is_remote)
         super().tune(**values)
-        self.prompts, self.system_prompt = prompts, system_prompt
+        self.prompts = prompts
+        self.system_prompt = system_prompt
         self.threshold = probability
-        self._questions = prompts, system_prompt, self.options, threshold  # as one, for the thread that asks them
+        self._questions = (prompts, system_prompt, self.options, threshold)  # They change as one, for `process`.
+
+    def event_fields(self, output: str) -> Fields:
+        return FRAME_FIELDS | reply_fields(self.options, self.is_remote) | {"scores": {}, "latency": {}}
+
+    def check_senders(self, senders: list[tuple[Plugin, str]]) -> None:
+        for sender, output in senders:
+            fields = fields_of(sender, output)
+            if not sender.input_names and fields is not None and "frame" not in fields:
+                raise InputError(
+                    f"{sender.name} puts out text that is about no frame, but {self.name} takes frames or answers "
+                    "about them. To ask typed questions, use AutoPrompt and ChatQuery."
+                )
 
     def open(self) -> None:
         if not self.model.has_vision:
@@ -103,9 +118,14 @@ class FrameQuery(ModelNode):
             del self._drafts[next(iter(self._drafts))]
 
     def process(self, input: Any, **metadata: Any) -> None:
+        if isinstance(input, dict | str) and "frame" in metadata and metadata["frame"] is None:
+            self.report_drop("its frame was lost while it waited")
+            return
         frames = _frames(input, metadata)
         prompts, system_prompt, options, threshold = self._questions
-        pictures, replies = [Picture(frame.pixels) for frame in frames], []
+        asked = Asked(self, tuple(prompts))
+        pictures = [Picture(frame.pixels) for frame in frames]
+        replies = []
         histories = [ChatHistory(self.model, self._template, system_prompt) for _ in prompts]
         try:
             for history, prompt in zip(histories, prompts, strict=True):
@@ -115,14 +135,16 @@ class FrameQuery(ModelNode):
                 draft: dict[str, Any] = {"draft": self._drafts.get((frames[-1].source, prompt))}
                 replies.append(history.generate(**draft | options))
                 if len(replies) == 1:
-                    next(replies[0], None)  # the frame is now in the cache, for the others to share
+                    next(replies[0], None)  # The frame is then in the cache, for the others to share.
             typed = any(options.get(kind) is not None for kind in ("schema", "choices", "regex"))
             for prompt, reply in zip(prompts, replies, strict=True):
                 while not reply.join(_POLL_SECONDS):
                     if self.interrupted:
+                        self.report_drop("interrupted")
                         return
-                self.output(_answer(frames[-1], prompt, reply.wait(), typed, threshold), frame=frames[-1])
+                answer = _answer(frames[-1], prompt, reply.wait(), typed, threshold)
+                self.output(answer, frame=frames[-1], asked=asked)
                 self._remember((frames[-1].source, prompt), reply.text)
         finally:
             for history in histories:
-                history.reset()  # which stops its reply, and frees the frame without waiting for the collector
+                history.reset()  # This stops its reply, and frees the frame without waiting for the collector.

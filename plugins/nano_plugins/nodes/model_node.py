@@ -1,4 +1,4 @@
-"""What the nodes that generate have in common."""
+"""The base class of the nodes that run a language model."""
 
 from dataclasses import fields
 from typing import Any
@@ -14,7 +14,10 @@ _TUNABLE_OPTIONS = ("schema", "choices", "regex", "max_new_tokens", "do_sample",
 
 
 class ModelNode(Plugin):
-    """Nodes that name the same model with the same `load` options share one instance, which `open` loads."""
+    """A node with a model and generation options.
+
+    Nodes that name the same model with the same `load` options share one instance, which is loaded on first use.
+    """
 
     keyword_options = tuple(field.name for field in fields(Options) if field.name not in ("functions", "detokenize"))
 
@@ -28,17 +31,25 @@ class ModelNode(Plugin):
             options = options | {"schema": read_json_object(user_path(options["schema"]))}
         Options.parse(options)
         self.options = options
-        self._model, self._load = model, load or {}
+        self._model = model
+        self._load = load or {}
         if isinstance(model, str):
             check_model(model, self._load)
 
+    @property
+    def is_remote(self) -> bool:
+        """Whether the model is on another server. This does not load it."""
+        if isinstance(self._model, NanoLLM):
+            return bool(self._model.config.device == "remote")
+        return self._load.get("base_url") is not None
+
     def settings(self) -> dict[str, Any]:
-        return {name: self.options.get(name, getattr(Options, name)) for name in _TUNABLE_OPTIONS} | {
-            "choices": self.options.get("choices")
-        }
+        settings = {name: self.options.get(name, getattr(Options, name)) for name in _TUNABLE_OPTIONS}
+        settings["choices"] = self.options.get("choices")
+        return settings
 
     def tune(self, **options: Any) -> None:
-        """Here a schema is never a file's name. A new one is refused if it cannot mean what its writer wants."""
+        """Changes generation options. A schema is never a file's name here, and one that means nothing is refused."""
         if options.get("schema") is not None and options["schema"] != self.options.get("schema"):
             check_meaning(options["schema"])
         Options.parse(self.options | options)

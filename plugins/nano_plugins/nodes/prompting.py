@@ -9,36 +9,41 @@ from nano import Plugin
 from nano.arguments import as_list, check_integer
 from nano.cli.prompts import check_line, piped_lines
 from nano.errors import InputError, choose
-from nano_plugins.nodes.chat_query import Reset
+from nano_plugins.nodes.chat_query import PictureInput, Reset
+from nano_plugins.nodes.event_fields import TEXT_FIELDS, Fields
 from nano_vision.frame import Frame
 
 _TAG = re.compile(r"(<(?:image|text|reset)>)", re.IGNORECASE)
 
 
-class _Prompted(list[Any]):
-    """A list that edges treat as they would the input that gave rise to it."""
+class _PromptList(list[Any]):
+    """A list that edges treat as they would the input that caused it: a newer one replaces it if that was live."""
 
     def __init__(self, items: Iterable[Any], cause: Any) -> None:
         super().__init__(items)
-        self.live, self.onset = (getattr(cause, name, False) for name in ("live", "onset"))
+        self.live = getattr(cause, "live", False)
+        self.onset = getattr(cause, "onset", False)
 
 
-class UserPrompt(Plugin):
+class UserPrompt(Plugin, produces=str):
     """Puts out the given prompts, or else the lines of stdin, and ends with them."""
 
     def __init__(self, prompt: str | list[str] | None = None) -> None:
         super().__init__(inputs=0)
         self.prompts = as_list(prompt)
 
+    def event_fields(self, output: str) -> Fields:
+        return TEXT_FIELDS
+
     def run(self) -> None:
         try:
             for line in filter(str.strip, self.prompts or piped_lines()):
                 self.output(check_line(line))
         except InputError as error:
-            self.runner.report(error)
+            self.report_problem(error)
 
 
-class AutoPrompt(Plugin):
+class AutoPrompt(Plugin, accepts=str | Frame | PictureInput, produces=list, delivery="queued"):
     """Fills a template's <image> and <text> with the latest inputs of each kind, once it has enough of them."""
 
     def __init__(
@@ -46,14 +51,16 @@ class AutoPrompt(Plugin):
     ) -> None:
         """With the trigger "text", each text is used once, and pictures only keep the template up to date."""
         super().__init__()
-        self._text_only, self._unused_text = choose("trigger", trigger, ("any", "text")) == "text", None
+        self._text_triggers = choose("trigger", trigger, ("any", "text")) == "text"
+        self._unused_text: str | None = None
         self._parts = [part.lower() if _TAG.fullmatch(part) else part for part in _TAG.split(template) if part.strip()]
         self._texts: deque[Any] = deque(maxlen=self._parts.count("<text>"))
-        self._cameras: dict[Any, deque[Any]] = defaultdict(lambda: deque(maxlen=self._parts.count("<image>")))
+        self._pictures: dict[Any, deque[Any]] = defaultdict(lambda: deque(maxlen=self._parts.count("<image>")))
+        """The latest pictures of each camera."""
         self._camera: str | None = None
         if not {"<image>", "<text>"} & set(self._parts):
             raise InputError("The template needs an <image> or a <text> to fill.")
-        if self._text_only and "<text>" not in self._parts:
+        if self._text_triggers and "<text>" not in self._parts:
             raise InputError("With trigger: text, the template needs a <text>.")
 
     def process(self, input: Any, **metadata: Any) -> None:
@@ -62,22 +69,32 @@ class AutoPrompt(Plugin):
             raise InputError(f"The template has no {tag} for this input.")
         if isinstance(input, Frame):
             self._camera = input.camera
-        recent = {"<text>": self._texts, "<image>": self._cameras[self._camera]}
+        recent = {"<text>": self._texts, "<image>": self._pictures[self._camera]}
         recent[tag].append(input)
-        cause = input
-        if self._text_only:
-            cause = self._unused_text = input if tag == "<text>" else self._unused_text
+        if isinstance(input, str):
+            self._unused_text = input
+        cause = self._unused_text if self._text_triggers else input
         if cause is None or any(len(kept) != kept.maxlen for kept in recent.values()):
             return
         self._unused_text = None
-        fillers = {tag: iter(kept) for tag, kept in recent.items()}
-        parts = (Reset() if p == "<reset>" else next(fillers[p]) if p in fillers else p for p in self._parts)
         frames = [picture for picture in recent["<image>"] if isinstance(picture, Frame)]
         about: dict[str, Any] = {"frame": frames[-1]} if frames else {}
-        self.output(_Prompted(parts, cause), **about)
+        self.output(_PromptList(self._fill(recent), cause), **about)
+
+    def _fill(self, recent: dict[str, deque[Any]]) -> list[Any]:
+        fillers = {tag: iter(kept) for tag, kept in recent.items()}
+        filled: list[Any] = []
+        for part in self._parts:
+            if part == "<reset>":
+                filled.append(Reset())
+            elif part in fillers:
+                filled.append(next(fillers[part]))
+            else:
+                filled.append(part)
+        return filled
 
 
-class FrameWindow(Plugin):
+class FrameWindow(Plugin, accepts=Frame, produces=list):
     """Puts out each camera's last `size` frames, oldest first, for questions about change."""
 
     def __init__(self, size: int = 2) -> None:
@@ -89,4 +106,4 @@ class FrameWindow(Plugin):
         window = self._windows[input.camera]
         window.append(input)
         if len(window) == window.maxlen:
-            self.output(_Prompted(window, input))
+            self.output(_PromptList(window, input))

@@ -1,4 +1,4 @@
-"""Frames into a graph."""
+"""A node that reads frames from a camera, a video file or photos."""
 
 from collections.abc import Iterator
 
@@ -10,8 +10,11 @@ from nano_vision.address import parse_address
 from nano_vision.frame import Frame
 
 
-class VideoSource(Plugin):
-    """Frames replace each other while the receiver is busy, but not a file's with `interval` or `every_frame`."""
+class VideoSource(Plugin, produces=Frame):
+    """Puts out the frames of a video input.
+
+    They replace each other while the receiver is busy, except photos, and a file's with `interval` or `every_frame`.
+    """
 
     def __init__(
         self,
@@ -28,25 +31,29 @@ class VideoSource(Plugin):
             check_number("interval", interval, "number of seconds above 0", lambda seconds: seconds > 0)
         if every_frame and (interval or self.address.is_live):
             raise InputError(f"every_frame is for files, and does not go with {'interval' if interval else self.name}.")
-        self.interval, self.timeout = 0.0 if every_frame else interval, timeout
+        self.interval = 0.0 if every_frame else interval
+        self.timeout = timeout
         self.jetson_utils = jetson_utils
         self.drops_frames = self.address.is_live or (self.address.kind == "video" and self.interval is None)
 
-    def _lost(self, reason: str) -> None:
-        self.runner.problem = reason
+    def _on_outage(self, problem: str | None) -> None:
+        if problem:
+            self.report_problem(problem, lasting=True)
+        else:
+            self.clear_problem()
 
     def _frames(self) -> Iterator[Frame]:
         if self.address.is_live:
             return sources.live_frames(
-                self.address, self.stopping, self.timeout, self.interval or 0, self.jetson_utils, self._lost
+                self.address, self.stopping, self.timeout, self.interval or 0, self.jetson_utils, self._on_outage
             )
         if self.address.kind == "video":
             return sources.video_frames(self.address, self.stopping, self.interval)
-        return sources.photo_frames(self.address, self.stopping, self.runner.report)
+        return sources.photo_frames(self.address, self.stopping, self.report_problem)
 
     def run(self) -> None:
         try:
             for frame in self._frames():
                 self.output(frame, source=frame.source, timestamp=frame.time, frame=frame)
-        except InputError as error:  # a broken file, which a restart would only read again from the start
-            self.runner.report(error)
+        except InputError as error:  # The file is broken, and a restart would only read it again from the start.
+            self.report_problem(error)

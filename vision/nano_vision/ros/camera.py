@@ -1,4 +1,4 @@
-"""Frames from a topic."""
+"""Reads frames from a ROS topic."""
 
 import itertools
 import threading
@@ -16,15 +16,16 @@ from nano_vision.ros.pictures import rgb
 _PICTURE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 
 
-def _offer(node: Any, topic: str) -> tuple[str, Any] | None:
-    """The topic's type, and the reliability to take it with.
+def _published_as(node: Any, topic: str) -> tuple[str, Any] | None:
+    """Returns the topic's type and the reliability to subscribe with, or None if nothing publishes it.
 
     That is best effort, as for sensor data, unless every publisher is reliable: best effort loses most large pictures.
     """
     from rclpy.qos import ReliabilityPolicy
 
     publishers = node.get_publishers_info_by_topic(topic)
-    if not (publishers := [each for each in publishers if each.topic_type in _PICTURE_TYPES] or publishers):
+    publishers = [each for each in publishers if each.topic_type in _PICTURE_TYPES] or publishers
+    if not publishers:
         return None
     reliable = all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
     kind = min(each.topic_type for each in publishers)
@@ -32,25 +33,32 @@ def _offer(node: Any, topic: str) -> tuple[str, Any] | None:
 
 
 def _messages(topic: str, stopping: threading.Event, timeout: float, outage: Outage) -> Iterator[Any]:
-    """Until the offer changes. It stays subscribed through a silence, since a picture may come only once."""
+    """Yields messages until the topic's type or reliability changes.
+
+    It stays subscribed through a silence, since a picture may come only once.
+    """
     from rclpy.qos import QoSProfile
 
     heard = time.monotonic()
     with open_node() as node:
-        while not (offer := _offer(node, topic)) or offer[0] not in _PICTURE_TYPES:
+        offer = _published_as(node, topic)
+        while not offer or offer[0] not in _PICTURE_TYPES:
             if offer:
                 outage.begin(f"it carries {offer[0]}, not {' or '.join(_PICTURE_TYPES)}")
             elif time.monotonic() - heard >= timeout:
                 outage.begin("nothing publishes it. Check `ros2 topic list` and ROS_DOMAIN_ID")
             if stopping.wait(POLL_SECONDS):
                 return
-        with subscribe(node, message_type(offer[0]), topic, QoSProfile(depth=1, reliability=offer[1])) as subscription:
+            offer = _published_as(node, topic)
+        kind, reliability = offer
+        with subscribe(node, message_type(kind), topic, QoSProfile(depth=1, reliability=reliability)) as subscription:
             heard = time.monotonic()
             while not stopping.is_set():
-                if (message := subscription.take()) is not None:
+                message = subscription.take()
+                if message is not None:
                     yield message
                     heard = time.monotonic()
-                elif _offer(node, topic) not in (None, offer):
+                elif _published_as(node, topic) not in (None, offer):
                     return
                 elif time.monotonic() - heard >= timeout:
                     outage.begin(f"it was silent for {timeout:g} s")
@@ -59,11 +67,13 @@ def _messages(topic: str, stopping: threading.Event, timeout: float, outage: Out
 def ros_frames(
     address: Address, stopping: threading.Event, timeout: float, interval: float, outage: Outage
 ) -> Iterator[Frame]:
-    """Goes on for ever. Frames are timed by their arrival, because a stamp may be simulated, or always zero."""
-    numbers, due = itertools.count(), 0.0
+    """Yields frames until a stop. They are timed by their arrival, because a stamp may be simulated or zero."""
+    numbers = itertools.count()
+    due = 0.0
     while not stopping.is_set():
         for message in _messages(address.location, stopping, timeout, outage):
-            number, now = next(numbers), time.monotonic()
+            number = next(numbers)
+            now = time.monotonic()
             if now < due:
                 continue
             try:
@@ -72,6 +82,7 @@ def ros_frames(
                 outage.begin(str(error))
                 continue
             outage.end()
-            due, stamp = now + interval, message.header.stamp
+            due = now + interval
+            stamp = message.header.stamp
             header = Header(stamp.sec, stamp.nanosec, message.header.frame_id)
             yield Frame(pixels, address.name, number, time.time(), now, live=True, header=header)

@@ -16,9 +16,10 @@ from nano.errors import InputError, NanoError
 POLL_SECONDS = 0.1
 _LONGEST_TOPIC = 247
 
-_lock, _numbers = threading.Lock(), itertools.count()
+_lock = threading.Lock()
+_numbers = itertools.count()
 _users: list[Any] = []
-"""The one context, once for each open node. A context is a DDS participant, with threads and sockets of its own."""
+"""The shared context, listed once for each open node. Each context costs a DDS participant's threads and sockets."""
 
 
 def load_rclpy() -> Any:
@@ -39,9 +40,10 @@ def topic_name(text: str) -> str:
 
 
 def message_type(name: str) -> Any:
-    """From package/Name or package/msg/Name."""
+    """Returns the message class that package/Name or package/msg/Name stands for."""
     load_rclpy()
-    if not (parts := re.fullmatch(r"([a-z]\w*)/(?:msg/)?([A-Z]\w*)", name, re.ASCII)):
+    parts = re.fullmatch(r"([a-z]\w*)/(?:msg/)?([A-Z]\w*)", name, re.ASCII)
+    if not parts:
         raise InputError(f"A ROS message type is written as geometry_msgs/Twist, not {name!r}.")
     try:
         return getattr(importlib.import_module(f"{parts[1]}.msg"), parts[2])
@@ -52,7 +54,7 @@ def message_type(name: str) -> Any:
 def _join(rclpy: Any) -> Any:
     with _lock:
         context = _users[0] if _users else rclpy.Context()
-        if not _users:  # unlike rclpy.init, this takes no signal, reads no argument and writes no log file
+        if not _users:  # Unlike rclpy.init, this takes no signal, reads no argument and writes no log file.
             context.init(args=[], initialize_logging=False)
         _users.append(context)
         return context
@@ -67,8 +69,9 @@ def _leave() -> None:
 
 @contextmanager
 def open_node() -> Iterator[Any]:
-    """Each user has its own, so that no thread spins a node which another is changing."""
-    rclpy, name = load_rclpy(), f"nano_edge_{os.getpid()}_{next(_numbers)}"
+    """Yields a new ROS node. Each user has its own, so that no thread spins a node which another is changing."""
+    rclpy = load_rclpy()
+    name = f"nano_edge_{os.getpid()}_{next(_numbers)}"
     try:
         context = _join(rclpy)
     except RuntimeError as cause:
@@ -84,18 +87,19 @@ def open_node() -> Iterator[Any]:
 
 
 class Subscription:
-    """Messages wait in ROS's own bounded queue until `take`."""
+    """A subscription whose messages wait in ROS's own bounded queue until `take`."""
 
     def __init__(self, node: Any, kind: Any, topic: str, qos: Any) -> None:
         from rclpy.executors import SingleThreadedExecutor
 
         self._taken: deque[Any] = deque()
-        node.create_subscription(kind, topic, lambda message: self._taken.append(message), qos)  # it reads signatures
+        # rclpy reads the callback's signature, which a built-in method lacks.
+        node.create_subscription(kind, topic, lambda message: self._taken.append(message), qos)
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
 
     def take(self) -> Any:
-        """The next message, or None after a short wait."""
+        """Returns the next message, or None after a short wait."""
         self._executor.spin_once(POLL_SECONDS)
         return self._taken.popleft() if self._taken else None
 

@@ -1,4 +1,4 @@
-"""The pixels of sensor_msgs/Image and CompressedImage, as RGB."""
+"""Converts sensor_msgs/Image and CompressedImage to RGB pixels."""
 
 from typing import Any
 
@@ -18,17 +18,20 @@ _PLAIN = {
     "bgra8": (4, [2, 1, 0]),
     "mono8": (1, [0, 0, 0]),
 }
-# For each, which bytes of a pixel hold its brightness and its share of the colour.
+# For each YUV encoding, the bytes in a pixel, and which of them hold its brightness and its share of the colour.
 _YUV = {"yuv422": (2, [1, 0]), "uyvy": (2, [1, 0]), "yuv422_yuy2": (2, [0, 1]), "yuyv": (2, [0, 1])}
 _ENCODINGS = _PLAIN | _YUV
 
 
 def _raw(image: Any) -> Array:
-    encoding, width, height, step = image.encoding.lower(), image.width, image.height, image.step
+    encoding = image.encoding.lower()
+    width, height = image.width, image.height
+    step = image.step
     if encoding not in _ENCODINGS:
         raise InputError(f"its encoding is {encoding[:40]!r}. Convert it to one of {', '.join(_ENCODINGS)}")
     check_size(width, height, "its picture")
-    (depth, order), data = _ENCODINGS[encoding], np.frombuffer(image.data, np.uint8)
+    depth, order = _ENCODINGS[encoding]
+    data = np.frombuffer(image.data, np.uint8)
     if step < width * depth or len(data) < step * height or (encoding in _YUV and width % 2):
         raise InputError(f"{len(data)} bytes with a step of {step} are not {width} x {height} pixels of {encoding}")
     rows = data[: step * height].reshape(height, step)[:, : width * depth]

@@ -1,1 +1,1 @@
-"""Prompts from an MQTT broker, and events to it. docs/mqtt.md is the manual."""
+"""Nodes that take prompts from an MQTT broker and publish events to it. docs/mqtt.md is the manual."""

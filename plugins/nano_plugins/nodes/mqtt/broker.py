@@ -14,31 +14,37 @@ _LONGEST_STRING = 65_535
 
 
 def paho_version() -> str:
-    """Raises if there is none that will do. Ubuntu's own is 1.x, whose interface differs."""
+    """Returns paho-mqtt's version, or raises if it is missing or too old. Ubuntu's own is 1.x, whose API differs."""
     with suppress(PackageNotFoundError):
-        if not (found := version("paho-mqtt")).startswith("1."):
+        found = version("paho-mqtt")
+        if not found.startswith("1."):
             return found
     raise InputError("MQTT needs paho-mqtt 2. Run: pip install 'paho-mqtt>=2.1'")
 
 
-def _fits(text: str) -> bool:
+def _is_mqtt_string(text: str) -> bool:
     return text.isprintable() and len(text.encode()) <= _LONGEST_STRING
 
 
 def check_topic(topic: str, wildcards: bool = False) -> str:
-    if not topic or not _fits(topic):
+    if not topic or not _is_mqtt_string(topic):
         raise InputError("An MQTT topic must be one line of text, such as door/events.")
-    *levels, last = topic.split("/")
-    plain = [level for level in [*levels, "" if last == "#" else last] if level != "+"] if wildcards else [topic]
-    if any("+" in level or "#" in level for level in plain):
+    levels = topic.split("/")
+    if wildcards:
+        if levels[-1] == "#":
+            levels.pop()
+        levels = [level for level in levels if level != "+"]
+    if any("+" in level or "#" in level for level in levels):
         rule = "+ must be a whole level, and # the last" if wildcards else "+ and # are only for subscribing"
         raise InputError(f"In the topic {topic}, {rule}.")
     return topic
 
 
 def _tls(ca_file: str | None) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cadata=None if ca_file is None else read_text(user_path(ca_file)) or "none")
+    if ca_file is None:
+        return ssl.create_default_context()
+    try:  # Given no text at all, ssl would trust the system's authorities.
+        return ssl.create_default_context(cadata=read_text(user_path(ca_file)) or "an empty file")
     except (ssl.SSLError, TypeError):
         raise InputError(
             f"{ca_file} holds no certificate in PEM form, or holds other text that is not ASCII."
@@ -46,14 +52,16 @@ def _tls(ca_file: str | None) -> ssl.SSLContext:
 
 
 class Broker:
+    """A broker's checked address and login. No message repeats the URL as given, since it may hold a password."""
+
     def __init__(self, url: str, username: str | None, password: str | None, ca_file: str | None) -> None:
-        """No message repeats the URL as it was given, since a password may have been put there."""
         paho_version()
         if "@" in url:
             raise InputError("Give the broker's user and password as username and password, not in its URL.")
         try:
             parts = urlsplit(url.strip())
-            self.host, self.port = parts.hostname or "", _PORTS[parts.scheme] if parts.port is None else parts.port
+            self.host = parts.hostname or ""
+            self.port = _PORTS[parts.scheme] if parts.port is None else parts.port
             usable = parts.scheme in _PORTS and self.host.encode("idna") and self.port
         except (KeyError, ValueError):
             usable = False
@@ -61,15 +69,16 @@ class Broker:
             raise InputError("broker must be mqtt://HOST or mqtts://HOST, with a :PORT if it has another.")
         if password is not None and not username:
             raise InputError("A password needs a username.")
-        if not _fits(username or "") or not _fits(password or ""):
+        if not _is_mqtt_string(username or "") or not _is_mqtt_string(password or ""):
             raise InputError("The username and the password must each be one line. Look for a line ending after them.")
         if ca_file is not None and parts.scheme != "mqtts":
             raise InputError("ca_file is for an encrypted connection. Start broker with mqtts://.")
         self.name = f"{parts.scheme}://{parts.netloc}"
-        self._login, self._tls = (username, password), _tls(ca_file) if parts.scheme == "mqtts" else None
+        self._login = (username, password)
+        self._tls = _tls(ca_file) if parts.scheme == "mqtts" else None
 
     def client(self) -> Any:
-        """For MQTT 5, the first in which a broker can say that it refused a message."""
+        """Returns a new paho client for MQTT 5, the first version in which a broker can say that it refused a message."""
         from paho.mqtt import client
         from paho.mqtt.enums import CallbackAPIVersion
 

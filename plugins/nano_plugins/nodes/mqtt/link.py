@@ -1,44 +1,53 @@
-"""A connection that keeps coming back. All of paho runs on its thread, so no node ever waits for the network."""
+"""A connection to a broker that reconnects for ever. paho runs on its thread, so no node waits for the network."""
 
 import threading
 import time
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
+from nano import Plugin
 from nano.backoff import LONGEST_PAUSE, Backoff
 from nano.errors import RemoteError
-from nano.graph.runner import Runner
 from nano_plugins.nodes.mqtt.broker import Broker
 from nano_vision.outage import Outage
 
 KEEPALIVE_SECONDS = 10
 AT_LEAST_ONCE = 1
-_POLL_SECONDS, _CLOSE_SECONDS = 0.05, 0.5
+_POLL_SECONDS = 0.05
+_CLOSE_SECONDS = 0.5
 
 
 class Link:
-    """Each connection has a new client, so that paho keeps no queue of its own. Subclasses override the hooks."""
+    """Keeps a node connected to its broker. Subclasses override `prepare`, `greet` and `work`.
 
-    def __init__(self, broker: Broker, runner: Runner) -> None:
-        self.broker, self.report, self._runner = broker, runner.report, runner
-        self.outage = Outage(broker.name, partial(setattr, runner, "problem"), "use")
+    Each connection has a new client, so that paho keeps no queue of its own.
+    """
+
+    def __init__(self, broker: Broker, node: Plugin) -> None:
+        self.broker = broker
+        self.report = node.report_problem
+        self.outage = Outage(broker.name, self._on_outage, "use")
+        self._clear_problem = node.clear_problem
         self.connected = False
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._keep_up, name=broker.name, daemon=True)
+        self._thread = threading.Thread(target=self._reconnect_for_ever, name=broker.name, daemon=True)
 
     def prepare(self, client: Any) -> None:
-        """Before connecting."""
+        """Sets up a client before it connects."""
 
     def greet(self, client: Any) -> None:
-        """Once the broker has accepted the connection. Call `working` when all is well."""
+        """Runs once the broker has accepted the connection. It calls `working` when all is well."""
 
     def work(self, client: Any) -> None:
-        """Again and again while connected."""
+        """Runs again and again while connected."""
 
     def working(self) -> None:
         self.outage.end()
-        self._runner.problem = None
+        self._clear_problem()
+
+    def _on_outage(self, problem: str | None) -> None:
+        if problem:
+            self.report(problem, lasting=True)
 
     def start(self) -> None:
         self._thread.start()
@@ -54,7 +63,7 @@ class Link:
         self.connected = True
         self.greet(client)
 
-    def _converse(self, client: Any) -> None:
+    def _run_connection(self, client: Any) -> None:
         from paho.mqtt.packettypes import PacketTypes
         from paho.mqtt.reasoncodes import ReasonCode
 
@@ -70,18 +79,19 @@ class Link:
                 self.work(client)
         client.disconnect(ReasonCode(PacketTypes.DISCONNECT, "Disconnect with will message"))
 
-    def _keep_up(self) -> None:
+    def _reconnect_for_ever(self) -> None:
         backoff = Backoff()
         while not self._closing.is_set():
-            client, began = self.broker.client(), time.monotonic()
+            client = self.broker.client()
+            began = time.monotonic()
             try:
-                self._converse(client)
-            except Exception as error:  # of any kind, from paho's reading of what a stranger sends
+                self._run_connection(client)
+            except Exception as error:  # paho may raise anything when it reads what a stranger sends.
                 self.outage.begin(getattr(error, "strerror", None) or str(error) or type(error).__name__)
             finally:
                 self.connected = False
                 with suppress(OSError, AttributeError):
                     client.socket().close()
-            if time.monotonic() - began > LONGEST_PAUSE:  # and not for a broker that accepts us only to hang up
+            if time.monotonic() - began > LONGEST_PAUSE:  # A broker that accepts us only to hang up earns no reset.
                 backoff.reset()
             self._closing.wait(backoff.next_pause())

@@ -1,4 +1,4 @@
-"""Events to a broker, with a buffer for while it is away."""
+"""A node that publishes events to a broker, and buffers them while it is away."""
 
 import threading
 from collections import deque
@@ -8,7 +8,6 @@ from typing import Any
 from nano import Plugin
 from nano.arguments import check_integer
 from nano.errors import InputError, NanoError, RemoteError
-from nano.graph.inbox import Message
 from nano_plugins.nodes.mqtt.broker import Broker, check_topic
 from nano_plugins.nodes.mqtt.link import AT_LEAST_ONCE, Link
 from nano_plugins.nodes.sinks import as_event, to_json
@@ -27,18 +26,22 @@ class _Publisher(Link):
     """Sends one event at a time, and keeps it until the broker has confirmed it."""
 
     def __init__(self, node: "MqttOutput") -> None:
-        super().__init__(node.broker, node.runner)
-        self._node, self._changed = node, threading.Condition()
+        super().__init__(node.broker, node)
+        self._node = node
+        self._changed = threading.Condition()
         self._waiting: deque[_Event] = deque()
         self._sent: tuple[int, _Event] | None = None
+        """The event that awaits its confirmation, after its message id."""
         self._overflowing = False
 
     def put(self, payload: bytes) -> None:
         with self._changed:
             while len(self._waiting) >= self._node.buffer and self.connected and not self._node.stopping.is_set():
-                self._changed.wait(0.1)  # a broker that is only slow loses nothing
-            if full := len(self._waiting) >= self._node.buffer:
+                self._changed.wait(0.1)  # A broker that is only slow loses nothing.
+            full = len(self._waiting) >= self._node.buffer
+            if full:
                 self._waiting.popleft()
+                self._node.report_drop("the buffer is full")
             self._waiting.append(_Event(payload))
         if full and not self._overflowing:
             self.report(NanoError(f"{self._node.buffer} events wait for {self.broker.name}. The oldest are now lost."))
@@ -48,11 +51,14 @@ class _Publisher(Link):
         with self._changed:
             self._changed.wait_for(lambda: not self._waiting, _FLUSH_SECONDS)
         super().close()
+        for _ in range(len(self._waiting)):
+            self._node.report_drop("stopped")
         if self._waiting:
             self.report(NanoError(f"Events that were not delivered to {self.broker.name}: {len(self._waiting)}."))
 
     def prepare(self, client: Any) -> None:
-        self._sent, client.on_publish = None, self._on_confirmed
+        self._sent = None
+        client.on_publish = self._on_confirmed
         if self._node.status_topic:
             client.will_set(self._node.status_topic, "offline", AT_LEAST_ONCE, retain=True)
 
@@ -66,13 +72,15 @@ class _Publisher(Link):
             if self._sent or not self._waiting:
                 return
             event = self._waiting[0]
-        if event.sends == _MOST_SENDS:  # or it would keep all later ones out for ever
+        if event.sends == _MOST_SENDS:  # To go on trying would keep all later events out for ever.
             self._forget(event)
+            self._node.report_drop("refused by the broker")
             size = len(event.payload)
             self.report(RemoteError(f"{self.broker.name} hangs up on an event of {size} bytes, so it is dropped."))
             return
         event.sends += 1
-        self._sent = client.publish(self._node.topic, event.payload, AT_LEAST_ONCE, self._node.retain).mid, event
+        published = client.publish(self._node.topic, event.payload, AT_LEAST_ONCE, self._node.retain)
+        self._sent = (published.mid, event)
 
     def _forget(self, event: _Event) -> None:
         with self._changed:
@@ -86,6 +94,8 @@ class _Publisher(Link):
             topic = self._node.topic if event else self._node.status_topic
             self.report(RemoteError(f"{self.broker.name} refused a message to {topic}: {reason}."))
         if event:
+            if reason.is_failure:
+                self._node.report_drop("refused by the broker")
             self._sent = None
             self._forget(event)
 
@@ -105,9 +115,11 @@ class MqttOutput(Plugin):
         buffer: int = 1000,
     ) -> None:
         super().__init__(outputs=0)
-        self.broker, self.topic = Broker(broker, username, password, ca_file), check_topic(topic)
+        self.broker = Broker(broker, username, password, ca_file)
+        self.topic = check_topic(topic)
         self.status_topic = None if status_topic is None else check_topic(status_topic)
-        self.retain, self.buffer = retain, check_integer("buffer", buffer, 1)
+        self.retain = retain
+        self.buffer = check_integer("buffer", buffer, 1)
 
     def open(self) -> None:
         self._link = _Publisher(self)
@@ -119,9 +131,6 @@ class MqttOutput(Plugin):
     def process(self, input: Any, **metadata: Any) -> None:
         try:
             self._link.put(to_json(as_event(input, metadata)))
-        except (TypeError, ValueError) as cause:  # a restart would empty the buffer
-            self.runner.report(InputError(f"An event cannot be written as JSON: {cause}."))
-
-    def _handle(self, message: Message) -> None:
-        super()._handle(message)
-        self.runner.problem = self._link.outage.problem or self.runner.problem  # to have buffered it is not to be well
+        except (TypeError, ValueError) as cause:  # To raise would restart the node, which empties the buffer.
+            self.report_drop("not JSON")
+            self.report_problem(InputError(f"An event cannot be written as JSON: {cause}."))

@@ -1,1 +1,1 @@
-"""Prompts from ROS 2, and answers and commands to it. Its cameras are a VideoSource's. docs/ros.md is the manual."""
+"""Nodes and a tool for ROS 2 topics. VideoSource reads its cameras. docs/ros.md is the manual."""

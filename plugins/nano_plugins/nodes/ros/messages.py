@@ -16,13 +16,13 @@ _FLOATS = {"float": "float32", "double": "float64"}
 
 
 def _plain_text(text: str) -> str:
-    if "\0" in text:  # at which ROS would cut it short
+    if "\0" in text:  # ROS would cut the text short there.
         raise ValueError("ROS cannot carry a NUL character")
     return text.encode(errors="replace").decode()
 
 
 def _python_type(kind: str) -> tuple[type, Any] | None:
-    """A field's type, bare and with the bounds that ROS gives it. None for arrays and the like."""
+    """Returns a field's Python type, both bare and with ROS's bounds, or None for arrays and the like."""
     if kind == "boolean":
         return bool, bool
     if kind in _FLOATS:
@@ -30,31 +30,39 @@ def _python_type(kind: str) -> tuple[type, Any] | None:
         return float, Annotated[float, Field(ge=-most, le=most, allow_inf_nan=False)]
     if re.fullmatch(r"u?int\d+", kind):
         return int, Annotated[int, Field(ge=np.iinfo(kind).min, le=np.iinfo(kind).max)]
-    if text := re.fullmatch(r"string(?:<(\d+)>)?", kind):
-        return str, Annotated[str, Field(max_length=int(text[1]) if text[1] else None), AfterValidator(_plain_text)]
+    string = re.fullmatch(r"string(?:<(\d+)>)?", kind)
+    if string:
+        longest = int(string[1]) if string[1] else None
+        return str, Annotated[str, Field(max_length=longest), AfterValidator(_plain_text)]
     return None
 
 
 def _scalars(message: Any, prefix: str = "") -> Iterator[tuple[str, tuple[type, Any]]]:
+    """Yields the dotted path and the types of each number, text and boolean in a message."""
     for name, kind in message.get_fields_and_field_types().items():
-        if hasattr(member := getattr(message, name), "get_fields_and_field_types"):
+        member = getattr(message, name)
+        types = _python_type(kind)
+        if hasattr(member, "get_fields_and_field_types"):
             yield from _scalars(member, f"{prefix}{name}.")
-        elif found := _python_type(kind):
-            yield prefix + name, found
+        elif types:
+            yield prefix + name, types
 
 
 class MessageForm:
     """A message type, and the dotted paths of the fields that are to be filled."""
 
     def __init__(self, name: str, paths: Iterable[str]) -> None:
-        self.name, self.kind = name, message_type(name)
+        self.name = name
+        self.kind = message_type(name)
         scalars = dict(_scalars(self.kind()))
         self.types: dict[str, type] = {}
         self._checks: dict[str, TypeAdapter[Any]] = {}
         for path in paths:
             if path not in scalars:
                 raise unknown(f"number, text or boolean field of {name}", path, scalars)
-            self.types[path], self._checks[path] = scalars[path][0], TypeAdapter(scalars[path][1])
+            bare, bounded = scalars[path]
+            self.types[path] = bare
+            self._checks[path] = TypeAdapter(bounded)
 
     def checked(self, path: str, value: Any) -> Any:
         try:

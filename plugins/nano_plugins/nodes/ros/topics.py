@@ -5,6 +5,7 @@ from typing import Any
 
 from nano import Plugin
 from nano.errors import InputError
+from nano_plugins.nodes.event_fields import TEXT_FIELDS, Fields
 from nano_plugins.nodes.events import field_at
 from nano_plugins.nodes.ros.messages import MessageForm
 from nano_plugins.nodes.sinks import as_event, to_json
@@ -16,17 +17,22 @@ _DEPTH = 64
 _FLUSH_SECONDS = 1
 
 
-class RosPrompt(Plugin):
+class RosPrompt(Plugin, produces=str):
     """Puts out the text of each std_msgs/String on a topic."""
 
     def __init__(self, topic: str) -> None:
         super().__init__(inputs=0)
-        self.topic, self._kind = topic_name(topic), message_type(_TEXT)
+        self.topic = topic_name(topic)
+        self._kind = message_type(_TEXT)
+
+    def event_fields(self, output: str) -> Fields:
+        return TEXT_FIELDS
 
     def run(self) -> None:
         with open_node() as node, subscribe(node, self._kind, self.topic, _DEPTH) as subscription:
             while not self.stopping.is_set():
-                if (message := subscription.take()) is not None and message.data.strip():
+                message = subscription.take()
+                if message is not None and message.data.strip():
                     self.output(message.data, source=self.topic)
 
 
@@ -35,7 +41,8 @@ class RosOutput(Plugin):
 
     def __init__(self, topic: str, message: str = _TEXT, fields: dict[str, str] | None = None) -> None:
         super().__init__(outputs=0)
-        self.topic, self._fields = topic_name(topic), fields
+        self.topic = topic_name(topic)
+        self._fields = fields
         if not fields and message_type(message) is not message_type(_TEXT):
             raise InputError(f"Say what goes into a {message} with fields, such as {{data: probabilities.yes}}.")
         self._form = MessageForm(message, fields or ["data"])
@@ -47,7 +54,7 @@ class RosOutput(Plugin):
     def close(self) -> None:
         from rclpy.duration import Duration
 
-        with self._stack, suppress(NotImplementedError):  # which some middlewares answer
+        with self._stack, suppress(NotImplementedError):  # Some middlewares cannot wait.
             self._publisher.wait_for_all_acked(Duration(seconds=_FLUSH_SECONDS))
 
     def process(self, input: Any, frame: Frame | None = None, **metadata: Any) -> None:
@@ -56,7 +63,8 @@ class RosOutput(Plugin):
         header = (frame and frame.header) or Header.at(metadata["timestamp"])
         try:
             message = self._form.fill(values or {"data": to_json(event).decode()}, header)
-        except InputError as error:  # a restart would lose the next events too, while subscribers look for us again
-            self.runner.report(error)
+        except InputError as error:  # A restart would lose the next events too, while subscribers look for us again.
+            self.report_drop("does not fit the message")
+            self.report_problem(error)
         else:
             self._publisher.publish(message)
