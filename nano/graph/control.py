@@ -1,7 +1,7 @@
 """Starts, stops, rewires and interrupts plugins. `Graph`, `Agent` and `Plugin` are all fronts for these functions.
 
-A plugin's own code (`open`, `close`, `start`) may take minutes, so it never runs under the lock. Each function therefore
-looks again afterwards at what other threads have done meanwhile.
+A plugin's own code (`open`, `close`, `start`) may take minutes, so it never runs under the lock. Each function
+therefore looks again afterwards at what other threads have done meanwhile.
 """
 
 import logging
@@ -91,8 +91,8 @@ def wait(select: Callable[[], Iterable[Node]], timeout: float | None) -> bool:
 def find_connection(sender: Node, channel: int, receiver: object) -> Connection | None:
     """Returns the edge to a plugin, or to the plugin that wraps a function."""
     for connection in connections_of(sender):
-        names_it = connection.receiver is receiver or getattr(connection.receiver, "function", None) == receiver
-        if names_it and connection.channel == channel:
+        wraps_it = callable(receiver) and getattr(connection.receiver, "function", None) == receiver
+        if connection.channel == channel and (connection.receiver is receiver or wraps_it):
             return connection
     return None
 
@@ -162,10 +162,12 @@ def interrupt(select: Callable[[], Iterable[Node]], clear_inputs: bool = True, b
             node.runner.report(error)
     if block:
         with changed:
-            changed.wait_for(
-                lambda: not any(node.interrupted and node.runner.inbox.busy for node in busy), WAIT_SECONDS
-            )
+            changed.wait_for(lambda: not any(map(_is_on_interrupted_input, busy)), WAIT_SECONDS)
     return message
+
+
+def _is_on_interrupted_input(node: Node) -> bool:
+    return node.interrupted and node.runner.inbox.busy
 
 
 def _is_busy_on_another_thread(node: Node) -> bool:

@@ -174,7 +174,7 @@ class Edge:
         return True
 
     def _shed_frames(self, incoming: Message) -> None:
-        """Takes the frames from the oldest waiting answers, since to lose a snapshot is better than to lose an event."""
+        """Takes the frames from the oldest waiting answers, since a snapshot is worth less than its event."""
         for message in self.queue:
             if not self._is_over_bytes(incoming):
                 return

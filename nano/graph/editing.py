@@ -156,7 +156,7 @@ class _Editor:
             return end, end, "".join(f"\n{indent}{entry.text}" for entry in entries)
         if indent is None:
             return end, end, "".join(f", {entry.text}" for entry in entries)
-        after = re.compile(r"[ \t]*,?(?P<comment>[ \t]+#.*)").match(self._text, end)
+        after = re.compile(r"([ \t]*,)?(?P<comment>[ \t]+#.*)").match(self._text, end)
         texts = f",\n{indent}".join(entry.text for entry in entries)
         if after:
             return end, after.end(), f",{after['comment']}\n{indent}{texts}"

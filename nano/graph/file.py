@@ -26,13 +26,11 @@ from nano.graph.node_types import (
     check_parameter_name,
     checked_value,
     find_node_class,
-    parameter_hint,
     required_parameters,
 )
+from nano.graph.node_types import parameter_hint as parameter_hint
 from nano.graph.plugin import Plugin
 from nano.graph.topology import downstream, origins
-
-__all__ = ["VERSION", "GraphFile", "load_graph", "parameter_hint"]
 
 logger = logging.getLogger(__name__)
 

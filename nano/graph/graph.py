@@ -31,11 +31,12 @@ class Graph:
     """
 
     def __init__(self) -> None:
-        self._first_topology = Topology()
+        self._last_topology = Topology()
 
     @property
     def _topology(self) -> Topology:
-        return self._first_topology.current()
+        self._last_topology = self._last_topology.current()
+        return self._last_topology
 
     @property
     def nodes(self) -> list[Plugin]:
@@ -59,7 +60,7 @@ class Graph:
         while True:
             with changed:
                 topology = self._topology
-                if plugin.runner.started or not topology.running:
+                if plugin.runner.running or not topology.running:
                     was_stopped_meanwhile = not topology.running
                     topology.include(plugin)
                     topology.added[plugin] = None

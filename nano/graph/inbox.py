@@ -56,10 +56,10 @@ class Inbox:
 
     def admits(self, edge: Edge, message: Message) -> bool:
         """Returns whether the plugin should still get the message. If not, that counts as a drop."""
-        if self.closed:
-            edge.drop(message, STOPPED)
-        elif not edge.connected:
+        if not edge.connected:
             edge.drop(message, DISCONNECTED)
+        elif self.closed:
+            edge.drop(message, STOPPED)
         elif message.turn < self.turn and not message.survives_interrupt:
             edge.drop(message, INTERRUPTED)
         else:

@@ -82,7 +82,7 @@ def _is_live(data: Any, frame: Any, cause: Message | None) -> bool:
 
 
 def buffers_of(value: Any, depth: int = _MEASURED_DEPTH) -> dict[int, int]:
-    """Returns the size in bytes of each picture, array and text in a value, by its id, so that shared ones count once."""
+    """Returns the bytes of each picture, array and text in a value, by its id, so that shared ones count once."""
     value = getattr(value, "pixels", value)
     if isinstance(value, str | bytes | bytearray):
         return {id(value): len(value)}

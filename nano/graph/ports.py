@@ -11,7 +11,7 @@ from nano.graph.messages import Interrupt
 Types = tuple[type, ...]
 
 ANY: Types = (object,)
-_NAMES = {str: "text", dict: "answers (dict)", list: "lists", tuple: "tuples"}
+_NAMES: dict[type, str] = {str: "text", dict: "answers (dict)", list: "lists", tuple: "tuples"}
 _MOST_NAMES = 4
 
 

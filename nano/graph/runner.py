@@ -67,6 +67,8 @@ class Runner:
         self._backoff = Backoff()
         self._opening = threading.RLock()
         self._is_open = False
+        self._pending_starts = 0
+        """How many starts, on any thread, have opened the plugin and have not given up."""
         self._users = 0
         """How many calls of `open`, `process` or `close` are under way on threads other than the plugin's own."""
 
@@ -87,13 +89,15 @@ class Runner:
                 self._users += 1
             try:
                 self._open()
+                self._pending_starts += 1
             finally:
                 self._leave()
 
     def undo_open(self) -> None:
         """Closes a plugin that was opened for a start that failed. It can be started again."""
         with self._opening:
-            if not self.started:
+            self._pending_starts -= 1
+            if not self.started and not self._pending_starts:
                 self._close()
 
     def launch(self) -> None:

@@ -18,13 +18,15 @@ class NodeStats:
     dropped: dict[str, int]
     """How many of the received messages were dropped, for each reason."""
     errors: int
+    problem: str | None
+    """What is wrong with it at present."""
 
 
 def stats_of(plugin: Plugin) -> NodeStats:
     runner = plugin.runner
     with changed:
         dropped = dict(runner.inbox.drops.most_common())
-        return NodeStats(plugin.name, runner.inbox.received, runner.outputs, dropped, runner.errors)
+        return NodeStats(plugin.name, runner.inbox.received, runner.outputs, dropped, runner.errors, runner.problem)
 
 
 def format_table(nodes: Iterable[NodeStats]) -> str:

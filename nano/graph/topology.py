@@ -75,7 +75,8 @@ class Topology:
         self.added |= other.added
         self.last_sender |= other.last_sender
         self.running |= other.running
-        other.connections, other.added, other.last_sender = {}, {}, {}
+        for members in (other.connections, other.added, other.last_sender):
+            members.clear()
         other.merged_into = self
 
     def senders(self, node: Node) -> list[tuple[Any, Connection]]:
@@ -97,7 +98,7 @@ class Topology:
         receiver = connection.receiver
         self.connections[sender] = [other for other in self.connections[sender] if other is not connection]
         receiver.runner.inbox.remove_edge(connection.edge)
-        if receiver.runner.running:
+        if receiver.runner.started:
             self.last_sender[receiver] = sender
 
     def remove_node(self, node: Node) -> None:
@@ -210,9 +211,10 @@ def check_wire(sender: Node, channel: int, receiver: Node) -> None:
     for producer, number in producers:
         produced = output_types(producer, number)
         for consumer in consumers:
-            if not can_feed(produced, consumer._declared_ports.accepts):
+            accepted = consumer._declared_ports.accepts
+            if not can_feed(produced, accepted):
                 output = f".{producer.output_names[number]}" if len(producer.output_names) > 1 else ""
                 raise InputError(
                     f"{producer.name}{output} puts out {describe_types(produced)}, but {consumer.name} takes "
-                    f"{describe_types(consumer._declared_ports.accepts)}. Connect another node, or put one between them."
+                    f"{describe_types(accepted)}. Connect another node, or put one between them."
                 )

@@ -74,12 +74,12 @@ def live_frames(
     timeout: float,
     interval: float,
     hardware: bool = True,
-    on_outage: OutageListener | None = None,
+    lost: OutageListener | None = None,
 ) -> Iterator[Frame]:
-    """Yields a camera's frames, and reconnects for ever. While it is away, `on_outage` is told why."""
+    """Yields a camera's frames, and reconnects for ever. While it is away, `lost` is told why."""
     numbers = itertools.count()
     backoff = Backoff()
-    outage = Outage(address.name, on_outage)
+    outage = Outage(address.name, lost)
     due = 0.0
     if address.kind == "ros":
         yield from ros_frames(address, stopping, timeout, interval, outage)

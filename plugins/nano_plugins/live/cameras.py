@@ -11,6 +11,7 @@ from PIL import Image
 
 from nano import Plugin
 from nano.errors import Busy, unknown
+from nano.graph.stats import stats_of
 from nano.server.appliance import Appliance
 from nano.server.http import picture_from_url, picture_to_url
 from nano.server.hub import Call, Client, Json
@@ -85,7 +86,7 @@ class Cameras:
         nodes = self._appliance.nodes
         seen = list(self._node_of.values())
         cameras = [
-            {"name": name, "problem": node.runner.problem, "browser": isinstance(node, BrowserCamera)}
+            {"name": name, "problem": stats_of(node).problem, "browser": isinstance(node, BrowserCamera)}
             for name, node in nodes.items()
             if isinstance(node, VideoSource | BrowserCamera) or name in seen
         ]

@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from nano import Plugin
 from nano_vision.frame import Frame
 
 _MOST_BLOCKS = 64
@@ -13,7 +14,7 @@ _MOST_LINES = 32
 class Asked(NamedTuple):
     """The metadata `asked` of an answer: the node that gave it, and all the prompts that it put to that frame."""
 
-    node: Any
+    node: Plugin
     prompts: tuple[str, ...]
 
 
@@ -64,7 +65,9 @@ class Captions:
         """Returns a camera's captions. One that nobody asks about shows those of the others, under their names."""
         has_own = any(about == camera for about, _ in self._blocks)
         texts: list[str] = []
-        for (about, _), block in self._blocks.items():
+        for (about, node), block in self._blocks.items():
+            if isinstance(node, Plugin) and node.stopping.is_set():  # It has been removed from the graph.
+                continue
             if about in (camera, None):
                 texts += block.texts.values()
             elif not has_own:

@@ -1,8 +1,8 @@
 """A conversation with a model, as a node."""
 
-import os
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from nano_vision.frame import Frame
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 
-PictureInput = Picture | Image.Image | np.ndarray | bytes | os.PathLike
+PictureInput = Picture | Image.Image | np.ndarray | bytes | Path
 """The forms of a picture, other than a frame, that a chat takes."""
 
 

@@ -78,7 +78,7 @@ class Broker:
         self._tls = _tls(ca_file) if parts.scheme == "mqtts" else None
 
     def client(self) -> Any:
-        """Returns a new paho client for MQTT 5, the first version in which a broker can say that it refused a message."""
+        """Returns a new client for MQTT 5, the first version in which a broker can say that it refused a message."""
         from paho.mqtt import client
         from paho.mqtt.enums import CallbackAPIVersion
 
