@@ -26,7 +26,9 @@ from nano.runtime import peak_rates
 from nano.weights.bundle import WEIGHTS, Bundle
 from nano.weights.source import Source, read_config
 
-PROMPT_TOKENS, NEW_TOKENS, DEPTH = 256, 64, 2048
+PROMPT_TOKENS = 256
+NEW_TOKENS = 64
+DEPTH = 2048
 
 _SMALL = llama_config(width=288, layers=2, heads=6, kv_heads=2, mlp_width=800, vocab_size=1000)
 _TOWER = {"hidden_size": 144, "intermediate_size": 200, "num_hidden_layers": 2, "num_attention_heads": 2}
@@ -52,11 +54,12 @@ python3 gpu.py --kit . "$@"
 
 
 def write_bundles(kit: Path, targets: list[str]) -> None:
-    """Without their weights, which the other machine generates again and the bundles' checksums confirm."""
+    """Writes the bundles without their weights. The other machine generates those, and the checksums confirm them."""
     chosen = [target for name in targets for target in parse_targets(name) if target.is_gpu]
     for name, (config, quantization) in (CHECKED | TIMED).items():
         print(f"Building {name}", flush=True)
-        write_generated_bundle(folder := kit / "bundles" / name, config, quantization)
+        folder = kit / "bundles" / name
+        write_generated_bundle(folder, config, quantization)
         export_bundle(Source.parse(folder), Recipe(), chosen, folder)
         (folder / WEIGHTS).unlink()
 
@@ -73,7 +76,7 @@ def write_program(kit: Path, python: str, machine: str) -> None:
 
 
 def transformers_rates(config: dict[str, object]) -> dict[str, Callable[[], float]]:
-    """The same shape in float16, with random weights too."""
+    """Returns functions that time transformers on a model of the same shape, with random float16 weights."""
     try:
         import torch
         import transformers
@@ -93,7 +96,8 @@ def transformers_rates(config: dict[str, object]) -> dict[str, Callable[[], floa
         return {}
 
     def seconds(prompt: int, new: int) -> float:
-        tokens, started = torch.randint(100, (1, prompt), device="cuda"), time.perf_counter()
+        tokens = torch.randint(100, (1, prompt), device="cuda")
+        started = time.perf_counter()
         model.generate(tokens, max_new_tokens=new, min_new_tokens=new, do_sample=False, pad_token_id=0).cpu()
         return time.perf_counter() - started
 
@@ -104,8 +108,10 @@ def transformers_rates(config: dict[str, object]) -> dict[str, Callable[[], floa
 
 
 def measure(model: NanoLLM, rounds: int) -> None:
-    bundle, config = Bundle(model.backend.folder), read_config(model.backend.folder)
-    per_token, bandwidth = peak_rates.bytes_per_token(bundle), partial(peak_rates.gpu_bandwidth, find_gpu())
+    bundle = Bundle(model.backend.folder)
+    config = read_config(model.backend.folder)
+    per_token = peak_rates.bytes_per_token(bundle)
+    bandwidth = partial(peak_rates.gpu_bandwidth, find_gpu())
     contestants = {
         "nano, prefill": partial(speed.prefill_rate, model, PROMPT_TOKENS),
         "nano, decode": partial(speed.decode_rate, model, NEW_TOKENS),
@@ -118,12 +124,13 @@ def measure(model: NanoLLM, rounds: int) -> None:
     medians = {name: statistics.median(sample[name] for sample in samples[1:]) for name in samples[0]}
     for name in contestants:
         print(f"  {name:36}{medians[name]:10.1f} tokens/s")
-    read, limit = per_token * medians["nano, decode"], medians["bandwidth"]
+    read = per_token * medians["nano, decode"]
+    limit = medians["bandwidth"]
     print(f"  decode reads {read / 1e9:.1f} GB/s of weights: {read / limit:.0%} of the measured {limit / 1e9:.1f} GB/s")
 
 
 def run_kit(kit: Path, rounds: int) -> bool:
-    """Loading runs each bundle's self-test, which compares every kind of kernel with numpy."""
+    """Loads each bundle, which runs its self-test against numpy, and returns whether all of them passed."""
     passed = True
     for name in CHECKED | TIMED:
         with tempfile.TemporaryDirectory() as scratch:

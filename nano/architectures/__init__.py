@@ -1,1 +1,1 @@
-"""What a model is: config.json as a frozen spec, the names of its weights, and how it reads pictures."""
+"""Reads config.json into a frozen spec: a model's components, their layers, and the names of their weights."""

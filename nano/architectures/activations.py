@@ -1,8 +1,9 @@
-"""Every activation is x * sigmoid(x * p(x * x)) for some polynomial p, so kernels need only one form."""
+"""The activation functions. Each is x * sigmoid(x * p(x * x)) for a polynomial p, so kernels need only one form."""
 
 import math
 
 from nano.architectures.spec import Activation
+from nano.config_file import Config
 
 NAMES: dict[str, Activation] = {
     "silu": "silu",
@@ -13,10 +14,10 @@ NAMES: dict[str, Activation] = {
     "gelu_pytorch_tanh": "gelu_tanh",
     "quick_gelu": "quick_gelu",
 }
-"""As config.json has them."""
+"""The activations by the names that config.json gives them."""
 
 LARGEST_SQUARE = 25.0
-"""x * x is cut off here, where both GELUs have saturated and beyond which the fit is no good."""
+"""The value at which x * x is clamped. Both GELUs have saturated there, and beyond it the fit is no good."""
 
 _TANH = 2 * math.sqrt(2 / math.pi)  # since tanh(u) = 2 sigmoid(2u) - 1
 
@@ -26,4 +27,8 @@ POLYNOMIALS: dict[Activation, tuple[float, ...]] = {
     "gelu_tanh": (_TANH, 0.044715 * _TANH),
     "gelu": (1.59565835, 7.29314707e-2, -2.45970096e-4, -6.19020898e-5, 2.28153707e-6),  # a fit, good to 4e-6
 }
-"""From the constant term up."""
+"""The coefficients of each activation's p, from the constant term up."""
+
+
+def read_activation(config: Config, key: str, default: str) -> Activation:
+    return NAMES[config.option(key, default, NAMES)]

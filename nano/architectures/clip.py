@@ -1,102 +1,125 @@
-"""CLIP and SigLIP: from config.json to a spec, and from a picture to the square that the tower sees."""
+"""CLIP and SigLIP: the encoder that they share with most vision-language models, and the two models themselves."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-from PIL import Image
-
-from nano.architectures.config import Config
-from nano.architectures.families import CLIP_TYPES, read_spec
-from nano.architectures.spec import AnySpec, ClipSpec, VisionTower
-from nano.architectures.towers import IMAGE_DEFAULTS, OPENAI_DEFAULTS, encoder_stack
-from nano.arrays import Array
-from nano.errors import ModelError
-from nano.media.processor import (
-    CENTRED_COLOURS,
-    OPENAI_COLOURS,
-    Normalization,
-    read_processor,
+from nano.architectures.activations import read_activation
+from nano.architectures.spec import (
+    AttentionPooling,
+    Head,
+    ModelSpec,
+    Norm,
+    Stack,
+    TextEncoder,
+    TokenPooling,
+    VisionTower,
 )
+from nano.architectures.stacks import LayerNames, StackOptions
+from nano.config_file import Config
 
-# The defaults of transformers' classes, which saved configs leave out.
+CLIP_TYPES = ("clip", "siglip")
+
+_BASE = {"hidden_size": 768, "num_attention_heads": 12}
+_OPENAI: dict[str, Any] = {"layer_norm_eps": 1e-5, "hidden_act": "quick_gelu"}
+_CLIP_TEXT = {"hidden_size": 512, "num_attention_heads": 8, "intermediate_size": 2048}
+
+IMAGE_DEFAULTS = {"clip": _BASE | _OPENAI | {"patch_size": 32}, "siglip": _BASE | {"patch_size": 16}}
+"""The defaults of transformers' config classes, which saved configs leave out."""
 _TEXT_DEFAULTS = {
-    "clip": OPENAI_DEFAULTS
-    | {"hidden_size": 512, "num_attention_heads": 8, "intermediate_size": 2048}
-    | {"vocab_size": 49408, "max_position_embeddings": 77},
-    "siglip": {"hidden_size": 768, "num_attention_heads": 12, "vocab_size": 32000, "max_position_embeddings": 64},
+    "clip": _CLIP_TEXT | _OPENAI | {"vocab_size": 49408, "max_position_embeddings": 77},
+    "siglip": _BASE | {"vocab_size": 32000, "max_position_embeddings": 64},
 }
 
 
-def read_clip_spec(values: Mapping[str, Any]) -> ClipSpec:
-    config, family = Config(values), values.get("model_type")
-    if family not in CLIP_TYPES:
-        raise ModelError(
-            f"The architecture {family!r} is not CLIP or SigLIP. Try google/siglip-base-patch16-224, "
-            "or open_clip:ARCHITECTURE/WEIGHTS."
-        )
-    # Old checkpoints have *_config_dict, which then overrides the section.
-    image, text = (
-        config.section(f"{key}_dict" if config.get(f"{key}_dict") else key, defaults[family])
-        for key, defaults in (("vision_config", IMAGE_DEFAULTS), ("text_config", _TEXT_DEFAULTS))
+def encoder_options(config: Config, root: str, final_norm: str) -> StackOptions:
+    """Reads the layers of a CLIP or SigLIP encoder whose weights are under `root`. The defaults are SmolVLM's."""
+    width = config.size("hidden_size", 1152)
+    heads = config.size("num_attention_heads", 16)
+    return StackOptions(
+        width=width,
+        layers=config.size("num_hidden_layers", 12),
+        heads=heads,
+        kv_heads=heads,
+        head_dim=width // heads,
+        mlp_width=config.size("intermediate_size", 3072),
+        norm=Norm("layer", config.number("layer_norm_eps", 1e-6)),
+        activation=read_activation(config, "hidden_act", "gelu_pytorch_tanh"),
+        qkv_bias=True,
+        out_bias=True,
+        mlp_bias=True,
+        names=LayerNames(
+            prefix=root + ".encoder.layers.{layer}.",
+            attention_norm="layer_norm1",
+            qkv=("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
+            attention_out="self_attn.out_proj",
+            mlp_norm="layer_norm2",
+            up=("mlp.fc1",),
+            down="mlp.fc2",
+        ),
+        final_norm=f"{root}.{final_norm}",
     )
-    image.option("num_channels", 3, [3])
+
+
+def _image_stack(config: Config, root: str = "vision_model") -> Stack:
+    return encoder_options(config, root, "post_layernorm").build()
+
+
+def vision_tower(config: Config, family: str, head: Head, root: str = "vision_model") -> VisionTower:
+    """Reads the vision transformer of `family`, which is one of CLIP_TYPES, and puts `head` on it."""
+    config.option("num_channels", 3, [3])
+    is_clip = family == "clip"
+    return VisionTower(
+        view="square",
+        stack=_image_stack(config, root),
+        image_size=config.size("image_size", 224),
+        patch_size=config.size("patch_size", 32),
+        patch_embedding=f"{root}.embeddings.patch_embedding",
+        position_embedding=f"{root}.embeddings.position_embedding",
+        class_embedding=f"{root}.embeddings.class_embedding" if is_clip else None,
+        first_norm=f"{root}.pre_layrnorm" if is_clip else None,  # as transformers spells it
+        head=head,
+    )
+
+
+def _attention_pooling(stack: Stack) -> AttentionPooling:
+    """Describes SigLIP's head, whose attention and MLP have the sizes of the stack's own."""
+    root = "vision_model.head"
+    layer = stack.layers[0]
+    return AttentionPooling(
+        probe=f"{root}.probe",
+        attention=replace(layer.mixer, qkv=(f"{root}.attention.in_proj",), out=f"{root}.attention.out_proj"),
+        mlp_norm=f"{root}.layernorm",
+        mlp=replace(layer.feed_forward, up=(f"{root}.mlp.fc1",), down=f"{root}.mlp.fc2"),
+        out_width=stack.width,
+    )
+
+
+def _section(config: Config, key: str, defaults: dict[str, Any]) -> Config:
+    """Returns one encoder's settings. Old checkpoints have `<key>_dict`, which then overrides `<key>`."""
+    return config.section(f"{key}_dict" if config.get(f"{key}_dict") else key, defaults)
+
+
+def dual_encoder(config: Config) -> ModelSpec:
+    """Reads a CLIP or SigLIP model: a tower and a text encoder that put pictures and text into one space."""
+    family = config.get("model_type")
+    image = _section(config, "vision_config", IMAGE_DEFAULTS[family])
+    text = _section(config, "text_config", _TEXT_DEFAULTS[family])
     image.option("vision_use_head", True, [True])
-    return ClipSpec(
-        is_siglip=family == "siglip",
-        image=encoder_stack(image, "vision_model", "post_layernorm"),
-        text=encoder_stack(text, "text_model", "final_layer_norm"),
-        image_size=image.size("image_size", 224),
-        patch_size=image.size("patch_size"),
+    image_head: Head
+    if family == "siglip":
+        image_head = _attention_pooling(_image_stack(image))
+        text_head = TokenPooling("text_model.head", image_head.out_width, bias=True)
+    else:
+        image_head = TokenPooling("visual_projection", config.size("projection_dim", 512))
+        text_head = TokenPooling("text_projection", image_head.out_width)
+    text_encoder = TextEncoder(
+        stack=encoder_options(text, "text_model", "final_layer_norm").build(),
         vocab_size=text.size("vocab_size"),
         max_positions=text.size("max_position_embeddings"),
-        dimensions=image.size("hidden_size") if family == "siglip" else config.size("projection_dim", 512),
+        embedding="text_model.embeddings.token_embedding",
+        position_embedding="text_model.embeddings.position_embedding",
+        head=text_head,
+        causal=family == "clip",
+        logit_scale_shape=(1,) if family == "siglip" else (),
     )
-
-
-def read_any_spec(values: Mapping[str, Any]) -> AnySpec:
-    return read_clip_spec(values) if values.get("model_type") in CLIP_TYPES else read_spec(values)
-
-
-@dataclass(frozen=True)
-class Square:
-    side: int
-    shortest_edge: int | None
-    """To scale to before the middle is cut out. None squeezes the whole picture."""
-    resample: int
-    normalize: Normalization
-
-    @staticmethod
-    def read(folder: Path, spec: ClipSpec | VisionTower) -> "Square":
-        config, side = read_processor(folder), spec.image_size
-        size, square = config.get("size", 224), [side, {"height": side, "width": side}]
-        config.option("do_pad", False, [False])
-        if spec.is_siglip:
-            config.option("size", 224, square)
-            shortest = None
-        else:
-            config.option("do_center_crop", True, [True])
-            config.option("crop_size", 224, square)
-            shortest = Config(size if isinstance(size, dict) else {"shortest_edge": size}).size("shortest_edge")
-            if shortest < side:
-                raise ModelError(f"{folder}: pictures are scaled to {shortest}, which is less than the tower's {side}.")
-        return Square(
-            side=side,
-            shortest_edge=shortest,
-            resample=config.get("resample", Image.Resampling.BICUBIC.value),
-            normalize=Normalization.read(config, CENTRED_COLOURS if spec.is_siglip else OPENAI_COLOURS),
-        )
-
-    def _middle(self, length: int, shortest: int) -> tuple[float, float]:
-        """What is kept of one side. Scaling first, as the processor does, would blow a thin strip up to gigabytes."""
-        scaled = int((self.shortest_edge or 0) * length / shortest)
-        start = (scaled - self.side) // 2
-        return start * length / scaled, (start + self.side) * length / scaled
-
-    def cut(self, image: Image.Image) -> Array:
-        box = None
-        if self.shortest_edge:
-            (left, right), (top, bottom) = (self._middle(length, min(image.size)) for length in image.size)
-            box = (left, top, right, bottom)
-        return self.normalize(image.resize((self.side, self.side), self.resample, box))
+    return ModelSpec((vision_tower(image, family, image_head), text_encoder))

@@ -1,4 +1,4 @@
-"""One mapping for each family of decoder, from config.json to a spec. Most say how they differ from Llama.
+"""One function for each family of decoder, which reads its config.json. Most say how they differ from Llama.
 
 Defaults are those of transformers' config classes, because saved configs may leave them out.
 """
@@ -7,9 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from nano.architectures.config import Config
+from nano.architectures.activations import read_activation
 from nano.architectures.rotary import max_positions, read_rotary, rope_section
-from nano.architectures.spec import Decoder, LayerNames, Stack
+from nano.architectures.spec import Decoder, Norm
+from nano.architectures.stacks import LayerNames, StackOptions
+from nano.config_file import Config
 from nano.errors import ModelError
 
 _LLAMA_NAMES = LayerNames(
@@ -33,6 +35,7 @@ _BIASES: dict[str, Any] = {"qkv_bias": True, "out_bias": True, "mlp_bias": True}
 
 
 def _sizes(config: Config, width: int, layers: int, heads: int, mlp_width: int, vocab: int, positions: int) -> Config:
+    """Returns the config with a family's default sizes."""
     return config.with_defaults(
         hidden_size=width,
         num_hidden_layers=layers,
@@ -44,33 +47,43 @@ def _sizes(config: Config, width: int, layers: int, heads: int, mlp_width: int, 
 
 
 def _like_llama(config: Config, **differences: Any) -> Decoder:
-    width, heads = config.size("hidden_size"), config.size("num_attention_heads")
-    kv_heads, head_dim = config.size("num_key_value_heads", heads), config.size("head_dim", width // heads)
+    """Reads Llama's decoder. `differences` are the fields of StackOptions in which a family departs from it."""
+    width = config.size("hidden_size")
+    heads = config.size("num_attention_heads")
+    kv_heads = config.size("num_key_value_heads", heads)
+    head_dim = config.size("head_dim", width // heads)
     if heads % kv_heads or head_dim % 2:
         raise ModelError("config.json: the heads must have an even size and divide evenly among the key-value heads.")
     config.option("is_causal", True, [True])
     for unimplemented in _UNIMPLEMENTED:
         config.option(unimplemented, None, [None, False, {}])
     rope = rope_section(config)
-    stack = Stack(
+    options = StackOptions(
         width=width,
         layers=config.size("num_hidden_layers"),
         heads=heads,
         kv_heads=kv_heads,
         head_dim=head_dim,
         mlp_width=config.size("intermediate_size"),
-        norm="rms",
-        norm_eps=config.number("rms_norm_eps", 1e-6),
-        activation=config.activation("hidden_act", "silu"),
+        norm=_rms_norm(config),
+        activation=read_activation(config, "hidden_act", "silu"),
         names=_LLAMA_NAMES,
         final_norm="model.norm",
         gated=True,
         rotary=read_rotary(rope, head_dim),
     )
-    vocab_size, tied = config.size("vocab_size"), config.flag("tie_word_embeddings")
     return Decoder(
-        replace(stack, **differences), vocab_size, max_positions(rope), "model.embed_tokens", "lm_head", tied
+        stack=replace(options, **differences).build(),
+        vocab_size=config.size("vocab_size"),
+        max_positions=max_positions(rope),
+        embedding="model.embed_tokens",
+        head="lm_head",
+        tied=config.flag("tie_word_embeddings"),
     )
+
+
+def _rms_norm(config: Config, weight_offset: float = 0.0) -> Norm:
+    return Norm("rms", config.number("rms_norm_eps", 1e-6), weight_offset)
 
 
 def _attention_bias(config: Config, default: bool = False) -> dict[str, Any]:
@@ -78,11 +91,11 @@ def _attention_bias(config: Config, default: bool = False) -> dict[str, Any]:
 
 
 def _layer_norm(config: Config, key: str = "layer_norm_eps") -> dict[str, Any]:
-    return {"norm": "layer", "norm_eps": config.number(key, 1e-5)}
+    return {"norm": Norm("layer", config.number(key, 1e-5))}
 
 
 def _window(config: Config, slides: Callable[[int], bool] = lambda layer: True) -> dict[str, Any]:
-    """`slides` is the family's rule, for configs from before transformers wrote layer_types."""
+    """Reads the sliding window. `slides` says which layers have it, if the config is too old to have layer_types."""
     if config.get("sliding_window") is None:
         return {}
     count = config.size("num_hidden_layers")
@@ -112,7 +125,7 @@ def _qwen(config: Config, **differences: Any) -> Decoder:
         num_key_value_heads=32, sliding_window=4096
     )
     if config.flag("use_sliding_window"):
-        first = config.get("max_window_layers", 28) and config.size("max_window_layers", 28)
+        first = config.size("max_window_layers", 28) if config.get("max_window_layers", 28) else 0
         differences |= _window(config, lambda layer: layer >= first)
     return _like_llama(config, **differences)
 
@@ -128,7 +141,8 @@ def qwen3(config: Config) -> Decoder:
 
 def stablelm(config: Config) -> Decoder:
     config = _sizes(config, 2560, 32, 32, 6912, 50304, 4096).with_defaults(partial_rotary_factor=0.25)
-    parallel, qkv_bias = config.flag("use_parallel_residual"), config.flag("use_qkv_bias")
+    parallel = config.flag("use_parallel_residual")
+    qkv_bias = config.flag("use_qkv_bias")
     names = replace(_LLAMA_NAMES, mlp_norm="input_layernorm") if parallel else _LLAMA_NAMES
     return _like_llama(config, names=names, parallel=parallel, qkv_bias=qkv_bias, **_layer_norm(config))
 
@@ -154,11 +168,12 @@ def phi3(config: Config) -> Decoder:
 
 
 def _gemma(config: Config, **differences: Any) -> Decoder:
-    """The first release says hidden_act="gelu", but was trained with the tanh form."""
+    """Reads what all Gemmas share. Gemma 1 says hidden_act="gelu", but was trained with the tanh form."""
     config = config.with_defaults(head_dim=256, tie_word_embeddings=True)
     named = config.get("hidden_act", "gelu")
-    activation = config.activation("hidden_activation", "gelu_pytorch_tanh" if named == "gelu" else named)
-    decoder = _like_llama(config, activation=activation, norm_plus=1.0, **_attention_bias(config), **differences)
+    activation = read_activation(config, "hidden_activation", "gelu_pytorch_tanh" if named == "gelu" else named)
+    norm = _rms_norm(config, weight_offset=1.0)
+    decoder = _like_llama(config, activation=activation, norm=norm, **_attention_bias(config), **differences)
     return replace(decoder, embedding_scale=decoder.stack.width**0.5)
 
 
@@ -167,6 +182,7 @@ def gemma(config: Config) -> Decoder:
 
 
 def _later_gemma(config: Config, period: int, head_norms: tuple[str, ...], **differences: Any) -> Decoder:
+    """Reads Gemma 2 or 3, in which every `period`th layer sees the whole context and the others a window."""
     config = config.with_defaults(num_key_value_heads=4, sliding_window=4096)
     post_norms = ("post_attention_layernorm", "post_feedforward_layernorm")
     score_cap, logit_cap = (
@@ -192,7 +208,8 @@ def gemma2(config: Config) -> Decoder:
 def gemma3(config: Config) -> Decoder:
     config = _sizes(config, 2304, 26, 8, 9216, 262208, 131072).with_defaults(rope_theta=1e6)
     config.option("attn_logit_softcapping", None, [None])
-    by_kind, head_dim = config.section("rope_parameters"), config.size("head_dim", 256)
+    by_kind = config.section("rope_parameters")
+    head_dim = config.size("head_dim", 256)
     full = rope_section(config.with_defaults(rope_scaling=by_kind.get("full_attention")))
     sliding = by_kind.section("sliding_attention", {"rope_theta": config.get("rope_local_base_freq")})
     rotaries = {"rotary": read_rotary(full, head_dim), "window_rotary": read_rotary(sliding, head_dim)}
@@ -237,7 +254,7 @@ def gpt2(config: Config) -> Decoder:
         _sizes(shared, width, *(config.size(*size) for size in sizes)),
         names=LayerNames("h.{layer}.", "ln_1", ("attn.c_attn",), "attn.c_proj", "ln_2", ("mlp.c_fc",), "mlp.c_proj"),
         final_norm="ln_f",
-        activation=config.activation("activation_function", "gelu_new"),
+        activation=read_activation(config, "activation_function", "gelu_new"),
         attention_scale=None if config.flag("scale_attn_weights", True) else 1.0,
         gated=False,
         rotary=None,
@@ -262,4 +279,4 @@ DECODERS: dict[str, Callable[[Config], Decoder]] = {
     "gpt_neox": gpt_neox,
     "gpt2": gpt2,
 }
-"""By model_type."""
+"""The reader of each family, by its model_type."""

@@ -1,33 +1,36 @@
-"""From config.json to a spec, for every architecture that the compiled engine runs."""
+"""Reads config.json into a spec, for every architecture that the compiled engine runs."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from nano.architectures import towers
-from nano.architectures.config import USE_HF, Config
-from nano.architectures.decoders import DECODERS, gemma3
+from nano.architectures.clip import CLIP_TYPES, dual_encoder
+from nano.architectures.decoders import DECODERS
 from nano.architectures.spec import ModelSpec, Renames
+from nano.config_file import USE_HF, Config
 from nano.errors import ModelError
 
-CLIP_TYPES = ("clip", "siglip")
+SpecReader = Callable[[Mapping[str, Any]], ModelSpec]
+"""Reads a parsed config.json, and raises ModelError if the model is not of the kind that the caller can use."""
+
 _USE_SERVER = "Run it on a server such as vLLM, with base_url (--base-url)."
 
 _RENAMES: dict[str, Renames] = {"gpt2": (("transformer.", ""),), "gpt_neox": (("lm_head.", "embed_out."),)}
 _WITH_TOWERS: dict[str, Callable[[Config], ModelSpec]] = {
-    "gemma3": lambda config: ModelSpec(gemma3(config.section("text_config")), None, towers.WRAPPED_DECODER),
+    "gemma3": towers.gemma3_without_tower,
     "idefics3": towers.smolvlm,
     "smolvlm": towers.smolvlm,
     "llava": towers.llava,
     "qwen3_vl": towers.qwen3_vl,
 }
-"""Gemma 3's tower is left out: its pictures need attention that is not causal."""
 
 ARCHITECTURES = sorted([*DECODERS, *_WITH_TOWERS])
+"""The values of model_type for which the compiled engine generates text."""
 
 
 def read_spec(values: Mapping[str, Any]) -> ModelSpec:
-    """The spec for a parsed config.json, or a ModelError if the compiled engine would get it wrong."""
-    config, family = Config(values), values.get("model_type")
+    """Reads a model that generates text. Raises ModelError if the compiled engine would compute it wrongly."""
+    family = values.get("model_type")
     if family in CLIP_TYPES:
         raise ModelError("This model makes embeddings, not text. Use it with `nano-edge index`, or ClipModel.")
     if family not in ARCHITECTURES:
@@ -35,9 +38,27 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
             f"The compiled engine does not support the architecture {family!r}; "
             f"it supports {', '.join(ARCHITECTURES)}. {USE_HF}"
         )
-    if family in _WITH_TOWERS:
-        try:
-            return _WITH_TOWERS[family](config)
-        except ModelError as error:  # api="hf" does not run Qwen3-VL either
-            raise ModelError(str(error).replace(USE_HF, _USE_SERVER if family == "qwen3_vl" else USE_HF)) from None
-    return ModelSpec(DECODERS[family](config), None, _RENAMES.get(family, ()))
+    if family in DECODERS:
+        return ModelSpec((DECODERS[family](Config(values)),), _RENAMES.get(family, ()))
+    try:
+        return _WITH_TOWERS[family](Config(values))
+    except ModelError as error:
+        if family == "qwen3_vl":  # api="hf" does not run it either
+            raise ModelError(str(error).replace(USE_HF, _USE_SERVER)) from None
+        raise
+
+
+def read_clip_spec(values: Mapping[str, Any]) -> ModelSpec:
+    """Reads a model that embeds pictures and text."""
+    family = values.get("model_type")
+    if family not in CLIP_TYPES:
+        raise ModelError(
+            f"The architecture {family!r} is not CLIP or SigLIP. Try google/siglip-base-patch16-224, "
+            "or open_clip:ARCHITECTURE/WEIGHTS."
+        )
+    return dual_encoder(Config(values))
+
+
+def read_any_spec(values: Mapping[str, Any]) -> ModelSpec:
+    """Reads any model of which a bundle can be built."""
+    return read_clip_spec(values) if values.get("model_type") in CLIP_TYPES else read_spec(values)

@@ -1,47 +1,50 @@
-"""The description of a model that drives the one forward pass."""
+"""The description of a model: named components, each with a stack of layer specs.
+
+Fields that name a weight hold its name in the checkpoint. A component's own name begins the names of its tensors and
+buffers in a bundle, and so is part of the stored format.
+"""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal, TypeAlias, TypeVar
 
 from nano.arrays import round_up
 
 Activation = Literal["silu", "gelu", "gelu_tanh", "quick_gelu"]
 
 Renames = tuple[tuple[str, str], ...]
-"""Other beginnings that writers give to tensors' names, each with the one that the spec uses. The first match wins."""
+"""Pairs of a prefix that some checkpoints give to tensor names, and the one that the spec uses in its place."""
 
 
 def renamed(name: str, renames: Renames) -> str:
-    return next((ours + name.removeprefix(theirs) for theirs, ours in renames if name.startswith(theirs)), name)
+    """Applies the first rename that matches."""
+    for theirs, ours in renames:
+        if name.startswith(theirs):
+            return ours + name.removeprefix(theirs)
+    return name
 
 
 @dataclass(frozen=True)
-class LayerNames:
-    """Checkpoint names of a stack's layers. `prefix` holds {layer}; the rest follow it."""
+class Norm:
+    """The kind of normalization that a stack uses throughout."""
 
-    prefix: str
-    attention_norm: str
-    qkv: tuple[str, ...]
-    """Three projections, or one that holds them all."""
-    attention_out: str
-    mlp_norm: str
-    up: tuple[str, ...]
-    """The gate, if there is one, and then what it multiplies. One projection may hold both."""
-    down: str
-    head_norms: tuple[str, ...] = ()
-    """RMS norms of each query head and each key head."""
-    post_norms: tuple[str, ...] = ()
-    """Norms of attention's result and the MLP's, before they are added to the residual."""
+    kind: Literal["rms", "layer"]
+    eps: float
+    weight_offset: float = 0.0
+    """A constant that is added to the checkpoint's norm weights, as in Gemma."""
 
 
 @dataclass(frozen=True)
 class Rotary:
+    """A rotary position embedding (RoPE)."""
+
     frequencies: tuple[float, ...]
-    """Radians per position for each pair that turns. The rest of a head stays still."""
+    """Radians per position for each pair of rotary dimensions. The rest of a head is not rotated."""
     gain: float = 1.0
-    """Multiplies the pairs that turn."""
+    """A factor on the rotary dimensions, which transformers calls the attention factor."""
     axes: tuple[int, ...] = ()
-    """Where a position has several coordinates, the one that each pair follows."""
+    """The coordinate that each pair follows, if a position has several (M-RoPE)."""
+    name: str = "rotary"
+    """The name of its buffers. Embeddings that differ within one stack need different names."""
 
     @property
     def coordinates(self) -> int:
@@ -49,56 +52,156 @@ class Rotary:
 
 
 @dataclass(frozen=True)
-class Stack:
-    """Pre-norm transformer layers and the norm after them."""
+class Attention:
+    """A mixer of softmax attention over a KV cache."""
 
-    width: int
-    layers: int
     heads: int
     kv_heads: int
     head_dim: int
-    mlp_width: int
-    norm: Literal["rms", "layer"]
-    norm_eps: float
-    activation: Activation
-    names: LayerNames
-    final_norm: str | None
-    gated: bool = False
+    qkv: tuple[str, ...]
+    """The query, key and value projections, or one projection that holds all three."""
+    out: str
     qkv_bias: bool = False
     out_bias: bool = False
-    mlp_bias: bool = False
-    parallel: bool = False
-    """Whether the MLP reads the layer's input, and not attention's output."""
+    head_norms: tuple[str, ...] = ()
+    """The RMS norms of each query head and of each key head, if it has them."""
     rotary: Rotary | None = None
     window: int | None = None
-    windowed_layers: frozenset[int] = frozenset()
-    """Those that see only the last `window` rows."""
-    window_rotary: Rotary | None = None
-    """For those layers, if it differs."""
-    attention_scale: float | None = None
-    """By default, one over the root of `head_dim`."""
+    """The size of the sliding window, if it sees only the latest rows."""
+    scale: float | None = None
+    """The factor on the scores. None stands for 1 / sqrt(head_dim)."""
     score_cap: float | None = None
-    """Attention's scores become cap * tanh(score / cap)."""
-    norm_plus: float = 0.0
-    """Added to the norms' weights as the checkpoint has them."""
+    """A soft cap: scores become cap * tanh(score / cap)."""
     qkv_by_head: bool = False
-    """Whether the one projection has the first head's query, key and value, then the second's, and so on."""
+    """Whether the fused projection has the first head's query, key and value, then the second's, and so on."""
     transposed: bool = False
-    """Whether the checkpoint has the layers' matrices as [inputs, outputs]."""
+    """Whether the checkpoint has its matrices as [inputs, outputs]."""
 
     @property
     def padded_head_dim(self) -> int:
-        """Heads are padded with zeros to whole vectors."""
+        """The size of a head once it is padded with zeros to whole vectors."""
         return round_up(self.head_dim, 16)
+
+    def parameters(self, width: int) -> int:
+        """Counts the weights of its matrices in a stack of that width."""
+        return 2 * (self.heads + self.kv_heads) * self.head_dim * width
+
+
+@dataclass(frozen=True)
+class Mlp:
+    """A dense feed-forward part."""
+
+    hidden_width: int
+    activation: Activation
+    up: tuple[str, ...]
+    """The gate projection, if there is one, and then the up projection. One matrix may hold both."""
+    down: str
+    gated: bool = False
+    bias: bool = False
+    transposed: bool = False
+    """Whether the checkpoint has its matrices as [inputs, outputs]."""
+
+    def parameters(self, width: int) -> int:
+        """Counts the weights of its matrices in a stack of that width."""
+        matrices = 3 if self.gated else 2
+        return matrices * self.hidden_width * width
+
+
+Mixer: TypeAlias = Attention
+"""The part of a layer through which rows see each other."""
+FeedForward: TypeAlias = Mlp
+"""The part of a layer that works on each row alone."""
+
+
+@dataclass(frozen=True)
+class Layer:
+    """A pre-norm residual layer."""
+
+    mixer_norm: str
+    mixer: Mixer
+    feed_forward_norm: str
+    feed_forward: FeedForward
+    post_norms: tuple[str, ...] = ()
+    """The norms of the mixer's output and of the feed-forward part's, applied before each joins the residual."""
+    parallel: bool = False
+    """Whether the feed-forward part reads the layer's input, and not the mixer's result."""
+
+
+@dataclass(frozen=True)
+class Stack:
+    """A component's layers, and the norm after them."""
+
+    width: int
+    norm: Norm
+    layers: tuple[Layer, ...]
+    final_norm: str | None
 
     @property
     def rotaries(self) -> dict[str, Rotary]:
-        both = {"rotary": self.rotary, "window_rotary": self.window_rotary}
-        return {name: rotary for name, rotary in both.items() if rotary}
+        """The rotary embeddings that its layers use, by name."""
+        return {layer.mixer.rotary.name: layer.mixer.rotary for layer in self.layers if layer.mixer.rotary}
+
+    @property
+    def coordinates(self) -> int:
+        """The number of coordinates in a position."""
+        return max((rotary.coordinates for rotary in self.rotaries.values()), default=1)
+
+    @property
+    def has_mrope(self) -> bool:
+        """Whether its rotary dimensions follow the time, row and column of a position separately."""
+        return any(rotary.axes for rotary in self.rotaries.values())
+
+    @property
+    def parameters(self) -> int:
+        """The number of weights in its layers' matrices."""
+        return sum(part.parameters(self.width) for layer in self.layers for part in (layer.mixer, layer.feed_forward))
+
+
+@dataclass(frozen=True)
+class Projector:
+    """A head that maps a tower's rows to a decoder's: one linear layer, or two with an activation between them."""
+
+    pools: ClassVar[bool] = False
+    last: str
+    out_width: int
+    bias: bool = False
+    first: str | None = None
+    hidden_width: int = 0
+    activation: Activation = "gelu"
+    norm: str | None = None
+
+
+@dataclass(frozen=True)
+class TokenPooling:
+    """A head that projects one row, which stands for the whole input: a class token, or a text's last token."""
+
+    pools: ClassVar[bool] = True
+    projection: str
+    out_width: int
+    bias: bool = False
+
+
+@dataclass(frozen=True)
+class AttentionPooling:
+    """SigLIP's head: a learnt probe attends to all the patches, and the result goes through an MLP."""
+
+    pools: ClassVar[bool] = True
+    probe: str
+    attention: Attention
+    """Its `qkv` names the `in_proj` of torch's MultiheadAttention, to which `_weight` and `_bias` are added."""
+    mlp_norm: str
+    mlp: Mlp
+    out_width: int
+
+
+Head: TypeAlias = Projector | TokenPooling | AttentionPooling
 
 
 @dataclass(frozen=True)
 class Decoder:
+    """The component that predicts the next token, and keeps a KV cache."""
+
+    name: ClassVar[str] = "decoder"
     stack: Stack
     vocab_size: int
     max_positions: int
@@ -110,23 +213,20 @@ class Decoder:
     embedding_scale: float = 1.0
     position_embedding: str | None = None
     logit_cap: float | None = None
-    """Logits become cap * tanh(logit / cap)."""
+    """A soft cap: logits become cap * tanh(logit / cap)."""
+    injections: int = 0
+    """How many of the first layers are followed by the addition of a tower's inner rows (DeepStack)."""
 
-
-@dataclass(frozen=True)
-class Projector:
-    """From a tower's rows to the decoder's: one linear layer, or two with an activation between them."""
-
-    last: str
-    bias: bool = False
-    first: str | None = None
-    hidden_width: int = 0
-    activation: Activation = "gelu"
-    norm: str | None = None
+    @property
+    def can_shift(self) -> bool:
+        """Whether cached keys can be moved to other positions by rotating them."""
+        return all(layer.mixer.rotary for layer in self.stack.layers) and not self.stack.has_mrope
 
 
 @dataclass(frozen=True)
 class VisionTower:
+    """A vision transformer. Its head makes either rows for a decoder's prompt, or one vector for the picture."""
+
     view: Literal["tiles", "square", "native"]
     """How it sees a picture: as square tiles, as one square, or in the picture's own shape."""
     stack: Stack
@@ -135,18 +235,27 @@ class VisionTower:
     patch_size: int
     patch_embedding: str
     position_embedding: str
-    projector: Projector
+    head: Head
     merge: int = 1
-    """Each square of `merge` x `merge` patches becomes one row of the prompt."""
+    """The side of the squares of patches that each become one row of the prompt."""
     frames: int = 1
-    """A patch spans this many frames of a video, so a picture is repeated."""
+    """The number of video frames that a patch spans. A picture is repeated to fill them."""
     class_embedding: str | None = None
-    """CLIP's row before the patches. Such a tower has no bias for its patches."""
+    """CLIP's class token, which comes before the patches. Such a tower has no bias for its patches."""
     first_norm: str | None = None
     skipped_rows: int = 0
-    """The first rows, which the decoder does not get."""
+    """The number of leading rows that the decoder does not get."""
     taps: tuple[tuple[int, Projector], ...] = ()
     """Inner layers whose rows are projected too. The nth is added after the decoder's nth layer."""
+
+    @property
+    def name(self) -> str:
+        return "image" if self.head.pools else "vision"
+
+    @property
+    def routine(self) -> str:
+        """The name of the routine that runs it."""
+        return "image" if self.head.pools else "encode"
 
     @property
     def is_siglip(self) -> bool:
@@ -157,48 +266,69 @@ class VisionTower:
         return (self.image_size // self.patch_size) ** 2
 
     @property
+    def positions(self) -> int:
+        """The number of rows in the position embedding."""
+        return self.patches + 1 if self.class_embedding else self.patches
+
+    @property
+    def has_probe(self) -> bool:
+        return isinstance(self.head, AttentionPooling)
+
+    @property
     def rows(self) -> int:
-        return self.patches + (self.class_embedding is not None)
+        """The most rows that it runs on: the patches, after one row for a class token or a probe."""
+        return self.patches + 1 if self.class_embedding or self.has_probe else self.patches
 
     @property
     def rows_per_tile(self) -> int:
-        return self.rows // self.merge**2 - self.skipped_rows
+        """The most rows that its head gives for one tile."""
+        return 1 if self.head.pools else self.rows // self.merge**2 - self.skipped_rows
+
+
+@dataclass(frozen=True)
+class TextEncoder:
+    """The component of CLIP and SigLIP that makes one vector of a text."""
+
+    name: ClassVar[str] = "text"
+    stack: Stack
+    vocab_size: int
+    max_positions: int
+    embedding: str
+    position_embedding: str
+    head: TokenPooling
+    causal: bool
+    """Whether a token sees only those before it. If not, as in SigLIP, every text is padded to `max_positions`."""
+    logit_scale_shape: tuple[int, ...]
+    """The shape of the checkpoint's `logit_scale`, the learnt temperature for comparing its vectors with pictures'."""
+
+
+Component: TypeAlias = Decoder | VisionTower | TextEncoder
+C = TypeVar("C", bound=Component)
 
 
 @dataclass(frozen=True)
 class ModelSpec:
-    decoder: Decoder
-    vision: VisionTower | None = None
+    """A model's components, in the order in which a bundle stores them."""
+
+    components: tuple[Component, ...]
     renames: Renames = ()
 
-    @property
-    def injections(self) -> int:
-        return len(self.vision.taps) if self.vision else 0
+    def find(self, kind: type[C]) -> C | None:
+        """Returns the first component of that kind, if there is one."""
+        return next((component for component in self.components if isinstance(component, kind)), None)
 
     @property
-    def can_shift(self) -> bool:
-        """Whether cached keys can be renumbered by turning them."""
-        rotary = self.decoder.stack.rotary
-        return bool(rotary and not rotary.axes)
-
-
-@dataclass(frozen=True)
-class ClipSpec:
-    """Two towers, which put pictures and text into one space."""
-
-    is_siglip: bool
-    image: Stack
-    text: Stack
-    image_size: int
-    patch_size: int
-    vocab_size: int
-    max_positions: int
-    dimensions: int
-    renames: Renames = ()
+    def decoder(self) -> Decoder:
+        """The decoder of a model that generates text."""
+        decoder = self.find(Decoder)
+        assert decoder
+        return decoder
 
     @property
-    def patches(self) -> int:
-        return (self.image_size // self.patch_size) ** 2
+    def vision(self) -> VisionTower | None:
+        return self.find(VisionTower)
 
-
-AnySpec = ModelSpec | ClipSpec
+    @property
+    def text(self) -> Decoder | TextEncoder:
+        """The component that reads tokens."""
+        return self.find(TextEncoder) or self.decoder

@@ -1,1 +1,1 @@
-"""From checkpoint to bundle. The work is done in a child process, so that its memory and TVM leave with it."""
+"""Builds bundles from checkpoints. The work is done in a child process, whose memory and TVM go when it ends."""

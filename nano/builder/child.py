@@ -14,17 +14,17 @@ from typing import Any
 
 from tokenizers import Tokenizer
 
-from nano.architectures.clip import read_any_spec
-from nano.architectures.spec import ModelSpec
+from nano.architectures.families import read_any_spec
+from nano.architectures.spec import Decoder, ModelSpec
 from nano.builder.calibration import calibrate
 from nano.builder.compile import compile_kernels, write_known_results
+from nano.builder.contents import fits
 from nano.builder.convert import lay_out, write_weights
-from nano.builder.ingredients import Ingredients, gather
+from nano.builder.inputs import BuildInputs, open_inputs
 from nano.builder.job import Job, compiler_digest
 from nano.builder.metadata import check_tokenizer, write_metadata
 from nano.builder.observe import unquantized_tower
 from nano.builder.other_tower import copy_processor
-from nano.builder.outline import fits
 from nano.builder.recipe import Recipe
 from nano.builder.samples import BUILT_IN_PHOTOS, BUILT_IN_TEXT, Sample, choose_photos, photo_samples, text_samples
 from nano.device.memory import megabytes
@@ -41,7 +41,7 @@ _ROOM_FOR_KERNELS = 20_000_000
 
 
 def _report(**message: object) -> None:
-    """Raises once the parent has gone, which is what ends an abandoned build."""
+    """Sends a line to the parent. It raises once the parent has gone, which is what ends an abandoned build."""
     print(json.dumps(message), flush=True)
 
 
@@ -56,66 +56,78 @@ def _disk_full(folder: Path, detail: str) -> ModelError:
     )
 
 
-def _photo_samples(job: Job, made_of: Ingredients, spec: ModelSpec, tokenizer: Tokenizer) -> list[Sample]:
+def _photo_samples(job: Job, inputs: BuildInputs, spec: ModelSpec, tokenizer: Tokenizer) -> list[Sample]:
     if not spec.vision:
         return []
     photos = choose_photos(job.recipe.calibration_photos or BUILT_IN_PHOTOS)
     tiling = read_tiling(Path(job.recipe.vision_model or job.source), spec.vision)
-    plans = {plan.name: plan for plan in made_of.plans}
-    tower_bytes = sum(plan.nbytes for plan in made_of.plans if plan.method and plan.name.startswith("vision."))
-    tower = unquantized_tower(made_of.checkpoint, plans, spec, _stage("Encoding photos", len(photos) * tower_bytes))
+    plans = {plan.name: plan for plan in inputs.plans}
+    tower_bytes = sum(
+        plan.nbytes for plan in inputs.plans if plan.method and plan.name.startswith(f"{spec.vision.name}.")
+    )
+    tower = unquantized_tower(inputs.checkpoint, plans, spec, _stage("Encoding photos", len(photos) * tower_bytes))
     return photo_samples(photos, tiling, tower, tokenizer, spec.decoder)
 
 
-def _calibrated(job: Job, made_of: Ingredients) -> tuple[list[TensorPlan], int]:
+def _calibrated(job: Job, inputs: BuildInputs) -> tuple[list[TensorPlan], int]:
     """Returns the tensors with their scales, and how many photos they were fitted to."""
-    spec, scheme = read_any_spec(made_of.config), SCHEMES.get(made_of.quantization)
-    if not (scheme and scheme.calibration and isinstance(spec, ModelSpec)):
-        return made_of.plans, 0
+    spec = read_any_spec(inputs.config)
+    scheme = SCHEMES.get(inputs.quantization)
+    if not (scheme and scheme.calibration and spec.find(Decoder)):
+        return inputs.plans, 0
     tokenizer = Tokenizer.from_str(read_text(Path(job.source) / "tokenizer.json", ModelError))
     texts = text_samples(job.recipe.calibration_text or BUILT_IN_TEXT, tokenizer, spec.decoder)
-    photos = _photo_samples(job, made_of, spec, tokenizer)
-    return calibrate(made_of.checkpoint, made_of.plans, spec, texts + photos, partial(_stage, "Calibrating")), len(
-        photos
-    )
+    photos = _photo_samples(job, inputs, spec, tokenizer)
+    plans = calibrate(inputs.checkpoint, inputs.plans, spec, texts + photos, partial(_stage, "Calibrating"))
+    return plans, len(photos)
 
 
 def _quantize(job: Job) -> tuple[Manifest, dict[str, Any]]:
-    """And the bundle's config."""
-    output, made_of = Path(job.output), gather(Path(job.source), job.recipe)
-    plans, quantization = made_of.plans, made_of.quantization
-    size, free = sum(plan.nbytes for plan in plans), shutil.disk_usage(output).free
+    """Writes the weights from a checkpoint, and returns the bundle's manifest and config."""
+    output = Path(job.output)
+    inputs = open_inputs(Path(job.source), job.recipe)
+    quantization = inputs.quantization
+    size = sum(plan.nbytes for plan in inputs.plans)
+    free = shutil.disk_usage(output).free
     if free < size + _ROOM_FOR_KERNELS:
         raise _disk_full(output, f"{megabytes(size + _ROOM_FOR_KERNELS)} needed, {megabytes(free)} free")
     doing = "Quantizing to" if quantization in SCHEMES else "Importing"
-    calibrated, photos = _calibrated(job, made_of)
-    write_weights(made_of.checkpoint, calibrated, output / WEIGHTS, _stage(f"{doing} {quantization}", size))
+    calibrated, photos = _calibrated(job, inputs)
+    write_weights(inputs.checkpoint, calibrated, output / WEIGHTS, _stage(f"{doing} {quantization}", size))
     origin = Origin(job.name, job.source, job.fingerprint)
-    return Manifest(origin, quantization, lay_out(plans), {}, photos), made_of.config
+    return Manifest(origin, quantization, lay_out(inputs.plans), {}, photos), inputs.config
 
 
 def _carry_over(job: Job) -> Manifest:
-    """Every target reads the same weights, so nothing is rounded again."""
-    bundle, output = Bundle(Path(job.source)), Path(job.output)
+    """Takes the weights of another bundle as they are, since every target reads the same ones."""
+    bundle = Bundle(Path(job.source))
+    output = Path(job.output)
     if job.keep_kernels:  # the source is the bundle that this one replaces
         with suppress(OSError):  # a file system without links
             os.link(bundle.folder / WEIGHTS, output / WEIGHTS)
     if not (output / WEIGHTS).exists():
         shutil.copyfile(bundle.folder / WEIGHTS, output / WEIGHTS)
+    rebuilt = {target.kernels for target in job.targets}
     kept = {
         target: kernels
         for target, kernels in bundle.manifest.kernels.items()
-        if job.keep_kernels and kernels.compiler == compiler_digest() and target not in (t.kernels for t in job.targets)
+        if job.keep_kernels and kernels.compiler == compiler_digest() and target not in rebuilt
     }
-    for name in (name for kernels in kept.values() for name in kernels.files):
-        shutil.copyfile(bundle.folder / name, output / name)
+    for kernels in kept.values():
+        for name in kernels.files:
+            shutil.copyfile(bundle.folder / name, output / name)
     return replace(bundle.manifest, origin=replace(bundle.manifest.origin, fingerprint=job.fingerprint), kernels=kept)
 
 
 def build(job: Job) -> None:
-    source, output = Path(job.source), Path(job.output)
+    source = Path(job.source)
+    output = Path(job.output)
     check_tokenizer(source)
-    manifest, config = (_carry_over(job), read_config(source)) if is_bundle(source) else _quantize(job)
+    if is_bundle(source):
+        manifest = _carry_over(job)
+        config = read_config(source)
+    else:
+        manifest, config = _quantize(job)
     spec = read_any_spec(config)
     if not fits(manifest, spec):
         raise ModelError(f"The weights in {source} are not those of its config.json.")
@@ -139,5 +151,7 @@ def main() -> None:
     except NanoError as error:
         _report(error=str(error))
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        _report(error=str(_disk_full(Path(job.output), str(error.strerror))) if full else f"The build failed: {error}")
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            _report(error=str(_disk_full(Path(job.output), str(error.strerror))))
+        else:
+            _report(error=f"The build failed: {error}")

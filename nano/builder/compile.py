@@ -5,13 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from nano.architectures.spec import AnySpec, ClipSpec
+from nano.architectures.spec import ModelSpec
 from nano.arrays import Array
 from nano.builder.job import c_compiler, compiler_digest
 from nano.builder.nvrtc import find_nvrtc
 from nano.device.targets import Target
 from nano.engines import self_test
-from nano.engines.clip import ClipEngine
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
@@ -25,19 +24,23 @@ Stage = Callable[[str, int], Callable[[int], None]]
 """Starts a progress bar with a name and a total, and returns the function that advances it."""
 
 
-def compile_kernels(spec: AnySpec, matrices: Matrices, target: Target, folder: Path, stage: Stage) -> Kernels:
+def compile_kernels(spec: ModelSpec, matrices: Matrices, target: Target, folder: Path, stage: Stage) -> Kernels:
+    """Writes one target's program and code into `folder`, and returns their entry for the manifest."""
     from nano.kernels.cpu import compile as cpu
     from nano.kernels.cpu.isa import ISAS
     from nano.kernels.cpu.limits import limit_kernels
     from nano.kernels.cuda import compile as cuda
 
     lower = cuda.lower if target.is_gpu else partial(cpu.lower, ISAS[target.name])
-    trace, name = trace_model(spec, matrices, lower, target.int8_cache), target.kernels
+    trace = trace_model(spec, matrices, lower, target.kv_dtype)
+    name = target.kernels
     program = f"{name}.json"
     (folder / program).write_text(json.dumps(trace.program.to_json()))
     advance = stage(f"Compiling for {name}", len(trace.kernels))
     if target.is_gpu:
-        nvrtc, source, cubin = find_nvrtc(target.name, target.cuda), f"{name}.cu", f"{name}.cubin"
+        nvrtc = find_nvrtc(target.name, target.cuda)
+        source = f"{name}.cu"
+        cubin = f"{name}.cubin"
         (folder / source).write_text(cuda.generate_source(trace.kernels))
         (folder / cubin).write_bytes(nvrtc.compile((folder / source).read_text(), target.name))
         advance(len(trace.kernels))
@@ -50,7 +53,8 @@ def compile_kernels(spec: AnySpec, matrices: Matrices, target: Target, folder: P
     return Kernels(library.name, program, INTERFACE, compiler_digest())
 
 
-def write_known_results(bundle: Bundle, spec: AnySpec, stage: Stage) -> None:
+def write_known_results(bundle: Bundle, spec: ModelSpec, stage: Stage) -> None:
+    """Runs the self-test in numpy, and stores its results in the bundle."""
     advance = stage("Working out the self-test", bundle.weight_bytes)
 
     def read_tensor(name: str) -> Array:
@@ -58,11 +62,7 @@ def write_known_results(bundle: Bundle, spec: AnySpec, stage: Stage) -> None:
         return bundle.read_tensor(name)
 
     trace = trace_model(spec, bundle.matrices)
-    if not isinstance(spec, ClipSpec):
-        trace.program.buffers |= media_buffers(spec, PAGE)
+    trace.program.buffers |= media_buffers(spec, PAGE)
     runtime = ReferenceRuntime(trace, read_tensor, pages_for(PAGE))
-    if isinstance(spec, ClipSpec):
-        known = self_test.clip_results(ClipEngine(spec, runtime))
-    else:
-        known = self_test.known_results(CompiledEngine(bundle, spec, PAGE, runtime), spec)
+    known = self_test.known_results(CompiledEngine(bundle, spec, PAGE, runtime), spec)
     (bundle.folder / SELF_TEST).write_text(json.dumps(known))

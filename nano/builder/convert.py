@@ -23,7 +23,9 @@ _MOST_THREADS = 4
 
 
 def lay_out(plans: list[TensorPlan]) -> dict[str, Entry]:
-    entries, offset = {}, 0
+    """Returns where each tensor lies in the weights file."""
+    entries = {}
+    offset = 0
     for plan in plans:
         entries[plan.name] = Entry(offset, plan.nbytes, plan.format)
         offset = round_up(offset + plan.nbytes, _ALIGNMENT)
@@ -37,6 +39,7 @@ def check_shapes(checkpoint: Checkpoint, plans: list[TensorPlan]) -> None:
 
 
 def _piece(checkpoint: Checkpoint, plan: TensorPlan, rows: range) -> bytes:
+    """Returns some rows of a tensor, quantized and packed."""
     values = plan.read(checkpoint, rows.start, rows.stop)
     if plan.method is None:
         return values.tobytes()
@@ -49,10 +52,8 @@ def _pieces(checkpoint: Checkpoint, plan: TensorPlan) -> Iterator[bytes]:
     if isinstance(plan, ImportedMatrix):
         yield from plan.pieces(checkpoint)
         return
-    step, threads = (
-        round_up(math.ceil(_VALUES_AT_ONCE / len(plan.columns)), TILE),
-        min(default_threads(), _MOST_THREADS),
-    )
+    step = round_up(math.ceil(_VALUES_AT_ONCE / len(plan.columns)), TILE)
+    threads = min(default_threads(), _MOST_THREADS)
     spans = [range(start, start + step) for start in range(0, len(plan.rows), step)]
     with ThreadPoolExecutor(threads) as pool:
         for first in range(0, len(spans), 4 * threads):  # so that pieces cannot pile up behind a slow disk
@@ -60,7 +61,7 @@ def _pieces(checkpoint: Checkpoint, plan: TensorPlan) -> Iterator[bytes]:
 
 
 def write_weights(checkpoint: Checkpoint, plans: list[TensorPlan], path: Path, advance: Callable[[int], None]) -> None:
-    """Calls `advance` with the size of each piece written."""
+    """Writes the weights file, and calls `advance` with the size of each piece."""
     entries = lay_out(plans)
     with path.open("wb") as file:
         for plan in plans:

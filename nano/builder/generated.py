@@ -31,7 +31,10 @@ def llama_config(width: int, layers: int, heads: int, kv_heads: int, mlp_width: 
 
 
 def _matrix(random: np.random.PCG64, form: MatrixFormat) -> Array:
-    """Made from raw bits by integer steps, so that every machine gets the same bytes. Outputs keep the inputs' size."""
+    """Returns a random matrix whose outputs are about as large as its inputs.
+
+    It is made from raw bits by exact steps, so that every machine gets the same bytes.
+    """
     data: Array = random.random_raw(form.nbytes // 8).view(np.int8)
     spread = form.columns**-0.5
     if form.dense:
@@ -53,13 +56,14 @@ def write_random_weights(tensors: dict[str, Entry], path: Path) -> None:
 
 
 def write_generated_bundle(folder: Path, config: dict[str, Any], quantization: str) -> None:
-    """It has no kernels yet. Its tokenizer has a token for each byte."""
+    """Writes a bundle with no kernels yet, whose tokenizer has a token for each byte."""
     spec = read_spec(config)
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(json.dumps(config))
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({letter: n for n, letter in enumerate(alphabet)}, []))
-    tokenizer.pre_tokenizer, tokenizer.decoder = tokenizers.pre_tokenizers.ByteLevel(), tokenizers.decoders.ByteLevel()
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel()
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
     tokenizer.save(str(folder / "tokenizer.json"))
     if spec.vision:
         (folder / "preprocessor_config.json").write_text("{}")

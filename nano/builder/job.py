@@ -19,15 +19,17 @@ from nano.errors import MissingCompiler
 
 @dataclass(frozen=True)
 class Job:
+    """One build, as the parent sends it to the child process."""
+
     name: str
     source: str
     """A checkpoint's folder, or a bundle whose weights are to be kept."""
     output: str
     recipe: Recipe
-    """With nothing left to download. A bundle's weights need none."""
+    """The recipe, with nothing left to download. It is empty if the source is a bundle."""
     targets: list[Target]
     fingerprint: str
-    """Of what the user named, to tell later whether that has changed."""
+    """A digest of the files that the user named, to tell later whether they have changed."""
     keep_kernels: bool = False
     """Whether to carry over the source bundle's current kernels for other targets."""
     self_test: bool = False
@@ -35,9 +37,10 @@ class Job:
 
 
 def c_compiler(machine: str) -> list[str]:
-    """The command that links kernels for that kind of processor."""
+    """Returns the command that links kernels for that kind of processor."""
     if machine == platform.machine():
-        command, package = shlex.split(os.environ.get("CC") or "cc"), "gcc"
+        command = shlex.split(os.environ.get("CC") or "cc")
+        package = "gcc"
     else:
         command = shlex.split(os.environ.get("CROSS_CC") or f"{machine}-linux-gnu-gcc")
         package = f"gcc-{machine.replace('_', '-')}-linux-gnu"
@@ -61,7 +64,7 @@ def check_compilers(targets: Iterable[Target]) -> None:
 
 @cache
 def compiler_digest() -> str:
-    """Changes with the code that generates kernels, so that an upgrade's kernels replace cached ones."""
+    """Returns a digest of the code that generates kernels, so that an upgrade's kernels replace cached ones."""
     folder = Path(__file__).parents[1] / "kernels"
     files = sorted(path for path in folder.rglob("*") if path.suffix in (".py", ".c", ".cuh"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()[:16]

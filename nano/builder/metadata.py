@@ -22,19 +22,23 @@ def check_tokenizer(folder: Path) -> None:
         raise ModelError(f"{folder / 'tokenizer.json'} is damaged: {cause}") from None
 
 
-def _content(path: Path) -> dict[str, Any]:
+def _json_or_empty(path: Path) -> dict[str, Any]:
     return read_json_object(path, ModelError) if path.exists() else {}
 
 
 def _has_template(folder: Path) -> bool:
-    return any(folder.glob("chat_template.*")) or bool(_content(folder / "tokenizer_config.json").get("chat_template"))
+    return any(folder.glob("chat_template.*")) or bool(
+        _json_or_empty(folder / "tokenizer_config.json").get("chat_template")
+    )
 
 
 def write_metadata(source: Path, config: dict[str, Any], output: Path) -> None:
     for name in METADATA_FILES:
         if (source / name).exists():
             shutil.copyfile(source / name, output / name)
-    if _content(output / "config.json") != config:
+    if _json_or_empty(output / "config.json") != config:
         (output / "config.json").write_text(json.dumps(config, indent=2))
-    if is_mlc_folder(source) and not _has_template(output) and (template := mlc_chat_template(source)):
-        (output / "chat_template.jinja").write_text(template, "utf-8")
+    if is_mlc_folder(source) and not _has_template(output):
+        template = mlc_chat_template(source)
+        if template:
+            (output / "chat_template.jinja").write_text(template, "utf-8")

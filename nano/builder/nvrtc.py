@@ -25,13 +25,16 @@ _FIRST_RELEASE = {
 
 @dataclass(frozen=True, order=True)
 class Nvrtc:
+    """An installed release of NVRTC."""
+
     version: Version
     library: Path
     builtins: Path
 
     def compile(self, source: str, architecture: str) -> bytes:
         ctypes.CDLL(str(self.builtins))  # NVRTC opens it by name, and a wheel's folder is not searched
-        nvrtc, program = ctypes.CDLL(str(self.library)), ctypes.c_void_p()
+        nvrtc = ctypes.CDLL(str(self.library))
+        program = ctypes.c_void_p()
 
         def fetch(what: str) -> bytes:
             size = ctypes.c_size_t()
@@ -63,25 +66,29 @@ def _folders() -> Iterator[Path]:
 
 
 def installed() -> list[Nvrtc]:
-    """Oldest first. None is loaded, since each takes tens of megabytes: its builtins' file name has its version."""
+    """Returns the installed releases, oldest first.
+
+    None is loaded, since each takes tens of megabytes. The file name of its builtins has its version.
+    """
     found = {}
     for folder in _folders():
         for builtins in folder.glob("libnvrtc-builtins.so.*"):
             if match := re.fullmatch(r".*\.so\.(\d+)\.(\d+)", builtins.name):
                 version = int(match[1]), int(match[2])
-                if (library := folder / f"libnvrtc.so.{version[0]}").exists():
+                library = folder / f"libnvrtc.so.{version[0]}"
+                if library.exists():
                     found[version] = Nvrtc(version, library, builtins)
     return sorted(found.values())
 
 
 def find_nvrtc(architecture: str, newest_major: int | None = None) -> Nvrtc:
-    """The oldest that knows the GPU, because a driver runs older releases' code but not a newer major release's."""
+    """Returns the oldest release that knows the GPU, since a driver cannot run a newer major release's code."""
     oldest = _FIRST_RELEASE.get(architecture, (12, 0))
     for nvrtc in installed():
         if nvrtc.version >= oldest and nvrtc.version[0] <= (newest_major or nvrtc.version[0]):
             return nvrtc
     wanted = f"CUDA {oldest[0]}.{oldest[1]} " + (f"to {newest_major}.x" if newest_major else "or later")
     fix = "From nano's checkout, run: pip install '.[cuda]'"
-    if newest_major == 12 and oldest > (12, 6):  # which is the extra's
+    if newest_major == 12 and oldest > (12, 6):  # the release that the extra installs
         fix = "Update the driver to CUDA 13, or run: pip install --upgrade nvidia-cuda-nvrtc-cu12"
     raise MissingCompiler(f"Compiling for {architecture} needs NVRTC from {wanted}. {fix}")

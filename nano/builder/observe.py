@@ -11,9 +11,10 @@ from nano.arrays import Array, ceil_div
 from nano.builder.samples import Sample
 from nano.engines.buffers import write_embeddings, write_inputs, write_rotaries
 from nano.engines.coordinates import Coordinates
+from nano.engines.encoders import TowerRunner
 from nano.engines.protocol import Chunk, Want
-from nano.engines.tower import Tower
-from nano.kernels.forward import trace_layers, trace_model
+from nano.kernels.decoder import trace_layers
+from nano.kernels.forward import trace_model
 from nano.kernels.trace import Trace
 from nano.runtime.reference import ReferenceRuntime
 from nano.weights.checkpoint import Checkpoint
@@ -23,20 +24,24 @@ from nano.weights.program import PAGE
 
 Plans = dict[str, TensorPlan]
 Advance = Callable[[int], None]
-"""Is called with the size of each matrix that has been used."""
+"""A function that is called with the size of each matrix that has been used."""
 
 
 @dataclass(frozen=True)
-class Inputs:
-    """A number for each of a matrix's columns."""
+class InputStatistics:
+    """How large a matrix's inputs were, with a number for each of its columns."""
 
     power: Array
     """The mean square."""
     peak: Array
+    """The largest magnitude."""
 
 
 def _power(x: Array) -> Array:
-    """A few rows, such as each sample's first, are a thousand times the size of the others and must not drown them."""
+    """Returns each column's mean square, with outlying rows weighted down.
+
+    A few rows, such as each sample's first, are a thousand times the size of the others and must not drown them.
+    """
     squares = np.square(x)
     rows = squares.mean(1) + 1e-20
     return np.asarray(np.minimum(4 * np.median(rows) / rows, 1) @ squares / len(x))
@@ -47,10 +52,12 @@ def _formats(plans: Plans) -> dict[str, MatrixFormat]:
 
 
 class _CheckpointRuntime(ReferenceRuntime):
-    """Reads the checkpoint as it goes, a block of rows at a time."""
+    """A numpy runtime over the unquantized checkpoint, which it reads as it goes, a block of rows at a time."""
 
     def __init__(self, trace: Trace, checkpoint: Checkpoint, plans: Plans, advance: Advance) -> None:
-        self._checkpoint, self._plans, self._advance = checkpoint, plans, advance
+        self._checkpoint = checkpoint
+        self._plans = plans
+        self._advance = advance
         super().__init__(trace, lambda name: self.values(name).ravel(), pages=0)
 
     def values(self, name: str) -> Array:
@@ -65,23 +72,25 @@ class _CheckpointRuntime(ReferenceRuntime):
 
 
 class _Observer(_CheckpointRuntime):
+    """Records the statistics of each matrix's inputs."""
+
     def __init__(self, trace: Trace, checkpoint: Checkpoint, plans: Plans, advance: Advance) -> None:
         super().__init__(trace, checkpoint, plans, advance)
-        self.inputs: dict[str, Inputs] = {}
+        self.inputs: dict[str, InputStatistics] = {}
 
     def multiply(self, x: Array, name: str, form: MatrixFormat) -> Array:
-        self.inputs[name] = Inputs(_power(x), np.maximum(x.max(0), -x.min(0)))
+        self.inputs[name] = InputStatistics(_power(x), np.maximum(x.max(0), -x.min(0)))
         return super().multiply(x, name, form)
 
 
-def unquantized_tower(checkpoint: Checkpoint, plans: Plans, spec: ModelSpec, advance: Advance) -> Tower:
+def unquantized_tower(checkpoint: Checkpoint, plans: Plans, spec: ModelSpec, advance: Advance) -> TowerRunner:
     assert spec.vision
     runtime = _CheckpointRuntime(trace_model(spec, _formats(plans)), checkpoint, plans, advance)
-    return Tower(runtime.values, spec.vision, spec.decoder.stack.width, runtime)
+    return TowerRunner(spec.vision, runtime.values, runtime)
 
 
 def _chunks(samples: Sequence[Sample]) -> list[Chunk]:
-    """Gives each sample pages of its own."""
+    """Returns a chunk for each sample, with pages of its own."""
     chunks: list[Chunk] = []
     for sample in samples:
         first_page = sum(len(chunk.pages) for chunk in chunks)
@@ -92,21 +101,22 @@ def _chunks(samples: Sequence[Sample]) -> list[Chunk]:
 
 def observe(
     checkpoint: Checkpoint, plans: Plans, spec: ModelSpec, samples: Sequence[Sample], advance: Advance
-) -> dict[str, Inputs]:
+) -> dict[str, InputStatistics]:
     """Runs all the samples through the decoder in one step."""
-    stack, chunks = spec.decoder.stack, _chunks(samples)
+    decoder = spec.decoder
+    chunks = _chunks(samples)
     pages = chunks[-1].pages[-1] + 1
-    observer = _Observer(trace_layers(spec, _formats(plans), pages * PAGE), checkpoint, plans, advance)
-    coordinates = Coordinates(pages * PAGE) if stack.rotary and stack.rotary.axes else None
+    observer = _Observer(trace_layers(decoder, _formats(plans), pages * PAGE), checkpoint, plans, advance)
+    coordinates = Coordinates(pages * PAGE) if decoder.stack.has_mrope else None
     inputs: dict[str, list[int]] = {name: [] for name in ("ids", "positions", "slots", "visible", "table_starts")}
     for chunk in chunks:
-        write_embeddings(observer, spec, chunk, first=len(inputs["ids"]))
+        write_embeddings(observer, decoder, chunk, first=len(inputs["ids"]))
         inputs["ids"] += [max(key, -1) for key in chunk.keys]
         inputs["positions"] += coordinates.of(chunk, stored_fields=np.empty(0)) if coordinates else chunk.positions
         inputs["slots"] += chunk.slots()
         inputs["visible"] += range(1, len(chunk.keys) + 1)
         inputs["table_starts"] += [chunk.pages[0]] * len(chunk.keys)
-    write_rotaries(observer, "decoder", stack)
+    write_rotaries(observer, "decoder", decoder.stack)
     write_inputs(observer, "decoder", rows=[len(inputs["ids"])], tables=np.arange(pages), **inputs)
     observer.run("step")
     return observer.inputs

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from nano.architectures.families import CLIP_TYPES, read_spec
+from nano.architectures.clip import CLIP_TYPES
+from nano.architectures.families import read_spec
 from nano.errors import InputError, ModelError
 from nano.media.processor import read_processor_file
 from nano.weights.checkpoint import Checkpoint
@@ -15,7 +16,7 @@ _PREFIX = "vision_model."
 
 
 def _tower_config(folder: Path) -> dict[str, Any]:
-    """The folder may hold both towers, or that one alone."""
+    """Returns the vision config from a folder that holds a whole CLIP or SigLIP model, or its tower alone."""
     config = read_config(folder)
     family = str(config.get("model_type")).removesuffix("_vision_model")
     if family not in CLIP_TYPES:
@@ -24,10 +25,15 @@ def _tower_config(folder: Path) -> dict[str, Any]:
     return {**tower, "model_type": f"{family}_vision_model"}
 
 
-def fetch_tower(source: Source) -> Path:
+def fetch_tower_metadata(source: Source) -> Path:
+    """Returns a folder with all of the tower's model but its weights."""
     folder = source.folder or source.download(METADATA_FILES)
     _tower_config(folder)
-    return source.fetch_weights(folder)
+    return folder
+
+
+def fetch_tower(source: Source) -> Path:
+    return source.fetch_weights(fetch_tower_metadata(source))
 
 
 def check_takes_tower(config: dict[str, Any]) -> None:
@@ -36,8 +42,10 @@ def check_takes_tower(config: dict[str, Any]) -> None:
 
 
 def with_tower(config: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """Returns LLaVA's config with the tower in `folder` in place of its own."""
     changed = config | {"vision_config": _tower_config(folder)}
-    old, new = read_spec(config).vision, read_spec(changed).vision
+    old = read_spec(config).vision
+    new = read_spec(changed).vision
     assert old and new
     if old.stack.width != new.stack.width:
         raise ModelError(
@@ -49,6 +57,7 @@ def with_tower(config: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 
 def replace_tower(checkpoint: Checkpoint, folder: Path) -> None:
+    """Makes the open checkpoint read its tower's tensors from `folder`."""
     kept = {name: tensor for name, tensor in checkpoint.tensors.items() if not name.startswith(_PREFIX)}
     checkpoint.tensors = Checkpoint(folder, ((_PREFIX, _PREFIX), ("", _PREFIX))).tensors | kept
 

@@ -31,10 +31,11 @@ _CHILD = "import sys; sys.path[:] = sys.argv[1:]; from nano.builder.child import
 
 
 def _try_lock(path: Path) -> IO[bytes] | None:
+    """Returns the lock file, open and locked, or None if another process has it."""
     with ExitStack() as stack, suppress(BlockingIOError, FileNotFoundError):
         lock = stack.enter_context(path.open("ab"))
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        if os.path.samestat(os.fstat(lock.fileno()), path.stat()):  # or its last holder has just deleted it
+        if os.path.samestat(os.fstat(lock.fileno()), path.stat()):  # false if its last holder has just deleted it
             stack.pop_all()
             return lock
     return None
@@ -106,13 +107,15 @@ def _run_child(job: Job, lock: int) -> None:
         raise ModelError(f"The build of {job.name} was killed, probably for lack of memory. Free some and try again.")
     if status:
         logger.debug(details)
-        raise ModelError(f"The build of {job.name} failed with status {status}: {details.rpartition(chr(10))[2]}")
+        last_line = details.rpartition("\n")[2]
+        raise ModelError(f"The build of {job.name} failed with status {status}: {last_line}")
 
 
 def build_bundle(job: Job, lock: int) -> None:
     """Builds beside the output, and replaces it only with a finished bundle. The caller holds `build_lock`."""
     output = Path(job.output)
-    partial, replaced = (output.with_name(f".{output.name}.{state}") for state in ("partial", "replaced"))
+    partial = output.with_name(f".{output.name}.partial")
+    replaced = output.with_name(f".{output.name}.replaced")
     try:
         for leftover in (partial, replaced):
             shutil.rmtree(leftover, ignore_errors=True)
@@ -132,8 +135,9 @@ def build_bundle(job: Job, lock: int) -> None:
 
 
 def build_into(job: Job) -> None:
-    """For a folder of the user's, which may be a mount point or a shell's working directory, and so must stay."""
-    output, staged = Path(job.output), Path(job.output) / ".next"
+    """Builds into a user's folder, which is never replaced: it may be a mount point or a working directory."""
+    output = Path(job.output)
+    staged = output / ".next"
     with build_lock(staged) as lock:
         build_bundle(replace(job, output=str(staged)), lock)
         # The manifest is the first to go and the last to come, so that a mixture of old and new never loads.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nano.builder.other_tower import check_takes_tower, fetch_tower, with_tower
+from nano.builder.other_tower import check_takes_tower, fetch_tower, fetch_tower_metadata, with_tower
 from nano.errors import InputError, ModelError, choose
 from nano.files import user_path
 from nano.media.photo_folders import find_photos
@@ -22,7 +22,7 @@ OPTIONS = {
     "lora": "a PEFT adapter to merge: a folder or a Hugging Face id",
     "vision_model": "another CLIP or SigLIP model, for LLaVA's tower",
 }
-"""With the help for each one's flag."""
+"""The options that make up a recipe, each with the help for its flag."""
 _INPUTS = ("weights", "calibration", "lora", "vision_model")
 
 
@@ -63,20 +63,24 @@ def _folder_or_id(option: str, given: Any) -> str:
 
 @dataclass(frozen=True)
 class Recipe:
+    """A quantization recipe: the scheme, and the inputs beside the model that a build reads."""
+
     quantization: str | None = None
-    """None is a bundle's or a quantized checkpoint's own, and otherwise `usual`."""
+    """The scheme that the user asked for. With None, a bundle or a quantized checkpoint keeps its own."""
     usual: str = DEFAULT_SCHEME
+    """The scheme for any other checkpoint if the user asked for none."""
     weights: str | None = None
-    """Quantized ones, which take the place of the model's."""
+    """The path of quantized weights that take the place of the model's."""
     calibration: str | None = None
     lora: str | None = None
     vision_model: str | None = None
 
     @staticmethod
     def parse(given: Mapping[str, Any]) -> "Recipe":
-        """`given` holds some of OPTIONS, and no None."""
+        """Checks some of OPTIONS, none of which may be None."""
         fields = {}
-        if _is_path(quantization := given.get("quantization")):
+        quantization = given.get("quantization")
+        if _is_path(quantization):
             fields["weights"] = _weights_path(given["quantization"])
         elif quantization is not None:
             fields["quantization"] = choose("quantization", quantization, SCHEMES)
@@ -93,7 +97,7 @@ class Recipe:
 
     @property
     def scheme(self) -> str:
-        """For a checkpoint that is not quantized yet."""
+        """The scheme for a checkpoint that is not quantized yet."""
         return self.quantization or self.usual
 
     @property
@@ -107,11 +111,17 @@ class Recipe:
 
     @property
     def inputs(self) -> dict[str, str]:
-        """What a build reads besides the model: each an absolute path or a Hub id. Bundles are kept apart by them."""
-        return {name: value for name in _INPUTS if (value := getattr(self, name))}
+        """The absolute paths and Hub ids that a build reads beside the model. Bundles are kept apart by them."""
+        return {name: getattr(self, name) for name in _INPUTS if getattr(self, name)}
+
+    def fetch_tower_metadata(self, token: str | None) -> "Recipe":
+        """Returns a recipe whose `vision_model` is a folder, which is good for `configure` but may lack weights."""
+        if not self.vision_model:
+            return self
+        return replace(self, vision_model=str(fetch_tower_metadata(Source.parse(self.vision_model, token))))
 
     def fetch(self, token: str | None) -> "Recipe":
-        """With folders in place of Hub ids."""
+        """Downloads what it names on the Hub, and returns the recipe with folders in place of those ids."""
         return replace(
             self,
             lora=self.lora and str(fetch_adapter(Source.parse(self.lora, token))),
@@ -119,13 +129,15 @@ class Recipe:
         )
 
     def configure(self, config: dict[str, Any]) -> dict[str, Any]:
-        """From the model's config to the bundle's. A tower from the Hub counts only once it has been fetched."""
+        """Returns the bundle's config, given the model's. A tower from the Hub counts only once it is fetched."""
         if self.vision_model:
             check_takes_tower(config)
-            config = with_tower(config, Path(self.vision_model)) if Path(self.vision_model).is_absolute() else config
+            if Path(self.vision_model).is_absolute():
+                config = with_tower(config, Path(self.vision_model))
         if not self.weights:
             return config
-        if not (settings := read_quantization(Path(self.weights))):
+        settings = read_quantization(Path(self.weights))
+        if not settings:
             raise ModelError(
                 f"quantization={self.weights} must be llm-awq's .pt file, or the folder of a quantized checkpoint."
             )

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from nano.architectures.spec import Decoder
 from nano.arrays import Array, ceil_div
-from nano.engines.tower import Tower
+from nano.engines.encoders import TowerRunner
 from nano.errors import InputError
 from nano.files import read_text
 from nano.media.photo_folders import find_photos
@@ -19,11 +19,13 @@ from nano.media.tiling import Tiling
 
 BUILT_IN_TEXT = Path(__file__).with_name("calibration.txt")
 BUILT_IN_PHOTOS = Path(__file__).with_name("photos")
-_SAMPLE_TOKENS, _SAMPLES, _FEWEST_TOKENS = 256, 6, 128
+_SAMPLES = 6
+_SAMPLE_TOKENS = 256
+_FEWEST_TOKENS = 128
 _EXCERPT = 20_000
 _MOST_PHOTOS = 8
 _ENOUGH_PHOTO_ROWS = 1024
-"""No further photo is encoded once they have this many rows, which bounds the build's time and memory."""
+"""The number of rows after which no further photo is encoded, which bounds the build's time and memory."""
 _EXCHANGES = (
     ("Is there a door in this picture?", "No."),
     ("Describe what you see in one sentence.", "The picture shows"),
@@ -31,7 +33,7 @@ _EXCHANGES = (
     ("How many boxes are there?", "There are"),
     ("What is the main colour of this image?", "The main colour is"),
 )
-"""Only the sizes of the activations matter, so an answer need not be true of its photo."""
+"""Questions and answers for the photos. Only the activations' sizes matter, so an answer need not be true."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ def choose_photos(folder: Path) -> list[Path]:
 
 
 def photo_samples(
-    photos: Sequence[Path], tiling: Tiling, tower: Tower, tokenizer: Tokenizer, decoder: Decoder
+    photos: Sequence[Path], tiling: Tiling, tower: TowerRunner, tokenizer: Tokenizer, decoder: Decoder
 ) -> list[Sample]:
     """Puts each photo into a short exchange."""
     samples: list[Sample] = []

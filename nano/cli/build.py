@@ -10,7 +10,7 @@ from nano.cli.flags import add_load_flags
 from nano.device.cpu import allowed_targets
 from nano.device.cuda import find_gpu
 from nano.device.memory import megabytes
-from nano.device.targets import KV_DTYPES, Target, parse_targets
+from nano.device.targets import DEFAULT_KV_DTYPE, KV_DTYPES, Target, parse_targets
 from nano.errors import DeviceError, choose
 from nano.files import user_path
 from nano.weights.source import Source
@@ -40,12 +40,12 @@ def _host_targets() -> list[Target]:
 
 
 def run(args: argparse.Namespace) -> None:
-    int8 = choose("kv_dtype", args.kv_dtype or KV_DTYPES[0], KV_DTYPES) == "int8"
+    kv_dtype = choose("kv_dtype", args.kv_dtype or DEFAULT_KV_DTYPE, KV_DTYPES)
     targets: dict[str, Target] = {}
     for name in args.target or ["host"]:
         named = _host_targets() if name.lower() == "host" else parse_targets(name)
         for target in named:
-            targets[target.name] = replace(target, int8_cache=int8)
+            targets[target.name] = replace(target, kv_dtype=kv_dtype)
     recipe = Recipe.parse({name: getattr(args, name) for name in OPTIONS if getattr(args, name) is not None})
     source = Source.parse(args.model, args.api_token)
     output = user_path(args.output).resolve()

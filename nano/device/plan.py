@@ -9,21 +9,23 @@ from nano.device import memory
 from nano.device.memory import megabytes
 from nano.errors import DoesNotFit
 
-SHORTEST_CHOSEN, CONTEXT_STEP = 512, 128
+SHORTEST_CHOSEN = 512
+"""The shortest context that a plan chooses by itself."""
+CONTEXT_STEP = 128
 LEFT_FOR_SYSTEM = 200_000_000
 _SLACK = 10_000_000
 
 
 @dataclass(frozen=True)
 class Needs:
-    """Bytes. `runtime` is always the system's memory, and the rest is the GPU's if that has its own."""
+    """The bytes that a model takes. `runtime` is always the system's memory, and the rest the GPU's if it has any."""
 
     weights: int
     vision: int
     scratch: int
     runtime: int
     cache: Callable[[int], int]
-    """For a context length."""
+    """The size of the KV cache, for a context length."""
     mapped: bool = False
     """Whether the weights stay in the page cache, which the system goes on counting as available."""
     on_gpu: bool = False
@@ -42,17 +44,22 @@ class Needs:
 
 @dataclass(frozen=True)
 class Budget:
+    """A limit on memory."""
+
     name: str
     size: int
     counts: Callable[[Needs, int], int]
+    """Returns the bytes that count against it, for a model's needs and a context length."""
 
 
 @dataclass(eq=False)
 class Plan:
+    """A model's needs at a chosen context length, with the budgets that they were held against."""
+
     needs: Needs
     context: int
     in_use: int
-    """By the rest of the process, other models included."""
+    """The bytes that the rest of the process takes, other models included."""
     budgets: list[Budget] = field(default_factory=list)
     name: str = ""
 
@@ -61,7 +68,13 @@ class Plan:
         return self.in_use + self.needs.total(self.context)
 
     def exceeded(self) -> Budget | None:
+        """Returns the smallest budget that the model does not fit, if there is one."""
         return next((budget for budget in self.budgets if budget.counts(self.needs, self.context) > budget.size), None)
+
+    def remeasured(self, limit: int | None, gpu_free: int | None) -> "Plan":
+        """Returns the same needs and context, with the budgets as they are now."""
+        in_use = _bytes_in_use()
+        return replace(self, in_use=in_use, budgets=_budgets(in_use, limit, gpu_free))
 
     def items(self) -> dict[str, int]:
         needs = self.needs
@@ -95,14 +108,26 @@ def committed_plans() -> list[Plan]:
     return list(_committed)
 
 
+def _bytes_in_use() -> int:
+    memory.return_freed_heap()
+    in_use = memory.resident_bytes()
+    # Resident memory misses the buffers that other models have yet to touch, and all that they hold on the GPU.
+    for plan in _committed:
+        in_use += plan.needs.on_device(plan.context) if plan.needs.on_gpu else plan.needs.work_buffers(plan.context)
+    return in_use
+
+
 def _budgets(in_use: int, limit: int | None, gpu_free: int | None) -> list[Budget]:
+    """Returns every limit that applies, smallest first."""
+
     def on_host(needs: Needs, context: int) -> int:
         return needs.total(context) if gpu_free is None else needs.runtime
 
     # Other models' mapped weights look available, but taking their place would have them read from disk for each token.
     mapped = sum(plan.needs.weights + plan.needs.vision for plan in _committed if plan.needs.mapped)
     budgets = [Budget("the available memory", memory.available_bytes() - mapped - LEFT_FOR_SYSTEM, on_host)]
-    if (room := memory.cgroup_available_bytes()) is not None:
+    room = memory.cgroup_available_bytes()
+    if room is not None:
         budgets.append(Budget("the room under this container's or service's limit", room - mapped, on_host))
     if gpu_free is not None:
         budgets.append(Budget("the GPU's free memory", gpu_free, Needs.on_device))
@@ -112,12 +137,37 @@ def _budgets(in_use: int, limit: int | None, gpu_free: int | None) -> list[Budge
 
 
 def _longest(needs: Needs, longest: int, shortest: int, budgets: list[Budget]) -> int | None:
+    """Returns the longest context in that range that fits, or None if none does."""
+
     def too_long(context: int) -> bool:
         return Plan(needs, context, 0, budgets).exceeded() is not None
 
+    if not too_long(longest):
+        return longest
     lengths = range(round_up(shortest, CONTEXT_STEP), longest, CONTEXT_STEP)
     fitting = bisect.bisect_left(lengths, True, key=too_long)
-    return longest if not too_long(longest) else lengths[fitting - 1] if fitting else None
+    return lengths[fitting - 1] if fitting else None
+
+
+def _refusal(plan: Plan, wanted_context: int, alternatives: Mapping[str, Needs]) -> DoesNotFit:
+    """Explains why a plan does not fit, and lists the settings with which the model would."""
+    budget = plan.exceeded()
+    assert budget
+    # The process is never quite the same size twice, and advice that then fails is worse than none.
+    cautious = [replace(each, size=each.size - _SLACK) for each in plan.budgets]
+    settings = {"": plan.needs} | {f"{setting} with ": needs for setting, needs in alternatives.items()}
+    advice = []
+    for setting, needs in settings.items():
+        if length := _longest(needs, wanted_context, CONTEXT_STEP, cautious):
+            advice.append(f"{setting}max_context_len={length}")
+    missing = budget.counts(plan.needs, plan.context) - budget.size
+    if budget.name == "memory_limit":
+        advice.append(f"memory_limit={round_up(plan.peak + _SLACK, 10**7) // 10**6}MB")
+    else:
+        advice.append(f"{megabytes(missing + _SLACK)} more free memory")
+    problem = f"{plan.name} needs {megabytes(missing)} more than {budget.name} ({megabytes(max(budget.size, 0))})."
+    fixes = ["It would fit with any of:", *(f"  {line}" for line in advice), "Or choose a smaller model."]
+    return DoesNotFit("\n".join([problem, plan.table(), *fixes]))
 
 
 def make_plan(
@@ -130,31 +180,13 @@ def make_plan(
     gpu_free: int | None = None,
     alternatives: Callable[[], Mapping[str, Needs]] = dict,
 ) -> Plan:
-    """`gpu_free` is for a GPU with memory of its own. `alternatives` names other settings, to suggest on refusal."""
-    memory.return_freed_heap()
-    # Resident memory misses the buffers that other models have yet to touch, and all that they hold on the GPU.
-    unseen = (p.needs.on_device(p.context) if p.needs.on_gpu else p.needs.work_buffers(p.context) for p in _committed)
-    in_use = memory.resident_bytes() + sum(unseen)
+    """Returns a plan with the longest context that fits, up to `context`, or raises DoesNotFit.
+
+    `gpu_free` is for a GPU with memory of its own. `alternatives` names other settings, for a refusal to suggest.
+    """
+    in_use = _bytes_in_use()
     budgets = _budgets(in_use, limit, gpu_free)
     shortest = min(SHORTEST_CHOSEN, context) if may_shorten else context
     if fitting := _longest(needs, context, shortest, budgets):
         return Plan(needs, fitting, in_use, budgets, name)
-
-    plan = Plan(needs, shortest, in_use, budgets)
-    budget = plan.exceeded()
-    assert budget
-    # The process is never quite the same size twice, and advice that then fails is worse than none.
-    cautious = [replace(each, size=each.size - _SLACK) for each in budgets]
-    advice = [
-        f"{setting}max_context_len={length}"
-        for setting, other in {"": needs, **{f"{key} with ": value for key, value in alternatives().items()}}.items()
-        if (length := _longest(other, context, CONTEXT_STEP, cautious))
-    ]
-    missing = budget.counts(needs, shortest) - budget.size
-    if budget.name == "memory_limit":
-        advice.append(f"memory_limit={round_up(plan.peak + _SLACK, 10**7) // 10**6}MB")
-    else:
-        advice.append(f"{megabytes(missing + _SLACK)} more free memory")
-    problem = f"{name} needs {megabytes(missing)} more than {budget.name} ({megabytes(max(budget.size, 0))})."
-    fixes = ["It would fit with any of:", *(f"  {line}" for line in advice), "Or choose a smaller model."]
-    raise DoesNotFit("\n".join([problem, plan.table(), *fixes]))
+    raise _refusal(Plan(needs, shortest, in_use, budgets, name), context, alternatives())

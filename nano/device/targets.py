@@ -8,19 +8,22 @@ from nano.device.cuda import OLDEST_CAPABILITY
 from nano.errors import choose
 
 KV_DTYPES = ("float16", "int8")
+DEFAULT_KV_DTYPE = "float16"
 
 
 @dataclass(frozen=True)
 class Target:
+    """What one set of kernels is compiled for: a processor or GPU, and the KV cache's dtype."""
+
     name: str
     cuda: int | None = None
     """The newest major release of CUDA that the GPU's driver is known to run."""
-    int8_cache: bool = False
+    kv_dtype: str = DEFAULT_KV_DTYPE
 
     @property
     def kernels(self) -> str:
-        """Their name in a bundle."""
-        return self.name + "-int8" * self.int8_cache
+        """The name of its kernels in a bundle."""
+        return self.name if self.kv_dtype == DEFAULT_KV_DTYPE else f"{self.name}-{self.kv_dtype}"
 
     @property
     def is_gpu(self) -> bool:
@@ -28,7 +31,7 @@ class Target:
 
     @property
     def machine(self) -> str:
-        """For a CPU target."""
+        """The kind of processor that a CPU target is for, as `platform.machine` names it."""
         return next(machine for machine, targets in CPU_TARGETS.items() if self.name in targets)
 
 
@@ -40,8 +43,9 @@ BOARDS = {
 
 
 def parse_targets(name: str) -> list[Target]:
-    """For anything but "host", which takes a look at this machine."""
-    if (match := re.fullmatch(r"sm_(\d+)", name.lower())) and int(match[1]) >= OLDEST_CAPABILITY:
+    """Returns the targets that a name stands for. The caller handles "host", which needs a look at this machine."""
+    match = re.fullmatch(r"sm_(\d+)", name.lower())
+    if match and int(match[1]) >= OLDEST_CAPABILITY:
         return [Target(name.lower())]
     name = choose("target", name, ["host", "sm_80", *BOARDS, *(t for targets in CPU_TARGETS.values() for t in targets)])
     return BOARDS.get(name) or [Target(name)]

@@ -1,4 +1,4 @@
-"""How long a context to allow, and how many pages that takes."""
+"""How long a context to allow, and how large a KV cache and a media store that takes."""
 
 from nano.arrays import ceil_div
 from nano.errors import InputError
@@ -6,7 +6,7 @@ from nano.weights.program import PAGE
 
 DEFAULT_CONTEXT = 4096
 SPARE_PAGES = 4
-"""So that a full context can branch near its end without pushing out the original, and the self-test fits."""
+"""Pages beyond the context, so that a full sequence can branch without evicting itself, and the self-test fits."""
 MEDIA_STORE_BYTES = 16_000_000
 
 

@@ -1,4 +1,4 @@
-"""Positions with three coordinates, as Qwen3-VL has them: time, and a picture's row and column.
+"""Positions with three coordinates (M-RoPE), as Qwen3-VL has them: time, and a picture's row and column.
 
 A whole picture takes only as many positions as its longer side, so positions fall behind the rows' numbers. Each
 embedding ends in three fields that say how: its row, its column, and how far the next position falls behind. All
@@ -19,15 +19,18 @@ _LARGEST_FIELD = 4096
 
 
 def picture_fields(down: int, across: int) -> Array:
+    """Returns the fields of each row of a picture that has so many cells down and across."""
     delays = np.ones(down * across)
     delays[-1] -= max(down, across)
     return np.stack([*np.divmod(np.arange(down * across), across), delays], axis=1).astype(np.float32)
 
 
 class Coordinates:
+    """Works out the coordinates of new rows, and remembers how far positions lag at each cached one."""
+
     def __init__(self, slots: int) -> None:
         self._lags = np.zeros(slots, np.int64)
-        """For each slot of the cache, how far behind the row after it is."""
+        """For each slot of the cache, how far the next row's position is behind its number."""
 
     def of(self, chunk: Chunk, stored_fields: Array) -> list[int]:
         """Returns three coordinates for each row. It must see every chunk that goes into the cache.
@@ -49,7 +52,7 @@ class Coordinates:
         return coordinates
 
     def page(self, number: int) -> Array:
-        """A view of what it knows of that page."""
+        """Returns a view of one page's lags, which are saved with its keys and values."""
         return self._lags[number * PAGE : (number + 1) * PAGE]
 
     def move(self, moves: Sequence[Move]) -> None:

@@ -1,4 +1,4 @@
-"""transformers as an engine, in float32 on the CPU."""
+"""Runs transformers as an engine, in float32 on the CPU."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
@@ -14,7 +14,7 @@ from nano.arrays import Array
 from nano.cache import prefix
 from nano.cache.prefix import Move
 from nano.engines.context import media_rows_for, pages_for
-from nano.engines.protocol import RECURRENT_SEATS, Chunk, Limits
+from nano.engines.protocol import MAX_RECURRENT_SEQUENCES, Chunk, Limits
 from nano.errors import ModelError
 from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, PAGE
 
@@ -24,9 +24,9 @@ try:
 except ImportError as missing:
     raise ModelError(f"api='hf' needs {missing.name}. From nano's checkout, run: pip install '.[hf]'") from None
 
-# These rotate the two halves of a whole head.
+# The families whose RoPE pairs the two halves of a whole head.
 _PLAIN_ROTARY = {"llama", "mistral", "qwen2", "qwen3"}
-# Within the context that we allow, their frequencies do not depend on the length.
+# The RoPE scalings whose frequencies do not depend on the length, within the context that nano allows.
 _FIXED_SCALINGS = ("default", "linear", "llama3", "yarn", "dynamic")
 # transformers is in the middle of renaming this argument.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")
@@ -38,14 +38,15 @@ def _smolvlm_tile(model: Any, pixels: Any) -> tuple[Any, Any]:
 
 
 def _llava_tile(model: Any, pixels: Any) -> tuple[Any, Any]:
-    config, states = model.config, model.vision_tower(pixels[None], output_hidden_states=True).hidden_states
+    config = model.config
+    states = model.vision_tower(pixels[None], output_hidden_states=True).hidden_states
     hidden = torch.cat([states[layer] for layer in np.atleast_1d(config.vision_feature_layer)], -1)
-    skipped = int(config.vision_feature_select_strategy == "default")
+    skipped = 1 if config.vision_feature_select_strategy == "default" else 0
     return model.multi_modal_projector(hidden[:, skipped:]), hidden
 
 
 TOWERS = {"idefics3": _smolvlm_tile, "smolvlm": _smolvlm_tile, "llava": _llava_tile}
-"""The families whose pictures this engine sees: from a tile to its rows for the prompt, and the tower's state."""
+"""For each family whose tower it runs, the function from a tile to its prompt rows and the last hidden state."""
 
 
 @contextmanager
@@ -78,11 +79,14 @@ def _load(folder: Path, has_vision: bool) -> Any:
 
 
 class _TransformersEngine(ABC):
+    """Runs a step as one forward pass for each chunk. Subclasses differ in how they keep a sequence's past."""
+
     def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
         """`tile_rows` is the most prompt rows that the vision tower makes of a tile, or 0 if there is no tower."""
         torch.set_num_threads(threads)
         self._model = _load(folder, has_vision=bool(tile_rows))
-        self._table, self._config = self._model.get_input_embeddings(), self._model.config.get_text_config()
+        self._table = self._model.get_input_embeddings()
+        self._config = self._model.config.get_text_config()
         width = self._table.embedding_dim
         self._media = np.zeros((media_rows_for(context, width, tile_rows) if tile_rows else 0, width), np.float32)
         self._parameters = signature(self._model.forward).parameters
@@ -94,7 +98,7 @@ class _TransformersEngine(ABC):
         return ModelError(f"{self._config.model_type} models keep a cache of their own kind, so nano cannot run them.")
 
     def _forward(self, rows: Any, positions: Sequence[int], cache: Any, outputs: int = 1) -> Any:
-        """The logits of the last `outputs` rows."""
+        """Runs embeddings through the model, and returns the logits of the last `outputs` rows."""
         inputs = {"inputs_embeds": rows[None], self._cache_name: cache}
         if "position_ids" in self._parameters:  # models with ALiBi or a recurrent state have no use for them
             inputs["position_ids"] = torch.tensor([list(positions)])
@@ -102,6 +106,7 @@ class _TransformersEngine(ABC):
         return logits[len(logits) - outputs :]
 
     def _rows(self, chunk: Chunk) -> Any:
+        """Returns the embedding of each of the chunk's rows."""
         rows = self._table(torch.tensor([max(key, 0) for key in chunk.keys]))
         for row, key in enumerate(chunk.keys):
             if key in chunk.embeddings:
@@ -112,7 +117,7 @@ class _TransformersEngine(ABC):
 
     @abstractmethod
     def _run(self, chunk: Chunk) -> Any:
-        """The logits that it wants."""
+        """Runs one chunk, and returns the logits of the rows that it asks about."""
 
     def step(self, chunks: Sequence[Chunk]) -> list[Array]:
         return [chunk.want.answer(self._run(chunk).numpy()) for chunk in chunks]
@@ -138,15 +143,16 @@ class _TransformersEngine(ABC):
         return self._media[list(slots)]
 
     def close(self) -> None:
-        vars(self).clear()  # and with it every tensor
+        vars(self).clear()  # which frees every tensor
 
 
 class PagedEngine(_TransformersEngine):
-    """Keeps keys and values in the same pages as the compiled engine."""
+    """Keeps keys and values in a paged KV cache, as the compiled engine does."""
 
     def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
         super().__init__(folder, tile_rows, context, threads)
-        pages, probe = pages_for(context), transformers.DynamicCache()
+        pages = pages_for(context)
+        probe = transformers.DynamicCache()
         try:
             logits = self._forward(self._table(torch.tensor([0])), [0], probe)
             shapes = [(layer.keys.shape, layer.values.shape) for layer in probe.layers]
@@ -179,7 +185,8 @@ class PagedEngine(_TransformersEngine):
         logits = self._forward(self._rows(chunk), chunk.positions, cache, chunk.want.rows)
         slots = torch.tensor(chunk.slots())
         for (keys, values), layer in zip(self._pools, cache.layers, strict=True):
-            keys[:, slots], values[:, slots] = layer.keys[0, :, chunk.start :], layer.values[0, :, chunk.start :]
+            keys[:, slots] = layer.keys[0, :, chunk.start :]
+            values[:, slots] = layer.values[0, :, chunk.start :]
         return logits
 
     def move(self, moves: Sequence[Move]) -> None:
@@ -188,32 +195,37 @@ class PagedEngine(_TransformersEngine):
             moved = keys[:, sources]
             if shifts.any():
                 angles = shifts[:, None] * self._frequencies
-                (first, second), cos, sin = moved.chunk(2, -1), angles.cos(), angles.sin()
+                cos, sin = angles.cos(), angles.sin()
+                first, second = moved.chunk(2, -1)
                 moved = torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
-            keys[:, destinations], values[:, destinations] = moved, values[:, sources]
+            keys[:, destinations] = moved
+            values[:, destinations] = values[:, sources]
 
 
 class RecurrentEngine(_TransformersEngine):
     """Keeps one of transformers' caches for each sequence."""
 
-    can_rewind, max_idle = False, RECURRENT_SEATS
+    can_rewind = False
+    max_idle = MAX_RECURRENT_SEQUENCES
 
     def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
         super().__init__(folder, tile_rows, context, threads)
         self._states: dict[prefix.Sequence, Any] = {}
-        rows, split = self._table(torch.arange(4)), self._new_state()
+        rows = self._table(torch.arange(4))
+        split = self._new_state()
         whole = self._forward(rows, range(4), self._new_state())
         self._forward(rows[:2], range(2), split)
         # Some releases start from an empty state whenever they are given more than one row.
         self._resumes_in_bulk = torch.allclose(self._forward(rows[2:], range(2, 4), split), whole, 1e-4, 1e-4)
-        width, pages = self._table.embedding_dim, pages_for(context)
+        width = self._table.embedding_dim
+        pages = pages_for(context)
         self.limits = Limits(
             width,
             whole.shape[-1],
             context,
             pages,
             MAX_ROWS,
-            RECURRENT_SEATS,
+            MAX_RECURRENT_SEQUENCES,
             can_shift=False,
             media_rows=len(self._media),
         )
@@ -224,7 +236,8 @@ class RecurrentEngine(_TransformersEngine):
     def _run(self, chunk: Chunk) -> Any:
         if not chunk.start:
             self._states[chunk.sequence] = self._new_state()
-        rows, state = self._rows(chunk), self._states[chunk.sequence]
+        rows = self._rows(chunk)
+        state = self._states[chunk.sequence]
         if self._resumes_in_bulk or not chunk.start:
             return self._forward(rows, chunk.positions, state, chunk.want.rows)
         logits = [self._forward(row[None], [at], state) for row, at in zip(rows, chunk.positions, strict=True)]
@@ -238,4 +251,4 @@ class RecurrentEngine(_TransformersEngine):
             self._states.pop(sequence, None)
 
     def move(self, moves: Sequence[Move]) -> None:
-        """The pages hold nothing."""
+        """Does nothing, since this engine keeps no data in pages."""

@@ -1,4 +1,4 @@
-"""llama.cpp as an engine. Each of the cache's sequences is one of its own, and they share cells as ours share pages."""
+"""Runs llama.cpp as an engine."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -10,29 +10,40 @@ from nano.cache import prefix
 from nano.engines.context import pages_for
 from nano.engines.gguf import GgufFile
 from nano.engines.llama_library import complaint, llama, load_model
-from nano.engines.protocol import RECURRENT_SEATS, Chunk, Limits
+from nano.engines.protocol import MAX_RECURRENT_SEQUENCES, Chunk, Limits
 from nano.errors import ModelError
 from nano.weights.program import MAX_ROWS, PAGE
 
-_SEATS = 16
+_MAX_SEQUENCES = 16
 
 
-def seats(file: GgufFile) -> int:
-    """How many sequences run at once. As many again are kept for reuse."""
-    return RECURRENT_SEATS if file.is_recurrent else _SEATS
+def max_sequences(file: GgufFile) -> int:
+    """Returns how many sequences run at once. As many again are kept for reuse."""
+    return MAX_RECURRENT_SEQUENCES if file.is_recurrent else _MAX_SEQUENCES
 
 
 class LlamaEngine:
+    """Gives each of the cache's sequences one of llama.cpp's own, and those share cells as ours share pages."""
+
     def __init__(self, file: GgufFile, context: int, threads: int, on_gpu: bool) -> None:
-        pages, self.max_idle = pages_for(context), seats(file)
+        pages = pages_for(context)
+        self.max_idle = max_sequences(file)
         self.limits = Limits(
-            file.width, file.vocab_size, context, pages, MAX_ROWS, seats(file), can_shift=False, takes_embeddings=False
+            file.width,
+            file.vocab_size,
+            context,
+            pages,
+            MAX_ROWS,
+            max_sequences(file),
+            can_shift=False,
+            takes_embeddings=False,
         )
         self._numbers: dict[prefix.Sequence, int] = {}
-        self._unused = list(range(2 * seats(file)))
+        self._unused = list(range(2 * max_sequences(file)))
 
         parameters = llama.llama_context_default_params()
-        parameters.n_ctx, parameters.n_batch, parameters.n_ubatch = pages * PAGE, MAX_ROWS, MAX_ROWS
+        parameters.n_ctx = pages * PAGE
+        parameters.n_batch = parameters.n_ubatch = MAX_ROWS
         parameters.n_seq_max = parameters.n_outputs_max = len(self._unused)
         parameters.n_threads = parameters.n_threads_batch = threads
         parameters.offload_kqv = parameters.op_offload = on_gpu
@@ -48,11 +59,13 @@ class LlamaEngine:
             if not self._context:
                 raise ModelError(f"llama.cpp cannot start {file.path}: {complaint()}. Try a lower max_context_len.")
             resources.callback(llama.llama_free, self._context)
-            self._memory, self._batch = llama.llama_get_memory(self._context), llama.llama_batch_init(MAX_ROWS, 0, 1)
+            self._memory = llama.llama_get_memory(self._context)
+            self._batch = llama.llama_batch_init(MAX_ROWS, 0, 1)
             resources.callback(llama.llama_batch_free, self._batch)
             self._resources = resources.pop_all()
 
     def _number(self, sequence: prefix.Sequence) -> int:
+        """Returns llama.cpp's id for a sequence, and assigns one to a sequence that is new."""
         if sequence not in self._numbers:
             self._numbers[sequence] = self._unused.pop()
         return self._numbers[sequence]
@@ -69,14 +82,19 @@ class LlamaEngine:
             self._unused.append(self._numbers.pop(sequence))
 
     def step(self, chunks: Sequence[Chunk]) -> list[Array]:
-        batch, wanted = self._batch, []
+        batch = self._batch
+        wanted = []
         batch.n_tokens = 0
         for chunk in chunks:
-            number, stop = self._number(chunk.sequence), batch.n_tokens + len(chunk.keys)
+            number = self._number(chunk.sequence)
+            stop = batch.n_tokens + len(chunk.keys)
             wanted.append(range(stop - chunk.want.rows, stop))
             for row, (token, position) in enumerate(zip(chunk.keys, chunk.positions, strict=True), batch.n_tokens):
-                batch.token[row], batch.pos[row], batch.logits[row] = token, position, row in wanted[-1]
-                batch.n_seq_id[row], batch.seq_id[row][0] = 1, number
+                batch.token[row] = token
+                batch.pos[row] = position
+                batch.logits[row] = row in wanted[-1]
+                batch.n_seq_id[row] = 1
+                batch.seq_id[row][0] = number
             batch.n_tokens = stop
         if status := llama.llama_decode(self._context, batch):
             raise ModelError(f"llama.cpp failed with status {status}: {complaint()}.")
@@ -89,7 +107,7 @@ class LlamaEngine:
         return logits
 
     def move(self, moves: Sequence[prefix.Move]) -> None:
-        """The pages hold nothing."""
+        """Does nothing, since this engine keeps no data in pages."""
 
     def embed(self, tokens: Array) -> Array:
         raise ModelError("llama.cpp does not give out the embeddings of tokens.")

@@ -9,18 +9,19 @@ from nano.arrays import Array, round_up
 from nano.engines.buffers import embedding_buffers
 from nano.engines.context import media_rows_for
 from nano.engines.coordinates import FIELDS
+from nano.engines.encoders import TowerRunner
 from nano.engines.protocol import Chunk
-from nano.engines.tower import Tower
 from nano.runtime.protocol import Runtime
 from nano.weights.layout import TILE
 from nano.weights.program import Buffer
 
 
 def media_rows(spec: ModelSpec, context: int) -> int:
-    """Returns how many rows the store has, which is 0 for a model without a vision tower."""
-    if not spec.vision:
+    """Returns how many rows the store has, which is 0 unless a vision tower feeds the model's decoder."""
+    tower = spec.vision
+    if not tower or tower.head.pools:
         return 0
-    return media_rows_for(context, spec.decoder.stack.width * (1 + spec.injections), spec.vision.rows_per_tile)
+    return media_rows_for(context, tower.head.out_width * (1 + len(tower.taps)), tower.rows_per_tile)
 
 
 def media_buffers(spec: ModelSpec, context: int) -> dict[str, Buffer]:
@@ -28,10 +29,11 @@ def media_buffers(spec: ModelSpec, context: int) -> dict[str, Buffer]:
 
     No kernel reads them, so they are allocated beside a program's buffers and are no part of a bundle.
     """
-    if not spec.vision:
+    rows = media_rows(spec, context)
+    if not rows:
         return {}
-    size = media_rows(spec, context) * round_up(spec.decoder.stack.width, TILE)
-    return {f"media.{number}": Buffer("float32", size) for number in range(1 + spec.injections)}
+    size = rows * round_up(spec.decoder.stack.width, TILE)
+    return {f"media.{number}": Buffer("float32", size) for number in range(1 + spec.decoder.injections)}
 
 
 def _runs(pairs: Iterable[tuple[int, int]]) -> Iterator[tuple[int, int, int]]:
@@ -56,11 +58,10 @@ class MediaStore:
         self.rows = media_rows(spec, context)
         self._runtime = runtime
         self._buffers = list(media_buffers(spec, context))
-        self._decoder_inputs = embedding_buffers(spec)
+        self._decoder_inputs = embedding_buffers(spec.decoder)
         self._width = spec.decoder.stack.width
         self._stride = round_up(self._width, TILE)
-        rotary = spec.decoder.stack.rotary
-        self.fields = np.zeros((self.rows, FIELDS if rotary and rotary.axes else 0), np.float32)
+        self.fields = np.zeros((self.rows, FIELDS if spec.decoder.stack.has_mrope else 0), np.float32)
         """Each slot's coordinate fields. They stay on the host, which is where positions are worked out."""
 
     def _check(self, slots: Iterable[int]) -> None:
@@ -74,12 +75,12 @@ class MediaStore:
             for source, destination in zip(sources, destinations, strict=True):
                 self._runtime.copy(source, source_row * stride, destination, destination_row * stride, count * stride)
 
-    def store(self, tower: Tower, slots: Sequence[int]) -> None:
+    def store(self, tower: TowerRunner, slots: Sequence[int]) -> None:
         """Copies the prompt rows of the tower's latest tile into `slots`."""
-        if len(slots) != len(tower.prompt_rows):
-            raise ValueError(f"The tile has {len(tower.prompt_rows)} rows, but {len(slots)} slots were given.")
+        if len(slots) != len(tower.output_rows):
+            raise ValueError(f"The tile has {len(tower.output_rows)} rows, but {len(slots)} slots were given.")
         self._check(slots)
-        self._copy(tower.outputs, self._buffers, zip(tower.prompt_rows, slots, strict=True))
+        self._copy(tower.outputs, self._buffers, zip(tower.output_rows, slots, strict=True))
         self.fields[list(slots)] = tower.fields()
 
     def load(self, chunk: Chunk, first: int) -> None:

@@ -11,22 +11,22 @@ from nano.cache import prefix
 from nano.cache.prefix import Move
 from nano.weights.program import PAGE
 
-RECURRENT_SEATS = 4
-"""How many sequences of a recurrent model run at once, and how many more are kept. Each state takes megabytes."""
+MAX_RECURRENT_SEQUENCES = 4
+"""How many sequences of a recurrent model run at once. As many again are kept, and each state takes megabytes."""
 
 
 @dataclass(frozen=True)
 class Want:
-    """What to return for the last `rows` rows of a chunk."""
+    """Says what a step returns for the last `rows` rows of a chunk."""
 
     rows: int
     logits: bool = False
-    """float32 [rows, vocabulary] if set, and otherwise only the index of each row's largest."""
+    """Whether to return the logits, as float32 [rows, vocabulary]. Otherwise it is only each row's argmax."""
     allowed: Array | None = None
-    """The tokens that the index may be, as uint32 words with token t in bit t % 32 of word t // 32."""
+    """The tokens that the argmax may choose, as uint32 words with token t in bit t % 32 of word t // 32."""
 
     def answer(self, logits: Array) -> Array:
-        """From the logits of the wanted rows, for an engine that has no argmax of its own."""
+        """Returns what is wanted, given those rows' logits. It is for an engine that has no argmax of its own."""
         if self.logits:
             return logits
         if self.allowed is not None:
@@ -37,10 +37,10 @@ class Want:
 
 @dataclass(frozen=True)
 class Chunk:
-    """New rows of one sequence."""
+    """The new rows of one sequence in a step."""
 
     keys: list[int]
-    """A token, or a negative key. That is looked up in `embeddings` first, and otherwise in `media_slots`."""
+    """For each row a token, or a negative key that is looked up in `embeddings`, and failing that in `media_slots`."""
     embeddings: Mapping[int, Array]
     pages: Sequence[int]
     """All of the sequence's pages, with room for the new rows."""
@@ -49,19 +49,23 @@ class Chunk:
     positions: Sequence[int]
     want: Want
     sequence: prefix.Sequence = field(default_factory=prefix.Sequence)
-    """What an engine that is a `Keeper` knows it by."""
+    """The handle by which an engine that keeps a state for each sequence knows this one."""
     attention: Array | None = None
-    """For the compiled engine: a sum for each row so far, to which it adds the attention from the new ones."""
+    """A sum for each row so far, to which the compiled engine adds the attention that it gets from the new rows."""
     media_slots: Mapping[int, int] = field(default_factory=dict)
     """For each negative key whose row is on the device, its slot in the engine's media store."""
 
     def slots(self) -> list[int]:
+        """Returns the cache slot of each new row."""
         return [self.pages[row // PAGE] * PAGE + row % PAGE for row in range(self.start, self.start + len(self.keys))]
 
 
 @dataclass(frozen=True)
 class Limits:
+    """An engine's sizes and abilities."""
+
     width: int
+    """The number of floats in an embedding."""
     vocab_size: int
     context: int
     pages: int
@@ -103,10 +107,10 @@ class MediaEncoder(Protocol):
 
 @runtime_checkable
 class Portable(Protocol):
-    """An engine whose pages can be saved."""
+    """An engine whose cache pages can be saved and restored."""
 
     identity: str
-    """The same for all engines that can take each other's pages."""
+    """A string that is equal for all engines that can take each other's pages. Saved caches hold it."""
 
     def read_page(self, page: int) -> bytes: ...
 
@@ -114,7 +118,7 @@ class Portable(Protocol):
 
 
 class Engine(Protocol):
-    """Only `embed` may be called from more than one thread."""
+    """Runs steps of a decoder over a paged KV cache. Only `embed` may be called from more than one thread."""
 
     limits: Limits
 
@@ -122,9 +126,9 @@ class Engine(Protocol):
         """Writes the chunks' rows to the cache, and returns what each wants."""
 
     def move(self, moves: Sequence[Move]) -> None:
-        """No move may read a slot that an earlier one wrote."""
+        """Copies rows between cache slots. No move may read a slot that an earlier one wrote."""
 
     def embed(self, tokens: Array) -> Array:
-        """float32 [tokens, width], exactly as a step would use them."""
+        """Returns the tokens' embeddings as float32 [tokens, width], exactly as a step would use them."""
 
     def close(self) -> None: ...

@@ -20,17 +20,22 @@ def operand_bytes(rows: int, width: int) -> int:
 
 @dataclass(frozen=True)
 class Heads:
-    """A row of `qkv` is the query heads, the key heads, then the value heads, each `size` wide after padding."""
+    """The layout of a row of `qkv`: query heads, key heads, then value heads, each `size` wide after padding."""
 
     queries: int
     keys: int
     size: int
     unpadded_size: int
-    int8: bool = False
-    """Whether the cache holds each row of a head as levels and a scale, and not as float16."""
+    kv_dtype: str = "float16"
+
+    @property
+    def int8(self) -> bool:
+        """Whether the cache holds each row of a head as 8-bit levels and a scale."""
+        return self.kv_dtype == "int8"
 
     @property
     def group(self) -> int:
+        """The number of query heads that share a key head."""
         return self.queries // self.keys
 
     @property
@@ -43,12 +48,12 @@ class Heads:
 
     @property
     def cached_size(self) -> int:
-        """16-bit words for one head's keys and values in a page. With int8, float32 scales for both come last."""
+        """The 16-bit words of one head's keys and values in a page. With int8, float32 scales for both come last."""
         return PAGE * (self.size + 4) if self.int8 else 2 * PAGE * self.size
 
     @property
     def page_size(self) -> int:
-        """16-bit words in one layer's page."""
+        """The 16-bit words in one layer's page."""
         return self.keys * self.cached_size
 
 
@@ -76,10 +81,10 @@ class Normalize:
     width: int
     eps: float
     feeds: int | None
-    """None leaves the result an activation."""
+    """The bits of the matrix for which the result is made an operand. None leaves it an activation."""
     gather: bool = False
     accumulate: bool = False
-    """Adds to the activation that is in `out`."""
+    """Whether the result is added to the activation that is in `out`."""
 
     @property
     def padded_width(self) -> int:
@@ -140,7 +145,7 @@ class Angles:
     pairs: int
     coordinates: int = 1
     gain: float = 1.0
-    """Multiplies those of the pairs whose frequency is not zero."""
+    """A factor on the cosines and sines of the pairs whose frequency is not zero."""
 
 
 @dataclass(frozen=True)
@@ -165,19 +170,19 @@ class Attend:
     heads: Heads
     scale: float
     window: int | None = None
-    """Hides all but so many of those rows, the last ones. A sequence's rows must then come in order."""
+    """A sliding window: only so many of the last rows are seen. A sequence's rows must then come in order."""
     cap: float | None = None
-    """Scores become cap * tanh(score / cap)."""
+    """A soft cap: scores become cap * tanh(score / cap)."""
     normalizes: bool = False
-    """Also writes normalizers[r, head], the logarithm to base 2 of the softmax's denominator."""
+    """Whether it also writes normalizers[r, head], the logarithm to base 2 of the softmax's denominator."""
 
 
 @dataclass(frozen=True)
 class Weigh:
-    """After an Attend that normalizes: adds up the attention that each key of some pages got, over rows and heads.
+    """Adds up the attention that each key of some pages got, over rows and heads. It follows an Attend that normalizes.
 
-    Its own rows are the pages. entries[n] is a page, the number in its sequence of that page's first key, and the
-    first and the count of that sequence's rows in the step. The sums are added to out[n].
+    Its own rows are the pages. entries[n] holds four numbers: the page, the index in its sequence of the page's first
+    key, the sequence's first row in the step, and its number of rows there. The sums are added to out[n].
     """
 
     attend: Attend

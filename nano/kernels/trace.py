@@ -11,20 +11,27 @@ if TYPE_CHECKING:
     from nano.kernels.emit import Kernel
 
 Lowering = Callable[[Operation], list["Kernel"]]
-"""What a target provides: the kernels that, run in order, carry out an operation."""
+"""A target's function that returns the kernels which, run in order, carry out an operation."""
 
 
 class Trace:
-    def __init__(self, lower: Lowering) -> None:
+    """A program under construction, with the operations and kernels behind its launches."""
+
+    def __init__(self, lower: Lowering | None = None, kv_dtype: str = "float16") -> None:
+        """Without `lower`, it records buffers and operations only. `kv_dtype` is that of a decoder's KV cache."""
+        self.kv_dtype = kv_dtype
         self.program = Program()
         self.kernels: dict[str, Kernel] = {}
         self.operations: dict[str, list[tuple[Operation, dict[str, str]]]] = {}
         """For each routine, its operations and their buffers."""
         self._lower = lower
-        self._names: dict[Operation, list[str]] = {}
+        self._kernel_names: dict[Operation, list[str]] = {}
 
     def declare(self, name: str, buffer: Buffer) -> str:
-        self.program.buffers[name] = buffer
+        """Adds a buffer and returns its name. One that several layers declare gets the largest of their sizes."""
+        declared = self.program.buffers.get(name)
+        if declared is None or buffer.size > declared.size:
+            self.program.buffers[name] = buffer
         return name
 
     def routine(self, name: str, rows: str) -> "Routine":
@@ -34,24 +41,39 @@ class Trace:
 
     def add(self, routine: str, operation: Operation, buffers: dict[str, str]) -> None:
         self.operations.setdefault(routine, []).append((operation, buffers))
-        for name in self._kernels_for(operation):
-            k, owner = self.kernels[name], self._names[operation][0]
-            scratch = {key: self.declare(f"{owner}.{key}", buffer) for key, buffer in k.scratch.items()}
-            arguments = [(buffers | scratch)[parameter] for parameter in k.parameters]
-            launch = Launch(name, arguments, k.rows_per_block, k.tasks_per_block, k.threads, k.fewest_rows, k.most_rows)
+        names = self._kernels_for(operation)
+        for name in names:
+            kernel = self.kernels[name]
+            # An operation's kernels share their scratch buffers, which are named after the first kernel.
+            scratch = {key: self.declare(f"{names[0]}.{key}", buffer) for key, buffer in kernel.scratch.items()}
+            launch = Launch(
+                name,
+                [(buffers | scratch)[parameter] for parameter in kernel.parameters],
+                kernel.rows_per_block,
+                kernel.tasks_per_block,
+                kernel.threads,
+                kernel.fewest_rows,
+                kernel.most_rows,
+            )
             self.program.routines.setdefault(routine, []).append(launch)
 
     def _kernels_for(self, operation: Operation) -> list[str]:
-        if operation not in self._names:
-            stem, first = type(operation).__name__.lower(), len(self.kernels)
-            named = {f"{stem}_{number}": kernel for number, kernel in enumerate(self._lower(operation), first)}
+        """Returns the names of an operation's kernels. Equal operations are lowered once."""
+        if not self._lower:
+            return []
+        if operation not in self._kernel_names:
+            stem = type(operation).__name__.lower()
+            numbered = enumerate(self._lower(operation), len(self.kernels))
+            named = {f"{stem}_{number}": kernel for number, kernel in numbered}
             self.kernels |= named
-            self._names[operation] = list(named)
-        return self._names[operation]
+            self._kernel_names[operation] = list(named)
+        return self._kernel_names[operation]
 
 
 @dataclass(frozen=True)
 class Routine:
+    """A place to add operations: a routine of a trace, and the buffer that holds their number of rows."""
+
     trace: Trace
     name: str
     rows: str

@@ -1,24 +1,46 @@
-"""What all image processors have in common."""
+"""What all image processors have in common: their settings file, and the normalization of pixels."""
 
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from PIL import Image
 
-from nano.architectures.config import Config
 from nano.arrays import Array
+from nano.config_file import Config
 from nano.errors import ModelError
 from nano.files import read_json_object
 
 OPENAI_COLOURS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 CENTRED_COLOURS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
-"""The means and deviations that processors have by default."""
+"""The means and standard deviations that processors have by default."""
 
 Grid = tuple[int, int]
-"""Rows and columns, of whatever a view cuts a picture into."""
+"""The rows and columns into which a tiling cuts a picture."""
+
+
+class TowerGeometry(Protocol):
+    """What preprocessing needs to know of a vision tower. `VisionTower` in the architectures says what each means."""
+
+    @property
+    def view(self) -> str: ...
+
+    @property
+    def image_size(self) -> int: ...
+
+    @property
+    def patch_size(self) -> int: ...
+
+    @property
+    def merge(self) -> int: ...
+
+    @property
+    def rows_per_tile(self) -> int: ...
+
+    @property
+    def is_siglip(self) -> bool: ...
 
 
 def read_processor_file(folder: Path) -> dict[str, Any]:
@@ -32,6 +54,7 @@ def read_processor_file(folder: Path) -> dict[str, Any]:
 
 
 def read_processor(folder: Path) -> Config:
+    """Reads the image processor's settings, and refuses one that leaves out a usual step."""
     config = Config(read_processor_file(folder))
     for step in ("do_resize", "do_rescale", "do_normalize"):
         config.option(step, True, [True])
@@ -51,13 +74,17 @@ def central_square(image: Image.Image) -> Image.Image:
 
 @dataclass(frozen=True)
 class Normalization:
+    """Turns a picture into float32 [height, width, 3], as (pixel * scale - mean) / deviation."""
+
     scale: float
     mean: tuple[float, ...]
     deviation: tuple[float, ...]
 
     @staticmethod
     def read(config: Config, colours: tuple[tuple[float, ...], tuple[float, ...]]) -> "Normalization":
-        mean, deviation = config.get("image_mean", colours[0]), config.get("image_std", colours[1])
+        """`colours` has the mean and the deviation for a processor that gives none."""
+        mean = config.get("image_mean", colours[0])
+        deviation = config.get("image_std", colours[1])
         return Normalization(config.number("rescale_factor", 1 / 255), tuple(mean), tuple(deviation))
 
     def __call__(self, view: Image.Image) -> Array:

@@ -8,19 +8,30 @@ from typing import ClassVar
 
 from PIL import Image
 
-from nano.architectures.spec import VisionTower
 from nano.arrays import Array, ceil_div
-from nano.media.processor import CENTRED_COLOURS, Grid, Normalization, central_square, fingerprint_of, read_processor
+from nano.media.processor import (
+    CENTRED_COLOURS,
+    Grid,
+    Normalization,
+    TowerGeometry,
+    central_square,
+    fingerprint_of,
+    read_processor,
+)
 from nano.media.resizing import resize
 
-_BORDER, _WHOLE = "<fake_token_around_image>", "<global-img>"
+_BORDER = "<fake_token_around_image>"
+_WHOLE = "<global-img>"
 
 
 @dataclass(frozen=True)
 class Tiles:
+    """SmolVLM's tiling. Its steps and their rounding are those of the model's own processor."""
+
     token: ClassVar[str] = "<image>"
     placeholder: ClassVar[str] = "<image>\n"
     tile: int
+    """The side of a tile, in pixels."""
     rows_per_tile: int
     longest_edge: int
     resample: int
@@ -30,10 +41,11 @@ class Tiles:
     """Whether a lone tile is made in one step. The processor first enlarges a picture, which takes longer."""
 
     @staticmethod
-    def read(folder: Path, tower: VisionTower, crop: bool, size: int | None) -> "Tiles":
+    def read(folder: Path, tower: TowerGeometry, crop: bool, size: int | None) -> "Tiles":
         config = read_processor(folder)
         config.section("max_image_size").option("longest_edge", tower.image_size, [tower.image_size])
-        tile, longest = size or tower.image_size, config.section("size").size("longest_edge", 4 * tower.image_size)
+        tile = size or tower.image_size
+        longest = config.section("size").size("longest_edge", 4 * tower.image_size)
         return Tiles(
             tile=tile,
             rows_per_tile=(tile // tower.patch_size // tower.merge) ** 2,
@@ -50,7 +62,8 @@ class Tiles:
 
     def _enlarged(self, width: int, height: int) -> tuple[int, int]:
         """Returns the size to which the processor first scales a picture. Its shorter side is even."""
-        longest, aspect = self.longest_edge, width / height
+        longest = self.longest_edge
+        aspect = width / height
         shorter = int(longest / aspect) if width >= height else int(longest * aspect)
         shorter = max(shorter + shorter % 2, 1)
         return (longest, shorter) if width >= height else (shorter, longest)
@@ -63,7 +76,6 @@ class Tiles:
         return (rows, columns), [self.rows_per_tile] * (rows * columns + 1)
 
     def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
-        """The normalized tiles. The steps and their rounding are those of the model's own processor."""
         image = central_square(image) if self.crop else image
         if self.direct and detail == "low":
             return (0, 0), iter([self.normalize(resize(image, (self.tile, self.tile), self.resample))])
@@ -77,6 +89,7 @@ class Tiles:
         return (rows, columns), map(self.normalize, views)
 
     def _grid(self, width: int, height: int) -> Grid:
+        """Returns the grid of close-ups for an enlarged picture."""
         along = ceil_div(max(width, height), self.tile)
         other = along * self.tile / (width / height) if width >= height else along * self.tile * (width / height)
         across = max(math.ceil(int(other) / self.tile), 1)

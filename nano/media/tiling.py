@@ -6,10 +6,9 @@ from typing import Protocol
 
 from PIL import Image
 
-from nano.architectures.spec import VisionTower
 from nano.arrays import Array
 from nano.errors import InputError
-from nano.media.processor import Grid
+from nano.media.processor import Grid, TowerGeometry
 from nano.media.tiles import Tiles
 from nano.media.views import NativeView, SquareView
 
@@ -18,13 +17,15 @@ SCALINGS = ("resize", "crop")
 
 
 class Tiling(Protocol):
+    """A model's way of cutting a picture into tiles, each of which is one run of its tower."""
+
     @property
     def token(self) -> str:
-        """What a chat template writes for a picture."""
+        """The token that a chat template writes for a picture."""
 
     @property
     def placeholder(self) -> str:
-        """The same with its surroundings, for templates that know nothing of pictures."""
+        """That token with its usual surroundings, for templates that know nothing of pictures."""
 
     @property
     def rows_per_tile(self) -> int:
@@ -38,20 +39,21 @@ class Tiling(Protocol):
         """Returns the grid that `cut` gives for a picture of this (width, height), and each tile's prompt rows."""
 
     def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
-        """Normalized pixels for each run of the tower."""
+        """Returns the picture's grid, and the normalized pixels of each tile."""
 
     def markup(self, grid: Grid) -> str:
-        """What replaces `token` in the prompt. It holds a `token` for each of the picture's rows."""
+        """Returns the text that replaces `token` in the prompt. It holds a `token` for each of the picture's rows."""
 
 
-_VIEWS: dict[str, Callable[[Path, VisionTower, bool, int | None], Tiling]] = {
+_VIEWS: dict[str, Callable[[Path, TowerGeometry, bool, int | None], Tiling]] = {
     "tiles": Tiles.read,
     "square": SquareView,
     "native": NativeView,
 }
 
 
-def check_size(tower: VisionTower | None, size: int | None) -> None:
+def check_size(tower: TowerGeometry | None, size: int | None) -> None:
+    """Refuses a value of the option image_size that the tower cannot take."""
     if size is None:
         return
     if not tower or tower.view == "square":
@@ -61,9 +63,10 @@ def check_size(tower: VisionTower | None, size: int | None) -> None:
         raise InputError(f"This model's image_size must be a multiple of {cell} up to {tower.image_size}, not {size}.")
 
 
-def read_tiling(folder: Path, tower: VisionTower, crop: bool = False, size: int | None = None) -> Tiling:
-    """With `crop`, only the central square of a picture is kept, so that nothing is squeezed.
+def read_tiling(folder: Path, tower: TowerGeometry, crop: bool = False, size: int | None = None) -> Tiling:
+    """Reads a tower's tiling from the image processor's settings in `folder`.
 
+    With `crop`, only the central square of a picture is kept, so that nothing is squeezed.
     A `size` is the side of a tile in place of the model's own, or for a view of any shape the root of its area.
     """
     check_size(tower, size)

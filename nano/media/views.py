@@ -1,24 +1,90 @@
-"""Towers that see a picture whole: LLaVA's as a square, and Qwen3-VL's in the picture's own shape."""
+"""The views in which a tower sees a picture whole: as a square, or in the picture's own shape."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
 
-from nano.architectures.clip import Square
-from nano.architectures.spec import VisionTower
 from nano.arrays import Array
-from nano.media.processor import OPENAI_COLOURS, Grid, Normalization, central_square, fingerprint_of, read_processor
+from nano.config_file import Config
+from nano.errors import ModelError
+from nano.media.processor import (
+    CENTRED_COLOURS,
+    OPENAI_COLOURS,
+    Grid,
+    Normalization,
+    TowerGeometry,
+    central_square,
+    fingerprint_of,
+    read_processor,
+)
 
 _LOW_DETAIL_PATCHES = 1024
 
 
-class SquareView:
-    token, placeholder = "<image>", "<image>\n"
+@dataclass(frozen=True)
+class Square:
+    """The preprocessing of CLIP and SigLIP, which makes one normalized square of a picture."""
 
-    def __init__(self, folder: Path, tower: VisionTower, crop: bool, size: int | None) -> None:
-        self._square, self._crop, self.rows_per_tile = Square.read(folder, tower), crop, tower.rows_per_tile
+    side: int
+    shortest_edge: int | None
+    """The length to which the shorter side is scaled before a centre crop. None squeezes the whole picture."""
+    resample: int
+    normalize: Normalization
+
+    @staticmethod
+    def read(folder: Path, tower: TowerGeometry) -> "Square":
+        config = read_processor(folder)
+        side = tower.image_size
+        square = [side, {"height": side, "width": side}]
+        config.option("do_pad", False, [False])
+        if tower.is_siglip:
+            config.option("size", 224, square)
+            shortest = None
+        else:
+            config.option("do_center_crop", True, [True])
+            config.option("crop_size", 224, square)
+            size = config.get("size", 224)
+            shortest = Config(size if isinstance(size, dict) else {"shortest_edge": size}).size("shortest_edge")
+            if shortest < side:
+                raise ModelError(f"{folder}: pictures are scaled to {shortest}, which is less than the tower's {side}.")
+        return Square(
+            side=side,
+            shortest_edge=shortest,
+            resample=config.get("resample", Image.Resampling.BICUBIC.value),
+            normalize=Normalization.read(config, CENTRED_COLOURS if tower.is_siglip else OPENAI_COLOURS),
+        )
+
+    def _centre_crop(self, length: int, shortest: int) -> tuple[float, float]:
+        """Returns where the crop starts and stops along one side, in the picture's own pixels.
+
+        Scaling first, as the processor does, would blow a thin strip up to gigabytes.
+        """
+        scaled = int((self.shortest_edge or 0) * length / shortest)
+        start = (scaled - self.side) // 2
+        return start * length / scaled, (start + self.side) * length / scaled
+
+    def cut(self, image: Image.Image) -> Array:
+        box = None
+        if self.shortest_edge:
+            left, right = self._centre_crop(image.width, min(image.size))
+            top, bottom = self._centre_crop(image.height, min(image.size))
+            box = (left, top, right, bottom)
+        return self.normalize(image.resize((self.side, self.side), self.resample, box))
+
+
+class SquareView:
+    """LLaVA's tiling: one square, whatever the picture's shape and the detail."""
+
+    token = "<image>"
+    placeholder = "<image>\n"
+
+    def __init__(self, folder: Path, tower: TowerGeometry, crop: bool, size: int | None) -> None:
+        self._square = Square.read(folder, tower)
+        self._crop = crop
+        self.rows_per_tile = tower.rows_per_tile
         self.fingerprint = fingerprint_of(self._square, crop, self.rows_per_tile)
 
     def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
@@ -32,43 +98,48 @@ class SquareView:
 
 
 class NativeView:
-    """The grid is of cells, each of which becomes a row of the prompt."""
+    """Qwen3-VL's tiling: one tile in the picture's shape. Its grid is of cells, which each become a prompt row."""
 
-    token, placeholder = "<|image_pad|>", "<|vision_start|><|image_pad|><|vision_end|>"
+    token = "<|image_pad|>"
+    placeholder = "<|vision_start|><|image_pad|><|vision_end|>"
     rows_per_tile = 1
 
-    def __init__(self, folder: Path, tower: VisionTower, crop: bool, side: int | None) -> None:
+    def __init__(self, folder: Path, tower: TowerGeometry, crop: bool, side: int | None) -> None:
         config = read_processor(folder)
-        for key, value in (("patch_size", tower.patch_size), ("merge_size", tower.merge)):
-            config.option(key, value, [value])
-        self._cell, self._crop = tower.patch_size * tower.merge, crop
-        self._resample, self._normalize = (
-            config.get("resample", Image.Resampling.BICUBIC.value),
-            Normalization.read(config, OPENAI_COLOURS),
-        )
+        config.option("patch_size", tower.patch_size, [tower.patch_size])
+        config.option("merge_size", tower.merge, [tower.merge])
+        self._cell = tower.patch_size * tower.merge
+        self._crop = crop
+        self._resample = config.get("resample", Image.Resampling.BICUBIC.value)
+        self._normalize = Normalization.read(config, OPENAI_COLOURS)
         size = config.section("size")
-        self._least = config.size("min_pixels", size.size("shortest_edge", 56 * 56))
-        most = min(config.size("max_pixels", size.size("longest_edge", 28 * 28 * 1280)), tower.image_size**2)
+        self._min_pixels = config.size("min_pixels", size.size("shortest_edge", 56 * 56))
+        high = min(config.size("max_pixels", size.size("longest_edge", 28 * 28 * 1280)), tower.image_size**2)
         low = side**2 if side else _LOW_DETAIL_PATCHES * tower.patch_size**2
-        self._most = {"high": most, "low": min(most, low)}
-        self.fingerprint = fingerprint_of(self._cell, crop, self._resample, self._normalize, self._least, self._most)
+        self._max_pixels = {"high": high, "low": min(high, low)}
+        self.fingerprint = fingerprint_of(
+            self._cell, crop, self._resample, self._normalize, self._min_pixels, self._max_pixels
+        )
 
-    def _grid(self, height: int, width: int, most: int) -> Grid:
-        """With the rounding of the model's own processor."""
-        cell, least = self._cell, min(self._least, most)
+    def _grid(self, height: int, width: int, max_pixels: int) -> Grid:
+        """Returns the cells down and across, rounded as `smart_resize` in the model's own processor does."""
+        cell = self._cell
+        min_pixels = min(self._min_pixels, max_pixels)
         cells = [round(side / cell) for side in (height, width)]
-        if math.prod(cells) * cell**2 > most:
-            cells = [max(math.floor(side / math.sqrt(height * width / most) / cell), 1) for side in (height, width)]
-        elif math.prod(cells) * cell**2 < least:
-            cells = [math.ceil(side * math.sqrt(least / (height * width)) / cell) for side in (height, width)]
+        if math.prod(cells) * cell**2 > max_pixels:
+            shrink = math.sqrt(height * width / max_pixels)
+            cells = [max(math.floor(side / shrink / cell), 1) for side in (height, width)]
+        elif math.prod(cells) * cell**2 < min_pixels:
+            grow = math.sqrt(min_pixels / (height * width))
+            cells = [math.ceil(side * grow / cell) for side in (height, width)]
         # Rounding up can pass the limit, and the tower has room for no more.
-        longer = int(cells[1] > cells[0])
-        cells[longer] = max(min(cells[longer], most // cell**2 // min(cells)), 1)
+        longer = 1 if cells[1] > cells[0] else 0
+        cells[longer] = max(min(cells[longer], max_pixels // cell**2 // min(cells)), 1)
         return cells[0], cells[1]
 
     def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
         width, height = (min(size), min(size)) if self._crop else size
-        rows, columns = self._grid(height, width, self._most[detail])
+        rows, columns = self._grid(height, width, self._max_pixels[detail])
         return (rows, columns), [rows * columns]
 
     def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:

@@ -12,8 +12,8 @@ from PIL import Image
 from nano.arrays import Array
 from nano.errors import ContextError, InputError, ModelError, NanoError, unknown
 from nano.media.pictures import Picture
+from nano.model.compiled_clip import CompiledClip
 from nano.model.loaders import open_clip
-from nano.model.loaders.compiled_clip import CompiledClip
 from nano.model.options import LoadOptions, LoadTrait, load_options_with
 from nano.model.sharing import Shared
 from nano.weights.source import Source

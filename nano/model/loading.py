@@ -1,4 +1,4 @@
-"""From a model's name and load options to a running backend: the choice of device, the memory plan, the engine."""
+"""Loads a model as a running backend: chooses its loader and device, and joins its engine to a tokenizer."""
 
 import os
 import time
@@ -11,13 +11,14 @@ from nano.backends.protocol import Backend
 from nano.backends.response import AttributeDict
 from nano.decoding.speculation import DraftModel
 from nano.device.cpu import default_threads
+from nano.engines.protocol import Engine
 from nano.errors import InputError
 from nano.media.tiling import read_tiling
-from nano.model.loaders.base import Parts
+from nano.model.loaders.base import LoadedEngine
 from nano.model.loaders.compiled import CompiledLoader
 from nano.model.loaders.gguf_source import GgufSource
 from nano.model.loaders.hf import TransformersLoader
-from nano.model.loaders.placement import on_best_device, one_load_at_a_time
+from nano.model.loaders.placement import load_lock, on_best_device
 from nano.model.options import LoadOptions, locate
 from nano.prompt.tokenizer import Tokenizer, same_tokens
 from nano.weights.source import Source, read_config
@@ -25,12 +26,14 @@ from nano.weights.source import Source, read_config
 
 @dataclass(frozen=True)
 class Loaded:
+    """A model's backend, with the facts about it that the facade shows."""
+
     backend: Backend[Any]
     config: AttributeDict
     model_path: str | None = None
     config_path: str | None = None
     resources: ExitStack = field(default_factory=ExitStack)
-    """What the backend does not free."""
+    """What has to be freed after the backend: the memory plans, and any draft model."""
 
     def close(self) -> None:
         with self.resources:
@@ -43,12 +46,12 @@ def load(model: str | os.PathLike[str], token: str | None, options: LoadOptions)
         from nano.model.loaders.remote import connect  # only now, since pydantic is slow to import
 
         return Loaded(*connect(source, token, options))
-    with one_load_at_a_time, ExitStack() as resources:
+    with load_lock, ExitStack() as resources:
         return _load_here(source, token, options, resources)
 
 
-def _open_engine(source: Source | GgufSource, options: LoadOptions) -> tuple[Parts, str]:
-    """And the reason for the choice of device."""
+def _open_engine(source: Source | GgufSource, options: LoadOptions) -> tuple[LoadedEngine[Engine], str]:
+    """Loads the model on the best available device, and returns it with the reason for that choice."""
     if isinstance(source, GgufSource):
         from nano.model.loaders.llama import LlamaLoader
 
@@ -58,39 +61,39 @@ def _open_engine(source: Source | GgufSource, options: LoadOptions) -> tuple[Par
     return on_best_device(options.device, CompiledLoader(source, options).load)
 
 
-def _count(parts: Parts, resources: ExitStack) -> None:
-    parts.plan.commit()
-    resources.callback(parts.plan.release)
+def _commit_plan(loaded: LoadedEngine[Engine], resources: ExitStack) -> None:
+    loaded.plan.commit()
+    resources.callback(loaded.plan.release)
 
 
-def _open_draft(token: str | None, options: LoadOptions, resources: ExitStack) -> Parts | None:
-    """It comes first, because it is the main model's plan that can make do with what is left."""
+def _open_draft(token: str | None, options: LoadOptions, resources: ExitStack) -> LoadedEngine[Engine] | None:
+    """Loads the draft model, if any. It goes first, since the main model can shorten its context to what is left."""
     if options.draft_model is None:
         return None
-    shared = {
-        name: getattr(options, name) for name in ("max_context_len", "memory_limit", "device", "threads", "kv_dtype")
-    }
-    parts, _ = _open_engine(Source.parse(options.draft_model, token), LoadOptions(**shared))
-    resources.callback(parts.engine.close)
-    _count(parts, resources)
-    return parts
+    draft, _ = _open_engine(Source.parse(options.draft_model, token), options.for_draft())
+    resources.callback(draft.engine.close)
+    _commit_plan(draft, resources)
+    return draft
 
 
 def _load_here(source: Source | GgufSource, token: str | None, options: LoadOptions, resources: ExitStack) -> Loaded:
-    started, is_checkpoint = time.perf_counter(), isinstance(source, Source)
+    started = time.perf_counter()
+    is_checkpoint = isinstance(source, Source)
     draft = _open_draft(token, options, resources)
-    parts, reason = _open_engine(source, options)
+    main, reason = _open_engine(source, options)
     try:
-        tokenizer, eviction = parts.tokenizer or Tokenizer(parts.folder), options.eviction_for(parts.plan.context)
-        if draft and not same_tokens(draft.folder, parts.folder):
+        tokenizer = main.tokenizer or Tokenizer(main.folder)
+        eviction = options.eviction_for(main.plan.context)
+        if draft and not same_tokens(draft.folder, main.folder):
             raise InputError(f"{options.draft_model} has other tokens than {source.name}, so it cannot draft for it.")
         crop = options.vision_scaling == "crop"
-        tiling = read_tiling(parts.folder, parts.tower, crop, options.image_size) if parts.tower else None
+        tiling = read_tiling(main.folder, main.tower, crop, options.image_size) if main.tower else None
     except BaseException:
-        parts.engine.close()
+        main.engine.close()
         raise
-    config, limits = AttributeDict(read_config(parts.folder) if is_checkpoint else {}), parts.engine.limits
-    config.update(parts.details)
+    limits = main.engine.limits
+    config = AttributeDict(read_config(main.folder) if is_checkpoint else {})
+    config.update(main.details)
     config.update(
         name=source.name.rpartition("/")[2],
         api=options.api,
@@ -98,13 +101,13 @@ def _load_here(source: Source | GgufSource, token: str | None, options: LoadOpti
         device_reason=reason,
         threads=options.threads or default_threads(),
         max_length=limits.context,
-        memory_plan=parts.plan.items(),
+        memory_plan=main.plan.items(),
         vocab_size=limits.vocab_size,
         prefill_chunk_size=limits.rows,
         load_time=time.perf_counter() - started,
     )
-    _count(parts, resources)
+    _commit_plan(main, resources)
     drafter = DraftModel(draft.engine, limits.vocab_size) if draft else None
-    backend = LocalBackend(parts.engine, tokenizer, parts.folder, tiling, options.image_detail, eviction, drafter)
-    config_path = str(parts.checkpoint / "config.json") if is_checkpoint else None
-    return Loaded(backend, config, str(parts.checkpoint), config_path, resources.pop_all())
+    backend = LocalBackend(main.engine, tokenizer, main.folder, tiling, options.image_detail, eviction, drafter)
+    config_path = str(main.checkpoint / "config.json") if is_checkpoint else None
+    return Loaded(backend, config, str(main.checkpoint), config_path, resources.pop_all())

@@ -16,6 +16,8 @@ _ALIGNMENT = 64
 
 
 class _NativeLaunch(ctypes.Structure):
+    """A launch as kernels/cpu/pool.c reads it."""
+
     _fields_ = (
         ("kernel", ctypes.c_void_p),
         ("arguments", ctypes.c_void_p * _MAX_ARGUMENTS),
@@ -25,15 +27,17 @@ class _NativeLaunch(ctypes.Structure):
 
 
 def _allocate(program: Program, sizes: Mapping[str, int]) -> dict[str, Array]:
-    """Zeroed buffers. The KV cache is taken from the system now, so that a long chat cannot run out later."""
+    """Allocates zeroed buffers. The KV cache is touched now, so that a long chat cannot run out of memory."""
     spans = {
-        name: round_up(sizes[name] * np.dtype(b.dtype).itemsize, _ALIGNMENT) for name, b in program.buffers.items()
+        name: round_up(sizes[name] * np.dtype(buffer.dtype).itemsize, _ALIGNMENT)
+        for name, buffer in program.buffers.items()
     }
     try:
         memory = mmap.mmap(-1, sum(spans.values()), flags=mmap.MAP_PRIVATE)
     except (OSError, OverflowError):
         raise NanoError(f"Cannot allocate {sum(spans.values()) / 1e6:,.0f} MB. Lower max_context_len.") from None
-    buffers, offset = {}, 0
+    buffers = {}
+    offset = 0
     for name, buffer in program.buffers.items():
         buffers[name] = np.frombuffer(memory, buffer.dtype, sizes[name], offset)
         offset += spans[name]
@@ -43,10 +47,13 @@ def _allocate(program: Program, sizes: Mapping[str, int]) -> dict[str, Array]:
 
 
 class CpuRuntime:
+    """A `Runtime` over a bundle's shared library, which holds its kernels and their thread pool."""
+
     def __init__(
         self, library: Path, program: Program, weights: Mapping[str, Array], sizes: Mapping[str, int], threads: int
     ) -> None:
         """`sizes` gives the number of elements in each of the program's buffers."""
+        self.program = program
         try:
             self._library = ctypes.CDLL(str(library))
         except OSError as cause:
@@ -78,6 +85,7 @@ class CpuRuntime:
         self.write(destination, self._memory[source][source_start : source_start + count], destination_start)
 
     def run(self, routine: str, part: slice = slice(None)) -> None:
+        """Runs a routine, or for a benchmark only `part` of its launches."""
         launches = self._routines[routine]
         first, stop, _ = part.indices(len(launches))
         self._library.nano_pool_run(self._pool, ctypes.byref(launches[first]), stop - first)

@@ -20,32 +20,39 @@ _ALIGNMENT = 256
 _LARGEST_ALLOCATION = 128 << 20  # unless one tensor is larger: some Jetson releases refuse large ones
 _GRAPHS_KEPT = 16
 
-Pieces = Iterable[tuple[int, bytes]]
+TensorPieces = Iterable[tuple[int, bytes]]
+"""A tensor's bytes, in pieces that each come with their offset."""
 
 
 def _bucket(rows: int) -> int:
-    """A graph serves any number of rows up to a power of two, since its kernels read the real number."""
-    return rows and 1 << (rows - 1).bit_length()
+    """Rounds up to a power of two. One graph serves any number of rows up to that, as kernels read the real number."""
+    return 1 << (rows - 1).bit_length() if rows else 0
 
 
 class CudaRuntime:
+    """A `Runtime` over the CUDA driver API, with one stream of its own."""
+
     def __init__(
         self,
         gpu: Gpu,
         cubin: bytes,
         program: Program,
-        weights: Mapping[str, tuple[int, Pieces]],
+        weights: Mapping[str, tuple[int, TensorPieces]],
         sizes: Mapping[str, int],
     ) -> None:
         """`weights` gives each tensor's size and its bytes, which are read once and not kept."""
-        self._gpu, self._program, self._driver = gpu, program, gpu.enter()
+        self.program = program
+        self._gpu = gpu
+        self._driver = gpu.enter()
         self._resources = ExitStack()
         self._addresses: dict[str, int] = {}
         self._mirrors: dict[str, Array] = {}
+        """The pinned host copy of each input and result."""
         self._graphs: dict[tuple[Any, ...], c_void_p] = {}
         self._counts = {
             name: sorted({launch.arguments[0] for launch in steps}) for name, steps in program.routines.items()
         }
+        """For each routine, the buffers that hold its numbers of rows."""
         try:
             self._stream = self._acquire(c_void_p, "cuStreamCreate", "cuStreamDestroy_v2", _NON_BLOCKING_STREAM)
             self._event = self._acquire(c_void_p, "cuEventCreate", "cuEventDestroy_v2", _SLEEPING_EVENT)
@@ -64,6 +71,7 @@ class CudaRuntime:
             raise
 
     def _acquire(self, kind: Any, create: str, destroy: str, *arguments: Any) -> Any:
+        """Creates a handle with one driver function, and has `close` destroy it with another."""
         handle = self._driver.get(kind, create, *arguments)
         self._resources.callback(self._driver.call, destroy, handle)
         return handle
@@ -74,24 +82,26 @@ class CudaRuntime:
         return int(address.value)
 
     def _mirror(self, role: str, sizes: Mapping[str, int]) -> tuple[int, int, int]:
-        """Lays the buffers with one role side by side, on the GPU and in pinned memory, so that one copy moves all."""
-        buffers = {name: buffer for name, buffer in self._program.buffers.items() if buffer.role == role}
+        """Lays the buffers with one role side by side, on the GPU and in pinned memory, so that one copy moves all.
+
+        Returns the block's address on the host, its address on the GPU, and its size.
+        """
+        buffers = {name: buffer for name, buffer in self.program.buffers.items() if buffer.role == role}
         spans = {name: round_up(sizes[name] * np.dtype(buffer.dtype).itemsize, 16) for name, buffer in buffers.items()}
-        size, offset = max(sum(spans.values()), 16), 0
-        host, device = (
-            self._acquire(c_void_p, "cuMemAllocHost_v2", "cuMemFreeHost", c_size_t(size)),
-            self._allocate(size),
-        )
+        size = max(sum(spans.values()), 16)
+        host = self._acquire(c_void_p, "cuMemAllocHost_v2", "cuMemFreeHost", c_size_t(size))
+        device = self._allocate(size)
         ctypes.memset(host, 0, size)
         pinned = memoryview((ctypes.c_char * size).from_address(host.value))
+        offset = 0
         for name, buffer in buffers.items():
             self._addresses[name] = device + offset
             self._mirrors[name] = np.frombuffer(pinned, buffer.dtype, sizes[name], offset)
             offset += spans[name]
         return host.value, device, size
 
-    def _upload(self, weights: Mapping[str, tuple[int, Pieces]]) -> None:
-        """Tensors share allocations, because the driver rounds each up to as much as 2 MB."""
+    def _upload(self, weights: Mapping[str, tuple[int, TensorPieces]]) -> None:
+        """Copies the weights to the GPU. They share allocations, as the driver rounds each up to as much as 2 MB."""
         spans = {name: round_up(size, _ALIGNMENT) for name, (size, _) in weights.items()}
         batches: list[list[str]] = []
         for name in weights:
@@ -111,6 +121,7 @@ class CudaRuntime:
         self._finish()
 
     def _finish(self) -> None:
+        """Sleeps until the stream has done all its work."""
         self._driver.call("cuEventRecord", self._event, self._stream)
         self._driver.call("cuEventSynchronize", self._event)
 
@@ -119,13 +130,13 @@ class CudaRuntime:
             self._mirrors[buffer][start : start + len(values)] = values
             return
         self._gpu.enter()
-        array = np.asarray(values, self._program.buffers[buffer].dtype)
+        array = np.asarray(values, self.program.buffers[buffer].dtype)
         self._copy_in(self._addresses[buffer] + start * array.itemsize, array.tobytes())
 
     def read(self, buffer: str, start: int, stop: int) -> Array:
         if buffer in self._mirrors:
             return self._mirrors[buffer][start:stop].copy()
-        array = np.empty(stop - start, self._program.buffers[buffer].dtype)
+        array = np.empty(stop - start, self.program.buffers[buffer].dtype)
         source = c_uint64(self._addresses[buffer] + start * array.itemsize)
         self._gpu.enter().call(
             "cuMemcpyDtoHAsync_v2", c_void_p(array.ctypes.data), source, c_size_t(array.nbytes), self._stream
@@ -135,7 +146,7 @@ class CudaRuntime:
 
     def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
         """Queues the copy and does not wait for it, since all that could see its result is on the same stream."""
-        itemsize = np.dtype(self._program.buffers[source].dtype).itemsize
+        itemsize = np.dtype(self.program.buffers[source].dtype).itemsize
         self._gpu.enter().call(
             "cuMemcpyDtoDAsync_v2",
             c_uint64(self._addresses[destination] + destination_start * itemsize),
@@ -148,9 +159,9 @@ class CudaRuntime:
         self._gpu.enter()
         buckets = {name: _bucket(int(self._mirrors[name][0])) for name in self._counts[routine]}
         key = (routine, *buckets.values())
-        # Putting it back last keeps the graphs in order of use.
-        self._graphs[key] = graph = self._graphs.pop(key, None) or self._build_graph(routine, buckets)
-        if len(self._graphs) > _GRAPHS_KEPT + len(self._program.routines):
+        graph = self._graphs.pop(key, None) or self._build_graph(routine, buckets)
+        self._graphs[key] = graph  # last, which keeps the graphs in order of use
+        if len(self._graphs) > _GRAPHS_KEPT + len(self.program.routines):
             self._driver.call("cuGraphExecDestroy", self._graphs.pop(next(iter(self._graphs))))
         self._driver.call("cuGraphLaunch", graph, self._stream)
         self._finish()
@@ -158,8 +169,9 @@ class CudaRuntime:
     def _build_graph(self, routine: str, buckets: Mapping[str, int]) -> c_void_p:
         with closing(GraphBuilder(self._gpu)) as graph:
             graph.copy(*self._transfers["input"], to_device=True)
-            for launch in self._program.routines[routine]:
-                if launch.serves(rows := buckets[launch.arguments[0]]):
+            for launch in self.program.routines[routine]:
+                rows = buckets[launch.arguments[0]]
+                if launch.serves(rows):
                     grid = (launch.tasks_per_block, ceil_div(rows, launch.rows_per_block))
                     addresses = [self._addresses[name] for name in launch.arguments]
                     graph.launch(self._kernels[launch.kernel], grid, launch.threads, addresses)

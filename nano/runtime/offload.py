@@ -1,7 +1,7 @@
 """Runs a model whose layers do not all fit in memory, by reading each from disk while the one before it runs.
 
-The program is cut at the start of each streamed layer, and those layers' matrices become one set of buffers that
-they take turns in. So any runtime will do, and the kernels know nothing of it.
+The program is cut at the start of each streamed layer, and those layers' matrices are replaced by one set of staging
+buffers, into which each is copied just before it runs. So any runtime will do, and the kernels know nothing of it.
 """
 
 import os
@@ -18,52 +18,62 @@ from nano.runtime.protocol import Runtime
 from nano.weights.bundle import WEIGHTS, Bundle, Entry
 from nano.weights.program import Buffer, Launch, Program
 
-Layer = dict[str, Entry]
-"""Its matrices, by name."""
+LayerMatrices = dict[str, Entry]
+"""The matrices of one decoder layer, by name."""
 _PIECE = 1 << 22
 
 
-def decoder_layers(tensors: Mapping[str, Entry]) -> list[Layer]:
-    layers: dict[int, Layer] = {}
+def decoder_layers(tensors: Mapping[str, Entry]) -> list[LayerMatrices]:
+    """Groups the decoder's matrices by layer, in the order of the layers."""
+    layers: dict[int, LayerMatrices] = {}
     for name, entry in tensors.items():
-        if entry.matrix and (match := re.match(r"decoder\.(\d+)\.", name)):
+        match = re.match(r"decoder\.(\d+)\.", name)
+        if entry.matrix and match:
             layers.setdefault(int(match[1]), {})[name] = entry
     return [layers[number] for number in sorted(layers)]
 
 
-def _buffer_for(name: str) -> str:
+def _staging_buffer(name: str) -> str:
     return "streamed." + name.split(".", 2)[2]
 
 
-def turn_bytes(layers: Sequence[Layer]) -> dict[str, int]:
-    """The buffers that they take turns in. As much again is needed for the layer that is being read."""
+def staging_sizes(layers: Sequence[LayerMatrices]) -> dict[str, int]:
+    """Returns the bytes in each staging buffer. The host needs as much again, for the layer that is being read."""
     sizes: dict[str, int] = {}
-    for name, entry in (item for layer in layers for item in layer.items()):
-        sizes[_buffer_for(name)] = max(sizes.get(_buffer_for(name), 0), entry.nbytes)
+    for layer in layers:
+        for name, entry in layer.items():
+            buffer = _staging_buffer(name)
+            sizes[buffer] = max(sizes.get(buffer, 0), entry.nbytes)
     return sizes
 
 
-def cut_program(program: Program, layers: Sequence[Layer]) -> Program:
-    """`step` ends before the first of these layers, and `step.<n>` starts with each."""
-    buffers = program.buffers | {name: Buffer("uint8", size) for name, size in turn_bytes(layers).items()}
-    turns = {name: turn for turn, layer in enumerate(layers) for name in layer}
+def cut_program(program: Program, layers: Sequence[LayerMatrices]) -> Program:
+    """Cuts the routine `step` so that it ends before the first of these layers, and `step.<n>` starts with the nth."""
+    buffers = program.buffers | {name: Buffer("uint8", size) for name, size in staging_sizes(layers).items()}
+    numbers = {name: number for number, layer in enumerate(layers) for name in layer}
     parts: dict[str, list[Launch]] = {}
     part = "step"
     for launch in program.routines["step"]:
-        part = next((f"step.{turns[name]}" for name in launch.arguments if name in turns), part)
-        arguments = [_buffer_for(name) if name in turns else name for name in launch.arguments]
+        part = next((f"step.{numbers[name]}" for name in launch.arguments if name in numbers), part)
+        arguments = [_staging_buffer(name) if name in numbers else name for name in launch.arguments]
         parts.setdefault(part, []).append(replace(launch, arguments=arguments))
     return Program(buffers, program.routines | parts)
 
 
 class OffloadRuntime:
-    def __init__(self, runtime: Runtime, bundle: Bundle, layers: Sequence[Layer]) -> None:
+    """A `Runtime` that wraps another, and fills its staging buffers between the parts of a step."""
+
+    def __init__(self, runtime: Runtime, bundle: Bundle, layers: Sequence[LayerMatrices]) -> None:
         """Takes over `runtime`, which has the program that `cut_program` gives."""
-        self._runtime, self._layers, self._path = runtime, layers, bundle.folder / WEIGHTS
+        self.program = runtime.program
+        self._runtime = runtime
+        self._layers = layers
+        self._path = bundle.folder / WEIGHTS
         self._file = self._path.open("rb", buffering=0)
-        self._arriving = {name: np.empty(size, np.uint8) for name, size in turn_bytes(layers).items()}
+        self._prefetched = {name: np.empty(size, np.uint8) for name, size in staging_sizes(layers).items()}
         self._reader = ThreadPoolExecutor(1, "nano-offload")
         self._next: tuple[int, Future[None]] | None = None
+        """The number of the layer that is being prefetched, and its read."""
 
     def write(self, buffer: str, values: Array | list[int], start: int = 0) -> None:
         self._runtime.write(buffer, values, start)
@@ -74,32 +84,38 @@ class OffloadRuntime:
     def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
         self._runtime.copy(source, source_start, destination, destination_start, count)
 
-    def _fetch(self, turn: int) -> None:
-        """Each piece leaves the page cache at once, where it would push out the weights that are meant to stay."""
+    def _fetch(self, number: int) -> None:
+        """Reads a layer from disk. Each piece is dropped from the page cache, or it would push out resident weights."""
         file = self._file.fileno()
-        for name, entry in self._layers[turn].items():
+        for name, entry in self._layers[number].items():
             for start in range(0, entry.nbytes, _PIECE):
-                piece = self._arriving[_buffer_for(name)][start : min(start + _PIECE, entry.nbytes)]
+                piece = self._prefetched[_staging_buffer(name)][start : min(start + _PIECE, entry.nbytes)]
                 if os.preadv(file, [piece.data], entry.offset + start) != len(piece):
                     raise ModelError(f"{self._path} has been cut short while the model was running.")
                 os.posix_fadvise(file, entry.offset, start + len(piece), os.POSIX_FADV_DONTNEED)
 
-    def _bring(self, turn: int) -> None:
-        ahead, self._next = self._next, None
-        (ahead[1] if ahead and ahead[0] == turn else self._reader.submit(self._fetch, turn)).result()
-        for name, entry in self._layers[turn].items():
-            self._runtime.write(_buffer_for(name), self._arriving[_buffer_for(name)][: entry.nbytes])
-        following = (turn + 1) % len(self._layers)
+    def _stage(self, number: int) -> None:
+        """Copies a layer into the staging buffers once it has been read, and starts to read the next."""
+        if not self._next or self._next[0] != number:
+            self._next = number, self._reader.submit(self._fetch, number)
+        _, read = self._next
+        self._next = None
+        read.result()
+        for name, entry in self._layers[number].items():
+            self._runtime.write(_staging_buffer(name), self._prefetched[_staging_buffer(name)][: entry.nbytes])
+        following = (number + 1) % len(self._layers)
         self._next = following, self._reader.submit(self._fetch, following)
 
     def run(self, routine: str) -> None:
         self._runtime.run(routine)
-        for turn in range(len(self._layers) if routine == "step" else 0):
-            self._bring(turn)
-            self._runtime.run(f"step.{turn}")
+        if routine != "step":
+            return
+        for number in range(len(self._layers)):
+            self._stage(number)
+            self._runtime.run(f"step.{number}")
 
     def close(self) -> None:
         self._reader.shutdown()
         self._file.close()
-        self._arriving.clear()
+        self._prefetched.clear()
         self._runtime.close()

@@ -3,10 +3,13 @@
 from typing import Protocol
 
 from nano.arrays import Array
+from nano.weights.program import Program
 
 
 class Runtime(Protocol):
     """Holds a program's named buffers on one device, and runs its routines. Offsets and counts are in elements."""
+
+    program: Program
 
     def write(self, buffer: str, values: Array | list[int], start: int = 0) -> None: ...
 

@@ -20,14 +20,15 @@ _SIGMOIDS: dict[str, Callable[[Array], Array]] = {
     "gelu_tanh": lambda x: np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x)),
     "gelu": lambda x: np.interp(x / 2**0.5, _ERF_GRID, list(map(math.erf, _ERF_GRID))),
 }
-"""From -1 to 1."""
+"""For each activation, the function s from -1 to 1 for which it is x * (1 + s(x)) / 2."""
 
 
 class _Call:
-    """One operation's buffers. An operand is simply float32."""
+    """Gives views of one operation's buffers, by its names for them. Here an operand is simply float32."""
 
     def __init__(self, memory: Callable[[str], Array], names: dict[str, str]) -> None:
-        self._memory, self.names = memory, names
+        self._memory = memory
+        self.names = names
         self.count = int(self.whole("rows", "int32")[0])
 
     def whole(self, name: str, dtype: str = "float32") -> Array:
@@ -40,7 +41,7 @@ class _Call:
         return self.whole(name, "int32")[: self.count]
 
     def heads(self, heads: op.Heads) -> list[Array]:
-        """Queries, keys and values, as views of qkv."""
+        """Returns the queries, keys and values, as views of qkv."""
         used = self.rows("qkv", heads.qkv_width)[:, : (heads.queries + 2 * heads.keys) * heads.size]
         return np.split(used.reshape(self.count, -1, heads.size), [heads.queries, heads.queries + heads.keys], axis=1)
 
@@ -49,8 +50,12 @@ class _Call:
 
 
 class ReferenceRuntime:
+    """A `Runtime` in numpy, which gives the self-test its known results and calibration its activations."""
+
     def __init__(self, trace: Trace, read_tensor: Callable[[str], Array], pages: int) -> None:
-        self._operations, self._read_tensor = trace.operations, read_tensor
+        self.program = trace.program
+        self._operations = trace.operations
+        self._read_tensor = read_tensor
         self._buffers = {
             name: np.zeros(size, trace.program.buffers[name].dtype) for name, size in trace.program.sizes(pages).items()
         }
@@ -67,18 +72,22 @@ class ReferenceRuntime:
     def close(self) -> None:
         self._buffers.clear()
 
+    def _buffer_or_tensor(self, name: str) -> Array:
+        return self._buffers[name] if name in self._buffers else self._read_tensor(name)
+
     def run(self, routine: str) -> None:
         for operation, names in self._operations[routine]:
-            call = _Call(lambda name: self._buffers[name] if name in self._buffers else self._read_tensor(name), names)
+            call = _Call(self._buffer_or_tensor, names)
             if call.count:
                 self._apply(operation, call)
 
     def reader(self, name: str, form: MatrixFormat) -> Callable[[Array], Array]:
-        """Gives the float32 values of any of a matrix's rows."""
+        """Returns a function that reads the float32 values of any of a matrix's rows."""
         return partial(read_rows, self._read_tensor(name), form)
 
     def multiply(self, x: Array, name: str, form: MatrixFormat) -> Array:
-        read, result = self.reader(name, form), np.empty((len(x), form.rows), np.float32)
+        read = self.reader(name, form)
+        result = np.empty((len(x), form.rows), np.float32)
         for start in range(0, form.rows, _OUTPUTS_AT_ONCE):
             rows = np.arange(start, min(start + _OUTPUTS_AT_ONCE, form.rows))
             np.matmul(x, read(rows).T, out=result[:, start : start + len(rows)])
@@ -96,8 +105,9 @@ class ReferenceRuntime:
 
     @_apply.register
     def _lookup(self, operation: op.Lookup, call: _Call) -> None:
-        ids, table = call.numbers("ids"), operation.table
-        out, found = call.rows("out", table.columns), self.reader(call.names["table"], table)(ids[ids >= 0])
+        ids = call.numbers("ids")
+        out = call.rows("out", operation.table.columns)
+        found = self.reader(call.names["table"], operation.table)(ids[ids >= 0])
         out[ids >= 0] = found * operation.scale + (out[ids >= 0] if operation.accumulate else 0)
 
     @_apply.register
@@ -107,16 +117,15 @@ class ReferenceRuntime:
 
     @_apply.register
     def _normalize(self, operation: op.Normalize, call: _Call) -> None:
-        padded, layer = operation.padded_width, operation.kind == "layer"
+        padded = operation.padded_width
+        is_layer_norm = operation.kind == "layer"
         x = call.whole("x").reshape(-1, padded)[call.numbers("selected") if operation.gather else slice(call.count)]
-        x = x - x[:, : operation.width].mean(1, keepdims=True) if layer else x
-        x = (
-            x
-            / np.sqrt(np.square(x[:, : operation.width]).mean(1, keepdims=True) + operation.eps)
-            * call.whole("weight")
-        )
+        if is_layer_norm:
+            x = x - x[:, : operation.width].mean(1, keepdims=True)
+        mean_square = np.square(x[:, : operation.width]).mean(1, keepdims=True)
+        x = x / np.sqrt(mean_square + operation.eps) * call.whole("weight")
         out = call.rows("out", padded)
-        out[:] = x + (call.whole("bias") if layer else 0) + (out if operation.accumulate else 0)
+        out[:] = x + (call.whole("bias") if is_layer_norm else 0) + (out if operation.accumulate else 0)
 
     @_apply.register
     def _normalize_heads(self, operation: op.NormalizeHeads, call: _Call) -> None:
@@ -136,20 +145,18 @@ class ReferenceRuntime:
 
     @_apply.register
     def _expand(self, operation: op.Expand, call: _Call) -> None:
-        tiles = self._product(operation, call).reshape(call.count, -1, 1 + operation.gated, TILE)
+        tiles = self._product(operation, call).reshape(call.count, -1, 2 if operation.gated else 1, TILE)
         x = tiles[:, :, 0] * (1 + _SIGMOIDS[operation.activation](tiles[:, :, 0])) / 2
-        call.rows("out", operation.out_width)[:] = (x * tiles[:, :, 1] if operation.gated else x).reshape(
-            call.count, -1
-        )
+        if operation.gated:
+            x = x * tiles[:, :, 1]
+        call.rows("out", operation.out_width)[:] = x.reshape(call.count, -1)
 
     @_apply.register
     def _angles(self, operation: op.Angles, call: _Call) -> None:
         positions = call.whole("positions", "int32").reshape(-1, operation.coordinates)[: call.count]
         frequencies = call.whole("frequencies")
-        angles, gains = (
-            positions[:, call.whole("axes", "int32")] * frequencies,
-            np.where(frequencies, operation.gain, 1),
-        )
+        angles = positions[:, call.whole("axes", "int32")] * frequencies
+        gains = np.where(frequencies, operation.gain, 1)
         call.rows("out", 2 * operation.pairs)[:] = np.hstack([np.cos(angles) * gains, np.sin(angles) * gains])
 
     @_apply.register
@@ -164,12 +171,16 @@ class ReferenceRuntime:
     @_apply.register
     def _load_kv(self, operation: op.LoadKV, call: _Call) -> None:
         queries, keys, values = call.heads(operation.heads)
-        queries[:], (keys[:], values[:]) = 0, call.cache(operation.heads)[call.numbers("sources")].swapaxes(0, 1)
+        queries[:] = 0
+        keys[:], values[:] = call.cache(operation.heads)[call.numbers("sources")].swapaxes(0, 1)
 
     @_apply.register
     def _attend(self, operation: op.Attend, call: _Call) -> None:
-        heads, starts, visible = operation.heads, call.numbers("table_starts"), call.numbers("visible")
-        out, queries = call.rows("out", heads.out_width), call.heads(heads)[0] * operation.scale
+        heads = operation.heads
+        starts = call.numbers("table_starts")
+        visible = call.numbers("visible")
+        out = call.rows("out", heads.out_width)
+        queries = call.heads(heads)[0] * operation.scale
         for start in np.unique(starts):
             mine = starts == start
             rows = np.arange(visible[mine].max())
@@ -179,7 +190,8 @@ class ReferenceRuntime:
             for head in range(heads.queries):
                 keys, values = cached[:, :, head // heads.group].astype(np.float32).swapaxes(0, 1)
                 scores = queries[mine, head] @ keys.T
-                scores = operation.cap * np.tanh(scores / operation.cap) if operation.cap else scores
+                if operation.cap:
+                    scores = operation.cap * np.tanh(scores / operation.cap)
                 scores[hidden] = -np.inf
                 weights = np.exp(scores - scores.max(1, keepdims=True))
                 out[mine, head * heads.size : (head + 1) * heads.size] = (

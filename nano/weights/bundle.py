@@ -19,12 +19,14 @@ from nano.weights.layout import MatrixFormat, read_rows
 from nano.weights.program import Program
 
 FORMAT = 1
-MANIFEST, WEIGHTS, SELF_TEST = "nano-bundle.json", "weights.bin", "self-test.json"
+MANIFEST = "nano-bundle.json"
+WEIGHTS = "weights.bin"
+SELF_TEST = "self-test.json"
 _PIECE = 1 << 23
 
 
 class DamagedBundle(ModelError):
-    pass
+    """A bundle has a file that is missing, cut short or altered."""
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,23 @@ class Entry:
     offset: int
     nbytes: int
     matrix: MatrixFormat | None
-    """None for a float32 vector."""
+    """The format of a matrix, or None for a float32 vector."""
 
 
 @dataclass(frozen=True)
 class Origin:
+    """The checkpoint from which a bundle was built."""
+
     name: str
     folder: str
     fingerprint: str
-    """Changes when the checkpoint's files do."""
+    """A digest that changes when the checkpoint's files do."""
 
 
 @dataclass(frozen=True)
 class Kernels:
+    """The files of one target's kernels, and what compiled them."""
+
     code: str
     program: str
     interface: int
@@ -55,7 +61,7 @@ class Kernels:
     cuda: int | None = None
     """The major release of CUDA that compiled them."""
     source: str | None = None
-    """The CUDA C, for people and for tests."""
+    """The file with the CUDA C, which is for people and for tests."""
 
     @property
     def files(self) -> list[str]:
@@ -64,11 +70,13 @@ class Kernels:
 
 @dataclass(frozen=True)
 class Manifest:
+    """The content of nano-bundle.json, without the checksums."""
+
     origin: Origin
     quantization: str
     tensors: dict[str, Entry]
     kernels: dict[str, Kernels]
-    """For each target."""
+    """The kernels of each target, by the name that `Target.kernels` gives."""
     calibration_photos: int = 0
     """How many photos calibration saw. A manifest that does not say comes from a release that used none."""
 
@@ -77,7 +85,8 @@ def checksum(path: Path) -> dict[str, int]:
     size = crc = 0
     with path.open("rb") as file:
         while block := file.read(1 << 20):
-            size, crc = size + len(block), zlib.crc32(block, crc)
+            size += len(block)
+            crc = zlib.crc32(block, crc)
     return {"bytes": size, "crc32": crc}
 
 
@@ -98,9 +107,8 @@ def _crc_of(content: dict[str, Any]) -> int:
 
 def is_built_file(name: str) -> bool:
     """Whether only a bundle would hold such a file. That shows one for what it is even when half of it is missing."""
-    return name in (MANIFEST, WEIGHTS, SELF_TEST) or bool(
-        re.fullmatch(r"(sm_|x86-|arm-)[\w-]+\.(json|so|cu|cubin)", name)
-    )
+    is_kernel_file = re.fullmatch(r"(sm_|x86-|arm-)[\w-]+\.(json|so|cu|cubin)", name)
+    return name in (MANIFEST, WEIGHTS, SELF_TEST) or bool(is_kernel_file)
 
 
 def is_bundle(folder: Path) -> bool:
@@ -108,6 +116,8 @@ def is_bundle(folder: Path) -> bool:
 
 
 class Bundle:
+    """Reads a bundle's folder: its manifest, programs and weights."""
+
     def __init__(self, folder: Path, unsealed: Manifest | None = None) -> None:
         """Reads the manifest only, and `verify` checks the other files. Only the builder passes `unsealed`."""
         self.folder = folder
@@ -119,7 +129,8 @@ class Bundle:
             data = read_json_object(self.folder / MANIFEST, DamagedBundle)
         except DamagedBundle as cause:
             raise self._damaged(str(cause).removesuffix(".")) from None
-        version, crc = data.pop("format", None), data.pop("crc32", None)
+        version = data.pop("format", None)
+        crc = data.pop("crc32", None)
         if isinstance(version, int) and version > FORMAT:
             raise ModelError(
                 f"The bundle {self.folder} has format {version}, and this nano reads {FORMAT}. Upgrade nano."
@@ -142,6 +153,7 @@ class Bundle:
         return DamagedBundle(f"The bundle {self.folder} is damaged: {symptom}. Copy or build it again.")
 
     def verify(self, with_kernels: bool = True, only: str | None = None) -> None:
+        """Checks the size and checksum of every file, or of the `only` one, and raises DamagedBundle if one is off."""
         skipped = {name for kernels in self.manifest.kernels.values() for name in kernels.files} | {SELF_TEST}
         for name, expected in self.files.items():
             if (name in skipped and not with_kernels) or only not in (None, name):
@@ -169,7 +181,7 @@ class Bundle:
         return Program.from_json(read_json_object(self.folder / self.manifest.kernels[target].program, DamagedBundle))
 
     def map_weights(self, resident: bool = False) -> dict[str, Array]:
-        """Each tensor's bytes. They are mapped, not copied, so processes that run one bundle share them."""
+        """Returns each tensor's bytes. They are mapped, not copied, so processes that run one bundle share them."""
         flags = mmap.MAP_SHARED | (mmap.MAP_POPULATE if resident else 0)
         with (self.folder / WEIGHTS).open("rb") as file:
             data = np.frombuffer(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ), np.uint8)
@@ -181,11 +193,12 @@ class Bundle:
 
     def values(self, name: str) -> Array:
         """Reads a whole tensor as float32."""
-        data, form = self.read_tensor(name), self.manifest.tensors[name].matrix
+        data = self.read_tensor(name)
+        form = self.manifest.tensors[name].matrix
         return read_rows(data, form, np.arange(form.rows)) if form else data.view(np.float32)
 
     def stream_tensor(self, name: str) -> Iterator[tuple[int, bytes]]:
-        """Pieces and their offsets, each dropped from the page cache: a Jetson's GPU needs that same memory."""
+        """Yields offsets and pieces, and drops each from the page cache, since a Jetson's GPU needs that memory."""
         entry = self.manifest.tensors[name]
         with (self.folder / WEIGHTS).open("rb", buffering=0) as file:
             for start in range(0, entry.nbytes, _PIECE):

@@ -6,7 +6,7 @@ from typing import Literal
 
 import numpy as np
 
-from nano.architectures.spec import AnySpec
+from nano.architectures.spec import ModelSpec
 from nano.arrays import Array, ceil_div, round_up
 from nano.errors import ModelError
 from nano.weights.checkpoint import Checkpoint
@@ -21,19 +21,24 @@ _VALUES_AT_ONCE = 1 << 22  # many, because most formats keep an output's weights
 
 @dataclass(frozen=True)
 class ImportedMatrix(TensorPlan):
+    """The plan of a matrix whose levels and scales are copied from a quantized checkpoint."""
+
     packed: dict[str, Packed] = field(default_factory=dict)
     """Those of its sources that are quantized. The others are rounded to 8 bits."""
     order: Array | None = None
     """For each of its columns, which `columns` already follows, the input that it multiplies."""
 
     def _copy(self, name: str, rows: Array) -> Quantized:
-        matrix, middle = self.packed[name], np.uint8(self.packed[name].middle)
+        """Copies rows of a quantized source. A padding column gets its group's zero point, and so the value 0."""
+        matrix = self.packed[name]
+        middle = np.uint8(matrix.middle)
         blocks = _block_groups(matrix, self.columns).max(1).clip(0)
         scales = matrix.scales(rows)[:, blocks]
         if np.abs(scales).max() > np.finfo(np.float16).max:
             raise ModelError(f"{name} has scales too large for float16. {USE_ORIGINAL}")
         zeros = matrix.zeros(rows)[:, blocks] if matrix.zeros else np.full(scales.shape, middle)
-        levels, padding = matrix.levels(rows).take(self.columns, axis=1), np.flatnonzero(self.columns == PAD)
+        levels = matrix.levels(rows).take(self.columns, axis=1)
+        padding = np.flatnonzero(self.columns == PAD)
         levels[:, padding] = zeros[:, padding // GROUP]
         return Quantized((levels - middle).view(np.int8), scales.astype(np.float16), (zeros - middle).view(np.int8))
 
@@ -42,14 +47,17 @@ class ImportedMatrix(TensorPlan):
 
     def _gather(self, checkpoint: Checkpoint, wanted: Array) -> Quantized:
         levels = np.zeros((len(wanted), len(self.columns)), np.int8)
-        scales, zeros = (np.zeros_like(levels[:, ::GROUP], dtype) for dtype in (np.float16, np.int8))
+        scales = np.zeros_like(levels[:, ::GROUP], np.float16)
+        zeros = np.zeros_like(levels[:, ::GROUP], np.int8)
         first = 0
         for name, shape in self.sources.items():
-            height = shape[self.transposed]
-            if (here := (wanted >= first) & (wanted < first + height)).any():
+            height = shape[1] if self.transposed else shape[0]
+            here = (wanted >= first) & (wanted < first + height)
+            if here.any():
                 rows = wanted[here] - first
                 part = self._copy(name, rows) if name in self.packed else self._round(checkpoint, name, rows)
-                levels[here], scales[here] = part.levels, part.scales
+                levels[here] = part.levels
+                scales[here] = part.scales
                 zeros[here] = 0 if part.zeros is None else part.zeros
             first += height
         return Quantized(levels, scales, zeros if self.method and self.method.zero_points else None)
@@ -70,7 +78,7 @@ class Order(TensorPlan):
 
 
 def with_orders(plans: Iterable[TensorPlan]) -> list[TensorPlan]:
-    """An order that is not known yet still takes its room."""
+    """Adds its order after each ordered matrix. An order that is not known yet still takes its room."""
     result = []
     for plan in plans:
         result.append(plan)
@@ -82,7 +90,7 @@ def with_orders(plans: Iterable[TensorPlan]) -> list[TensorPlan]:
 
 
 def _block_groups(matrix: Packed, columns: Array) -> Array:
-    """[blocks, 32]: the checkpoint's group for each column, or PAD."""
+    """Returns the checkpoint's group for each column, or PAD, as [blocks, 32]."""
     return np.where(columns == PAD, PAD, matrix.groups[columns]).reshape(-1, GROUP)
 
 
@@ -93,7 +101,10 @@ def _fits_blocks(matrix: Packed, columns: Array) -> bool:
 
 
 def _find_order(packed: dict[str, Packed], columns: Array) -> Array | None:
-    """Act-order scatters a group's columns, and the padding of heads shifts them. Sorting puts them together."""
+    """Returns an order of the columns in which each block shares a scale, or None if they need no reordering.
+
+    Act-order scatters a group's columns, and the padding of heads shifts them.
+    """
     if all(_fits_blocks(matrix, columns) for matrix in packed.values()):
         return None
     order: Array = np.lexsort([*(matrix.groups[columns] for matrix in packed.values()), columns == PAD])
@@ -105,10 +116,15 @@ def _find_order(packed: dict[str, Packed], columns: Array) -> Array | None:
 
 
 def _import(plan: TensorPlan, checkpoint: Checkpoint, form: Format) -> TensorPlan:
-    packed, zero_points = {}, False
+    """Returns an ImportedMatrix if any of the plan's sources is quantized, and otherwise the plan as it is."""
+    packed = {}
+    zero_points = False
     for name, shape in plan.sources.items():
-        outputs, inputs = (*shape, 0, 0)[:2][:: -1 if plan.transposed else 1]
-        if len(shape) == 2 and (matrix := form.find(checkpoint, name.removesuffix(".weight"), outputs, inputs)):
+        matrix = None
+        if len(shape) == 2:
+            outputs, inputs = reversed(shape) if plan.transposed else shape
+            matrix = form.find(checkpoint, name.removesuffix(".weight"), outputs, inputs)
+        if matrix:
             packed[name] = matrix
             zero_points |= bool(matrix.zeros and (matrix.zeros(np.arange(outputs)) != matrix.middle).any())
         else:
@@ -127,7 +143,7 @@ def _import(plan: TensorPlan, checkpoint: Checkpoint, form: Format) -> TensorPla
 
 
 def _refuse_scaled_activations(checkpoint: Checkpoint) -> None:
-    """AWQ adds such a step where it cannot fold its scales into the layer before."""
+    """Refuses the step that AWQ adds where it cannot fold its scales into the layer before."""
     for name in checkpoint.tensors:
         if name.endswith(".scales") and name.removesuffix("scales") + "qweight" not in checkpoint.tensors:
             raise ModelError(
@@ -135,8 +151,8 @@ def _refuse_scaled_activations(checkpoint: Checkpoint) -> None:
             )
 
 
-def plan_import(spec: AnySpec, checkpoint: Checkpoint, form: Format) -> list[TensorPlan]:
-    """Checks every tensor's shape too."""
+def plan_import(spec: ModelSpec, checkpoint: Checkpoint, form: Format) -> list[TensorPlan]:
+    """Plans the tensors of a quantized checkpoint, and checks the shape of each."""
     _refuse_scaled_activations(checkpoint)
     plans = [_import(form.adapt(plan, checkpoint), checkpoint, form) for plan in plan_tensors(spec, form.rest)]
     if form.layers.bits < 16 and not any(isinstance(plan, ImportedMatrix) for plan in plans):

@@ -1,4 +1,4 @@
-"""PEFT's LoRA adapters, added to a checkpoint's rows as they are read."""
+"""Merges a PEFT LoRA adapter into a checkpoint's rows as they are read."""
 
 import math
 import re
@@ -30,12 +30,15 @@ _FACTOR = re.compile(r"(.+)\.lora_(embedding_)?[AB](?:\.weight)?")
 
 
 def read_adapter_config(folder: Path) -> dict[str, Any]:
-    """PEFT gains variants often, so any option that is set and is not known here is refused."""
+    """Reads an adapter's config. PEFT gains variants often, so any unknown option that is set is refused."""
     if not (folder / ADAPTER_CONFIG).is_file():
         raise ModelError(f"{folder} has no {ADAPTER_CONFIG}, so it is not a PEFT adapter.")
     config = read_json_object(folder / ADAPTER_CONFIG, ModelError)
-    refused = ["peft_type"] if config.get("peft_type") != "LORA" else []
-    refused += ["init_lora_weights"] if config.get("init_lora_weights", True) not in _INITS_THAT_KEEP_THE_BASE else []
+    refused = []
+    if config.get("peft_type") != "LORA":
+        refused.append("peft_type")
+    if config.get("init_lora_weights", True) not in _INITS_THAT_KEEP_THE_BASE:
+        refused.append("init_lora_weights")
     refused += [key for key, value in config.items() if value and key not in _USED | _SHOWN_BY_TENSORS | _NO_EFFECT]
     if refused:
         raise ModelError(f"nano cannot merge an adapter with {refused[0]}={config.get(refused[0])!r}. {MERGE_IT}")
@@ -48,7 +51,7 @@ def _weights_file(folder: Path) -> Path:
 
 
 def fetch_adapter(source: Source) -> Path:
-    """Its folder. Options that are not implemented are refused before the weights download."""
+    """Returns the adapter's folder. Options that are not implemented are refused before the weights download."""
     folder = source.folder or source.in_hub_cache(ADAPTER_CONFIG) or source.download([ADAPTER_CONFIG])
     read_adapter_config(folder)
     for name in ADAPTER_WEIGHTS:
@@ -59,14 +62,17 @@ def fetch_adapter(source: Source) -> Path:
 
 @dataclass(frozen=True)
 class _Update:
+    """The low-rank update of one tensor: LoRA's factors A and B, and the scale of their product."""
+
     a: Stored
     b: Stored
     scale: float
     is_table: bool
 
     def factors(self, shape: tuple[int, ...], transposed: bool) -> tuple[Array, Array]:
-        """Two matrices whose product is what to add to a tensor of that shape."""
-        a, b = self.a.whole().reshape(self.a.shape[0], -1), self.b.whole().reshape(self.b.shape[0], -1)
+        """Returns two matrices whose product is what to add to a tensor of that shape."""
+        a = self.a.whole().reshape(self.a.shape[0], -1)
+        b = self.b.whole().reshape(self.b.shape[0], -1)
         left, right = (a.T, b.T) if transposed or self.is_table else (b, a)
         if (len(left), right.shape[1]) != (shape[0], math.prod(shape[1:])):
             raise ModelError(f"{self.a.name} in {self.a.path} does not fit {shape}. The adapter is for another model.")
@@ -74,11 +80,14 @@ class _Update:
 
 
 class Adapter:
+    """An adapter's changes, by the name of the checkpoint's tensor that each applies to."""
+
     def __init__(self, folder: Path, renames: Renames) -> None:
-        self.folder, self._config = folder, read_adapter_config(folder)
+        self.folder = folder
+        self._config = read_adapter_config(folder)
         self.updates: dict[str, _Update] = {}
         self.replacements: dict[str, Stored] = {}
-        """Whole tensors: those of `modules_to_save`, trained biases, and saved embeddings."""
+        """The tensors that it replaces whole: those of `modules_to_save`, trained biases, and saved embeddings."""
         file = Checkpoint(_weights_file(folder), (("base_model.model.", ""),))
         for name, tensor in file.tensors.items():
             tensor.expect(tensor.shape, FLOATS)
@@ -94,6 +103,7 @@ class Adapter:
         return {*self.updates, *self.replacements}
 
     def _setting(self, key: str, patterns: str, layer: str) -> float:
+        """Returns the option `key`, or the value for this layer in the option `patterns` that overrides it."""
         try:
             special = (self._config.get(patterns) or {}).items()
             matching = (value for pattern, value in special if re.fullmatch(rf"(.*\.)?({pattern})", layer))
@@ -115,17 +125,21 @@ class Adapter:
 
 
 class Merged(Checkpoint):
+    """A checkpoint whose rows are read with an adapter applied."""
+
     def __init__(self, path: Path, renames: Renames, adapter: Adapter, plans: list[TensorPlan]) -> None:
         super().__init__(path, renames)
         adapter.check_used(plans)
-        self._adapter, self._transposed = adapter, {name for plan in plans if plan.transposed for name in plan.sources}
+        self._adapter = adapter
+        self._transposed = {name for plan in plans if plan.transposed for name in plan.sources}
 
     def rows(self, name: str, start: int, stop: int, width: int) -> Array:
         base = self.tensors[name]
         tensor = self._adapter.replacements.get(name, base)
         if tensor.shape != base.shape:
             raise ModelError(f"{tensor.name} in {tensor.path} is {tensor.shape}, not {base.shape}. {MERGE_IT}")
-        first, count = start * width, (stop - start) * width
+        first = start * width
+        count = (stop - start) * width
         values = tensor.span(first, count)
         if update := self._adapter.updates.get(name):
             left, right = update.factors(base.shape, name in self._transposed)

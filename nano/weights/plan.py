@@ -1,15 +1,28 @@
-"""Which tensors a bundle holds, and which checkpoint rows and columns each is made of.
+"""Plans a bundle's tensors: which there are, and which rows and columns of the checkpoint each is made of.
 
 Projections that share an input are fused into one matrix, and every size is padded with zeros to whole vectors.
+The tensors' names and their order are part of the bundle format.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from nano.architectures.spec import AnySpec, ClipSpec, Decoder, ModelSpec, Projector, Stack, VisionTower
+from nano.architectures.spec import (
+    Attention,
+    AttentionPooling,
+    Decoder,
+    Mlp,
+    ModelSpec,
+    Projector,
+    Stack,
+    TextEncoder,
+    TokenPooling,
+    VisionTower,
+)
 from nano.arrays import Array, round_up
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.layout import TILE, MatrixFormat
@@ -17,27 +30,31 @@ from nano.weights.method import DENSE, Method
 from nano.weights.schemes import Scheme
 
 PAD = -1
+"""The index of a row or column that is all zeros."""
 
 Sources = dict[str, tuple[int, ...]]
 
 
 @dataclass(frozen=True)
 class TensorPlan:
+    """Says how one of a bundle's tensors is gathered from a checkpoint, and how it is then quantized."""
+
     name: str
     sources: Sources
-    """Checkpoint tensors and their shapes, thought of as stacked on top of each other."""
+    """The checkpoint's tensors and their shapes, thought of as stacked on top of each other."""
     rows: Array
     """For each row, its index in that stack, or PAD."""
     columns: Array
     method: Method | None
-    """None for a float32 vector."""
+    """The quantization of a matrix, or None for a float32 vector."""
     transposed: bool = False
     """Whether its one source lies in the checkpoint as [columns, rows]."""
     plus: float = 0.0
-    """Added to the checkpoint's values."""
+    """A constant that is added to the checkpoint's values."""
     row_scale: Array | None = None
+    """Factors by which calibration undoes the `column_scale` of the matrix that reads this tensor's output."""
     column_scale: Array | None = None
-    """Calibration multiplies a matrix's columns by these, and divides the rows of whatever feeds it."""
+    """Factors by which calibration multiplies a matrix's columns."""
 
     @property
     def format(self) -> MatrixFormat | None:
@@ -47,8 +64,13 @@ class TensorPlan:
     def nbytes(self) -> int:
         return self.format.nbytes if self.format else 4 * len(self.rows)
 
+    def _height(self, shape: tuple[int, ...]) -> int:
+        """Returns the number of rows in a source. A vector is a column of a vector here, but a row of a matrix."""
+        row_dimensions = 1 if self.method else 0
+        return shape[0] if len(shape) > row_dimensions else 1
+
     def read(self, checkpoint: Checkpoint, start: int, stop: int) -> Array:
-        """float32 values of some rows."""
+        """Returns the float32 values of a range of rows."""
         wanted = self.rows[start:stop]
         values = np.zeros((len(wanted), len(self.columns)), np.float32)
         first = 0
@@ -56,8 +78,7 @@ class TensorPlan:
             if self.transposed:
                 values[wanted != PAD] = checkpoint.rows(name, 0, *shape)[:, wanted[wanted != PAD]][self.columns].T
                 break
-            # A vector in the checkpoint is a column of a vector here, but a row of a matrix.
-            height = shape[0] if len(shape) > (self.method is not None) else 1
+            height = self._height(shape)
             here = (wanted >= first) & (wanted < first + height)
             if here.any():
                 rows = wanted[here] - first
@@ -72,46 +93,24 @@ class TensorPlan:
         return values
 
     def read_scattered(self, checkpoint: Checkpoint, rows: Array) -> Array:
-        """The same for any rows, with one read for each run of neighbours."""
+        """Returns the float32 values of any rows, with one read for each run of neighbours."""
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
         pieces = [self.read(checkpoint, run[0], run[-1] + 1) for run in runs]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
 
 
+Plans = Iterator[TensorPlan]
+
+
 def _pad(indexes: Array, length: int | None = None) -> Array:
-    """Pads the last axis, by default to whole tiles."""
+    """Pads the last axis with PAD, by default to whole tiles."""
     extra = (length or round_up(indexes.shape[-1], TILE)) - indexes.shape[-1]
     return np.pad(indexes, [(0, 0)] * (indexes.ndim - 1) + [(0, extra)], constant_values=PAD)
 
 
 def _span(size: int) -> Array:
+    """Returns the indexes from 0 to `size` in order, padded to whole tiles."""
     return _pad(np.arange(size))
-
-
-def _head_order(stack: Stack, turning: int | None = None) -> Array:
-    """Kernels turn the first half of a head against the second, so each half starts with its share of what turns."""
-    still = np.arange(turning or 0, stack.head_dim).reshape(1 if stack.head_dim % 2 else 2, -1)
-    halves = np.concatenate([np.arange(turning or 0).reshape(len(still), -1), still], axis=1)
-    return _pad(halves, stack.padded_head_dim // len(halves)).ravel()
-
-
-def _query_order(stack: Stack) -> Array:
-    return _head_order(stack, 2 * len(stack.rotary.frequencies) if stack.rotary else None)
-
-
-def _heads(stack: Stack, numbers: Array, order: Array) -> Array:
-    return np.where(order == PAD, PAD, numbers[:, None] * stack.head_dim + order).ravel()
-
-
-def _qkv_rows(stack: Stack) -> Array:
-    numbers = np.arange(stack.heads + 2 * stack.kv_heads)
-    numbers = numbers.reshape(-1, 3).T.ravel() if stack.qkv_by_head else numbers
-    turned, values = np.split(numbers, [stack.heads + stack.kv_heads])
-    return _pad(np.concatenate([_heads(stack, turned, _query_order(stack)), _heads(stack, values, _head_order(stack))]))
-
-
-def _attended_columns(stack: Stack) -> Array:
-    return _pad(_heads(stack, np.arange(stack.heads), _head_order(stack)))
 
 
 def _vector(name: str, sources: Sources, rows: Array, plus: float = 0.0) -> TensorPlan:
@@ -126,151 +125,219 @@ def _linear(
     method: Method,
     bias: bool = False,
     transposed: bool = False,
-) -> Iterator[TensorPlan]:
+) -> Plans:
     weights = {f"{source}.weight": shape[::-1] if transposed else shape for source, shape in sources.items()}
     yield TensorPlan(name, weights, rows, columns, method, transposed)
     if bias:
         yield _vector(f"{name}.bias", {f"{source}.bias": shape[:1] for source, shape in sources.items()}, rows)
 
 
-def _norm(name: str, source: str, stack: Stack, width: int | None = None) -> Iterator[TensorPlan]:
+def _matrix(name: str, source: str, shape: tuple[int, ...], method: Method, bias: bool = False) -> Plans:
+    """Plans a matrix that keeps the order of the checkpoint's rows and columns."""
+    return _linear(name, {source: shape}, _span(shape[0]), _span(math.prod(shape[1:])), method, bias)
+
+
+def _norm(name: str, source: str, stack: Stack, width: int | None = None) -> Plans:
     width = width or stack.width
-    yield _vector(name, {f"{source}.weight": (width,)}, _span(width), stack.norm_plus)
-    if stack.norm == "layer":
+    yield _vector(name, {f"{source}.weight": (width,)}, _span(width), stack.norm.weight_offset)
+    if stack.norm.kind == "layer":
         yield _vector(f"{name}.bias", {f"{source}.bias": (width,)}, _span(width))
 
 
-def _projections(at: str, names: tuple[str, ...], heights: list[int], width: int) -> Sources:
-    heights = heights if len(names) > 1 else [sum(heights)]
-    return {at + name: (height, width) for name, height in zip(names, heights, strict=True)}
+def _projections(names: tuple[str, ...], heights: list[int], width: int) -> Sources:
+    """Returns the shapes of projections that the checkpoint has either apart, or fused under one name."""
+    if len(names) == 1:
+        heights = [sum(heights)]
+    return {name: (height, width) for name, height in zip(names, heights, strict=True)}
 
 
-def _attention(name: str, stack: Stack, at: str, method: Method) -> Iterator[TensorPlan]:
-    names, width, hidden = stack.names, stack.width, _span(stack.width)
-    queries, keys = stack.heads * stack.head_dim, stack.kv_heads * stack.head_dim
-    qkv = _projections(at, names.qkv, [queries, keys, keys], width)
-    yield from _linear(f"{name}.qkv", qkv, _qkv_rows(stack), hidden, method, stack.qkv_bias, stack.transposed)
-    if names.head_norms:
-        norms: Sources = {f"{at}{norm}.weight": (stack.head_dim,) for norm in names.head_norms}
-        yield _vector(f"{name}.head_norms", norms, _heads(stack, np.arange(2), _query_order(stack)), stack.norm_plus)
-    out, columns = _projections(at, (names.attention_out,), [width], queries), _attended_columns(stack)
-    yield from _linear(f"{name}.attention_out", out, hidden, columns, method, stack.out_bias, stack.transposed)
+def _head_order(attention: Attention, rotary_dim: int = 0) -> Array:
+    """Returns the order of a head's dimensions.
+
+    RoPE pairs dimension i with i + padded_head_dim / 2, so the rotary dimensions are split between the two halves.
+    """
+    parts = 1 if attention.head_dim % 2 else 2
+    rotated = np.arange(rotary_dim).reshape(parts, -1)
+    unrotated = np.arange(rotary_dim, attention.head_dim).reshape(parts, -1)
+    return _pad(np.concatenate([rotated, unrotated], axis=1), attention.padded_head_dim // parts).ravel()
 
 
-def _mlp(name: str, stack: Stack, at: str, method: Method) -> Iterator[TensorPlan]:
-    names, width, mlp, hidden, parts = stack.names, stack.width, stack.mlp_width, _span(stack.width), 1 + stack.gated
-    up, down = _projections(at, names.up, [mlp] * parts, width), _projections(at, (names.down,), [width], mlp)
+def _query_order(attention: Attention) -> Array:
+    """Returns the order of the dimensions of a query head, and of a key head."""
+    return _head_order(attention, 2 * len(attention.rotary.frequencies) if attention.rotary else 0)
+
+
+def _heads(attention: Attention, numbers: Array, order: Array) -> Array:
+    """Returns the indexes of the heads with those numbers, each with its dimensions in `order`."""
+    return np.where(order == PAD, PAD, numbers[:, None] * attention.head_dim + order).ravel()
+
+
+def _qkv_rows(attention: Attention) -> Array:
+    numbers = np.arange(attention.heads + 2 * attention.kv_heads)
+    if attention.qkv_by_head:
+        numbers = numbers.reshape(-1, 3).T.ravel()
+    queries_and_keys, values = np.split(numbers, [attention.heads + attention.kv_heads])
+    rotated_rows = _heads(attention, queries_and_keys, _query_order(attention))
+    value_rows = _heads(attention, values, _head_order(attention))
+    return _pad(np.concatenate([rotated_rows, value_rows]))
+
+
+def _attention_out(name: str, attention: Attention, stack: Stack, method: Method) -> Plans:
+    sources: Sources = {attention.out: (stack.width, attention.heads * attention.head_dim)}
+    columns = _pad(_heads(attention, np.arange(attention.heads), _head_order(attention)))
+    return _linear(
+        f"{name}.attention_out", sources, _span(stack.width), columns, method, attention.out_bias, attention.transposed
+    )
+
+
+def _attention(name: str, attention: Attention, stack: Stack, method: Method) -> Plans:
+    query_width = attention.heads * attention.head_dim
+    key_width = attention.kv_heads * attention.head_dim
+    qkv = _projections(attention.qkv, [query_width, key_width, key_width], stack.width)
+    yield from _linear(
+        f"{name}.qkv", qkv, _qkv_rows(attention), _span(stack.width), method, attention.qkv_bias, attention.transposed
+    )
+    if attention.head_norms:
+        norms: Sources = {f"{norm}.weight": (attention.head_dim,) for norm in attention.head_norms}
+        rows = _heads(attention, np.arange(2), _query_order(attention))
+        yield _vector(f"{name}.head_norms", norms, rows, stack.norm.weight_offset)
+    yield from _attention_out(name, attention, stack, method)
+
+
+def _mlp(name: str, mlp: Mlp, stack: Stack, method: Method) -> Plans:
+    parts = 2 if mlp.gated else 1
+    up = _projections(mlp.up, [mlp.hidden_width] * parts, stack.width)
+    down: Sources = {mlp.down: (stack.width, mlp.hidden_width)}
     # A gate's tile lies just before the tile that it multiplies, so that one task has both.
-    up_rows = _pad(np.arange(parts * mlp).reshape(parts, mlp)).reshape(parts, -1, TILE).swapaxes(0, 1).ravel()
-    yield from _linear(f"{name}.up", up, up_rows, hidden, method, stack.mlp_bias, stack.transposed)
-    yield from _linear(f"{name}.down", down, hidden, _span(mlp), method, stack.mlp_bias, stack.transposed)
+    up_rows = _pad(np.arange(parts * mlp.hidden_width).reshape(parts, -1))
+    up_rows = up_rows.reshape(parts, -1, TILE).swapaxes(0, 1).ravel()
+    residual = _span(stack.width)
+    yield from _linear(f"{name}.up", up, up_rows, residual, method, mlp.bias, mlp.transposed)
+    yield from _linear(f"{name}.down", down, residual, _span(mlp.hidden_width), method, mlp.bias, mlp.transposed)
 
 
-def _stack(name: str, stack: Stack, method: Method) -> Iterator[TensorPlan]:
-    names = stack.names
-    for number in range(stack.layers):
-        layer, at = f"{name}.{number}", names.prefix.format(layer=number)
-        yield from _norm(f"{layer}.attention_norm", at + names.attention_norm, stack)
-        yield from _attention(layer, stack, at, method)
-        yield from _norm(f"{layer}.mlp_norm", at + names.mlp_norm, stack)
-        yield from _mlp(layer, stack, at, method)
-        for matrix, norm in zip(("attention_out", "down"), names.post_norms, strict=False):
-            yield from _norm(f"{layer}.{matrix}.norm", at + norm, stack)
+_LAYER_PARTS: dict[type, Callable[[str, Any, Stack, Method], Plans]] = {Attention: _attention, Mlp: _mlp}
+"""The planner of each kind of mixer and feed-forward part."""
+
+
+def _stack(name: str, stack: Stack, method: Method) -> Plans:
+    for number, layer in enumerate(stack.layers):
+        prefix = f"{name}.{number}"
+        yield from _norm(f"{prefix}.attention_norm", layer.mixer_norm, stack)
+        yield from _LAYER_PARTS[type(layer.mixer)](prefix, layer.mixer, stack, method)
+        yield from _norm(f"{prefix}.mlp_norm", layer.feed_forward_norm, stack)
+        yield from _LAYER_PARTS[type(layer.feed_forward)](prefix, layer.feed_forward, stack, method)
+        for matrix, norm in zip(("attention_out", "down"), layer.post_norms, strict=False):
+            yield from _norm(f"{prefix}.{matrix}.norm", norm, stack)
     if stack.final_norm:
         yield from _norm(f"{name}.final_norm", stack.final_norm, stack)
 
 
-def _decoder(spec: ModelSpec, scheme: Scheme) -> Iterator[TensorPlan]:
-    decoder = spec.decoder
-    shape = vocabulary, width = decoder.vocab_size, decoder.stack.width
-    yield from _stack("decoder", decoder.stack, scheme.layers_of(spec))
-    yield from _matrix("decoder.embedding", decoder.embedding, shape, scheme.head)
-    if not decoder.tied:
-        yield from _matrix("decoder.head", decoder.head, shape, scheme.head)
-    if decoder.head_bias:
-        yield _vector(f"{head_of(decoder)}.bias", {f"{decoder.head}.bias": (vocabulary,)}, _span(vocabulary))
-    if decoder.position_embedding:
-        yield from _matrix(
-            "decoder.position_embedding", decoder.position_embedding, (decoder.max_positions, width), DENSE
-        )
-
-
 def head_of(decoder: Decoder) -> str:
-    """The matrix that gives the logits."""
+    """Returns the name of the matrix that gives the logits."""
     return "decoder.embedding" if decoder.tied else "decoder.head"
 
 
-def _projector(name: str, projector: Projector, tower: VisionTower, out: int, method: Method) -> Iterator[TensorPlan]:
+def _decoder(decoder: Decoder, scheme: Scheme) -> Plans:
+    width = decoder.stack.width
+    yield from _stack(decoder.name, decoder.stack, scheme.layers)
+    yield from _matrix("decoder.embedding", decoder.embedding, (decoder.vocab_size, width), scheme.head)
+    if not decoder.tied:
+        yield from _matrix("decoder.head", decoder.head, (decoder.vocab_size, width), scheme.head)
+    if decoder.head_bias:
+        bias: Sources = {f"{decoder.head}.bias": (decoder.vocab_size,)}
+        yield _vector(f"{head_of(decoder)}.bias", bias, _span(decoder.vocab_size))
+    if decoder.position_embedding:
+        shape = (decoder.max_positions, width)
+        yield from _matrix("decoder.position_embedding", decoder.position_embedding, shape, DENSE)
+
+
+def _projector(head: Projector, tower: VisionTower, method: Method, part: str = "projector") -> Plans:
+    name = f"{tower.name}.{part}"
     inputs = tower.merge**2 * tower.stack.width
     columns = _pad(np.arange(inputs).reshape(-1, tower.stack.width)).ravel()
-    if projector.norm:
-        yield from _norm(f"{name}.norm", projector.norm, tower.stack, inputs)
-    if projector.first:
-        first: Sources = {projector.first: (projector.hidden_width, inputs)}
-        yield from _linear(f"{name}.first", first, _span(projector.hidden_width), columns, method, projector.bias)
-        inputs, columns = projector.hidden_width, _span(projector.hidden_width)
-    yield from _linear(name, {projector.last: (out, inputs)}, _span(out), columns, method, projector.bias)
+    if head.norm:
+        yield from _norm(f"{name}.norm", head.norm, tower.stack, inputs)
+    if head.first:
+        first: Sources = {head.first: (head.hidden_width, inputs)}
+        yield from _linear(f"{name}.first", first, _span(head.hidden_width), columns, method, head.bias)
+        inputs = head.hidden_width
+        columns = _span(head.hidden_width)
+    yield from _linear(name, {head.last: (head.out_width, inputs)}, _span(head.out_width), columns, method, head.bias)
 
 
-def _vision(tower: VisionTower, text_width: int, method: Method) -> Iterator[TensorPlan]:
-    width, frames = tower.stack.width, (tower.frames,) if tower.view == "native" else ()
-    patches = (width, 3, *frames, tower.patch_size, tower.patch_size)
-    yield from _matrix("vision.patch_embedding", tower.patch_embedding, patches, DENSE, bias=tower.is_siglip)
-    yield from _matrix("vision.position_embedding", tower.position_embedding, (tower.rows, width), DENSE)
-    if tower.class_embedding:
-        yield _vector("vision.class", {tower.class_embedding: (width,)}, _span(width))
+def _token_pooling(head: TokenPooling, encoder: VisionTower | TextEncoder, method: Method) -> Plans:
+    """Plans the projection, which runs on a single row and so is never quantized."""
+    shape = (head.out_width, encoder.stack.width)
+    return _matrix(f"{encoder.name}.projection", head.projection, shape, DENSE, head.bias)
+
+
+def _attention_pooling(head: AttentionPooling, tower: VisionTower, method: Method) -> Plans:
+    name = f"{tower.name}.head"
+    width = tower.stack.width
+    (in_proj,) = head.attention.qkv
+    qkv_rows = _qkv_rows(head.attention)
+    yield TensorPlan(f"{tower.name}.probe", {head.probe: (1, 1, width)}, _span(1), _span(width), DENSE)
+    yield TensorPlan(f"{name}.qkv", {f"{in_proj}_weight": (3 * width, width)}, qkv_rows, _span(width), method)
+    yield _vector(f"{name}.qkv.bias", {f"{in_proj}_bias": (3 * width,)}, qkv_rows)
+    yield from _attention_out(name, head.attention, tower.stack, method)
+    yield from _norm(f"{name}.mlp_norm", head.mlp_norm, tower.stack)
+    yield from _mlp(name, head.mlp, tower.stack, method)
+
+
+_HEADS: dict[type, Callable[[Any, VisionTower, Method], Plans]] = {
+    Projector: _projector,
+    TokenPooling: _token_pooling,
+    AttentionPooling: _attention_pooling,
+}
+
+
+def _class_token_and_first_norm(tower: VisionTower) -> Plans:
+    """Plans the class token as a table where a kernel looks it up, and as a vector where the host adds it."""
+    width = tower.stack.width
+    if tower.class_embedding and tower.head.pools:
+        yield TensorPlan(f"{tower.name}.class", {tower.class_embedding: (width,)}, _span(1), _span(width), DENSE)
+    elif tower.class_embedding:
+        yield _vector(f"{tower.name}.class", {tower.class_embedding: (width,)}, _span(width))
     if tower.first_norm:
-        yield from _norm("vision.first_norm", tower.first_norm, tower.stack)
-    yield from _stack("vision", tower.stack, method)
-    yield from _projector("vision.projector", tower.projector, tower, text_width, method)
+        yield from _norm(f"{tower.name}.first_norm", tower.first_norm, tower.stack)
+
+
+def _vision_tower(tower: VisionTower, scheme: Scheme) -> Plans:
+    name = tower.name
+    width = tower.stack.width
+    frames = (tower.frames,) if tower.view == "native" else ()
+    patches = (width, 3, *frames, tower.patch_size, tower.patch_size)
+    yield from _matrix(f"{name}.patch_embedding", tower.patch_embedding, patches, DENSE, bias=tower.is_siglip)
+    yield from _matrix(f"{name}.position_embedding", tower.position_embedding, (tower.positions, width), DENSE)
+    parts = [_class_token_and_first_norm(tower), _stack(name, tower.stack, scheme.vision)]
+    if tower.head.pools:  # the bundle format has these two the other way round
+        parts.reverse()
+    for part in parts:
+        yield from part
+    yield from _HEADS[type(tower.head)](tower.head, tower, scheme.vision)
     for number, (_, projector) in enumerate(tower.taps):
-        yield from _projector(f"vision.tap{number}", projector, tower, text_width, method)
+        yield from _projector(projector, tower, scheme.vision, f"tap{number}")
 
 
-def _matrix(name: str, source: str, shape: tuple[int, ...], method: Method, bias: bool = False) -> Iterator[TensorPlan]:
-    return _linear(name, {source: shape}, _span(shape[0]), _span(math.prod(shape[1:])), method, bias)
+def _text_encoder(encoder: TextEncoder, scheme: Scheme) -> Plans:
+    name = encoder.name
+    width = encoder.stack.width
+    yield from _matrix(f"{name}.embedding", encoder.embedding, (encoder.vocab_size, width), scheme.vision)
+    yield from _matrix(f"{name}.position_embedding", encoder.position_embedding, (encoder.max_positions, width), DENSE)
+    yield from _stack(name, encoder.stack, scheme.vision)
+    yield from _token_pooling(encoder.head, encoder, scheme.vision)
+    yield _vector("logit_scale", {"logit_scale": encoder.logit_scale_shape}, np.arange(1))
 
 
-def _siglip_head(stack: Stack, method: Method) -> Iterator[TensorPlan]:
-    at, width, hidden = "vision_model.head.", stack.width, _span(stack.width)
-    qkv, out = _qkv_rows(stack), _attended_columns(stack)
-    yield TensorPlan("image.probe", {f"{at}probe": (1, 1, width)}, _span(1), hidden, DENSE)
-    yield TensorPlan("image.head.qkv", {f"{at}attention.in_proj_weight": (3 * width, width)}, qkv, hidden, method)
-    yield _vector("image.head.qkv.bias", {f"{at}attention.in_proj_bias": (3 * width,)}, qkv)
-    yield from _linear(
-        "image.head.attention_out", {f"{at}attention.out_proj": (width, width)}, hidden, out, method, True
-    )
-    yield from _norm("image.head.mlp_norm", f"{at}layernorm", stack)
-    yield from _mlp("image.head", stack, at, method)
+_COMPONENTS: dict[type, Callable[[Any, Scheme], Plans]] = {
+    Decoder: _decoder,
+    VisionTower: _vision_tower,
+    TextEncoder: _text_encoder,
+}
 
 
-def _clip(spec: ClipSpec, method: Method) -> Iterator[TensorPlan]:
-    at, width, siglip = "vision_model.embeddings.", spec.image.width, spec.is_siglip
-    patches, positions = (width, 3, spec.patch_size, spec.patch_size), (spec.patches + (not siglip), width)
-    yield from _matrix("image.patch_embedding", f"{at}patch_embedding", patches, DENSE, bias=siglip)
-    yield from _matrix("image.position_embedding", f"{at}position_embedding", positions, DENSE)
-    yield from _stack("image", spec.image, method)
-    if siglip:
-        yield from _siglip_head(spec.image, method)
-    else:
-        yield TensorPlan("image.class", {f"{at}class_embedding": (width,)}, _span(1), _span(width), DENSE)
-        yield from _norm("image.first_norm", "vision_model.pre_layrnorm", spec.image)  # as transformers spells it
-        yield from _matrix("image.projection", "visual_projection", (spec.dimensions, width), DENSE)
-
-    at, width = "text_model.embeddings.", spec.text.width
-    yield from _matrix("text.embedding", f"{at}token_embedding", (spec.vocab_size, width), method)
-    yield from _matrix("text.position_embedding", f"{at}position_embedding", (spec.max_positions, width), DENSE)
-    yield from _stack("text", spec.text, method)
-    projection = "text_model.head" if siglip else "text_projection"
-    yield from _matrix("text.projection", projection, (spec.dimensions, width), DENSE, bias=siglip)
-    yield _vector("logit_scale", {"logit_scale": (1,) if siglip else ()}, np.arange(1))
-
-
-def plan_tensors(spec: AnySpec, scheme: Scheme) -> list[TensorPlan]:
-    """In the order that a step reads them, so that prefetching runs on from one matrix into the next."""
-    if isinstance(spec, ClipSpec):
-        return list(_clip(spec, scheme.vision))
-    plans = list(_decoder(spec, scheme))
-    if spec.vision:
-        plans += _vision(spec.vision, spec.decoder.stack.width, scheme.vision)
-    return plans
+def plan_tensors(spec: ModelSpec, scheme: Scheme) -> list[TensorPlan]:
+    """Plans all of a model's tensors, in the order that a step reads them, so that prefetching runs on across them."""
+    scheme = scheme.for_model(spec)
+    return [plan for component in spec.components for plan in _COMPONENTS[type(component)](component, scheme)]

@@ -7,40 +7,48 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 INTERFACE = 2
-"""Raised whenever an engine could no longer run the programs of an older compiler."""
+"""The version of this agreement. It goes up whenever an engine could no longer run an older compiler's programs."""
 
 PAGE = 16
-"""Rows in a page of the KV cache."""
+"""The number of rows in a page of the KV cache."""
 KEY_BLOCK = 64
-"""Attention reads this many keys at a time, so page tables are padded to cover whole blocks."""
+"""The number of keys that attention reads at a time. Page tables are padded to cover whole blocks."""
 MAX_ROWS = 256
+"""The most rows in a step."""
 MAX_OUTPUTS = 32
-LIMIT_TASK_BYTES, LIMIT_TASK_PRODUCTS = 1 << 20, 1 << 24
-"""The work in one task of the kernels that measure a processor's limits."""
+"""The most rows of a step that get logits."""
+LIMIT_TASK_BYTES = 1 << 20
+"""The bytes that one task reads, in the kernel that measures the memory's bandwidth."""
+LIMIT_TASK_PRODUCTS = 1 << 24
+"""The products that one task computes, in the kernel that measures a processor's peak rate."""
 
 
 @dataclass(frozen=True)
 class Buffer:
+    """Memory that a runtime allocates for a program."""
+
     dtype: str
     size: int
-    """Elements in all, or for each page of the KV cache or entry of the page tables."""
+    """The number of elements: in all, or for each page of the KV cache or entry of the page tables."""
     per: Literal["model", "page", "table_entry"] = "model"
     role: Literal["work", "input", "result"] = "work"
-    """Inputs and results are small, and travel between host and GPU with every run."""
+    """How it is used. Inputs and results are small, and travel between host and GPU with every run."""
 
 
 @dataclass(frozen=True)
 class Launch:
+    """One call of a kernel. Its rows are cut into blocks, and the work on each block into tasks."""
+
     kernel: str
     arguments: list[str]
-    """Names of buffers and weights. The first is the buffer that holds the number of rows."""
+    """The names of buffers and weights. The first is the buffer that holds the number of rows."""
     rows_per_block: int
     tasks_per_block: int
     threads: int = 1
-    """For each task. A task is a thread block on the GPU."""
+    """The number of threads in each task, which on the GPU is a thread block."""
     fewest_rows: int = 1
     most_rows: int | None = None
-    """The GPU has kernels for few rows and for many. Their ranges end at powers of two."""
+    """The end of the range of rows for which it runs, a power of two. The GPU has kernels for few rows and many."""
 
     def serves(self, rows: int) -> bool:
         return self.fewest_rows <= rows <= (self.most_rows or rows)
@@ -48,11 +56,13 @@ class Launch:
 
 @dataclass
 class Program:
+    """The buffers and routines of one bundle on one target."""
+
     buffers: dict[str, Buffer] = field(default_factory=dict)
     routines: dict[str, list[Launch]] = field(default_factory=dict)
 
     def sizes(self, pages: int) -> dict[str, int]:
-        """The elements in each buffer. The sequences in a step have `pages` at most, and each pads its table."""
+        """Returns each buffer's elements. The sequences in a step have `pages` at most, and each pads its table."""
         counts = {"model": 1, "page": pages, "table_entry": pages + MAX_OUTPUTS * KEY_BLOCK // PAGE}
         return {name: buffer.size * counts[buffer.per] for name, buffer in self.buffers.items()}
 

@@ -1,8 +1,8 @@
 """The named quantizations: how each part of a model is rounded."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from nano.architectures.spec import ModelSpec
+from nano.architectures.spec import Decoder, ModelSpec
 from nano.weights.method import DENSE, Method
 from nano.weights.quantize import round_4bit, round_8bit, round_mlc_groups, round_mlc_rows
 
@@ -15,24 +15,29 @@ At 4 bits such a decoder changes its answers about pictures, and 8 bits cost it 
 
 @dataclass(frozen=True)
 class Scheme:
+    """A quantization method for each role that a matrix can have."""
+
     layers: Method
     head: Method
-    """Also the token embedding, which many models share with the head."""
+    """The method of the decoder's head and of its token embedding, which many models tie to the head."""
     vision: Method
+    """The method of vision towers and text encoders."""
     calibration: bool = False
     """Whether the decoder's layers are fitted to samples before they are rounded."""
     small_vlm_layers: Method | None = None
-    """Takes the place of `layers` in a vision model with a small decoder."""
+    """The method that takes the place of `layers` in a vision model with a small decoder."""
 
-    def layers_of(self, spec: ModelSpec) -> Method:
-        stack = spec.decoder.stack
-        attention = 2 * (stack.heads + stack.kv_heads) * stack.head_dim
-        parameters = stack.layers * stack.width * (attention + (2 + stack.gated) * stack.mlp_width)
-        is_small_vlm = spec.vision is not None and parameters <= SMALL_DECODER
-        return self.small_vlm_layers if is_small_vlm and self.small_vlm_layers else self.layers
+    def for_model(self, spec: ModelSpec) -> "Scheme":
+        """Returns the scheme with `layers` set to the method that this model's decoder gets."""
+        decoder = spec.find(Decoder)
+        if self.small_vlm_layers and spec.vision and decoder and decoder.stack.parameters <= SMALL_DECODER:
+            return replace(self, layers=self.small_vlm_layers)
+        return self
 
 
-_Q4, _Q8, _MLC_GROUPS = Method(4, round_4bit), Method(8, round_8bit), Method(4, round_mlc_groups)
+_Q4 = Method(4, round_4bit)
+_Q8 = Method(8, round_8bit)
+_MLC_GROUPS = Method(4, round_mlc_groups)
 
 # A tower's time goes to arithmetic, not to reading weights, so 4 bits would cost accuracy and gain no speed.
 SCHEMES = {

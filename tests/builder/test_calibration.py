@@ -37,11 +37,11 @@ def test_the_scales_fold_away(made_once, name):
     """Each matrix gets the input that it had, divided by its scales, so every layer computes what it did."""
     checkpoint, spec, plain, scaled = calibrated(made_once(name, WRITERS[name]), "smoothquant")
     before, after = (observe(checkpoint, plans, spec, SAMPLES, lambda size: None) for plans in (plain, scaled))
-    assert len(before) == 4 * spec.decoder.stack.layers
+    assert len(before) == 4 * len(spec.decoder.stack.layers)
     for matrix, inputs in before.items():
         scales = scaled[matrix].column_scale
         assert relative_error(after[matrix].peak * scales, inputs.peak) < 3e-3  # the cache has 11 bits
-        assert scales.std() > 0.03 or (matrix.endswith("down") and not spec.decoder.stack.gated)
+        assert scales.std() > 0.03 or (matrix.endswith("down") and not spec.decoder.stack.layers[0].feed_forward.gated)
 
 
 def test_the_observed_inputs_are_those_of_transformers(tiny_folder):

@@ -21,6 +21,7 @@ from nano.builder.observe import observe, unquantized_tower
 from nano.builder.recipe import Recipe
 from nano.builder.samples import BUILT_IN_PHOTOS, choose_photos, photo_samples
 from nano.cli import main
+from nano.device import memory, plan
 from nano.errors import ModelError
 from nano.media.tiling import read_tiling
 from nano.weights import schemes
@@ -54,7 +55,7 @@ def test_what_calibration_sees_of_a_photo_is_what_transformers_computes(made_onc
     folder = made_once(name, WRITERS[name])
     spec, tokenizer = read_spec(read_config(folder)), Tokenizer.from_file(str(folder / "tokenizer.json"))
     checkpoint, tiling = Checkpoint(folder, spec.renames), read_tiling(folder, spec.vision)
-    plans = {plan.name: plan for plan in plan_tensors(spec, schemes.SCHEMES["awq"])}
+    plans = {each.name: each for each in plan_tensors(spec, schemes.SCHEMES["awq"])}
     tower, photo = unquantized_tower(checkpoint, plans, spec, lambda size: None), BUILT_IN_PHOTOS / "pagoda.jpg"
     (sample,) = photo_samples([photo], tiling, tower, tokenizer, spec.decoder)
     found = observe(checkpoint, plans, spec, [sample], lambda size: None)["decoder.1.down"]
@@ -162,3 +163,19 @@ def test_bench_measures_the_shift_on_a_folder_of_pictures(tiny_vlm_folder, photo
         return report["mean_p_yes_shift"]
 
     assert shift("q0f16") == 0 < shift("awq") < shift("q4")
+
+
+def test_a_released_bundle_stays_if_its_replacement_would_not_fit(
+    released, tiny_vlm_folder, tmp_path, monkeypatch, caplog
+):
+    hub = fake_hub(tmp_path, monkeypatch)
+    monkeypatch.setattr(plan, "_committed", [])
+    with NanoLLM("owner/vlm", max_context_len=128) as model:
+        items = model.config.memory_plan
+    hub.repositories["owner/vlm"] = tiny_vlm_folder
+    Source.parse("owner/vlm").download(["*"])
+    room = items["total"] - items["rest_of_process"] + plan.LEFT_FOR_SYSTEM
+    monkeypatch.setattr(memory, "available_bytes", lambda: room)
+    NanoLLM("owner/vlm", max_context_len=128).close()
+    assert layer_bits(Bundle(released).matrices) == {4}
+    assert "could not be built again: owner/vlm needs" in caplog.text

@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from nano import NanoError, NanoLLM
+from nano.architectures.families import read_spec
 from nano.builder import child, store
 from nano.builder.recipe import Recipe
 from nano.cli import main
@@ -41,9 +42,7 @@ def obtain(monkeypatch):
 
     def bundle(model, **options):
         targets = [store.Target(name) for name in ("x86-portable", "arm-portable")]
-        return store.obtain_bundle(
-            Source.parse(model), LoadOptions.parse(options).recipe, targets, lambda outline: None
-        )[0]
+        return store.find_bundle(Source.parse(model), LoadOptions.parse(options).recipe, targets, read_spec).obtain()
 
     monkeypatch.setattr(store, "check_compilers", lambda targets: None)
     return bundle

@@ -281,7 +281,7 @@ def test_decoding_far_into_several_sequences(bench, random, queries, keys, windo
 @pytest.mark.parametrize(("int8", "window", "cap"), [(True, None, None), (False, 25, 2.0)])
 def test_attention_sums_and_the_int8_cache(bench, random, int8, window, cap):
     """Rows of very different sizes, since each has a scale of its own. Then a copy, which must change nothing."""
-    heads, rows, pages = op.Heads(4, 2, 48, 48, int8), 40, np.int32([2, 0, 1, 1])
+    heads, rows, pages = op.Heads(4, 2, 48, 48, "int8" if int8 else "float16"), 40, np.int32([2, 0, 1, 1])
     qkv, positions = normal(random, rows, heads.qkv_width), np.arange(rows, dtype=np.int32)
     qkv[:, 192:] *= random.uniform(0.05, 2, (rows, 1))
     slots, attend = pages[positions // PAGE] * PAGE + positions % PAGE, op.Attend(heads, 0.15, window, cap, True)

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from nano.architectures.clip import read_any_spec
+from nano.architectures.families import read_any_spec
 from nano.builder import child
+from nano.builder.contents import contents_of_checkpoint, fits
 from nano.builder.job import Job
-from nano.builder.outline import fits, outline_of_checkpoint
 from nano.builder.recipe import Recipe
 from nano.weights.bundle import Bundle
 from nano.weights.checkpoint import Checkpoint
@@ -22,7 +22,7 @@ from nano.weights.source import read_config
 class Weights:
     def __init__(self, folder, **options):
         recipe = Recipe.parse(options)
-        self.expected = outline_of_checkpoint(recipe.configure(read_config(folder)), recipe)
+        self.expected = contents_of_checkpoint(recipe.configure(read_config(folder)), recipe)
         with tempfile.TemporaryDirectory() as output:
             self.manifest, self.config = child._quantize(Job("test", str(folder), output, recipe, [], ""))
             bundle = Bundle(Path(output), self.manifest)

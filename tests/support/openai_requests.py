@@ -1,4 +1,4 @@
-"""Parts of requests for the stock OpenAI client."""
+"""LoadedEngine[Engine] of requests for the stock OpenAI client."""
 
 import base64
 import io

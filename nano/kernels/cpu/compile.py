@@ -1,4 +1,4 @@
-"""From operations to a shared library that needs nothing but libc."""
+"""Compiles operations into a shared library that needs nothing but libc."""
 
 import subprocess
 import tempfile
@@ -39,7 +39,7 @@ def lower(isa: Isa, operation: op.Operation) -> list[Kernel]:
 
 
 def machine_code(isa: Isa, name: str, kernel: Kernel) -> bytes:
-    """Goes straight to TVM's LLVM back end: the kernel is already scheduled, and needs no TVM runtime."""
+    """Returns an object file, straight from TVM's LLVM back end: the kernel is scheduled, and needs no runtime."""
     assert isinstance(kernel, CpuKernel)
     target = tvm.target.Target(isa.llvm)
     function = kernel.function([kernel.task], {"global_symbol": name, "target": target})

@@ -1,4 +1,4 @@
-"""From operations to CUDA C."""
+"""Compiles operations into CUDA C."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -35,7 +35,7 @@ def lower(operation: op.Operation) -> list[Kernel]:
 
 
 def generate_source(kernels: dict[str, Kernel]) -> str:
-    """The same for every GPU. Our prelude replaces TVM's, which would need the CUDA toolkit's headers."""
+    """Returns CUDA C for any GPU. Our prelude replaces TVM's, which would need the CUDA toolkit's headers."""
     target = tvm.target.Target({"kind": "cuda", "arch": "sm_80"})
     functions = {
         name: kernel.function([], {"global_symbol": name, "target": target, "calling_conv": _DEVICE_KERNEL})

@@ -3,7 +3,7 @@
 import logging
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from nano.architectures.spec import VisionTower
 from nano.device.cpu import default_threads
@@ -16,24 +16,36 @@ from nano.weights.source import Source
 
 logger = logging.getLogger(__name__)
 
+E_co = TypeVar("E_co", bound=Engine, covariant=True)
+
 
 @dataclass(frozen=True)
-class Parts:
-    engine: Engine
+class LoadedEngine(Generic[E_co]):
+    """An engine that is ready to run, with what its loader found out about the model."""
+
+    engine: E_co
     plan: Plan
     folder: Path
+    """The folder that holds the model's config, tokenizer and template."""
     checkpoint: Path
+    """The path that `model_path` reports: the original checkpoint, if that is on this machine."""
     tower: VisionTower | None
     details: dict[str, Any]
+    """Entries for the model's `config`."""
     tokenizer: Vocabulary | None = None
-    """If it is not the folder's tokenizer.json."""
+    """The tokenizer, if it is not the folder's tokenizer.json."""
 
 
 class Loader:
+    """The base of the local engines' loaders, which applies the load options to a memory plan."""
+
     def __init__(self, source: Source, options: LoadOptions) -> None:
-        self.source, self.options, self.threads = source, options, options.threads or default_threads()
+        self.source = source
+        self.options = options
+        self.threads = options.threads or default_threads()
 
     def plan(self, needs: Needs, max_positions: int, **extra: Any) -> Plan:
+        """Plans the memory. It may shorten the context only if the user did not ask for a length."""
         options = self.options
         context = context_length(options.max_context_len, max_positions)
         return make_plan(
@@ -46,6 +58,8 @@ class Loader:
         )
 
     def announce(self, plan: Plan, max_positions: int) -> None:
+        """Logs the plan, with a warning if it shortened the context."""
         logger.debug("The memory plan:\n%s", plan.table())
-        if plan.context < (usual := context_length(self.options.max_context_len, max_positions)):
+        usual = context_length(self.options.max_context_len, max_positions)
+        if plan.context < usual:
             logger.warning("To fit in memory, the context is %d tokens instead of %d.", plan.context, usual)

@@ -1,89 +1,150 @@
-"""Loads a model on the compiled engine."""
+"""Loads a model of any kind on the compiled engine."""
 
 import logging
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-from nano.architectures.families import read_spec
-from nano.architectures.spec import ModelSpec
+from nano.architectures.families import SpecReader, read_spec
+from nano.architectures.spec import Decoder, ModelSpec
+from nano.builder.contents import BundleContents, contents_of_bundle
 from nano.builder.convert import lay_out
-from nano.builder.outline import Outline, outline_of_bundle
-from nano.builder.store import obtain_bundle
+from nano.builder.store import PendingBundle, find_bundle
 from nano.device.cuda import Gpu
 from nano.device.memory import megabytes
 from nano.device.plan import Needs, Plan
+from nano.engines.compiled import CompiledEngine
 from nano.engines.opening import open_on_cpu, open_on_gpu
 from nano.errors import DoesNotFit, InputError
 from nano.media.tiling import check_size
-from nano.model.loaders.base import Loader, Parts
+from nano.model.loaders.base import LoadedEngine, Loader
 from nano.model.loaders.needs import compiled_needs, offloaded
 from nano.model.loaders.placement import targets_for
-from nano.runtime.offload import Layer, decoder_layers
-from nano.weights.bundle import is_bundle
+from nano.model.options import LoadOptions
+from nano.runtime.offload import LayerMatrices, decoder_layers
+from nano.weights.bundle import Bundle, Entry, is_bundle
 from nano.weights.plan import plan_tensors
 from nano.weights.schemes import SCHEMES
+from nano.weights.source import Source
 
 logger = logging.getLogger(__name__)
 
 _SMALLER_SCHEMES = ("q8f16_0", "awq", "q4f16_1")
 
 
+@dataclass(frozen=True)
+class _PlannedModel:
+    """A memory plan, and the model that it was made for."""
+
+    spec: ModelSpec
+    tensors: dict[str, Entry]
+    plan: Plan
+    streamed: list[LayerMatrices]
+    """The layers that stay on disk."""
+
+
 class CompiledLoader(Loader):
-    def _other_schemes(self, outline: Outline, spec: ModelSpec, on_gpu: bool, int8: bool) -> dict[str, Needs]:
+    """Finds a model's bundle, plans its memory, builds it if need be, and opens it on a device."""
+
+    def __init__(self, source: Source, options: LoadOptions, read_spec: SpecReader = read_spec) -> None:
+        """`read_spec` decides which kind of model is accepted: by default, one that generates text."""
+        super().__init__(source, options)
+        self._read_spec = read_spec
+
+    def _other_schemes(self, contents: BundleContents, spec: ModelSpec, on_gpu: bool) -> dict[str, Needs]:
         setting = "quantization"
-        if outline.is_imported:
+        if contents.is_imported:
             setting = "the original checkpoint at quantization"
         elif self.source.folder and is_bundle(self.source.folder):
             setting = "a new bundle of the checkpoint at quantization"
         layouts = {name: lay_out(plan_tensors(spec, SCHEMES[name])) for name in _SMALLER_SCHEMES}
-        return {f"{setting}={name}": compiled_needs(spec, each, on_gpu, int8) for name, each in layouts.items()}
+        kv_dtype = self.options.kv_dtype
+        return {f"{setting}={name}": compiled_needs(spec, each, on_gpu, kv_dtype) for name, each in layouts.items()}
 
-    def _plan_for(self, outline: Outline, gpu: Gpu | None) -> tuple[Plan, list[Layer]]:
-        """And the layers that stay on disk."""
-        spec, int8 = read_spec(outline.config), self.options.kv_dtype == "int8"
-        if self.options.eviction and not spec.can_shift:
+    def _alternatives(self, contents: BundleContents, spec: ModelSpec, needs: Needs) -> dict[str, Needs]:
+        """Returns the needs under other settings, for a refusal to suggest together with a context length."""
+        if not spec.find(Decoder):
+            return {}
+        tensors = contents.tensors(spec)
+        layers = decoder_layers(tensors)
+        smaller_cache = {}
+        if self.options.kv_dtype != "int8":
+            smaller_cache["kv_dtype=int8"] = compiled_needs(spec, tensors, needs.on_gpu, "int8")
+        if self.options.offload:
+            return {setting: offloaded(other, layers) for setting, other in smaller_cache.items()}
+        schemes = self._other_schemes(contents, spec, needs.on_gpu)
+        lighter = {setting: other for setting, other in schemes.items() if other.weights < needs.weights}
+        return lighter | smaller_cache | {"offload=True (which is slow)": offloaded(needs, layers)}
+
+    def _plan_for(self, contents: BundleContents, gpu: Gpu | None) -> _PlannedModel:
+        """Checks the options against the model, and plans its memory. With `offload`, it streams the fewest layers."""
+        spec = self._read_spec(contents.config)
+        if self.options.eviction and not spec.decoder.can_shift:
             raise InputError(f"{self.source.name}'s cached keys cannot be renumbered. Leave out eviction.")
         check_size(spec.vision, self.options.image_size)
-        tensors = outline.tensors(spec)
-        needs, layers = compiled_needs(spec, tensors, bool(gpu), int8), decoder_layers(tensors)
-
-        def smaller() -> dict[str, Needs]:
-            others = {} if int8 else {"kv_dtype=int8": compiled_needs(spec, tensors, bool(gpu), int8_cache=True)}
-            if self.options.offload:
-                return {setting: offloaded(other, layers) for setting, other in others.items()}
-            schemes = self._other_schemes(outline, spec, bool(gpu), int8)
-            lighter = {setting: other for setting, other in schemes.items() if other.weights < needs.weights}
-            return lighter | others | {"offload=True (which is slow)": offloaded(needs, layers)}
-
-        gpu_free = gpu.free_bytes() if gpu else None
-        plan = partial(self.plan, max_positions=spec.decoder.max_positions, gpu_free=gpu_free)
+        tensors = contents.tensors(spec)
+        needs = compiled_needs(spec, tensors, bool(gpu), self.options.kv_dtype)
+        alternatives = partial(self._alternatives, contents, spec, needs)
+        plan = partial(self.plan, max_positions=spec.text.max_positions, gpu_free=gpu.free_bytes() if gpu else None)
         if not self.options.offload:
-            return plan(needs, alternatives=smaller), []
+            return _PlannedModel(spec, tensors, plan(needs, alternatives=alternatives), [])
         with suppress(DoesNotFit):
-            return plan(needs), []
-        leanest = plan(offloaded(needs, layers), alternatives=smaller)
-        plans = (
-            (replace(leanest, needs=offloaded(needs, layers[kept:])), layers[kept:]) for kept in range(len(layers))
-        )
-        return [fitting for fitting in plans if not fitting[0].exceeded()][-1]
+            return _PlannedModel(spec, tensors, plan(needs), [])
+        layers = decoder_layers(tensors)
+        all_streamed = plan(offloaded(needs, layers), alternatives=alternatives)
+        for resident in range(len(layers) - 1, 0, -1):
+            candidate = replace(all_streamed, needs=offloaded(needs, layers[resident:]))
+            if not candidate.exceeded():
+                return _PlannedModel(spec, tensors, candidate, layers[resident:])
+        return _PlannedModel(spec, tensors, all_streamed, layers)
 
-    def load(self, gpu: Gpu | None) -> Parts:
-        recipe, plan_for = self.options.recipe, partial(self._plan_for, gpu=gpu)
-        bundle, target = obtain_bundle(self.source, recipe, targets_for(gpu, self.options.kv_dtype == "int8"), plan_for)
-        outline = outline_of_bundle(bundle, recipe)
-        spec, (plan, streamed) = read_spec(outline.config), plan_for(outline)  # again: a build takes a while
-        self.announce(plan, spec.decoder.max_positions)
-        if streamed:
-            size = megabytes(sum(entry.nbytes for layer in streamed for entry in layer.values()))
-            logger.info("%d layers stay on disk, so each step reads %s.", len(streamed), size)
+    def _find_and_plan(self, gpu: Gpu | None) -> tuple[PendingBundle, _PlannedModel]:
+        """Finds the bundle and plans for it, so that a model that cannot fit is refused before the costly work."""
+        targets = targets_for(gpu, self.options.kv_dtype)
+        pending = find_bundle(self.source, self.options.recipe, targets, self._read_spec)
+        try:
+            return pending, self._plan_for(pending.contents, gpu)
+        except DoesNotFit as refusal:
+            if not pending.fallback:
+                raise
+            pending = pending.fallback(refusal)
+        return pending, self._plan_for(pending.contents, gpu)
+
+    def _after_build(self, planned: _PlannedModel, contents: BundleContents, gpu: Gpu | None) -> _PlannedModel:
+        """Keeps the plan, unless a build has overtaken it.
+
+        A quantized checkpoint or an adapter can give other tensors than its config foretold, and other programs can
+        take memory in the minutes that a build lasts.
+        """
+        is_as_planned = contents.storage == planned.tensors and self._read_spec(contents.config) == planned.spec
+        plan = planned.plan.remeasured(self.options.memory_limit, gpu.free_bytes() if gpu else None)
+        if is_as_planned and not plan.exceeded():
+            return replace(planned, plan=plan)
+        return self._plan_for(contents, gpu)
+
+    def _open(self, bundle: Bundle, planned: _PlannedModel, kernels: str, gpu: Gpu | None) -> CompiledEngine:
+        self.announce(planned.plan, planned.spec.text.max_positions)
+        if planned.streamed:
+            size = megabytes(sum(entry.nbytes for layer in planned.streamed for entry in layer.values()))
+            logger.info("%d layers stay on disk, so each step reads %s.", len(planned.streamed), size)
         if gpu:
-            engine = open_on_gpu(bundle, spec, plan.context, gpu, target.kernels, streamed)
-        else:
-            engine = open_on_cpu(bundle, spec, plan.context, target.kernels, self.threads, streamed)
+            return open_on_gpu(bundle, planned.spec, planned.plan.context, gpu, kernels, planned.streamed)
+        return open_on_cpu(bundle, planned.spec, planned.plan.context, kernels, self.threads, planned.streamed)
+
+    def load(self, gpu: Gpu | None) -> LoadedEngine[CompiledEngine]:
+        pending, planned = self._find_and_plan(gpu)
+        bundle = pending.obtain()
+        if bundle is not pending.existing:
+            planned = self._after_build(planned, contents_of_bundle(bundle, self.options.recipe), gpu)
+        engine = self._open(bundle, planned, pending.target.kernels, gpu)
         origin = Path(bundle.manifest.origin.folder)
         checkpoint = origin if origin.is_absolute() and (origin / "config.json").is_file() else bundle.folder
-        details = {"quant": outline.quantization, "target": target.kernels, "params_size": bundle.weight_bytes / 1e6}
-        details |= {"device": "cuda" if gpu else "cpu", "offloaded_layers": len(streamed)}
-        return Parts(engine, plan, bundle.folder, checkpoint, spec.vision, details)
+        details = {
+            "quant": bundle.manifest.quantization,
+            "target": pending.target.kernels,
+            "params_size": bundle.weight_bytes / 1e6,
+            "device": "cuda" if gpu else "cpu",
+            "offloaded_layers": len(planned.streamed),
+        }
+        return LoadedEngine(engine, planned.plan, bundle.folder, checkpoint, planned.spec.vision, details)

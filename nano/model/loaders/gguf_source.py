@@ -20,28 +20,36 @@ def _has_suffix(name: object) -> bool:
 
 
 def names_gguf(model: str | os.PathLike[str]) -> bool:
-    """Without the network, so a repository is known by its name."""
+    """Whether `model` names a GGUF model. It uses no network, so a repository is known by its name."""
     if not isinstance(model, str | os.PathLike):
         return False
-    if os.path.isdir(path := user_path(model)):
+    path = user_path(model)
+    if os.path.isdir(path):
         return not (path / "config.json").exists() and any(path.glob("*.gguf"))
     return _has_suffix(model) or (not os.path.exists(path) and "gguf" in path.name.lower())
 
 
 def quantization_of(name: str) -> str | None:
-    """As a file's name has it."""
+    """Returns the quantization that a file's name gives, such as Q4_K_M."""
     found = _QUANTIZATION.findall(_PART.sub("", PurePath(name).name))
     return str(found[-1]).upper() if found else None
 
 
+def _is_first_part(name: str) -> bool:
+    part = _PART.search(name)
+    return not part or int(part[1]) == 1
+
+
 def _models(names: Iterable[str]) -> list[str]:
-    """The first part of each. A vision tower is a file of its own, and no model."""
+    """Returns the first file of each model among `names`. An mmproj file is a vision tower, and no model."""
     models = (name for name in names if _has_suffix(name) and "mmproj" not in PurePath(name).name.lower())
-    return sorted(name for name in models if not (part := _PART.search(name)) or int(part[1]) == 1)
+    return sorted(filter(_is_first_part, models))
 
 
 def _parts(first: str) -> list[str]:
-    if not (part := _PART.search(first)):
+    """Returns the names of all of a model's files, from that of its first."""
+    part = _PART.search(first)
+    if not part:
         return [first]
     return [_PART.sub(f"-{number:05}-of-{part[2]}", first) for number in range(1, max(int(part[2]), 1) + 1)]
 
@@ -52,6 +60,8 @@ def _models_in(folder: Path) -> list[str]:
 
 @dataclass(frozen=True)
 class GgufSource:
+    """Where a GGUF model is to be found."""
+
     place: Source
     """The folder or repository."""
     choice: str | None
@@ -81,6 +91,7 @@ class GgufSource:
             return self.choice
         if self.choice is None and len(models) == 1:
             return models[0]
+        # A model goes by its quantization if no other has the same, and otherwise by its file's name.
         kinds = [quantization_of(name) for name in models]
         labels = {
             kind if kind and kinds.count(kind) == 1 else name: name for kind, name in zip(kinds, models, strict=True)
@@ -96,7 +107,7 @@ class GgufSource:
         return parts
 
     def fetch(self) -> list[Path]:
-        """The model's parts. Only they download, and with them in the cache the Hub is not asked."""
+        """Returns the model's files. Only they download, and if they are in the cache the Hub is not asked."""
         if self.place.folder:
             return self._find_in(self.place.folder)
         return self._cached() or self._download()
@@ -115,7 +126,8 @@ class GgufSource:
     def _download(self) -> list[Path]:
         from huggingface_hub import hf_hub_download, list_repo_files
 
-        name, token = self.name, self.place.token
+        name = self.name
+        token = self.place.token
         try:
             parts = _parts(self._pick(_models(list_repo_files(name, token=token))))
             return [Path(hf_hub_download(name, part, token=token)) for part in parts]

@@ -7,10 +7,11 @@ from nano.device.cuda import Gpu
 from nano.device.plan import Needs
 from nano.engines.context import pages_for
 from nano.engines.gguf import GgufFile
-from nano.engines.llama import LlamaEngine, seats
+from nano.engines.llama import LlamaEngine, max_sequences
 from nano.engines.llama_library import llama
+from nano.engines.protocol import Engine
 from nano.errors import MissingCompiler
-from nano.model.loaders.base import Loader, Parts
+from nano.model.loaders.base import LoadedEngine, Loader
 from nano.model.loaders.gguf_source import GgufSource, quantization_of
 from nano.model.loaders.needs import runtime_bytes
 from nano.model.options import LoadOptions
@@ -20,18 +21,18 @@ from nano.weights.program import MAX_ROWS, PAGE
 logger = logging.getLogger(__name__)
 
 _CELL_BLOCK = 256
-"""llama.cpp rounds its cache up to this many rows."""
+"""The number of rows to a multiple of which llama.cpp rounds its cache."""
 _CUDA_BYTES = 400_000_000  # the driver, its context and cuBLAS. An allowance: it has not been measured.
 
 
 def gguf_needs(file: GgufFile, on_gpu: bool) -> Needs:
-    sequences = 2 * seats(file)
+    sequences = 2 * max_sequences(file)
     activations = MAX_ROWS * (16 * file.width + 4 * file.size("feed_forward_length"))
     return Needs(
         weights=file.nbytes,
         vision=0,
         scratch=4 * (activations + 2 * sequences * file.vocab_size),
-        runtime=runtime_bytes(file.vocab_size, has_vision=False) + on_gpu * _CUDA_BYTES,
+        runtime=runtime_bytes(file.vocab_size, has_vision=False) + (_CUDA_BYTES if on_gpu else 0),
         cache=lambda context: (
             round_up(pages_for(context) * PAGE, _CELL_BLOCK) * file.row_bytes + sequences * file.state_bytes
         ),
@@ -41,11 +42,13 @@ def gguf_needs(file: GgufFile, on_gpu: bool) -> Needs:
 
 
 class LlamaLoader(Loader):
+    """Fetches a GGUF model, plans its memory and opens it on llama.cpp."""
+
     def __init__(self, source: GgufSource, options: LoadOptions) -> None:
         super().__init__(source.place, options)
         self._gguf = source
 
-    def load(self, gpu: Gpu | None) -> Parts:
+    def load(self, gpu: Gpu | None) -> LoadedEngine[Engine]:
         if gpu and not llama.llama_supports_gpu_offload():
             raise MissingCompiler(
                 "llama-cpp-python was built without CUDA, or cannot start it. Build it again with: "
@@ -55,7 +58,8 @@ class LlamaLoader(Loader):
         logger.debug("Loading %s.", file.path)
         plan = self.plan(gguf_needs(file, bool(gpu)), file.max_positions, gpu_free=gpu.free_bytes() if gpu else None)
         self.announce(plan, file.max_positions)
-        tokenizer, engine = GgufTokenizer(file), LlamaEngine(file, plan.context, self.threads, bool(gpu))
+        tokenizer = GgufTokenizer(file)
+        engine = LlamaEngine(file, plan.context, self.threads, bool(gpu))
         details = {
             "model_type": file.architecture,
             "quant": quantization_of(file.path.name),
@@ -63,4 +67,4 @@ class LlamaLoader(Loader):
             "params_size": file.nbytes / 1e6,
             "device": "cuda" if gpu else "cpu",
         }
-        return Parts(engine, plan, file.path.parent, file.path, None, details, tokenizer)
+        return LoadedEngine(engine, plan, file.path.parent, file.path, None, details, tokenizer)

@@ -1,60 +1,58 @@
-"""A model's memory needs, worked out before any weights are read."""
+"""Works out a model's memory needs, before any weights are read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from nano.architectures.spec import AnySpec, ClipSpec
+from nano.architectures.spec import ModelSpec
 from nano.device.plan import Needs
 from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
 from nano.kernels.forward import trace_model
-from nano.runtime.offload import Layer, turn_bytes
+from nano.runtime.offload import LayerMatrices, staging_sizes
 from nano.weights.bundle import Entry
+from nano.weights.program import Buffer
 
 _TOKENIZER_BYTES_PER_TOKEN = 600
-_PICTURE_BYTES = 60_000_000  # a photo of a few megapixels, its resized copies, and the recent encodings
+_PICTURE_BYTES = 60_000_000  # a photo of a few megapixels, its resized copies, and its tiles
 _READ_AHEAD_BYTES = 20_000_000  # in the page cache
 _CUDA_BYTES = 300_000_000  # the driver, its context and the graphs. An allowance: it has not been measured.
 
 
 def runtime_bytes(vocab_size: int, has_vision: bool) -> int:
-    return vocab_size * _TOKENIZER_BYTES_PER_TOKEN + has_vision * _PICTURE_BYTES
+    """Returns the host memory that a model takes beside its engine: its tokenizer, and a picture being prepared."""
+    return vocab_size * _TOKENIZER_BYTES_PER_TOKEN + (_PICTURE_BYTES if has_vision else 0)
 
 
-def compiled_needs(spec: AnySpec, tensors: Mapping[str, Entry], on_gpu: bool, int8_cache: bool = False) -> Needs:
+def _bytes_of(buffers: Iterable[Buffer], per: str) -> int:
+    return sum(buffer.size * np.dtype(buffer.dtype).itemsize for buffer in buffers if buffer.per == per)
+
+
+def compiled_needs(spec: ModelSpec, tensors: Mapping[str, Entry], on_gpu: bool, kv_dtype: str) -> Needs:
+    """Returns the needs of a model on the compiled engine, from a trace of its forward pass."""
     matrices = {name: entry.matrix for name, entry in tensors.items() if entry.matrix}
-    buffers = trace_model(spec, matrices, int8_cache=int8_cache).program.buffers
-
-    def buffer_bytes(per: str) -> int:
-        return sum(buffer.size * np.dtype(buffer.dtype).itemsize for buffer in buffers.values() if buffer.per == per)
-
-    def media_store(context: int) -> int:
-        return (
-            0
-            if isinstance(spec, ClipSpec)
-            else sum(4 * buffer.size for buffer in media_buffers(spec, context).values())
-        )
-
-    page_bytes = buffer_bytes("page")
-    vision = sum(entry.nbytes for name, entry in tensors.items() if name.startswith(("vision.", "image.")))
-    vocab_size = spec.vocab_size if isinstance(spec, ClipSpec) else spec.decoder.vocab_size
+    buffers = trace_model(spec, matrices, kv_dtype=kv_dtype).program.buffers.values()
+    page_bytes = _bytes_of(buffers, per="page")
+    tower = spec.vision
+    vision = sum(entry.nbytes for name, entry in tensors.items() if tower and name.startswith(f"{tower.name}."))
     return Needs(
         weights=sum(entry.nbytes for entry in tensors.values()) - vision,
         vision=vision,
-        scratch=buffer_bytes("model"),
-        runtime=runtime_bytes(vocab_size, bool(vision)) + on_gpu * _CUDA_BYTES,
+        scratch=_bytes_of(buffers, per="model"),
+        runtime=runtime_bytes(spec.text.vocab_size, bool(tower)) + (_CUDA_BYTES if on_gpu else 0),
         cache=lambda context: pages_for(context) * page_bytes,
         mapped=not on_gpu,
         on_gpu=on_gpu,
-        media_store=media_store,
+        media_store=lambda context: _bytes_of(media_buffers(spec, context).values(), per="model"),
     )
 
 
-def offloaded(needs: Needs, streamed: Sequence[Layer]) -> Needs:
-    on_disk, turn = sum(e.nbytes for layer in streamed for e in layer.values()), sum(turn_bytes(streamed).values())
-    arriving = turn + _READ_AHEAD_BYTES * bool(streamed)
+def offloaded(needs: Needs, streamed: Sequence[LayerMatrices]) -> Needs:
+    """Returns the needs when the layers in `streamed` stay on disk."""
+    on_disk = sum(entry.nbytes for layer in streamed for entry in layer.values())
+    staging = sum(staging_sizes(streamed).values())
+    prefetch = staging + _READ_AHEAD_BYTES if streamed else 0
     return replace(
-        needs, weights=needs.weights - on_disk, scratch=needs.scratch + turn, runtime=needs.runtime + arriving
+        needs, weights=needs.weights - on_disk, scratch=needs.scratch + staging, runtime=needs.runtime + prefetch
     )

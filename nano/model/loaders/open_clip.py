@@ -1,4 +1,4 @@
-"""Any OpenCLIP model, through that library and torch."""
+"""Runs any OpenCLIP model, through that library and torch."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _SCHEMES = ("hf-hub:", "local-dir:")
 
 
 def _split(name: str) -> tuple[str, str | None]:
-    """The architecture and its weights. Without any, OpenCLIP would quietly use random ones."""
+    """Returns the names of the architecture and its weights. Without weights, OpenCLIP would use random ones."""
     if name.startswith(_SCHEMES):
         return name, None
     architecture, _, weights = name.partition("/")
@@ -25,6 +25,8 @@ def _split(name: str) -> tuple[str, str | None]:
 
 
 class OpenClip:
+    """Embeds pictures and text with an OpenCLIP model, unquantized and on the CPU."""
+
     def __init__(self, name: str, options: LoadOptions) -> None:
         architecture, weights = _split(name.removeprefix(PREFIX))
         if options.recipe.quantization or options.memory_limit or options.device == "cuda":
@@ -43,12 +45,17 @@ class OpenClip:
             raise ModelError(f"OpenCLIP cannot load {name}: {str(cause)[:400]}") from cause
         self._model: Any = model.eval().requires_grad_(False)
         self._as_tensor = torch.tensor
-        self.max_tokens, self.logit_scale = int(self._tokenizer.context_length), float(model.logit_scale.exp())
+        self.max_tokens = int(self._tokenizer.context_length)
+        self.logit_scale = float(model.logit_scale.exp())
         self.dimensions = len(self.embed_tokens(self.tokenize("a")))
 
     def tokenize(self, text: str) -> list[int]:
-        """With its padding. The library cuts text short unasked, which room for one more token shows."""
-        usual, longer = (self._tokenizer([text], self.max_tokens + extra)[0].tolist() for extra in (0, 1))
+        """Returns the padded tokens, or one more than `max_tokens` if the text is too long.
+
+        The library truncates silently, which shows when it is given room for one more token.
+        """
+        usual = self._tokenizer([text], self.max_tokens)[0].tolist()
+        longer = self._tokenizer([text], self.max_tokens + 1)[0].tolist()
         return list(usual if longer[:-1] == usual else longer)
 
     def embed_tokens(self, tokens: list[int]) -> Array:

@@ -15,24 +15,31 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-one_load_at_a_time = threading.Lock()
-"""Or two plans would each count on the same free memory."""
+load_lock = threading.Lock()
+"""The lock that a load holds from its memory plan to that plan's commit, so that no two count on the same memory."""
 
 
-def targets_for(gpu: Gpu | None, int8_cache: bool = False) -> list[Target]:
+def targets_for(gpu: Gpu | None, kv_dtype: str) -> list[Target]:
+    """Returns the targets whose kernels can run on the GPU, or else on this processor, best first."""
     if gpu:
-        return [Target(gpu.target, gpu.driver_version[0], int8_cache)]
-    return [Target(name, int8_cache=int8_cache) for name in allowed_targets()]
+        return [Target(gpu.target, gpu.driver_version[0], kv_dtype)]
+    return [Target(name, kv_dtype=kv_dtype) for name in allowed_targets()]
 
 
 def on_best_device(
     device: str, load: Callable[[Gpu | None], T], why_gpu: str = "it is there and passed its self-test"
 ) -> tuple[T, str]:
-    """What `load` gives, and why it is on its device. A GPU that is found and then fails is an error, not a reason."""
+    """Calls `load` for the best device that `device` allows, and returns its result with the reason for that choice.
+
+    A GPU that is found and then fails is an error, and no reason to use the CPU.
+    """
 
     def on_cpu(reason: str, expected: bool) -> tuple[T, str]:
-        loaded, level = load(None), logging.INFO if expected else logging.WARNING
-        logger.log(level, "Running on the CPU, because %s", reason + "." * expected)
+        loaded = load(None)
+        if expected:
+            logger.info("Running on the CPU, because %s.", reason)
+        else:
+            logger.warning("Running on the CPU, because %s", reason)
         return loaded, reason
 
     if device == "cpu":

@@ -16,13 +16,15 @@ _UNKNOWN = ("type", "quant", "target", "threads", "memory_plan", "vocab_size", "
 
 
 def connect(name: str, key: str | None, options: LoadOptions) -> tuple[RemoteBackend, AttributeDict]:
-    """And the model's `config`."""
+    """Connects to the server, and returns the backend with the model's `config`."""
     started = time.perf_counter()
     endpoint = Endpoint(parse_url(options.base_url), find_key(key), options.request_timeout, options.max_retries)
-    card, asked = read_card(endpoint, name), options.max_context_len
+    card = read_card(endpoint, name)
     if card.context:
-        context = context_length(asked or card.context, card.context)
-    elif not (context := asked or 0):
+        context = context_length(options.max_context_len or card.context, card.context)
+    elif options.max_context_len:
+        context = options.max_context_len
+    else:
         context = DEFAULT_CONTEXT
         logger.info("The server does not say how long its context is. Taking %d: max_context_len changes it.", context)
     config = AttributeDict(

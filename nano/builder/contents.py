@@ -1,9 +1,10 @@
-"""What a bundle holds, or is expected to: enough to plan memory before any weights download."""
+"""What a bundle holds, or is expected to: which is enough to plan memory before any weights download."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
-from nano.architectures.spec import AnySpec
+from nano.architectures.families import read_any_spec
+from nano.architectures.spec import ModelSpec
 from nano.builder.convert import lay_out
 from nano.builder.recipe import Recipe
 from nano.errors import InputError
@@ -16,33 +17,46 @@ from nano.weights.plan import TensorPlan, plan_tensors
 from nano.weights.schemes import SCHEMES, Scheme
 
 
+def _is_vlm(config: dict[str, Any]) -> bool:
+    """Whether a tower feeds the model's decoder. CLIP's does not, and Gemma 3 runs without its own."""
+    tower = read_any_spec(config).vision if "vision_config" in config else None
+    return bool(tower and not tower.head.pools)
+
+
 @dataclass(frozen=True)
-class Outline:
+class BundleContents:
+    """A bundle's config, its quantization and its tensors."""
+
     config: dict[str, Any]
     quantization: str
     storage: Scheme | dict[str, Entry]
+    """The tensors of a bundle that exists, or the scheme by which a build will make them."""
 
-    def tensors(self, spec: AnySpec) -> dict[str, Entry]:
+    def tensors(self, spec: ModelSpec) -> dict[str, Entry]:
         if isinstance(self.storage, dict):
             return self.storage
         return lay_out(with_orders(plan_tensors(spec, self.storage)))
 
     @property
     def is_calibrated_vlm(self) -> bool:
-        return not self.is_imported and SCHEMES[self.quantization].calibration and "vision_config" in self.config
+        return not self.is_imported and SCHEMES[self.quantization].calibration and _is_vlm(self.config)
 
     @property
     def is_imported(self) -> bool:
+        """Whether its weights come from a checkpoint that was quantized already."""
         return self.quantization not in SCHEMES
 
 
-def outline_of_checkpoint(config: dict[str, Any], recipe: Recipe) -> Outline:
-    """A quantized checkpoint's is an estimate: only its tensors show which layers it leaves unquantized."""
+def contents_of_checkpoint(config: dict[str, Any], recipe: Recipe) -> BundleContents:
+    """Returns what a build will hold, and refuses a recipe that does not suit the checkpoint.
+
+    For a quantized checkpoint it is an estimate: only its tensors show which layers it leaves unquantized.
+    """
     form = find_format(config)
     if form is None:
-        if recipe.calibration_photos and "vision_config" not in config:
+        if recipe.calibration_photos and not _is_vlm(config):
             raise InputError("This model cannot see pictures, so calibration must be a text file, not a folder.")
-        return Outline(config, recipe.scheme, SCHEMES[recipe.scheme])
+        return BundleContents(config, recipe.scheme, SCHEMES[recipe.scheme])
     if recipe.quantization not in (None, form.scheme):
         raise InputError(
             f"This checkpoint is already quantized ({form.name}), and nano does not round it again to "
@@ -52,23 +66,25 @@ def outline_of_checkpoint(config: dict[str, Any], recipe: Recipe) -> Outline:
         raise InputError(f"This checkpoint is already quantized ({form.name}). Leave out calibration.")
     if recipe.lora:
         raise InputError(f"An adapter cannot be merged into quantized weights ({form.name}). Name the original model.")
-    return Outline(config, form.name, replace(form.rest, layers=form.layers, head=form.head))
+    return BundleContents(config, form.name, replace(form.rest, layers=form.layers, head=form.head))
 
 
-def outline_of_bundle(bundle: Bundle, recipe: Recipe) -> Outline:
+def contents_of_bundle(bundle: Bundle, recipe: Recipe) -> BundleContents:
+    """Returns what a bundle holds, and refuses a recipe that asks for another quantization."""
     bundle.verify(only="config.json")
-    config, quantization = read_config(bundle.folder), bundle.manifest.quantization
+    config = read_config(bundle.folder)
+    quantization = bundle.manifest.quantization
     form = None if quantization in SCHEMES else find_format(config)
     if recipe.quantization not in (None, quantization, form and form.scheme):
         raise InputError(
             f"The bundle {bundle.folder} is {quantization}, not {recipe.quantization}. "
             "Leave out quantization, or build from the original checkpoint."
         )
-    return Outline(config, quantization, bundle.manifest.tensors)
+    return BundleContents(config, quantization, bundle.manifest.tensors)
 
 
-def fits(manifest: Manifest, spec: AnySpec) -> bool:
-    """Whether its tensors are that model's. Kernels trust their sizes, and a manifest may come from the Hub."""
+def fits(manifest: Manifest, spec: ModelSpec) -> bool:
+    """Whether a manifest's tensors are that model's. Kernels trust their sizes, and it may come from the Hub."""
     if manifest.quantization in SCHEMES:
         scheme = SCHEMES[manifest.quantization]
         earlier = replace(scheme, small_vlm_layers=None)  # the first release gave a small decoder 4 bits too

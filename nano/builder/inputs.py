@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nano.architectures.clip import read_any_spec
-from nano.architectures.spec import AnySpec, ModelSpec
+from nano.architectures.families import read_any_spec
+from nano.architectures.spec import Decoder, ModelSpec
 from nano.builder.convert import check_shapes
 from nano.builder.other_tower import replace_tower
 from nano.builder.recipe import Recipe
@@ -20,21 +20,27 @@ from nano.weights.schemes import SCHEMES
 
 
 @dataclass(frozen=True)
-class Ingredients:
+class BuildInputs:
+    """An open checkpoint, with the plan of each tensor that a build makes of it."""
+
     config: dict[str, Any]
-    """The bundle's."""
+    """The config that the bundle will have."""
     quantization: str
     checkpoint: Checkpoint
     plans: list[TensorPlan]
 
 
-def _is_tied(spec: AnySpec) -> bool:
-    return isinstance(spec, ModelSpec) and spec.decoder.tied
+def _is_tied(spec: ModelSpec) -> bool:
+    decoder = spec.find(Decoder)
+    return bool(decoder and decoder.tied)
 
 
 def _untied(config: dict[str, Any]) -> dict[str, Any]:
-    apart = {"tie_word_embeddings": False}
-    config = config | apart | ({"text_config": config["text_config"] | apart} if config.get("text_config") else {})
+    """Returns the config with a head of its own, apart from the embedding."""
+    untied = {"tie_word_embeddings": False}
+    config = config | untied
+    if config.get("text_config"):
+        config["text_config"] = config["text_config"] | untied
     if _is_tied(read_any_spec(config)):
         raise ModelError(f"The adapter changes the embedding or the head, which are one in this model. {MERGE_IT}")
     return config
@@ -43,20 +49,23 @@ def _untied(config: dict[str, Any]) -> dict[str, Any]:
 def _merge(
     folder: Path, config: dict[str, Any], adapter_folder: Path, scheme: str
 ) -> tuple[Checkpoint, dict[str, Any]]:
-    """And the config, which changes if the adapter parts the head from the embedding."""
+    """Returns the checkpoint with the adapter merged, and its config, which changes if the adapter unties the head."""
     spec = read_any_spec(config)
-    adapter, copies = Adapter(adapter_folder, spec.renames), {}
-    if isinstance(spec, ModelSpec) and spec.decoder.tied:
-        head, embedding = f"{spec.decoder.head}.weight", f"{spec.decoder.embedding}.weight"
+    adapter = Adapter(adapter_folder, spec.renames)
+    copies = {}
+    if _is_tied(spec):
+        head = f"{spec.decoder.head}.weight"
+        embedding = f"{spec.decoder.embedding}.weight"
         if adapter.targets & {head, embedding}:  # it was trained with the two apart
-            config, copies = _untied(config), {head: embedding}
+            config = _untied(config)
+            copies = {head: embedding}
     checkpoint = Merged(folder, spec.renames, adapter, plan_tensors(read_any_spec(config), SCHEMES[scheme]))
     checkpoint.tensors |= {name: checkpoint.find(original) for name, original in copies.items()}
     return checkpoint, config
 
 
-def gather(folder: Path, recipe: Recipe) -> Ingredients:
-    """`recipe` has been fetched, and `outline_of_checkpoint` has accepted it."""
+def open_inputs(folder: Path, recipe: Recipe) -> BuildInputs:
+    """Opens a checkpoint under a recipe that has been fetched, and that `contents_of_checkpoint` has accepted."""
     config = recipe.configure(read_config(folder))
     if recipe.lora:
         checkpoint, config = _merge(folder, config, Path(recipe.lora), recipe.scheme)
@@ -66,7 +75,7 @@ def gather(folder: Path, recipe: Recipe) -> Ingredients:
         replace_tower(checkpoint, Path(recipe.vision_model))
     spec = read_any_spec(config)
     if form := find_format(config):
-        return Ingredients(config, form.name, checkpoint, plan_import(spec, checkpoint, form))
+        return BuildInputs(config, form.name, checkpoint, plan_import(spec, checkpoint, form))
     plans = plan_tensors(spec, SCHEMES[recipe.scheme])
     check_shapes(checkpoint, plans)
-    return Ingredients(config, recipe.scheme, checkpoint, plans)
+    return BuildInputs(config, recipe.scheme, checkpoint, plans)

@@ -1,17 +1,17 @@
-"""Checked access to config.json, as transformers 4 and 5 each write it."""
+"""Checked access to a checkpoint's JSON settings: config.json, and its image processor's."""
 
 import math
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from nano.architectures import activations
-from nano.architectures.spec import Activation
 from nano.errors import ModelError
 
 USE_HF = 'Run it with api="hf" (--api hf) instead.'
 
 
 class Config:
+    """A JSON object whose getters raise ModelError for a wrong value. They treat null as an absent key."""
+
     def __init__(self, values: Mapping[str, Any]) -> None:
         self._values = values
 
@@ -20,7 +20,7 @@ class Config:
         return default if value is None else value
 
     def with_defaults(self, **defaults: Any) -> "Config":
-        """For keys that are absent. A null stays a null."""
+        """Returns a copy with defaults for the keys that are absent. A null stays a null."""
         return Config({**defaults, **self._values})
 
     def section(self, key: str, defaults: Mapping[str, Any] | None = None) -> "Config":
@@ -50,11 +50,8 @@ class Config:
             raise ModelError(f"config.json: {key} must be a list of {count or 'some'} numbers, not {values!r}.")
         return [Config({key: value}).number(key) if value != 0 else 0 for value in values]
 
-    def activation(self, key: str, default: str) -> Activation:
-        return activations.NAMES[self.option(key, default, activations.NAMES)]
-
     def option(self, key: str, default: Any, implemented: Collection[Any]) -> Any:
-        """The value of an option that changes the arithmetic, so that it may never be ignored."""
+        """Returns an option that changes the arithmetic, and refuses any value that is not implemented."""
         value = self.get(key, default)
         if value not in list(implemented):
             raise ModelError(f"The compiled engine does not implement {key}={value!r} (config.json). {USE_HF}")

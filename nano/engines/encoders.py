@@ -1,0 +1,164 @@
+"""Runs the compiled components that take a whole input at once: vision towers and text encoders."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from nano.architectures.spec import TextEncoder, VisionTower
+from nano.arrays import Array, ceil_div
+from nano.engines.buffers import as_in_buffer, cut_patches, read_activation, whole_blocks, write_inputs, write_rotaries
+from nano.engines.coordinates import picture_fields
+from nano.runtime.protocol import Runtime
+from nano.weights.program import PAGE
+
+
+def _page_table(rows: int) -> list[int]:
+    """Returns the page table of an encoder, whose rows fill its cache from the first page on."""
+    return whole_blocks(range(ceil_div(rows, PAGE)))
+
+
+def _interpolate(table: Array, length: int) -> Array:
+    """Resamples the first axis linearly, keeping both of its ends."""
+    places = np.linspace(0, len(table) - 1, length, dtype=np.float32)
+    before = places.astype(int)
+    share = (places - before.astype(np.float32))[:, None, None]
+    return np.asarray(table[before] * (1 - share) + table[np.minimum(before + 1, len(table) - 1)] * share)
+
+
+class TowerRunner:
+    """Runs a vision tower on one tile at a time. The results stay in its buffers until the next tile."""
+
+    def __init__(self, tower: VisionTower, read_tensor: Callable[[str], Array], runtime: Runtime) -> None:
+        """`read_tensor` reads a whole tensor by its name, as float32."""
+        self._tower = tower
+        self._runtime = runtime
+        self._leading_rows = tower.rows - tower.patches
+        self._grid = (0, 0)
+        """The patches down and across the latest tile."""
+        self._order = np.arange(0)
+        """For each row of the tower, its number when the patches are in reading order."""
+        self.outputs = self._output_buffers()
+        """The buffers with the head's results, and then those with each tap's."""
+        if not tower.head.pools:
+            self._position_table = read_tensor(f"{tower.name}.position_embedding")[: tower.positions]
+            if tower.class_embedding:
+                self._position_table[0] += read_tensor(f"{tower.name}.class").ravel()
+        write_rotaries(runtime, tower.name, tower.stack)
+
+    def _output_buffers(self) -> list[str]:
+        tower = self._tower
+        if tower.has_probe:
+            return [f"{tower.name}.x"]
+        if tower.head.pools:
+            return [f"{tower.name}.features"]
+        projectors = ["projector", *(f"tap{number}" for number in range(len(tower.taps)))]
+        return [f"{tower.name}.{projector}.features" for projector in projectors]
+
+    def _position_embeddings(self, down: int, across: int) -> Array:
+        """Returns the position embedding of each row of a tile, in reading order."""
+        side = self._tower.image_size // self._tower.patch_size
+        if self._tower.view == "square":
+            return self._position_table
+        table = self._position_table.reshape(side, side, -1)
+        if self._tower.view == "tiles":  # a smaller tile's patches take the positions in which their corners lie
+            table = table[np.ix_(np.arange(down) * side // down, np.arange(across) * side // across)]
+        else:
+            table = _interpolate(_interpolate(table, down).swapaxes(0, 1), across).swapaxes(0, 1)
+        return table.reshape(down * across, -1)
+
+    def _set_grid(self, down: int, across: int) -> None:
+        """Writes the inputs that depend only on a tile's shape, and so are the same for all of a camera's frames."""
+        tower = self._tower
+        merge = tower.merge
+        # The patches of each merged square go side by side.
+        patches = np.arange(down * across).reshape(down // merge, merge, across // merge, merge).swapaxes(1, 2).ravel()
+        self._order = np.concatenate([np.arange(self._leading_rows), patches + self._leading_rows])
+        count = len(self._order)
+        # Each row sees all the others, except a probe, whose keys go into the last slot and are not visible.
+        probes = 1 if tower.has_probe else 0
+        inputs: dict[str, Array | list[int]] = {
+            "rows": [count],
+            "outputs": [self.output_rows.stop],
+            "slots": np.roll(np.arange(count), probes),
+            "visible": [count - probes] * count,
+            "tables": _page_table(count),
+        }
+        if tower.head.pools:
+            inputs["ids"] = np.maximum(np.arange(count) - probes, 0)  # of the position embedding
+            inputs["first_row"] = [0] + [-1] * len(patches)  # where the class token or the probe is looked up
+        else:
+            self._position_rows = self._position_embeddings(down, across)[self._order].ravel()
+        if tower.view == "native":
+            inputs["positions"] = np.stack(np.divmod(patches, across), 1).ravel()
+        write_inputs(self._runtime, tower.name, **inputs)
+        self._grid = (down, across)
+
+    def encode(self, pixels: Array) -> None:
+        """Runs the tower on normalized float32 [height, width, 3]."""
+        tower = self._tower
+        down, across = (length // tower.patch_size for length in pixels.shape[:2])
+        if self._grid != (down, across):
+            self._set_grid(down, across)
+        patches = cut_patches(pixels, tower.patch_size, tower.frames)
+        if self._leading_rows:
+            patches = np.pad(patches, [(self._leading_rows, 0), (0, 0)])
+        self._runtime.write(f"{tower.name}.patches", as_in_buffer(patches[self._order]))
+        if not tower.head.pools:
+            embedded = "hidden" if tower.first_norm else "x"
+            self._runtime.write(f"{tower.name}.{embedded}", self._position_rows)
+        self._runtime.run(tower.routine)
+
+    @property
+    def output_rows(self) -> range:
+        """The rows of the output buffers that are the latest tile's result."""
+        if self._tower.head.pools:
+            return range(1)
+        return range(self._tower.skipped_rows, len(self._order) // self._tower.merge**2)
+
+    def fields(self) -> Array:
+        """Returns the coordinate fields of the latest tile's rows. Only a native view has any."""
+        if self._tower.view != "native":
+            return np.empty((len(self.output_rows), 0), np.float32)
+        down, across = self._grid
+        return picture_fields(down // self._tower.merge, across // self._tower.merge)
+
+    def read_rows(self) -> Array:
+        """Returns the latest tile's rows: the outputs side by side, and then the coordinate fields."""
+        rows = self.output_rows
+        outputs = [read_activation(self._runtime, name, rows.stop, self._tower.head.out_width) for name in self.outputs]
+        return np.hstack([*(output[rows.start :] for output in outputs), self.fields()])
+
+    def read_hidden_state(self) -> Array:
+        """Returns the rows that a projector got for the latest tile, with the patches in reading order."""
+        stack = self._tower.stack
+        buffer = "hidden" if stack.final_norm else "x"
+        hidden = read_activation(self._runtime, f"{self._tower.name}.{buffer}", len(self._order), stack.width)
+        return hidden[np.argsort(self._order)]
+
+
+class TextEncoderRunner:
+    """Runs a text encoder on one text at a time."""
+
+    def __init__(self, encoder: TextEncoder, read_tensor: Callable[[str], Array], runtime: Runtime) -> None:
+        self._encoder = encoder
+        self._runtime = runtime
+        self.logit_scale = float(np.exp(read_tensor("logit_scale")[0]))
+        """The factor that turns the cosine of a text's vector and a picture's into a logit."""
+
+    def encode(self, tokens: list[int]) -> Array:
+        """Returns the text's vector, not normalized. It is the projection of the last token."""
+        encoder = self._encoder
+        count = len(tokens)
+        write_inputs(
+            self._runtime,
+            encoder.name,
+            rows=[count],
+            outputs=[1],
+            ids=tokens,
+            slots=np.arange(count),
+            visible=np.arange(1, count + 1) if encoder.causal else [count] * count,
+            tables=_page_table(count),
+            selected=[count - 1],
+        )
+        self._runtime.run(encoder.name)
+        return self._runtime.read(f"{encoder.name}.features", 0, encoder.head.out_width)

@@ -1,0 +1,129 @@
+"""Traces a vision tower or a text encoder, with its head, as one routine."""
+
+from collections.abc import Callable
+from typing import Any
+
+from nano.architectures.spec import AttentionPooling, Projector, TextEncoder, TokenPooling, VisionTower
+from nano.kernels.layers import add_to_residual, attend, compute_angles, project_qkv, store_kv, trace_layer, trace_mlp
+from nano.kernels.trace import Routine, Trace
+from nano.kernels.transformer import Matrices, Transformer
+from nano.weights.program import Buffer
+
+
+def _outputs(model: Transformer, rows: Routine) -> Routine:
+    """Continues the routine `rows` over the head's rows, which are fewer."""
+    return model.trace.routine(rows.name, f"{model.name}.outputs")
+
+
+def _hidden(model: Transformer) -> str:
+    return model.per_row("hidden", "float32", model.width)
+
+
+def _last_hidden_state(model: Transformer, rows: Routine) -> str:
+    """Applies the final norm to every row, if the stack has one, and returns the buffer with the result."""
+    if not model.stack.final_norm:
+        return model.x
+    model.normalize(rows, f"{model.name}.final_norm", _hidden(model), consumer=None)
+    return _hidden(model)
+
+
+def _project(model: Transformer, run: Routine, name: str, projector: Projector, x: str, most_rows: int) -> None:
+    """Projects `x` into the buffer `<name>.features`.
+
+    The patches of each merged square lie side by side, so merging them moves no data.
+    """
+    first = f"{name}.first" if projector.first else name
+    columns = model.matrices[first].columns
+    last = model.matrices[name]
+    operand = model.for_operand("merged", columns, most_rows)
+    if projector.norm:
+        model.normalize(run, f"{name}.norm", operand, consumer=first, x=x, width=columns)
+    else:
+        model.prepare(run, x, first, operand)
+    if projector.first:
+        projected = model.for_operand("projected", last.columns, most_rows)
+        model.up_project(run, first, operand, name, projected, projector.bias, projector.activation, gated=False)
+        operand = projected
+    features = model.trace.declare(f"{name}.features", Buffer("float32", most_rows * last.rows))
+    model.linear(run, name, operand, features, projector.bias)
+
+
+def _projector(model: Transformer, rows: Routine, tower: VisionTower, head: Projector) -> None:
+    x = _last_hidden_state(model, rows)
+    _project(model, _outputs(model, rows), f"{model.name}.projector", head, x, tower.rows // tower.merge**2)
+
+
+def _token_pooling(model: Transformer, rows: Routine, encoder: VisionTower | TextEncoder, head: TokenPooling) -> None:
+    """Projects the row that `<name>.selected` names into the buffer `<name>.features`."""
+    run = _outputs(model, rows)
+    projection = f"{encoder.name}.projection"
+    features = model.buffer("features", Buffer("float32", model.matrices[projection].rows))
+    model.normalize(run, f"{encoder.name}.final_norm", model.operand, projection, selected=model.input("selected", 1))
+    model.linear(run, projection, model.operand, features, head.bias)
+
+
+def _attention_pooling(model: Transformer, rows: Routine, tower: VisionTower, head: AttentionPooling) -> None:
+    """Puts the probe in row 0, lets it attend to the patches, and leaves the result in row 0 of the residual stream."""
+    name = f"{tower.name}.head"
+    hidden = _last_hidden_state(model, rows)
+    cache = model.kv_cache(name, head.attention)
+    model.lookup(rows, "probe", model.input("first_row"), hidden)
+    model.prepare(rows, hidden, f"{name}.qkv", model.operand)
+    project_qkv(model, rows, name, head.attention)
+    store_kv(model, rows, cache, head.attention)
+
+    probe = _outputs(model, rows)
+    attended = attend(model, probe, name, cache, head.attention)
+    model.linear(probe, attended.matrix, attended.operand, model.x, attended.bias)
+    add_to_residual(model, probe, trace_mlp(model, probe, name, head.mlp))
+
+
+_HEADS: dict[type, Callable[[Transformer, Routine, VisionTower, Any], None]] = {
+    Projector: _projector,
+    TokenPooling: _token_pooling,
+    AttentionPooling: _attention_pooling,
+}
+
+
+def _embed_patches(model: Transformer, run: Routine, tower: VisionTower) -> None:
+    """Fills the residual stream from the patches, their positions and any class token.
+
+    A tower that pools always sees the same square, so kernels look up its positions and class token. Any other may
+    see tiles of any shape, and the engine writes those embeddings before each run.
+    """
+    out = _hidden(model) if tower.first_norm else model.x
+    if tower.head.pools:
+        model.lookup(run, "position_embedding", model.ids, out)
+    matrix = f"{tower.name}.patch_embedding"
+    columns = model.matrices[matrix].columns
+    pixels = model.for_operand("pixels", columns)
+    model.prepare(run, model.per_row("patches", "float32", columns), matrix, pixels)
+    model.linear(run, matrix, pixels, out, bias=tower.is_siglip, accumulate=True)
+    if tower.head.pools and tower.class_embedding:
+        model.lookup(run, "class", model.input("first_row"), out, accumulate=True)
+    if tower.first_norm:
+        model.normalize(run, f"{tower.name}.first_norm", model.x, consumer=None, x=out)
+
+
+def trace_vision_tower(trace: Trace, tower: VisionTower, matrices: Matrices) -> None:
+    model = Transformer(trace, tower.name, tower.stack, matrices, tower.rows)
+    rows = trace.routine(tower.routine, f"{tower.name}.rows")
+    _embed_patches(model, rows, tower)
+    compute_angles(model, rows)
+    for number in range(len(tower.stack.layers)):
+        trace_layer(model, rows, number)
+        for tap, (layer, projector) in enumerate(tower.taps):
+            if layer == number:
+                name = f"{tower.name}.tap{tap}"
+                _project(model, _outputs(model, rows), name, projector, model.x, tower.rows // tower.merge**2)
+    _HEADS[type(tower.head)](model, rows, tower, tower.head)
+
+
+def trace_text_encoder(trace: Trace, encoder: TextEncoder, matrices: Matrices) -> None:
+    model = Transformer(trace, encoder.name, encoder.stack, matrices, encoder.max_positions)
+    rows = trace.routine(encoder.name, f"{encoder.name}.rows")
+    model.lookup(rows, "embedding", model.ids, model.x)
+    model.lookup(rows, "position_embedding", model.slots, model.x, accumulate=True)
+    for number in range(len(encoder.stack.layers)):
+        trace_layer(model, rows, number)
+    _token_pooling(model, rows, encoder, encoder.head)

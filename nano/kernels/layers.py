@@ -1,0 +1,127 @@
+"""Traces a layer from its spec: a mixer and a feed-forward part, each added to the residual stream."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from nano.architectures.spec import Attention, Mlp
+from nano.arrays import round_up
+from nano.kernels import operations as op
+from nano.kernels.trace import Routine
+from nano.kernels.transformer import Transformer
+from nano.weights.layout import TILE
+from nano.weights.program import Buffer
+
+
+@dataclass(frozen=True)
+class OutputProjection:
+    """The matrix product with which a part of a layer ends. The caller traces it, and decides where its result goes."""
+
+    matrix: str
+    operand: str
+    bias: bool
+
+
+def compute_angles(model: Transformer, run: Routine, with_gain: bool = True) -> None:
+    """Computes the cosines and sines of each of the stack's rotary embeddings, once for all the layers."""
+    mixers = [layer.mixer for layer in model.stack.layers]
+    head_sizes = {mixer.rotary.name: mixer.padded_head_dim for mixer in mixers if mixer.rotary}
+    for name, rotary in sorted(model.stack.rotaries.items()):
+        pairs = head_sizes[name] // 2
+        run.add(
+            op.Angles(pairs, rotary.coordinates, rotary.gain if with_gain else 1.0),
+            positions=model.positions,
+            frequencies=model.buffer(f"{name}.frequencies", Buffer("float32", pairs)),
+            axes=model.buffer(f"{name}.axes", Buffer("int32", pairs)),
+            out=model.per_row(f"{name}.angles", "float32", 2 * pairs),
+        )
+
+
+def _qkv(model: Transformer, attention: Attention) -> str:
+    return model.per_row("qkv", "float32", model.heads(attention).qkv_width)
+
+
+def project_qkv(model: Transformer, run: Routine, layer: str, attention: Attention) -> None:
+    """Computes the queries, keys and values from the component's operand."""
+    qkv = _qkv(model, attention)
+    model.linear(run, f"{layer}.qkv", model.operand, qkv, attention.qkv_bias)
+    if attention.head_norms:
+        run.add(op.NormalizeHeads(model.heads(attention), model.stack.norm.eps), qkv=qkv, weight=f"{layer}.head_norms")
+
+
+def store_kv(model: Transformer, run: Routine, cache: str, attention: Attention) -> None:
+    angles = f"{model.name}.{attention.rotary.name}.angles" if attention.rotary else ""
+    operation = op.StoreKV(model.heads(attention), rotary=bool(attention.rotary))
+    run.add(operation, qkv=_qkv(model, attention), angles=angles, slots=model.slots, cache=cache)
+
+
+def move_kv(model: Transformer, run: Routine, cache: str, attention: Attention) -> None:
+    """Copies cached rows to other slots. Rotations add up, so storing a key with a shift as its position moves it."""
+    run.add(op.LoadKV(model.heads(attention)), cache=cache, sources=model.input("sources"), qkv=_qkv(model, attention))
+    store_kv(model, run, cache, attention)
+
+
+def attend(model: Transformer, run: Routine, layer: str, cache: str, attention: Attention) -> OutputProjection:
+    heads = model.heads(attention)
+    scale = attention.scale or attention.head_dim**-0.5
+    operation = op.Attend(heads, scale, attention.window, attention.score_cap, normalizes=bool(model.score_routine))
+    attended = model.per_row("attended", "float32", heads.out_width)
+    shared = {"qkv": _qkv(model, attention), "cache": cache, "visible": model.visible}
+    if model.score_routine:
+        shared["normalizers"] = model.per_row("normalizers", "float32", attention.heads)
+    run.add(operation, tables=model.tables, table_starts=model.table_starts, out=attended, **shared)
+    if model.score_routine:
+        entries, sums = f"{model.name}.entries", f"{model.name}.attention"
+        model.score_routine.add(op.Weigh(operation), entries=entries, out=sums, **shared)
+    operand = model.for_operand("operand", heads.out_width)
+    model.prepare(run, attended, f"{layer}.attention_out", operand)
+    return OutputProjection(f"{layer}.attention_out", operand, attention.out_bias)
+
+
+def _attention(model: Transformer, run: Routine, layer: str, attention: Attention) -> OutputProjection:
+    cache = model.kv_cache(layer, attention)
+    model.normalize(run, f"{layer}.attention_norm", model.operand, consumer=f"{layer}.qkv")
+    project_qkv(model, run, layer, attention)
+    store_kv(model, run, cache, attention)
+    return attend(model, run, layer, cache, attention)
+
+
+def trace_mlp(model: Transformer, run: Routine, layer: str, mlp: Mlp) -> OutputProjection:
+    up, down = f"{layer}.up", f"{layer}.down"
+    expanded = model.for_operand("expanded", round_up(mlp.hidden_width, TILE))
+    model.normalize(run, f"{layer}.mlp_norm", model.operand, consumer=up)
+    model.up_project(run, up, model.operand, down, expanded, mlp.bias, mlp.activation, mlp.gated)
+    return OutputProjection(down, expanded, mlp.bias)
+
+
+_LAYER_PARTS: dict[type, Callable[[Transformer, Routine, str, Any], OutputProjection]] = {
+    Attention: _attention,
+    Mlp: trace_mlp,
+}
+"""The tracer of each kind of mixer and feed-forward part. It reads the residual stream, and applies its own norm."""
+
+
+def add_to_residual(model: Transformer, run: Routine, output: OutputProjection, post_norm: bool = False) -> None:
+    if not post_norm:
+        model.linear(run, output.matrix, output.operand, model.x, output.bias, accumulate=True)
+        return
+    branch = model.per_row("branch", "float32", model.width)
+    model.linear(run, output.matrix, output.operand, branch, output.bias)
+    operation = op.Normalize(model.stack.norm.kind, model.stack.width, model.stack.norm.eps, None, accumulate=True)
+    run.add(operation, x=branch, weight=f"{output.matrix}.norm", bias=f"{output.matrix}.norm.bias", out=model.x)
+
+
+def trace_layer(model: Transformer, run: Routine, number: int) -> None:
+    layer = model.stack.layers[number]
+    post_norm = bool(layer.post_norms)
+
+    def trace_part(part: object) -> OutputProjection:
+        return _LAYER_PARTS[type(part)](model, run, f"{model.name}.{number}", part)
+
+    if layer.parallel:  # the feed-forward part reads the residual stream before the mixer changes it
+        feed_forward = trace_part(layer.feed_forward)
+        add_to_residual(model, run, trace_part(layer.mixer), post_norm)
+    else:
+        add_to_residual(model, run, trace_part(layer.mixer), post_norm)
+        feed_forward = trace_part(layer.feed_forward)
+    add_to_residual(model, run, feed_forward, post_norm)
