@@ -1,4 +1,4 @@
-"""Request bodies as typed objects. Whatever is wrong with one becomes a 400 that names the parameter."""
+"""Parses request bodies into typed objects. Any mistake in one becomes a 400 that names the parameter."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -14,61 +14,68 @@ from nano.errors import InputError, unknown
 from nano.server.http import HttpError, as_http_error, parse_object
 
 MAX_REPLIES = 16
-"""To one request."""
+"""The most replies that one request may ask for."""
 
 
-class Refusal(ValueError):
-    """For validators. pydantic knows where the object is, and this says which of its keys is meant."""
+class ParameterError(ValueError):
+    """A validator's error about one key of an object. pydantic adds the path to the object."""
 
     def __init__(self, key: str, message: str, code: str | None = None) -> None:
         super().__init__(message)
-        self.key, self.code = key, code
+        self.key = key
+        self.code = code
 
 
 class Body(BaseModel):
+    """A JSON object in a request. Unknown keys are refused, and null counts as left out."""
+
     model_config = ConfigDict(strict=True, frozen=True)
 
     ignored: ClassVar[tuple[str, ...]] = ()
-    """Keys that cannot affect the result."""
-    neutral: ClassVar[dict[str, tuple[Any, ...]]] = {}
-    """Keys that are not implemented, with the values that ask for nothing."""
+    """The keys that are accepted and not read, because they cannot affect the result."""
+    unsupported: ClassVar[dict[str, tuple[Any, ...]]] = {}
+    """The keys that are not implemented, each with the values that are accepted because they turn it off."""
 
     @model_validator(mode="before")
     @classmethod
-    def _screen(cls, given: Any) -> Any:
+    def _check_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             raise ValueError("It must be an object.")
         given = {key: value for key, value in given.items() if value is not None}
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key, value in given.items():
-            if key in cls.neutral:
-                if value not in cls.neutral[key]:
-                    advice = "".join(f", or set it to {json.dumps(each)}" for each in cls.neutral[key][:1])
-                    raise Refusal(key, f"This is not supported. Leave it out{advice}.", "unsupported_parameter")
+            if key in cls.unsupported:
+                accepted = cls.unsupported[key]
+                if value not in accepted:
+                    advice = f", or set it to {json.dumps(accepted[0])}" if accepted else ""
+                    raise ParameterError(key, f"This is not supported. Leave it out{advice}.", "unsupported_parameter")
             elif key not in known and key not in cls.ignored:
-                raise Refusal(key[:100], str(unknown("parameter", key[:100], known)), "unknown_parameter")
+                raise ParameterError(key[:100], str(unknown("parameter", key[:100], known)), "unknown_parameter")
         return given
 
 
 B = TypeVar("B", bound=Body)
 
 
-def read_body(kind: type[B], data: bytes) -> B:
+def read_body(body_class: type[B], data: bytes) -> B:
+    """Parses and validates a body. The first mistake in it raises an HttpError that names the parameter."""
     try:
-        return kind.model_validate(parse_object(data))
+        return body_class.model_validate(parse_object(data))
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
-    path, cause = list(first["loc"]), first.get("ctx", {}).get("error")
+    path = list(first["loc"])
+    cause = first.get("ctx", {}).get("error")
     code = "missing_required_parameter" if first["type"] == "missing" else None
-    if isinstance(cause, Refusal):
-        path, code = [*path, cause.key], cause.code
+    if isinstance(cause, ParameterError):
+        path.append(cause.key)
+        code = cause.code
     param = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in path).lstrip(".")
     raise HttpError(400, f"{param}: {cause or first['msg'] + '.'}", code, param)
 
 
 @contextmanager
-def blaming(param: str) -> Iterator[None]:
-    """Names the parameter in the errors of lower layers, which know nothing of requests."""
+def for_parameter(param: str) -> Iterator[None]:
+    """Turns an InputError into a 400 that names `param`, since lower layers know nothing of requests."""
     try:
         yield
     except InputError as error:
@@ -85,8 +92,8 @@ class StreamOptions(Body):
     include_usage: bool = False
 
 
-class Generation(Body):
-    """What chats and completions have in common, with OpenAI's defaults."""
+class GenerationBody(Body):
+    """The parameters that chats and completions share, with OpenAI's defaults."""
 
     model: str
     n: int = Field(1, ge=1, le=MAX_REPLIES)
@@ -99,12 +106,12 @@ class Generation(Body):
     stream: bool = False
     stream_options: StreamOptions = StreamOptions()
 
-    # Not OpenAI's, but most other servers have them.
+    # OpenAI lacks these, but most other servers have them.
     top_k: int = Field(0, ge=0)
     min_p: float = Field(0, ge=0, le=1)
     repetition_penalty: float = Field(1, ge=0.01, le=100)
 
-    # nano's own.
+    # These are nano's own.
     speculate: bool = True
     metrics: bool = False
     search: str | None = None
@@ -121,16 +128,18 @@ class Generation(Body):
         Unless it is greedy or a search, the checkpoint's `sampling_defaults` stand in for values that were left out.
         """
         names = ("temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty")
-        own = {name: getattr(self, name) for name in (*names, "repetition_penalty", "speculate", *SEARCH_OPTIONS)}
-        if self.temperature and not (own | others)["search"]:
-            own |= {name: value for name, value in sampling_defaults.items() if name not in self.model_fields_set}
+        values = {name: getattr(self, name) for name in (*names, "repetition_penalty", "speculate", *SEARCH_OPTIONS)}
+        is_search = others.get("search", self.search)
+        if self.temperature and not is_search:
+            values |= {name: value for name, value in sampling_defaults.items() if name not in self.model_fields_set}
         seed = None if self.seed is None else self.seed % 2**64 + (number << 64)
-        with blaming("search"):  # all else has been checked
-            return Options(**own | others, do_sample=True, seed=seed)
+        with for_parameter("search"):  # Every other option has been checked already.
+            return Options(**(values | others), do_sample=True, seed=seed)
 
     def check_metrics(self, backend: Backend[Any], has_logprobs: bool) -> None:
+        """Refuses `metrics` if the request has no logprobs, or the backend has no logits."""
         if self.metrics:
-            with blaming("metrics"):
+            with for_parameter("metrics"):
                 if not has_logprobs:
                     raise InputError("metrics come with each token's logprobs. Ask for those too.")
                 backend.logits.require("A metric other than logprobs")

@@ -4,14 +4,14 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from nano.server.openai.bodies import Body, Generation, Refusal
-from nano.server.openai.messages import Message
-from nano.server.openai.tools import Function, Tool
+from nano.server.openai.bodies import Body, GenerationBody, ParameterError
+from nano.server.openai.messages import MessageBody
+from nano.server.openai.tools import Function, ToolBody
 
 MAX_PARTS = 8192
 MAX_TEMPLATE_VARIABLES = 64
-MAX_ALTERNATIVES = 40
-"""For each token, over all of a request's replies. They take far more memory than the text does."""
+MAX_TOP_LOGPROBS = 40
+"""The most `top_logprobs` for each token, summed over a request's replies. They take far more memory than the text."""
 
 
 class JsonSchema(Body):
@@ -27,16 +27,17 @@ class ResponseFormat(Body):
     @model_validator(mode="after")
     def _check(self) -> "ResponseFormat":
         if (self.type == "json_schema") != (self.json_schema is not None):
-            raise Refusal("json_schema", "The type 'json_schema' must have this, and no other can.")
+            raise ParameterError("json_schema", "The type 'json_schema' must have this, and no other can.")
         return self
 
     @property
     def definition(self) -> dict[str, Any] | None:
+        """The JSON schema that the reply must follow, or None for plain text."""
         return None if self.type == "text" else (self.json_schema or JsonSchema()).definition
 
 
-class ToolChoice(Body):
-    neutral: ClassVar = {"allowed_tools": (), "custom": ()}
+class ToolChoiceBody(Body):
+    unsupported: ClassVar = {"allowed_tools": (), "custom": ()}
 
     type: Literal["none", "auto", "required", "function"]
     function: Function | None = None
@@ -47,7 +48,9 @@ class PredictedText(Body):
     text: str
 
 
-class Prediction(Body):
+class PredictionBody(Body):
+    """OpenAI's predicted output: text that the reply is likely to repeat. It is the draft for speculation."""
+
     type: Literal["content"]
     content: list[PredictedText] = Field(max_length=MAX_PARTS)
 
@@ -61,7 +64,9 @@ class Prediction(Body):
         return "".join(part.text for part in self.content)
 
 
-class ChatBody(Generation):
+class ChatBody(GenerationBody):
+    """The parameters of a chat completion."""
+
     ignored = (
         "metadata",
         "prompt_cache_key",
@@ -72,7 +77,7 @@ class ChatBody(Generation):
         "store",
         "user",
     )
-    neutral: ClassVar = {
+    unsupported: ClassVar = {
         "audio": (),
         "function_call": ("none",),
         "functions": ([],),
@@ -83,26 +88,29 @@ class ChatBody(Generation):
         "web_search_options": (),
     }
 
-    messages: list[Message] = Field(min_length=1)
+    messages: list[MessageBody] = Field(min_length=1)
     max_tokens: int | None = Field(None, ge=1)
     max_completion_tokens: int | None = Field(None, ge=1)
     logprobs: bool = False
     top_logprobs: int = Field(0, ge=0, le=20)
     response_format: ResponseFormat = ResponseFormat(type="text")
-    tools: list[Tool] = Field([], max_length=128)
-    tool_choice: ToolChoice = ToolChoice(type="auto")
+    tools: list[ToolBody] = Field([], max_length=128)
+    tool_choice: ToolChoiceBody = ToolChoiceBody(type="auto")
     parallel_tool_calls: bool = True
-    prediction: Prediction | None = None
+    prediction: PredictionBody | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
     chat_template_kwargs: dict[str, Any] = Field({}, max_length=MAX_TEMPLATE_VARIABLES)
 
     @field_validator("messages", mode="before")
     @classmethod
-    def _count(cls, messages: Any) -> Any:
-        """Before each part becomes an object, since a large body can hold a million."""
+    def _check_part_count(cls, messages: Any) -> Any:
+        """Limits the messages, parts and calls before they become objects, as a large body can hold a million."""
         given = messages if isinstance(messages, list) else []
-        members = (member for message in given if isinstance(message, dict) for member in message.values())
-        if len(given) + sum(len(member) for member in members if isinstance(member, list)) > MAX_PARTS:
+        count = len(given)
+        for message in given:
+            if isinstance(message, dict):
+                count += sum(len(value) for value in message.values() if isinstance(value, list))
+        if count > MAX_PARTS:
             raise ValueError(f"The messages, their parts and their calls may number {MAX_PARTS} in all.")
         return messages
 
@@ -121,30 +129,31 @@ class ChatBody(Generation):
 
     @property
     def functions(self) -> list[Function]:
-        """Those that the model is told of."""
+        """The functions that the model is told about."""
         return [] if self.tool_choice.type == "none" else [tool.function for tool in self.tools]
 
     @property
-    def forced(self) -> list[Function]:
-        """The reply must call one of these, if there are any."""
-        if self.tool_choice.type == "function" and (named := self.tool_choice.function):
+    def required_functions(self) -> list[Function]:
+        """The functions of which the reply must call one. The list is empty if no call is required."""
+        named = self.tool_choice.function
+        if self.tool_choice.type == "function" and named:
             return [function for function in self.functions if function.name == named.name]
         return self.functions if self.tool_choice.type == "required" else []
 
     @model_validator(mode="after")
     def _check(self) -> "ChatBody":
         if self.max_tokens and self.max_completion_tokens not in (None, self.max_tokens):
-            raise Refusal("max_tokens", "It differs from max_completion_tokens. Give only one of them.")
+            raise ParameterError("max_tokens", "It differs from max_completion_tokens. Give only one of them.")
         if not isinstance(self.chat_template_kwargs.get("enable_thinking"), bool | None):
-            raise Refusal("chat_template_kwargs.enable_thinking", "It must be true or false.")
+            raise ParameterError("chat_template_kwargs.enable_thinking", "It must be true or false.")
         if self.top_logprobs and not self.logprobs:
-            raise Refusal("top_logprobs", "It needs logprobs to be true.")
-        if self.n * self.top_logprobs > MAX_ALTERNATIVES:
-            raise Refusal("top_logprobs", f"Multiplied by n, it must be at most {MAX_ALTERNATIVES}.")
+            raise ParameterError("top_logprobs", "It needs logprobs to be true.")
+        if self.n * self.top_logprobs > MAX_TOP_LOGPROBS:
+            raise ParameterError("top_logprobs", f"Multiplied by n, it must be at most {MAX_TOP_LOGPROBS}.")
         if len({tool.function.name for tool in self.tools}) < len(self.tools):
-            raise Refusal("tools", "Two of them have the same name.")
-        if self.tool_choice.type in ("required", "function") and not self.forced:
-            raise Refusal("tool_choice", "It needs a function that is among the tools.")
-        if self.stop and (self.forced or self.response_format.type != "text"):
-            raise Refusal("stop", "It would cut the JSON short, which ends by itself. Leave it out.")
+            raise ParameterError("tools", "Two of them have the same name.")
+        if self.tool_choice.type in ("required", "function") and not self.required_functions:
+            raise ParameterError("tool_choice", "It needs a function that is among the tools.")
+        if self.stop and (self.required_functions or self.response_format.type != "text"):
+            raise ParameterError("stop", "It would cut the JSON short, which ends by itself. Leave it out.")
         return self

@@ -1,4 +1,4 @@
-"""/v1/completions."""
+"""Serves /v1/completions."""
 
 from collections.abc import Sized
 from typing import Any, ClassVar
@@ -8,21 +8,24 @@ from pydantic import Field, field_validator, model_validator
 from nano.decoding.scores import Token, TokenScore
 from nano.decoding.search.plan import MAX_CANDIDATES
 from nano.scheduler.job import Priority
-from nano.server.openai.bodies import MAX_REPLIES, Generation, Refusal, blaming, read_body
-from nano.server.openai.choices import Change, Choice
-from nano.server.openai.delivery import Exchange
+from nano.server.openai.bodies import MAX_REPLIES, GenerationBody, ParameterError, for_parameter, read_body
+from nano.server.openai.choices import Choice, Delta
+from nano.server.openai.delivery import GenerationResponse
 from nano.server.openai.messages import check_size
 from nano.server.openai.models import resolve_model
 from nano.server.openai.tools import Reader
 
 
 def _is_prompt(value: Any) -> bool:
+    """Returns whether `value` is a single prompt: text, or a list of token ids."""
     return isinstance(value, str) or (isinstance(value, list) and set(map(type, value)) <= {int})
 
 
-class CompletionBody(Generation):
+class CompletionBody(GenerationBody):
+    """The parameters of a text completion."""
+
     ignored = ("user",)
-    neutral: ClassVar = {"logit_bias": ({},), "suffix": ("",)}
+    unsupported: ClassVar = {"logit_bias": ({},), "suffix": ("",)}
 
     prompt: list[str | list[int]]
     max_tokens: int = Field(16, ge=0)
@@ -42,21 +45,27 @@ class CompletionBody(Generation):
     @model_validator(mode="after")
     def _check(self) -> "CompletionBody":
         if self.n * len(self.prompt) > MAX_REPLIES:
-            raise Refusal("n", f"Multiplied by the number of prompts, it must be at most {MAX_REPLIES}.")
-        if self.searching and (self.n > 1 or self.search or self.candidates):
-            raise Refusal("best_of", "It cannot be used with n, search or candidates.", "unsupported_parameter")
+            raise ParameterError("n", f"Multiplied by the number of prompts, it must be at most {MAX_REPLIES}.")
+        if self.search_options and (self.n > 1 or self.search or self.candidates):
+            raise ParameterError("best_of", "It cannot be used with n, search or candidates.", "unsupported_parameter")
         if self.echo and self.logprobs is not None:
-            raise Refusal("echo", "A prompt has no logprobs here. Leave out one of the two.", "unsupported_parameter")
+            raise ParameterError(
+                "echo", "A prompt has no logprobs here. Leave out one of the two.", "unsupported_parameter"
+            )
         return self
 
     @property
-    def searching(self) -> dict[str, Any]:
-        """`best_of` as generation options."""
+    def search_options(self) -> dict[str, Any]:
+        """The generation options that `best_of` stands for."""
         return {} if self.best_of in (1, self.n) else {"search": "best_of", "candidates": self.best_of}
 
 
-class Completion(Exchange):
-    id_prefix, whole_object, chunk_object = "cmpl", "text_completion", "text_completion"
+class CompletionResponse(GenerationResponse):
+    """Answers one text completion request."""
+
+    id_prefix = "cmpl"
+    whole_object = "text_completion"
+    chunk_object = "text_completion"
     request: CompletionBody
 
     def _prompt(self, given: str | list[int]) -> Sized:
@@ -70,44 +79,52 @@ class Completion(Exchange):
         return prompt
 
     def start(self) -> None:
-        request = self.request = read_body(CompletionBody, self.data)
+        request = read_body(CompletionBody, self.data)
+        self.request = request
         self.model_name = resolve_model(request.model, self.appliance)
-        with blaming("prompt"):
+        with for_parameter("prompt"):
             prompts = list(map(self._prompt, request.prompt))
-        self._texts = [each if isinstance(each, str) else self.model.detokenize(each) for each in request.prompt]
+        self._prompt_texts = [each if isinstance(each, str) else self.model.detokenize(each) for each in request.prompt]
         request.check_metrics(self.model.backend, request.logprobs is not None)
         common = {"max_new_tokens": request.max_tokens, "stop_tokens": request.stop, "logprobs": request.logprobs}
         for prompt in prompts:
             for number in range(request.n):
-                options = request.options(number, self.model.backend.sampling_defaults, **common, **request.searching)
+                options = request.options(
+                    number, self.model.backend.sampling_defaults, **common, **request.search_options
+                )
                 reply = self.model.backend.reply(self.model, None, prompt, options, priority=Priority.LOW)
                 self.choices.append(Choice(reply, Reader()))
 
-    def _token(self, token: Token) -> str:
-        """Parts of characters are spelt out as OpenAI does it, which keeps them apart as keys."""
+    def _token_text(self, token: Token) -> str:
+        """Returns a token's text. Part of a character is spelt in bytes as OpenAI does, so that such keys differ."""
         data = self.model.backend.token_bytes(token)
         try:
             return data.decode()
         except UnicodeDecodeError:
             return "bytes:" + "".join(f"\\x{byte:02x}" for byte in data)
 
-    def _top(self, score: TokenScore) -> dict[str, float]:
-        return {self._token(token): value for token, value in (score.top | {score.token: score.logprob}).items()}
+    def _top_logprobs(self, score: TokenScore) -> dict[str, float]:
+        """Returns the logprobs of the likeliest tokens, and of the chosen one."""
+        logprobs = score.top | {score.token: score.logprob}
+        return {self._token_text(token): logprob for token, logprob in logprobs.items()}
 
-    def describe(self, index: int, change: Change, first: bool) -> dict[str, Any]:
-        prompt, scores = self._texts[index // self.request.n], [score for _, score in change.scores]
+    def choice_json(self, index: int, delta: Delta, first: bool) -> dict[str, Any]:
+        prompt = self._prompt_texts[index // self.request.n]
+        scores = [score for _, score in delta.scores]
         logprobs = {
-            "tokens": [self._token(score.token) for score in scores],
+            "tokens": [self._token_text(score.token) for score in scores],
             "token_logprobs": [score.logprob for score in scores],
-            "top_logprobs": list(map(self._top, scores)),
-            "text_offset": [len(prompt) + offset for offset, _ in change.scores],
+            "top_logprobs": list(map(self._top_logprobs, scores)),
+            "text_offset": [len(prompt) + offset for offset, _ in delta.scores],
         }
         if self.request.metrics:
             logprobs["metrics"] = [score.metrics() for score in scores]
-            logprobs["top_logits"] = [{self._token(t): logit for t, logit in each.logits.items()} for each in scores]
+            logprobs["top_logits"] = [
+                {self._token_text(token): logit for token, logit in score.logits.items()} for score in scores
+            ]
         return {
             "index": index,
-            "text": prompt + change.text if first and self.request.echo else change.text,
+            "text": prompt + delta.text if first and self.request.echo else delta.text,
             "logprobs": None if self.request.logprobs is None else logprobs,
-            "finish_reason": change.finish_reason,
+            "finish_reason": delta.finish_reason,
         }

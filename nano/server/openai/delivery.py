@@ -15,84 +15,97 @@ from starlette.types import Receive, Scope, Send
 
 from nano.server.appliance import Appliance
 from nano.server.http import as_http_error, error_body, json_response
-from nano.server.openai.bodies import Generation
-from nano.server.openai.choices import Change, Choice
+from nano.server.openai.bodies import GenerationBody
+from nano.server.openai.choices import Choice, Delta
 from nano.server.threads import pieces
 
 _STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
-    (b"x-accel-buffering", b"no"),  # or nginx would hold the events back
+    (b"x-accel-buffering", b"no"),  # Without this, nginx would hold the events back.
 ]
 
 
-class Exchange(Response, ABC):
-    """All the work is done while this is being sent, so that one `finally` covers every way of ending."""
+class GenerationResponse(Response, ABC):
+    """The response to a chat or a completion request.
+
+    It does all of its work while it is being sent, so that one `finally` stops the replies however it ends.
+    """
 
     id_prefix: ClassVar[str]
     whole_object: ClassVar[str]
+    """The `object` field of a response that is not streamed."""
     chunk_object: ClassVar[str]
-    request: Generation
+    """The `object` field of each chunk of a stream."""
+    request: GenerationBody
     model_name: str
 
     def __init__(self, appliance: Appliance, data: bytes) -> None:
         super().__init__()
-        self.appliance, self.model, self.data = appliance, appliance.model, data
+        self.appliance = appliance
+        self.model = appliance.model
+        self.data = data
         self.choices: list[Choice] = []
-        """For each prompt in turn, its `n` replies."""
+        """The `n` choices of the first prompt, then those of the second, and so on."""
         self.abandoned = Event()
-        self._identity = {"id": f"{self.id_prefix}-{secrets.token_hex(12)}", "created": int(time.time())}
+        """Set once the response has ended or the client has left."""
+        self._id_and_time = {"id": f"{self.id_prefix}-{secrets.token_hex(12)}", "created": int(time.time())}
 
     @abstractmethod
     def start(self) -> None:
-        """On a worker: sets `request` and `model_name`, and adds each choice as soon as it has started."""
+        """Sets `request` and `model_name`, and adds each choice as soon as it has started. It runs on a worker."""
 
     @abstractmethod
-    def describe(self, index: int, change: Change, first: bool) -> dict[str, Any]:
-        """A member of `choices` in the response, or in a chunk."""
+    def choice_json(self, index: int, delta: Delta, first: bool) -> dict[str, Any]:
+        """Returns an entry of `choices`, for the whole response or a chunk. `first` marks a choice's first entry."""
 
     def _stop(self) -> None:
         self.abandoned.set()
         for choice in list(self.choices):
             choice.stop()
 
-    async def _work(self, function: Callable[[], None]) -> None:
+    async def _run_on_worker(self, function: Callable[[], None]) -> None:
+        """Runs a function that starts replies, and stops those if the client has left meanwhile."""
+
         def work() -> None:
             try:
                 function()
             finally:
-                if self.abandoned.is_set():  # while it was starting replies, even if it then failed
+                if self.abandoned.is_set():  # A function that failed may have started some replies too.
                     self._stop()
 
         may_have_pictures = b"image_url" in self.data
-        await (self.appliance.picture_workers if may_have_pictures else self.appliance.workers).run(work)
+        workers = self.appliance.picture_workers if may_have_pictures else self.appliance.workers
+        await workers.run(work)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
-            await self._work(self.start)
+            await self._run_on_worker(self.start)
             if self.request.stream:
                 await self._stream(send)
             else:
                 await self._follow(None)
-                await (await self.appliance.workers.run(self._whole))(scope, receive, send)
+                response = await self.appliance.workers.run(self._whole_response)
+                await response(scope, receive, send)
         finally:
             self._stop()
 
-    async def _follow(self, tell: Callable[[int, bool], Awaitable[None]] | None) -> None:
-        """Waits for all the choices. `tell` gets the index of one that has changed, and whether it has ended."""
+    async def _follow(self, on_change: Callable[[int, bool], Awaitable[None]] | None) -> None:
+        """Waits for all the choices. `on_change` gets the index of one that has changed, and whether it has ended."""
 
         async def follow(index: int, choice: Choice) -> None:
             async with aclosing(pieces(choice.replies[-1])) as texts:
                 async for _ in texts:
-                    if tell:
-                        await tell(index, False)
-            if again := choice.second_try():
-                await self._work(again)
+                    if on_change:
+                        await on_change(index, False)
+            start_retry = choice.retry()
+            if start_retry:
+                await self._run_on_worker(start_retry)
                 await follow(index, choice)
-            elif tell:
-                await tell(index, True)
+            elif on_change:
+                await on_change(index, True)
 
-        tasks = [asyncio.ensure_future(follow(*each)) for each in enumerate(self.choices)]
+        tasks = [asyncio.ensure_future(follow(index, choice)) for index, choice in enumerate(self.choices)]
         try:
             await asyncio.gather(*tasks)
         finally:
@@ -100,49 +113,58 @@ class Exchange(Response, ABC):
                 task.cancel()
 
     def _usage(self) -> dict[str, Any]:
-        """A prompt counts once, however many replies it has."""
+        """Returns the token counts. A prompt counts once, however many replies it has."""
         prompts = [choice.replies[0].stats for choice in self.choices[:: self.request.n]]
-        read = sum(stats.input_tokens + stats.cached_tokens for stats in prompts)
-        written = sum(reply.stats.output_tokens for choice in self.choices for reply in choice.replies)
-        thought = sum(reply.reasoning_tokens for choice in self.choices for reply in choice.replies)
-        details = {"completion_tokens_details": {"reasoning_tokens": thought}} if thought else {}
-        return {
-            "prompt_tokens": read,
-            "completion_tokens": written,
-            "total_tokens": read + written,
+        replies = [reply for choice in self.choices for reply in choice.replies]
+        prompt_tokens = sum(stats.input_tokens + stats.cached_tokens for stats in prompts)
+        completion_tokens = sum(reply.stats.output_tokens for reply in replies)
+        reasoning_tokens = sum(reply.reasoning_tokens for reply in replies)
+        usage = {
+            "prompt_tokens": prompt_tokens,
+            "completion_tokens": completion_tokens,
+            "total_tokens": prompt_tokens + completion_tokens,
             "prompt_tokens_details": {"cached_tokens": sum(stats.cached_tokens for stats in prompts)},
-            **details,
         }
+        if reasoning_tokens:
+            usage["completion_tokens_details"] = {"reasoning_tokens": reasoning_tokens}
+        return usage
 
     def _envelope(self, kind: str, choices: list[dict[str, Any]]) -> dict[str, Any]:
-        return self._identity | {"object": kind, "model": self.model_name, "choices": choices}
+        return self._id_and_time | {"object": kind, "model": self.model_name, "choices": choices}
 
-    def _whole(self) -> Response:
-        choices = [self.describe(index, choice.change(ended=True), True) for index, choice in enumerate(self.choices)]
+    def _whole_response(self) -> Response:
+        choices = [
+            self.choice_json(index, choice.next_delta(ended=True), first=True)
+            for index, choice in enumerate(self.choices)
+        ]
         return json_response(self._envelope(self.whole_object, choices) | {"usage": self._usage()})
 
     async def _stream(self, send: Send) -> None:
         with_usage = self.request.stream_options.include_usage
 
-        async def event(data: str, more: bool = True) -> None:
+        async def send_event(data: str, more: bool = True) -> None:
             await send({"type": "http.response.body", "body": f"data: {data}\n\n".encode(), "more_body": more})
 
-        async def chunk(index: int, change: Change, first: bool = False) -> None:
-            body = self._envelope(self.chunk_object, [self.describe(index, change, first)])
-            await event(json.dumps(body | {"usage": None} if with_usage else body))
+        async def send_chunk(index: int, delta: Delta, first: bool = False) -> None:
+            body = self._envelope(self.chunk_object, [self.choice_json(index, delta, first)])
+            if with_usage:
+                body["usage"] = None
+            await send_event(json.dumps(body))
 
-        async def tell(index: int, ended: bool) -> None:
-            if any(change := self.choices[index].change(ended)):
-                await chunk(index, change)
+        async def send_delta(index: int, ended: bool) -> None:
+            delta = self.choices[index].next_delta(ended)
+            if not delta.is_empty:
+                await send_chunk(index, delta)
 
         await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
-        for index in range(len(self.choices)):  # in order, since clients build their list from these
-            await chunk(index, Change("", [], [], None), first=True)
+        # The first chunks go in order, because clients build their list of choices from them.
+        for index in range(len(self.choices)):
+            await send_chunk(index, Delta("", [], [], None), first=True)
         try:
-            await self._follow(tell)
-        except Exception as error:  # too late for a status
-            await event(json.dumps(error_body(as_http_error(error))), more=False)
+            await self._follow(send_delta)
+        except Exception as error:  # The status has been sent, so the error goes in an event.
+            await send_event(json.dumps(error_body(as_http_error(error))), more=False)
             return
         if with_usage:
-            await event(json.dumps(self._envelope(self.chunk_object, []) | {"usage": self._usage()}))
-        await event("[DONE]", more=False)
+            await send_event(json.dumps(self._envelope(self.chunk_object, []) | {"usage": self._usage()}))
+        await send_event("[DONE]", more=False)

@@ -1,4 +1,4 @@
-"""/v1/embeddings, of text and of pictures, in one space."""
+"""Serves /v1/embeddings, which embeds text and pictures in one space."""
 
 import base64
 from functools import partial
@@ -11,13 +11,15 @@ from starlette.responses import Response
 from nano.model.clip import ClipModel
 from nano.server.appliance import Appliance
 from nano.server.http import HttpError, json_response, picture_from_url
-from nano.server.openai.bodies import Body, OneOrMore, blaming, read_body
+from nano.server.openai.bodies import Body, OneOrMore, for_parameter, read_body
 from nano.server.openai.models import resolve
 
 MAX_INPUTS = 256
 
 
 class EmbeddingBody(Body):
+    """The parameters of an embedding request. Each input is text, or a picture as a data URL."""
+
     ignored = ("user",)
 
     model: str
@@ -31,35 +33,37 @@ def _is_picture(text: str) -> bool:
 
 
 def _count_tokens(model: ClipModel, body: EmbeddingBody) -> int:
-    """It also finds any text that is too long before the first is embedded."""
+    """Counts the tokens of the text inputs. A text that is too long raises here, before any is embedded."""
     count = 0
     for index, text in enumerate(body.input):
-        with blaming(f"input[{index}]"):
-            count += 0 if _is_picture(text) else len(model.tokenize(text))
+        if not _is_picture(text):
+            with for_parameter(f"input[{index}]"):
+                count += len(model.tokenize(text))
     return count
 
 
 def _embed(model: ClipModel, body: EmbeddingBody, index: int) -> dict[str, Any]:
     text = body.input[index]
-    with blaming(f"input[{index}]"):
+    with for_parameter(f"input[{index}]"):
         vector = model.embed_image(picture_from_url(text)) if _is_picture(text) else model.embed_text(text)
-    packed = body.encoding_format == "base64"
-    values = base64.b64encode(vector.astype("<f4").tobytes()).decode() if packed else vector.tolist()
+    as_base64 = body.encoding_format == "base64"
+    values = base64.b64encode(vector.astype("<f4").tobytes()).decode() if as_base64 else vector.tolist()
     return {"object": "embedding", "index": index, "embedding": values}
 
 
 async def embeddings(appliance: Appliance, request: Request) -> Response:
-    _ = appliance.model  # which is a 503 until it has loaded, since it has the first claim on memory
+    _ = appliance.model  # This raises a 503 until the language model has loaded, as it has the first claim on memory.
     body = await appliance.workers.run(partial(read_body, EmbeddingBody, await request.body()))
     if appliance.embedding_name is None:
         raise HttpError(404, "This server was started with --embedding-model none.", "model_not_found", "model")
-    name, run = resolve(body.model, appliance.embedding_name), appliance.embedding_worker.run
+    name = resolve(body.model, appliance.embedding_name)
+    run = appliance.embedding_worker.run
     model = await run(appliance.embedding_model)
     if body.dimensions not in (None, model.dimensions):
         problem = f"This model's vectors have {model.dimensions} dimensions, and cannot be shortened."
         raise HttpError(400, problem, "unsupported_parameter", "dimensions")
     tokens = await run(partial(_count_tokens, model, body))
-    # One at a time, so that others get their turns, and a client that leaves costs no more.
+    # Inputs are embedded one at a time, so that other requests get their turns and a client that leaves costs no more.
     data = [await run(partial(_embed, model, body, index)) for index in range(len(body.input))]
     usage = {"prompt_tokens": tokens, "total_tokens": tokens}
     return await run(partial(json_response, {"object": "list", "data": data, "model": name, "usage": usage}))

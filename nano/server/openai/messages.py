@@ -1,4 +1,4 @@
-"""OpenAI's messages as a prompt. Their text stays text, and nothing is dropped to make them fit."""
+"""Converts OpenAI's messages to the parts of a prompt. Text is only ever text, and nothing is dropped to fit."""
 
 import json
 from collections.abc import Iterator
@@ -14,9 +14,9 @@ from nano.prompt.call_text import written
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template
 from nano.server.http import HttpError, picture_from_url
-from nano.server.openai.bodies import Body, Refusal, blaming
+from nano.server.openai.bodies import Body, ParameterError, for_parameter
 
-_MOST_CHARACTERS_A_TOKEN = 32
+_MAX_CHARACTERS_PER_TOKEN = 32
 _DETAILS = {"auto": None, "low": "low", "high": "high", "original": "high"}
 
 
@@ -25,9 +25,9 @@ class ImageUrl(Body):
     detail: Literal["auto", "low", "high", "original"] = "auto"
 
 
-class Content(Body):
+class ContentPart(Body):
     ignored = ("prompt_cache_breakpoint",)
-    neutral: ClassVar = {"input_audio": (), "file": ()}
+    unsupported: ClassVar = {"input_audio": (), "file": ()}
 
     type: Literal["text", "image_url", "refusal"]
     text: str | None = None
@@ -35,9 +35,9 @@ class Content(Body):
     refusal: str | None = None
 
     @model_validator(mode="after")
-    def _check(self) -> "Content":
+    def _check(self) -> "ContentPart":
         if self.model_fields_set != {"type", self.type}:
-            raise Refusal(self.type, f"A part of type {self.type!r} must have this, and no other content.")
+            raise ParameterError(self.type, f"A part of type {self.type!r} must have this, and no other content.")
         return self
 
 
@@ -48,7 +48,9 @@ class FunctionCall(Body):
     arguments: str
 
 
-class ToolCall(Body):
+class ToolCallBody(Body):
+    """A tool call in an earlier assistant's message."""
+
     ignored = ("index",)
 
     id: str
@@ -60,33 +62,37 @@ def _as_parts(content: Any) -> Any:
     return [{"type": "text", "text": content}] if isinstance(content, str) else content
 
 
-class Message(Body):
-    ignored = ("annotations", "parsed")  # which come along when a client sends a reply back as it got it
-    neutral: ClassVar = {"audio": (), "function_call": ()}
+class MessageBody(Body):
+    """One entry of a request's `messages`."""
+
+    ignored = ("annotations", "parsed")  # These come along when a client sends a reply back as it got it.
+    unsupported: ClassVar = {"audio": (), "function_call": ()}
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
-    content: Annotated[list[Content], BeforeValidator(_as_parts)] = Field([])
+    content: Annotated[list[ContentPart], BeforeValidator(_as_parts)] = Field([])
     name: str | None = None
     refusal: str | None = None
-    tool_calls: list[ToolCall] = Field([])
+    tool_calls: list[ToolCallBody] = Field([])
     tool_call_id: str | None = None
     reasoning_content: str | None = None
     reasoning: str | None = None
     """Another name for `reasoning_content`."""
 
     @model_validator(mode="after")
-    def _check(self) -> "Message":
+    def _check(self) -> "MessageBody":
         if self.role != "assistant" and (self.tool_calls or self.refusal):
-            raise Refusal("tool_calls" if self.tool_calls else "refusal", "Only an assistant's message can have this.")
+            raise ParameterError(
+                "tool_calls" if self.tool_calls else "refusal", "Only an assistant's message can have this."
+            )
         if self.role != "assistant" and self.given_reasoning:
             key = "reasoning_content" if self.reasoning_content else "reasoning"
-            raise Refusal(key, "Only an assistant's message can have this.")
+            raise ParameterError(key, "Only an assistant's message can have this.")
         if not (self.content or self.tool_calls or self.refusal or self.given_reasoning):
-            raise Refusal("content", "The message has none.", "missing_required_parameter")
+            raise ParameterError("content", "The message has none.", "missing_required_parameter")
         if (self.role == "tool") != (self.tool_call_id is not None):
-            raise Refusal("tool_call_id", "A tool's message must have this, and no other can.")
+            raise ParameterError("tool_call_id", "A tool's message must have this, and no other can.")
         if self.role != "user" and any(part.image_url for part in self.content):
-            raise Refusal("content", "Only a user's message can hold pictures.")
+            raise ParameterError("content", "Only a user's message can hold pictures.")
         return self
 
     @property
@@ -95,42 +101,55 @@ class Message(Body):
         return self.reasoning_content or self.reasoning or ""
 
     def pieces(self) -> list[str | ImageUrl]:
-        """Templates have no place for a name, so it goes before the text."""
+        """Returns the message's texts and pictures. Its `name` goes before them, as templates have no place for one."""
         pieces: list[str | ImageUrl] = [part.image_url or part.text or part.refusal or "" for part in self.content]
         if self.role != "user":
             calls = [written(call.function.name, call.function.arguments) for call in self.tool_calls]
             pieces = ["\n".join(filter(None, [*map(str, pieces), self.refusal, *calls]))]
         if self.name and self.role != "tool":
-            pieces[:1] = [f"{self.name}: {pieces[0]}"] if isinstance(pieces[0], str) else [f"{self.name}:", pieces[0]]
+            if isinstance(pieces[0], str):
+                pieces[0] = f"{self.name}: {pieces[0]}"
+            else:
+                pieces.insert(0, f"{self.name}:")
         return pieces
 
 
+Message = MessageBody
+
+
 def check_size(context: int, characters: int = 0, rows: int = 0) -> None:
-    """Refuses what is hopeless before it is tokenized, which holds up every reply."""
-    if characters // _MOST_CHARACTERS_A_TOKEN + rows >= context:
+    """Refuses a prompt that cannot possibly fit. It comes before tokenizing, which would hold up every reply."""
+    if characters // _MAX_CHARACTERS_PER_TOKEN + rows >= context:
         raise ContextError(
             f"The prompt is over the context of {context} tokens. Shorten it, or raise --max-context-len."
         )
 
 
-def _in_order(messages: list[Message]) -> Iterator[tuple[int, Message]]:
-    """With their indices. A model tells results apart only by their order, so that must be the order of the calls."""
-    places: list[tuple[int, int]] = []
-    calls: dict[str | None, tuple[int, int]] = {}
+def _in_call_order(messages: list[MessageBody]) -> Iterator[tuple[int, MessageBody]]:
+    """Returns each message with its index, with tool results sorted into the order of their calls.
+
+    A model can match results to calls only by their order.
+    """
+    # A sort key is a message's index and 0. For a result, it is the index of its call's message and the call's number.
+    sort_keys: list[tuple[int, int]] = []
+    call_keys: dict[str | None, tuple[int, int]] = {}
     for index, message in enumerate(messages):
         if message.role != "tool":
-            calls = {call.id: (index, number) for number, call in enumerate(message.tool_calls, 1)}
-        elif message.tool_call_id not in calls:
+            call_keys = {call.id: (index, number) for number, call in enumerate(message.tool_calls, 1)}
+            sort_keys.append((index, 0))
+        elif message.tool_call_id in call_keys:
+            sort_keys.append(call_keys[message.tool_call_id])
+        else:
             problem = "A tool's message must answer one of the tool_calls just before it."
             raise HttpError(400, problem, param=f"messages[{index}].tool_call_id")
-        places.append(calls.get(message.tool_call_id, (index, 0)))
-    return ((index, messages[index]) for index in sorted(range(len(messages)), key=places.__getitem__))
+    order = sorted(range(len(messages)), key=lambda index: sort_keys[index])
+    return ((index, messages[index]) for index in order)
 
 
-def _parts(backend: Backend[P], messages: list[Message], abandoned: Event) -> Iterator[Part]:
+def _parts(backend: Backend[P], messages: list[MessageBody], abandoned: Event) -> Iterator[Part]:
     """Yields the conversation's parts. A picture is kept as its file, so only one is ever held as pixels."""
     picture_rows = 0
-    for index, message in _in_order(messages):
+    for index, message in _in_call_order(messages):
         role = "system" if message.role == "developer" else message.role
         for piece in message.pieces():
             if isinstance(piece, str):
@@ -138,30 +157,34 @@ def _parts(backend: Backend[P], messages: list[Message], abandoned: Event) -> It
                 continue
             if abandoned.is_set():
                 raise NanoError("The client has left.")
-            with blaming(f"messages[{index}].content"):
+            with for_parameter(f"messages[{index}].content"):
                 if not backend.has_vision:
                     raise InputError(f"This model cannot see pictures. Serve {VISION_MODEL}.")
-                picture, detail = picture_from_url(piece.url), _DETAILS[piece.detail]
+                picture = picture_from_url(piece.url)
+            detail = _DETAILS[piece.detail]
             picture.compact()
             picture_rows += backend.count_picture_tokens(picture, detail)
             check_size(backend.context, rows=picture_rows)
             yield Part(role, picture, detail=detail)
 
 
-def _reasoning_characters(messages: list[Message], template: Template) -> int:
-    """Counts the reasoning that may reach the prompt. Only a variable makes a template keep that of earlier turns."""
+def _reasoning_characters(messages: list[MessageBody], template: Template) -> int:
+    """Counts the characters of reasoning that may reach the prompt.
+
+    A template keeps the reasoning of earlier turns only if one of its variables tells it to.
+    """
     last_question = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
     start = 0 if template.variables.keys() - {"enable_thinking"} else last_question
     return sum(len(message.given_reasoning) for message in messages[start:])
 
 
 def read_messages(
-    backend: Backend[P], template: Template, messages: list[Message], specs: list[dict[str, Any]], abandoned: Event
+    backend: Backend[P], template: Template, messages: list[MessageBody], specs: list[dict[str, Any]], abandoned: Event
 ) -> list[Part]:
-    """Returns the conversation as parts, unless it is plainly too long."""
+    """Returns the conversation as parts. One that is plainly too long is refused before any picture is read."""
     pieces = [piece for message in messages for piece in message.pieces()]
     characters = sum(len(piece) + 1 for piece in pieces if isinstance(piece, str)) + len(json.dumps(specs))
     characters += _reasoning_characters(messages, template)
-    pictures = sum(isinstance(piece, ImageUrl) for piece in pieces)
+    pictures = sum(1 for piece in pieces if isinstance(piece, ImageUrl))
     check_size(backend.context, characters, pictures * backend.picture_tokens)
     return list(_parts(backend, messages, abandoned))

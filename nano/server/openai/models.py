@@ -1,4 +1,4 @@
-"""The names that the served models go by."""
+"""Serves /v1/models, and resolves the model names that requests give."""
 
 import time
 from pathlib import PurePath
@@ -19,7 +19,7 @@ def _served(appliance: Appliance) -> list[str]:
 
 
 def resolve(asked: str, *served: str) -> str:
-    """A model also answers to the last part of its name, which spares a client the server's paths."""
+    """Returns the served name that `asked` means. Its last part is enough, so clients need not know paths."""
     for name in served:
         if asked in (name, PurePath(name).name):
             return name
@@ -35,15 +35,18 @@ def resolve_model(asked: str, appliance: Appliance) -> str:
 
 
 def _card(appliance: Appliance, name: str) -> dict[str, Any]:
-    """The context is under vLLM's name for it."""
-    context = (
-        {"max_model_len": appliance.model.backend.context} if appliance.ready and name == appliance.model_name else {}
-    )
-    return {"id": name, "object": "model", "created": _STARTED, "owned_by": "nano"} | context
+    """Returns a model's entry in the list. It gives the context length under vLLM's name, `max_model_len`."""
+    card = {"id": name, "object": "model", "created": _STARTED, "owned_by": "nano"}
+    if appliance.ready and name == appliance.model_name:
+        card["max_model_len"] = appliance.model.backend.context
+    return card
 
 
 def _cards(appliance: Appliance) -> dict[str, dict[str, Any]]:
-    """Clients that name the earlier default look for it in the list. Its `root` is the model that answers."""
+    """Returns the listed models' entries by name.
+
+    The earlier default is listed too, since clients that name it look for it. Its `root` is the model that answers.
+    """
     cards = {name: _card(appliance, name) for name in _served(appliance)}
     if appliance.model_aliases and appliance.model_name == VISION_MODEL:
         cards[EARLIER_VISION_MODEL] = cards[VISION_MODEL] | {"id": EARLIER_VISION_MODEL, "root": VISION_MODEL}

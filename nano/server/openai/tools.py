@@ -1,4 +1,4 @@
-"""The tools of a request: the schemas that keep a reply to a call, and the reading of calls. None is ever run."""
+"""Describes a request's tools, and parses the calls in its replies. The server never runs a tool."""
 
 import json
 import re
@@ -12,10 +12,12 @@ from nano.prompt.calls import parse
 from nano.server.openai.bodies import Body
 
 _NO_PARAMETERS = {"type": "object", "properties": {}, "additionalProperties": False}
-_HEAD = re.compile(r'\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments"\s*:\s*')
+_CALL_PREFIX = re.compile(r'\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments"\s*:\s*')
 
 
 class Function(Body):
+    """A function that the client offers to the model."""
+
     name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     description: str = ""
     parameters: dict[str, Any] = _NO_PARAMETERS
@@ -23,22 +25,24 @@ class Function(Body):
 
     @property
     def spec(self) -> dict[str, Any]:
+        """The tool's description, in the form that chat templates take."""
         function = {"name": self.name, "description": self.description, "parameters": self.parameters}
         return {"type": "function", "function": function}
 
     @property
     def call_schema(self) -> dict[str, Any]:
+        """The JSON schema of a call to this function."""
         return call_schema(self.spec["function"])
 
 
-class Tool(Body):
-    neutral: ClassVar = {"custom": ()}
+class ToolBody(Body):
+    unsupported: ClassVar = {"custom": ()}
 
     type: Literal["function"]
     function: Function
 
 
-def _squeezed(text: str) -> str:
+def _without_whitespace(text: str) -> str:
     return "".join(text.split())
 
 
@@ -47,49 +51,60 @@ class Reading(NamedTuple):
 
     content: str
     calls: Sequence[tuple[str, str]] = ()
-    """A name, and the arguments as JSON."""
+    """Each call's name, and its arguments as JSON."""
 
 
 class Reader:
-    """For a reply that cannot make calls."""
+    """Splits a reply into content and tool calls. This base class finds no calls, for a request without tools."""
 
     def read(self, text: str, finish_reason: str | None) -> Reading:
         return Reading(text)
 
 
 class ConstrainedReader(Reader):
-    """For a reply that follows a `call_schema`, or else a response format. Its arguments come as they are written."""
+    """Parses a reply that follows a `call_schema` or a response format. Arguments stream as they are written."""
 
     def __init__(self, functions: Sequence[Function], must_call: bool) -> None:
-        self._heads = {f'{{"name":"{each.name}","arguments":': each.name for each in functions}
+        self._names_by_prefix = {f'{{"name":"{each.name}","arguments":': each.name for each in functions}
         self._must_call = must_call
 
     def read(self, text: str, finish_reason: str | None) -> Reading:
-        """A remote server spaces its JSON as it likes."""
-        found = _HEAD.match(text)
-        if found and (name := self._heads.get(_squeezed(found[0]))):
-            arguments = text[found.end() :]
-            # The last character may be the brace that closes the call.
-            return Reading("", [(name, arguments if finish_reason == "length" else arguments.rstrip()[:-1].rstrip())])
-        undecided = not finish_reason and not found and any(head.startswith(_squeezed(text)) for head in self._heads)
-        return Reading("" if undecided or self._must_call else text)
+        # Prefixes are compared without whitespace, because a remote server spaces its JSON as it likes.
+        prefix = _CALL_PREFIX.match(text)
+        if prefix:
+            name = self._names_by_prefix.get(_without_whitespace(prefix[0]))
+            if name:
+                arguments = text[prefix.end() :]
+                if finish_reason != "length":  # The last character may be the brace that closes the call.
+                    arguments = arguments.rstrip()[:-1].rstrip()
+                return Reading("", [(name, arguments)])
+        elif not finish_reason and self._may_become_call(text):
+            return Reading("")
+        return Reading("" if self._must_call else text)
+
+    def _may_become_call(self, text: str) -> bool:
+        start = _without_whitespace(text)
+        return any(prefix.startswith(start) for prefix in self._names_by_prefix)
 
 
 class FreeReader(Reader):
-    """For a reply that may make calls in any way that chats understand. They come at the end, once they are whole."""
+    """Parses an unconstrained reply, whose calls may be in any form that chats understand. They come at its end."""
 
     def __init__(self, functions: Sequence[Function], parallel: bool) -> None:
-        self._names, self._most = {function.name for function in functions}, None if parallel else 1
+        self._names = {function.name for function in functions}
+        self._max_calls = None if parallel else 1
         self._specs = [function.spec for function in functions]
-        self._shown = 0
+        self._shown_length = 0
 
     def read(self, text: str, finish_reason: str | None) -> Reading:
         if not finish_reason:
-            line = text.rfind("\n", 0, self._shown) + 1  # what has been shown is settled, and need not be read again
-            self._shown = max(self._shown, line + len(parse(text[line:], complete=False).text))
-            return Reading(text[: self._shown])
-        words, calls = parse(text, specs=self._specs)
+            # What has been shown is settled, so only its last line is parsed again.
+            line_start = text.rfind("\n", 0, self._shown_length) + 1
+            content = parse(text[line_start:], complete=False).text
+            self._shown_length = max(self._shown_length, line_start + len(content))
+            return Reading(text[: self._shown_length])
+        content, calls = parse(text, specs=self._specs)
         if finish_reason != "stop" or not calls or any(call.problem or call.name not in self._names for call in calls):
             return Reading(text)
-        made = [(call.name, json.dumps(call.arguments, ensure_ascii=False)) for call in calls[: self._most]]
-        return Reading(words, made)
+        made = [(call.name, json.dumps(call.arguments, ensure_ascii=False)) for call in calls[: self._max_calls]]
+        return Reading(content, made)

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from nano import ChatHistory
-from nano.server.openai.messages import Message, read_messages
+from nano.server.openai.messages import MessageBody, read_messages
 from tests.support import servers
 from tests.support.appliance import serving
 from tests.support.checkpoints import SMOLVLM
@@ -21,7 +21,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:deprecated$", "ignore:Pydantic s
 def test_each_picture_has_its_own_detail(tiny_vlm, cat, detail, meant):
     """Without a server, since a real tower takes seconds over so many tiles."""
     backend, url = tiny_vlm.backend, data_url(cat)
-    message = Message(role="user", content=[picture(url, detail=detail), picture(url, detail="low")])
+    message = MessageBody(role="user", content=[picture(url, detail=detail), picture(url, detail="low")])
     template = backend.template(None)
     rows = backend.render(read_messages(backend, template, [message], [], threading.Event()), template, True, [])
     expected = np.concatenate([tiny_vlm.embed_image(cat, image_detail=each)[0] for each in (meant, "low")])
