@@ -1,4 +1,4 @@
-"""Conversations. `python -m nano.chat` opens one in the terminal."""
+"""Holds conversations with a model. `python -m nano.chat` opens one in the terminal."""
 
 from nano.chat.history import ChatHistory
 from nano.chat.message import ChatMessage

@@ -24,10 +24,11 @@ class Asker:
     """What the responses show as their input."""
     priority: Priority = Priority.HIGH
     new_cache: Callable[[], KVCache] | None = None
-    """With eviction, this returns a handle on the cached rows from which each reply goes on."""
+    """With eviction, this returns a handle on the cached rows that each reply continues."""
 
     @property
     def is_local(self) -> bool:
+        """Whether the model runs in this process, so that its prompts' tokens can be counted."""
         return self.model.backend.counts_tokens
 
     def render(self, parts: Sequence[Part], options: Options, tools: Tools = ()) -> Sized:

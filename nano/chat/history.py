@@ -89,7 +89,8 @@ class ChatHistory(Transcript):
         self._tool_choice = tool_choice
         self._confirm = check_confirm(confirm)
         super().__init__(model, model.backend.template(chat_template), toolbox)
-        self.thinking = self._prompt_thinking = check_thinking(thinking)
+        self.thinking = check_thinking(thinking)
+        self._prompt_thinking = self.thinking
         self.print_stats = print_stats or debug
         self.wrap_tokens = None if wrap_tokens is None else check_integer("wrap_tokens", wrap_tokens, 1)
         self._system_prompt = self.template.system_prompt if system_prompt is None else system_prompt
@@ -136,8 +137,12 @@ class ChatHistory(Transcript):
         if isinstance(system_prompt, str):
             self._system_prompt = system_prompt
         stop_replies(self._messages)
-        self._archive = self._archive.plus(self._messages[: first.index]) if first else self._archive.holding([])
-        self._messages[:] = self._messages[first.index :] if first else []
+        if first:
+            self._archive = self._archive.plus(self._messages[: first.index])
+            del self._messages[: first.index]
+        else:
+            self._archive = self._archive.holding([])
+            self._messages.clear()
         self._quotes = {}
         self.kv_cache = None
         backend = self.model.backend
@@ -196,7 +201,7 @@ class ChatHistory(Transcript):
         if self.template.with_thinking(self._prompt_thinking).thinks:
             longest_reply += options.max_thinking_tokens or 0
         limit = context - max(min(longest_reply, context // 2), shortest_reply)
-        wrap_tokens = wrap_tokens or self.wrap_tokens or context // 2 - self._room_for_quotes
+        wrap_tokens = wrap_tokens or self.wrap_tokens or context // 2 - self._tokens_for_quotes
 
         if self._evicting_cache:
             budget = Budget(max(limit, context // 2), wrap_tokens, LONGEST_SEQUENCE)
@@ -210,7 +215,8 @@ class ChatHistory(Transcript):
         return Budget(limit, budget.wrap_tokens, limit)
 
     @property
-    def _room_for_quotes(self) -> int:
+    def _tokens_for_quotes(self) -> int:
+        """The number of tokens that a prompt sets aside for recalled passages."""
         return min(self.model.backend.context // 4, MAX_RECALLED_TOKENS) if self._archive.index else 0
 
     def _fit(self, prompts: ChatPrompts, budget: Budget) -> Window:
@@ -219,7 +225,7 @@ class ChatHistory(Transcript):
         if not messages:
             raise InputError("The chat is empty. Append a message first.")
         archive = self._archive
-        room = self._room_for_quotes
+        room = self._tokens_for_quotes
         if not room or (not archive.passages and prompts.length(messages) <= budget.limit):
             return Window(fit(messages, prompts.length, budget), archive)
         kept = fit(messages, prompts.length, budget._replace(limit=budget.limit - min(room, budget.limit // 2)))
@@ -300,7 +306,8 @@ class ChatHistory(Transcript):
             prompt = prompts.render(window.shown)
             response = asker.start(prompt, options, embed_time=time.perf_counter() - started)
         self._keep(window, prompts)  # This comes last, so that a request that is refused costs no messages.
-        self._last_reply = response, self.append("bot", response)
+        message = self.append("bot", response)
+        self._last_reply = (response, message)
         return deliver(response, options, streaming)
 
     def _asker(self, window: Window) -> Asker:

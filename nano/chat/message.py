@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from nano.arguments import is_valid_unicode
 from nano.arrays import Array, to_numpy
 from nano.backends.response import StreamingResponse
 from nano.errors import InputError, choose
@@ -60,11 +61,11 @@ class ChatMessage:
     ) -> None:
         """`tokens` and `embedding` are the content only if there is no other: the template always sees the text.
 
-        `use_cache` and `cached` are accepted for NanoLLM's sake. Reuse follows content, and needs no telling.
+        `use_cache` and `cached` are accepted as in NanoLLM, and ignored, because the cache finds a prefix by content.
         """
         self.role = role_name(role)
         self.history = history
-        if not isinstance(reasoning, str) or reasoning.encode(errors="replace").decode() != reasoning:
+        if not isinstance(reasoning, str) or not is_valid_unicode(reasoning):
             raise InputError("A message's reasoning must be a string of valid Unicode.")
         self.reasoning = reasoning
         """The thinking that came before a reply. It is set once the reply has ended."""
@@ -85,7 +86,8 @@ class ChatMessage:
             raise InputError("A message needs text, a picture or an embedding.")
 
     def __repr__(self) -> str:
-        return f"ChatMessage({self.role!r}, {repr(self.content) if self.type == 'text' else f'<{self.type}>'})"
+        content = repr(self.content) if self.type == "text" else f"<{self.type}>"
+        return f"ChatMessage({self.role!r}, {content})"
 
     @staticmethod
     def content_type(content: Any) -> str:
@@ -122,7 +124,7 @@ class ChatMessage:
     def content(self, text: str | StreamingResponse) -> None:
         if not isinstance(text, str | StreamingResponse):
             raise InputError(f"A message's text must be a string, not {type(text).__name__}.")
-        if isinstance(text, str) and not text.isascii() and text.encode(errors="replace").decode() != text:
+        if isinstance(text, str) and not is_valid_unicode(text):
             raise InputError("The message is not valid Unicode. Send it as UTF-8.")
         self.value = text
 
@@ -153,7 +155,7 @@ class ChatMessage:
 
     @property
     def num_tokens(self) -> int:
-        """Its tokens and the template's around them, so that the messages' counts add up to the history's."""
+        """The number of its tokens, with the template's around them, so that the counts add up to the history's."""
         return self._owner().position(self.index + 1) - self.start_token
 
     @property

@@ -14,6 +14,12 @@ from nano.prompt.rows import Rows
 from nano.prompt.templates import Template
 
 
+def _content_key(message: ChatMessage) -> Hashable:
+    """Returns a key that compares text by value, and any other content by the message's identity."""
+    content = message.value if isinstance(message.value, str) else message
+    return message.role, message.reasoning, content
+
+
 class ChatPrompts:
     """Renders lists of messages, and remembers each result.
 
@@ -41,7 +47,7 @@ class ChatPrompts:
 
     def render(self, messages: Sequence[ChatMessage]) -> Sized:
         """Returns the prompt in the backend's form. If it is the bot's turn, it ends where the reply will start."""
-        key = tuple((m.role, m.reasoning, m.value if isinstance(m.value, str) else m) for m in messages)
+        key = tuple(_content_key(message) for message in messages)
         if key not in self._rendered:
             self._rendered[key] = self._render(self.parts(messages))
         return self._rendered[key]

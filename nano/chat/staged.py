@@ -8,7 +8,15 @@ from nano.backends.response import StreamingResponse
 from nano.decoding.reply_text import ReplyText
 from nano.decoding.request import FinishReason
 
-_SUMMED = ("embed_time", "input_tokens", "cached_tokens", "output_tokens", "prefill_time", "decode_time")
+_SUMMED_STATS = (
+    "embed_time",
+    "input_tokens",
+    "cached_tokens",
+    "output_tokens",
+    "prefill_time",
+    "decode_time",
+    "guessed_tokens",
+)
 
 
 class StagedResponse(StreamingResponse, ABC):
@@ -19,7 +27,7 @@ class StagedResponse(StreamingResponse, ABC):
 
     def __init__(self, first: StreamingResponse) -> None:
         super().__init__(first.model, first.input, kv_cache=first.kv_cache, reply_text=ReplyText.without_tokens())
-        self.stats.update(dict.fromkeys((*_SUMMED, "guessed_tokens", "prefill_rate", "decode_rate"), 0))
+        self.stats.update(dict.fromkeys((*_SUMMED_STATS, "prefill_rate", "decode_rate"), 0))
         self._current = first
         self._thread = threading.Thread(target=self._serve, name="nano-stages", daemon=True)
         self._thread.start()
@@ -54,7 +62,7 @@ class StagedResponse(StreamingResponse, ABC):
         self.kv_cache = reply.kv_cache
         self.reasoning_tokens += reply.reasoning_tokens
         self.reasoning_truncated |= reply.reasoning_truncated
-        self._count(reply)
+        self._add_stats(reply)
         return reply
 
     def _reasoning_relay(self, reply: StreamingResponse) -> Callable[[], None]:
@@ -66,13 +74,15 @@ class StagedResponse(StreamingResponse, ABC):
             with self._changed:
                 new = reply.reasoning[relayed:]
                 if new:
-                    self.add_reasoning("\n\n" + new if self.reasoning and not relayed else new)
+                    separator = "\n\n" if self.reasoning and not relayed else ""
+                    self.add_reasoning(separator + new)
                     relayed += len(new)
 
         return relay
 
-    def _count(self, reply: StreamingResponse) -> None:
+    def _add_stats(self, reply: StreamingResponse) -> None:
         stats = self.stats
-        stats.update({name: stats[name] + reply.stats.get(name, 0) for name in (*_SUMMED, "guessed_tokens")})
+        for name in _SUMMED_STATS:
+            stats[name] += reply.stats.get(name, 0)
         stats["prefill_rate"] = stats.input_tokens / stats.prefill_time if stats.prefill_time else 0.0
         stats["decode_rate"] = reply.stats.decode_rate or stats.decode_rate

@@ -1,4 +1,4 @@
-"""Saved chats: one JSON file with the pictures inside. docs/chat.md describes the format."""
+"""Reads and writes saved chats. Each is one JSON file with its pictures inside, as docs/chat.md describes."""
 
 import base64
 import json
@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from nano.arguments import is_valid_unicode
 from nano.chat.message import ChatMessage
 from nano.chat.recall.archive import Quotes
 from nano.chat.recall.passages import PASSAGE_CHARACTERS, SPEAKERS, Passage
@@ -15,84 +16,111 @@ from nano.errors import InputError
 from nano.files import read_json, write_atomically
 from nano.media.pictures import Picture
 
-KIND, VERSION = "nano-chat", 1
+FORMAT = "nano-chat"
+VERSION = 1
 
 
 @dataclass(frozen=True)
 class SavedChat:
+    """The contents of a chat's file."""
+
     messages: list[ChatMessage]
     earlier: Sequence[Passage] = ()
-    """What has left the context, and can be recalled."""
+    """The passages that have left the context, and can be recalled."""
     quotes: Quotes = field(default_factory=dict)
+    """The recalled passages that the prompt quotes before each message."""
 
 
-def _passages_to_json(key: str, passages: Sequence[Passage]) -> dict[str, Any]:
-    return {key: [dict(passage.lines) for passage in passages]} if passages else {}
+def _passages_to_json(passages: Sequence[Passage]) -> list[dict[str, str]]:
+    return [dict(passage.lines) for passage in passages]
 
 
-def _passages_from_json(path: Path, key: str, holder: dict[str, Any]) -> tuple[Passage, ...]:
-    def is_line(role: str, text: Any) -> bool:
-        return role in SPEAKERS and isinstance(text, str) and text.encode(errors="replace").decode() == text
+def _is_line(role: str, text: Any) -> bool:
+    return role in SPEAKERS and isinstance(text, str) and is_valid_unicode(text) and len(text) <= PASSAGE_CHARACTERS
 
-    entries = holder.get(key, [])
-    if not isinstance(entries, list) or not all(
-        isinstance(entry, dict) and all(is_line(*line) and len(line[1]) <= PASSAGE_CHARACTERS for line in entry.items())
-        for entry in entries
-    ):
+
+def _is_passage(entry: Any) -> bool:
+    return isinstance(entry, dict) and all(_is_line(role, text) for role, text in entry.items())
+
+
+def _passages_from_json(path: Path, key: str, parent: dict[str, Any]) -> tuple[Passage, ...]:
+    """Returns the passages that `parent` lists under `key`. `path` names the file in an error."""
+    entries = parent.get(key, [])
+    if not isinstance(entries, list) or not all(_is_passage(entry) for entry in entries):
         raise InputError(
             f'{path} is damaged: "{key}" must be a list of objects with a "user" or "bot" text '
             f"of at most {PASSAGE_CHARACTERS} characters."
         )
-    return tuple(Passage(tuple((role, entry[role]) for role in SPEAKERS if role in entry)) for entry in entries)
+    passages = []
+    for entry in entries:
+        lines = tuple((role, entry[role]) for role in SPEAKERS if role in entry)
+        passages.append(Passage(lines))
+    return tuple(passages)
 
 
-def _to_json(message: ChatMessage) -> dict[str, Any]:
+def _message_to_json(message: ChatMessage, quotes: Sequence[Passage]) -> dict[str, Any]:
+    entry: dict[str, Any] = {"role": message.role}
     if isinstance(message.value, Picture):
-        return {"role": message.role, "image": base64.b64encode(message.value.file()).decode()}
-    content = message.content if message.type == "text" else message.content.tolist()
-    entry = {"role": message.role, message.type: content}
-    return entry | {"reasoning": message.reasoning} if message.reasoning else entry
+        entry["image"] = base64.b64encode(message.value.file()).decode()
+    else:
+        entry[message.type] = message.content if message.type == "text" else message.content.tolist()
+        if message.reasoning:
+            entry["reasoning"] = message.reasoning
+    if quotes:
+        entry["recalled"] = _passages_to_json(quotes)
+    return entry
 
 
-def _from_json(entry: dict[str, Any]) -> ChatMessage:
-    # A picture is always data and never a path, so opening a chat cannot read other files.
-    picture = Picture(base64.b64decode(entry["image"], validate=True)) if "image" in entry else None
-    if picture:
+def _message_from_json(entry: dict[str, Any]) -> ChatMessage:
+    picture = None
+    if "image" in entry:
+        # A picture is always data and never a path, so opening a chat cannot read other files.
+        picture = Picture(base64.b64decode(entry["image"], validate=True))
         picture.compact()
     reasoning = entry.get("reasoning", "")
     return ChatMessage(entry["role"], entry.get("text"), picture, embedding=entry.get("embedding"), reasoning=reasoning)
 
 
 def _read(path: Path) -> dict[str, Any]:
+    """Returns the file's JSON object, after checking that it is marked as a saved chat."""
     data = read_json(path)
-    if not isinstance(data, dict) or data.get("format") != KIND:
+    if not isinstance(data, dict) or data.get("format") != FORMAT:
         raise InputError(f"{path} is not a saved chat.")
     return data
 
 
 def cache_file(path: Path) -> Path:
+    """Returns the path of the file that holds a saved chat's KV cache."""
     return path.with_name(f"{path.name}.kv")
 
 
 def first_question(path: Path) -> str:
-    """Without decoding any picture."""
-    messages = _read(path).get("messages")
-    entries = [entry for entry in messages if isinstance(entry, dict)] if isinstance(messages, list) else []
-    return next((str(entry["text"]) for entry in entries if entry.get("role") == "user" and "text" in entry), "")
+    """Returns the text of a saved chat's first user message, or "" if it has none. No picture is decoded."""
+    entries = _read(path).get("messages")
+    if not isinstance(entries, list):
+        return ""
+    for entry in entries:
+        if isinstance(entry, dict) and entry.get("role") == "user" and "text" in entry:
+            return str(entry["text"])
+    return ""
 
 
 def save_chat(path: Path, chat: SavedChat) -> None:
+    """Writes a chat atomically. It replaces only an empty file or another saved chat."""
     if os.path.exists(path) and not (path.is_file() and path.stat().st_size == 0):
         try:
             _read(path)
         except InputError:
             raise InputError(f"{path} exists and is not a saved chat. Choose another name, or delete it.") from None
-    entries = [_to_json(each) | _passages_to_json("recalled", chat.quotes.get(each, ())) for each in chat.messages]
-    data = {"format": KIND, "version": VERSION, "messages": entries} | _passages_to_json("earlier", chat.earlier)
+    entries = [_message_to_json(message, chat.quotes.get(message, ())) for message in chat.messages]
+    data = {"format": FORMAT, "version": VERSION, "messages": entries}
+    if chat.earlier:
+        data["earlier"] = _passages_to_json(chat.earlier)
     write_atomically(path, json.dumps(data, ensure_ascii=False, indent=1).encode() + b"\n")
 
 
 def load_chat(path: Path) -> SavedChat:
+    """Reads a saved chat. A file that is damaged, or of another version, raises InputError."""
     data = _read(path)
     if type(data.get("version")) is not int:
         raise InputError(f"{path} is damaged: its version must be a number.")
@@ -100,20 +128,23 @@ def load_chat(path: Path) -> SavedChat:
         raise InputError(f"{path} has chat format {data['version']}, and this nano reads {VERSION}. Upgrade nano.")
     if not isinstance(data.get("messages"), list):
         raise InputError(f"{path} is damaged: it has no list of messages.")
-    messages, quotes = [], {}
+    messages = []
+    quotes = {}
     for number, entry in enumerate(data["messages"], 1):
         try:
-            messages.append(_from_json(entry))
+            message = _message_from_json(entry)
         except (ValueError, TypeError, KeyError, AttributeError) as cause:
             reason = cause if isinstance(cause, InputError) else "It needs a role, and text or a picture in base64."
             raise InputError(f"Message {number} in {path} is damaged. {reason}") from None
-        if passages := _passages_from_json(path, "recalled", entry):
-            quotes[messages[-1]] = passages
+        messages.append(message)
+        passages = _passages_from_json(path, "recalled", entry)
+        if passages:
+            quotes[message] = passages
     return SavedChat(messages, _passages_from_json(path, "earlier", data), quotes)
 
 
 def save_messages(path: Path, messages: list[ChatMessage]) -> None:
-    """For a chat that keeps every message, as the server's do."""
+    """Saves a chat that keeps every message and so recalls nothing, as the server's chats do."""
     save_chat(path, SavedChat(messages))
 
 

@@ -51,6 +51,7 @@ class Transcript:
 
     @property
     def messages(self) -> list[ChatMessage]:
+        """The list of messages. Reading it first records any reply that has ended, and drops one that failed."""
         for message in list(self._messages):
             reply = message.value
             if isinstance(reply, StreamingResponse) and reply.stopped:
@@ -61,14 +62,18 @@ class Transcript:
 
     def _record(self, reply: StreamingResponse, message: ChatMessage) -> None:
         """Puts the text of a reply that has ended in its place."""
-        message.content = reply.answer if isinstance(reply, ToolLoop) else reply.text
-        message.reasoning = reply.answer_reasoning if isinstance(reply, ToolLoop) else reply.reasoning
-        if isinstance(reply, ToolLoop):  # Its calls stay even if it failed, since they have had their effects.
-            at = self._messages.index(message)
-            self._messages[at:at] = [
-                ChatMessage(m.role, m.content, history=self, reasoning=m.reasoning) for m in reply.exchanges
-            ]
-            self.kv_cache = reply.kv_cache
+        if not isinstance(reply, ToolLoop):
+            message.content = reply.text
+            message.reasoning = reply.reasoning
+            return
+        message.content = reply.answer
+        message.reasoning = reply.answer_reasoning
+        # The calls stay even if the reply failed, since they have had their effects.
+        at = self._messages.index(message)
+        self._messages[at:at] = [
+            ChatMessage(each.role, each.content, history=self, reasoning=each.reasoning) for each in reply.exchanges
+        ]
+        self.kv_cache = reply.kv_cache
 
     def _settled(self) -> list[ChatMessage]:
         """Waits for any reply that is under way, and returns the messages."""
@@ -101,7 +106,8 @@ class Transcript:
         `text=` is always text, so use it for whatever comes from the network.
         """
         if msg is None and isinstance(role, ChatMessage | Mapping):
-            role, msg = "user", role
+            msg = role
+            role = "user"
         if isinstance(msg, Mapping):
             fields = {"text" if key == "content" else key: value for key, value in msg.items()}
             return self.append(**{"role": role, **fields, **kwargs})
@@ -109,14 +115,17 @@ class Transcript:
             return self._add(msg)
         if msg is not None:
             kind = "text" if isinstance(msg, str) and role_name(role) != "user" else ChatMessage.content_type(msg)
-            kind = "embedding" if self._is_embedding(msg) else kind
+            if self._is_embedding(msg):
+                kind = "embedding"
             if kwargs.get(kind) is not None:
                 raise InputError(f"The message's {kind} is given twice.")
             kwargs[kind] = msg
         reply = kwargs.get("text")
         if isinstance(reply, StreamingResponse):
-            if self._last_reply and self._last_reply[0] is reply and self._last_reply[1] in self.messages:
-                return self._last_reply[1]  # generate() has already recorded it.
+            if self._last_reply:
+                last_response, last_message = self._last_reply
+                if last_response is reply and last_message in self.messages:
+                    return last_message  # generate() has already recorded it.
             self.kv_cache = reply.kv_cache
         unexpected = kwargs.keys() - {"text", "image", "tokens", "embedding", "use_cache", "cached", "reasoning"}
         if unexpected:
@@ -135,6 +144,7 @@ class Transcript:
         return bool(shape[2] == self.model.backend.embeddings.require("An embedding").width)
 
     def _check(self, message: ChatMessage) -> None:
+        """Refuses a message that the model cannot take, and turns one that holds token ids into text."""
         if message.type == "image" and not self.model.has_vision:
             raise InputError(f"{self.model.config.name} cannot see pictures. Try {VISION_MODEL}.")
         if isinstance(message.value, np.ndarray) and message.value.dtype.kind == "f":
@@ -182,17 +192,19 @@ class Transcript:
     def turn(self, role: str = "user") -> bool:
         """Returns whether it is that role's turn to speak."""
         last = self.messages[-1].role if self.messages else None
-        return last in ("user", "tool_response") if role_name(role) == "bot" else last != "tool_response"
+        if role_name(role) == "bot":
+            return last in ("user", "tool_response")
+        return last != "tool_response"
 
     def to_list(self, messages: Sequence[ChatMessage] | None = None, html: bool = False) -> list[dict[str, Any]]:
         """Returns a dict for each message, with its `role` and its `text` or `image`."""
-        return [
-            {
-                "role": m.role,
-                m.type: escape(m.content).replace("\n", "<br/>") if html and m.type == "text" else m.content,
-            }
-            for m in (self.messages if messages is None else messages)
-        ]
+        entries = []
+        for message in self.messages if messages is None else messages:
+            content = message.content
+            if html and message.type == "text":
+                content = escape(content).replace("\n", "<br/>")
+            entries.append({"role": message.role, message.type: content})
+        return entries
 
     def to_html(self, messages: Sequence[ChatMessage] | None = None) -> list[dict[str, Any]]:
         return self.to_list(messages, html=True)
@@ -208,7 +220,7 @@ class Transcript:
 
     @property
     def recalled(self) -> list[str]:
-        """The passages from turns that have left the context which the prompt now quotes."""
+        """The passages that the prompt quotes from turns that have left the context."""
         return [str(passage) for message in self.messages for passage in self._quotes.get(message, ())]
 
     @property
@@ -221,7 +233,7 @@ class Transcript:
 
     @property
     def cached_tokens(self) -> int:
-        """How much of the conversation `kv_cache` holds."""
+        """The number of the conversation's tokens that `kv_cache` holds."""
         return common_prefix(self.rows().keys, self.kv_cache.rows.keys) if self.kv_cache else 0
 
     def _trim_cache(self, rows: Rows | None = None) -> int:

@@ -47,12 +47,12 @@ def wrap_start(messages: Messages, length: Length, tokens: int) -> int | None:
 
 
 class Estimates:
-    """What a chat has learnt of a remote server's counting, since the lengths of its prompts are only estimates."""
+    """Corrects the estimated lengths of a remote server's prompts, from the counts and refusals that it has sent."""
 
     def __init__(self, context: int) -> None:
         self._context = context
-        self._density = 1.0
-        """The server's tokens for each estimated one. Digits, pictures and some languages have more."""
+        self._token_ratio = 1.0
+        """The server's token count divided by the estimate. Digits, pictures and some languages raise it."""
         self._ceiling = sys.maxsize
         """An estimated length just below that of the last prompt that the server refused."""
 
@@ -64,12 +64,12 @@ class Estimates:
             for message in itertools.takewhile(lambda message: message.role == "user", reversed(asked)):
                 message.was_refused = True
         elif counted > self._context // 4:  # In a short prompt, the template's own tokens would weigh too much.
-            self._density = max(counted / max(length(asked), 1), 1.0)
+            self._token_ratio = max(counted / max(length(asked), 1), 1.0)
 
     def budget(self, limit: int, wrap_tokens: int) -> Budget:
         """Converts the server's tokens to estimated ones. Only a refusal sets a hard limit, never an estimate."""
-        limit = min(int(limit / self._density), self._ceiling)
-        wrap_tokens = min(int(wrap_tokens / self._density), self._ceiling // 2)
+        limit = min(int(limit / self._token_ratio), self._ceiling)
+        wrap_tokens = min(int(wrap_tokens / self._token_ratio), self._ceiling // 2)
         return Budget(limit, wrap_tokens, self._ceiling)
 
 

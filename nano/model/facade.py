@@ -1,4 +1,4 @@
-"""The public face of a loaded model. docs/python.md is its manual."""
+"""Defines NanoLLM, the public interface of a loaded model. docs/python.md is its manual."""
 
 import os
 import weakref
@@ -28,15 +28,15 @@ _ENCODE_OPTIONS = ("text_pair", "padding", "padding_side", "truncation", "max_le
 _DECODE_OPTIONS = ("clean_up_tokenization_spaces", "spaces_between_special_tokens")
 
 
-def _forwarded(given: dict[str, Any], known: tuple[str, ...], *our_own: str) -> bool:
+def _has_transformers_options(given: dict[str, Any], known: tuple[str, ...], *own_names: str) -> bool:
     """Returns whether there are options for transformers. It checks their names, as transformers ignores typos."""
     for name in given.keys() - known:
-        raise unknown("tokenizer option", name, known + our_own)
+        raise unknown("tokenizer option", name, known + own_names)
     return bool(given)
 
 
 def read_whole(response: StreamingResponse, typed: bool) -> StreamingResponse:
-    """Waits for the reply. Ctrl+C stops it, and a typed one that is not complete is an error."""
+    """Waits for a reply and returns it. Ctrl+C stops it, and a typed reply that was cut off raises NanoError."""
     try:
         response.wait()
     finally:
@@ -48,7 +48,7 @@ def read_whole(response: StreamingResponse, typed: bool) -> StreamingResponse:
 
 
 def deliver(response: StreamingResponse, options: Options, streaming: bool | None) -> Any:
-    """Returns what `generate` does: the response itself, or without `streaming` its whole text or tokens."""
+    """Returns the result of `generate`: the response itself, or without `streaming` its whole text or tokens."""
     if streaming or streaming is None:
         return response
     read_whole(response, options.typed)
@@ -89,7 +89,9 @@ class NanoLLM:
         if isinstance(model, DefaultName):
             by_name = partial(NanoLLM.from_pretrained, api=api, use_cache=use_cache, api_token=api_token, **kwargs)
             load_default = partial(load_default_vision_model, options, by_name)
-            return NanoLLM._shared.get((DefaultName, options), load_default) if use_cache else load_default()
+            if not use_cache:
+                return load_default()
+            return NanoLLM._shared.get((DefaultName, options), load_default)
         if not use_cache:
             return NanoLLM(model, api_token, api=api, **kwargs)
         source = locate(model, options)
@@ -98,7 +100,7 @@ class NanoLLM:
         return NanoLLM._shared.get((source, options), lambda: NanoLLM(model, api_token, api=api, **kwargs))
 
     def close(self) -> None:
-        """Frees the model now, not when it is collected. Unfinished replies end with an error."""
+        """Frees the model without waiting for garbage collection. Unfinished replies end with an error."""
         self._finalizer()
 
     def __enter__(self) -> "NanoLLM":
@@ -109,12 +111,12 @@ class NanoLLM:
 
     @property
     def stats(self) -> AttributeDict:
-        """Token counts, times and rates of the reply that finished last."""
+        """The token counts, times and rates of the reply that finished last."""
         return self.backend.stats
 
     @cached_property
     def tokenizer(self) -> Any:
-        """The tokenizer as transformers has it. Nothing else in nano needs that library."""
+        """The model's tokenizer as a transformers object. That library is imported only when this is first read."""
         folder = self.backend.files.require("model.tokenizer")
         if self.config_path is None:
             raise NanoError("A GGUF model has no tokenizer of transformers. Use tokenize and detokenize, as they are.")
@@ -135,13 +137,14 @@ class NanoLLM:
     ) -> Any:
         """Continues text, token ids or embeddings, after whatever `kv_cache` holds.
 
-        Returns a StreamingResponse, or the whole text if `streaming` is off. For a list of prompts, a list of those.
+        Returns a StreamingResponse, or the whole text if `streaming` is off. A list of prompts gives a list of those.
         """
         options = Options.parse(kwargs, self.backend.sampling_defaults)
         if options.thinking is not None:
             raise InputError("thinking is set by the chat template, which this method does not use. Use a ChatHistory.")
         if not is_batch(inputs):
-            return deliver(self.backend.generate(self, inputs, options, kv_cache, cache_position), options, streaming)
+            response = self.backend.generate(self, inputs, options, kv_cache, cache_position)
+            return deliver(response, options, streaming)
         if kv_cache is not None or cache_position:
             raise InputError("A kv_cache holds one conversation. Leave it out: prompts share what they begin with.")
         responses = start_batch(self.backend, self, inputs, options)
@@ -165,7 +168,9 @@ class NanoLLM:
         **kwargs: Any,
     ) -> Any:
         """Returns token ids, as [1, N]. Further arguments go to transformers' `encode`."""
-        if _forwarded(kwargs, _ENCODE_OPTIONS, "add_special_tokens", "dtype", "return_tensors", "return_tokens"):
+        if _has_transformers_options(
+            kwargs, _ENCODE_OPTIONS, "add_special_tokens", "dtype", "return_tensors", "return_tokens"
+        ):
             ids = self.tokenizer.encode(text, add_special_tokens=add_special_tokens, **kwargs)
         else:
             ids = self.backend.tokenization.require("tokenize").tokenizer.encode(text, add_special_tokens)
@@ -177,7 +182,7 @@ class NanoLLM:
         """Returns the text of token ids. Further arguments go to transformers' `decode`."""
         tokenizer, vocab_size = self.backend.tokenization.require("detokenize")
         ids = token_list(tokens, vocab_size)
-        if _forwarded(kwargs, _DECODE_OPTIONS, "skip_special_tokens"):
+        if _has_transformers_options(kwargs, _DECODE_OPTIONS, "skip_special_tokens"):
             return str(self.tokenizer.decode(ids, skip_special_tokens=skip_special_tokens, **kwargs))
         return tokenizer.decode(ids, skip_special_tokens)
 
@@ -206,7 +211,8 @@ class NanoLLM:
     ) -> Any:
         """Returns a picture's rows for a prompt, as float32 [1, N, width].
 
-        With `return_dict`, they are `embedding`, beside the tower's `hidden_state` [tiles, patches, its width].
+        With `return_dict`, it returns a dict of those rows as `embedding`, and the vision tower's output as
+        `hidden_state`, which is [tiles, patches, the tower's width].
         """
         embedder = self.backend.embeddings.require("embed_image")
         if embedder.pictures is None:

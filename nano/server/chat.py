@@ -1,4 +1,4 @@
-"""The Chat view's requests. A chat lives in its file, and the cache finds its earlier turns by their content."""
+"""Handles the Chat view's requests. A chat lives in its file, and the cache finds its earlier turns by content."""
 
 import asyncio
 import threading
@@ -18,18 +18,22 @@ from nano.server.http import picture_from_url, picture_to_url
 from nano.server.hub import Call, Client, Json
 from nano.server.threads import pieces
 
-MAX_PICTURES, MAX_REPLY_TOKENS = 8, 1024
-_SHOWN_SIDE = 1024
+MAX_PICTURES = 8
+MAX_REPLY_TOKENS = 1024
+_PREVIEW_SIDE = 1024
 
 
 @dataclass
 class _Turn:
-    """`begin` and `end` run on worker threads, and after a disconnect in either order."""
+    """One message from a user, and the reply to it.
+
+    `begin` and `end` run on worker threads. After a disconnect, they may run in either order.
+    """
 
     store: ChatStore
     chat: str
     client: Client
-    forgotten: int
+    dropped_count: int
     """How many of the chat's messages, after any system prompt, no longer fit the context."""
     stopped: bool = False
     reply: StreamingResponse | None = None
@@ -43,6 +47,7 @@ class _Turn:
             self.reply.stop()
 
     def begin(self, model: NanoLLM, is_new: bool, text: str, images: list[str]) -> None:
+        """Starts the reply, and saves the chat with the user's message."""
         with self._lock:
             if self._ended:
                 return
@@ -50,27 +55,31 @@ class _Turn:
             messages = list(history) if is_new else self.store.load(self.chat)
             self.store.check_room(self.chat)
             for url in images:
-                (picture := picture_from_url(url)).compact()
+                picture = picture_from_url(url)
+                picture.compact()
                 messages.append(ChatMessage("user", image=picture))
-            messages += [ChatMessage("user", text)] if text.strip() else []
-            system = int(messages[0].role == "system")
+            if text.strip():
+                messages.append(ChatMessage("user", text))
+            system_count = 1 if messages[0].role == "system" else 0
             history.reset(system_prompt=False)
-            for message in messages[:system] + messages[system + self.forgotten :]:
+            for message in messages[:system_count] + messages[system_count + self.dropped_count :]:
                 history.append(message)
-            longest = min(MAX_REPLY_TOKENS, model.config.max_length // 4)
-            reply = history.generate(max_new_tokens=longest, max_thinking_tokens=THINKING_TOKENS)
+            max_new_tokens = min(MAX_REPLY_TOKENS, model.config.max_length // 4)
+            reply = history.generate(max_new_tokens=max_new_tokens, max_thinking_tokens=THINKING_TOKENS)
             try:
                 self.store.save(self.chat, messages)
             except BaseException:
                 reply.stop()
                 raise
             kept = set(history)
-            self.forgotten = len(messages) - sum(message in kept for message in messages)
-            self.reply, self._messages = reply, messages
+            self.dropped_count = sum(1 for message in messages if message not in kept)
+            self.reply = reply
+            self._messages = messages
             if self.stopped:
                 reply.stop()
 
     def end(self) -> None:
+        """Saves the chat with as much of the reply as has been written."""
         with self._lock:
             self._ended = True
             if self.reply:
@@ -80,29 +89,34 @@ class _Turn:
                     self.store.save(self.chat, [*self._messages, answer])
 
 
-def _with_reasoning(keys: Json, reasoning: str) -> Json:
-    return keys | {"reasoning": reasoning} if reasoning else keys
+def _with_reasoning(fields: Json, reasoning: str) -> Json:
+    return fields | {"reasoning": reasoning} if reasoning else fields
 
 
-def _shown(message: ChatMessage) -> Json:
+def _message_json(message: ChatMessage) -> Json:
     if isinstance(message.value, Picture):
-        return {"role": message.role, "image": picture_to_url(message.value.image(), _SHOWN_SIDE)}
+        return {"role": message.role, "image": picture_to_url(message.value.image(), _PREVIEW_SIDE)}
     text = message.content if message.type == "text" else ""
     return _with_reasoning({"role": message.role, "text": text}, message.reasoning)
 
 
 class _Chats:
+    """Handles the `chat.*` requests of all websocket clients. A chat has at most one turn under way."""
+
     def __init__(self, appliance: Appliance) -> None:
-        self._appliance, self._run = appliance, appliance.workers.run
+        self._appliance = appliance
+        self._run = appliance.workers.run
         self._store = ChatStore(appliance.folder / "chats")
         self._turns: dict[str, _Turn] = {}
-        self._forgotten: dict[str, int] = {}
-        """Remembered so that a long chat's prompt starts at the same place, and is found in the cache."""
+        self._dropped_counts: dict[str, int] = {}
+        """Each chat's `_Turn.dropped_count`, so that its next prompt starts at the same place and hits the cache."""
         self._announcing = asyncio.Lock()
 
     async def _announce(self) -> None:
+        """Sends the list of chats to every client."""
         async with self._announcing:
-            self._appliance.hub.push(None, {"type": "chats", "chats": await self._run(self._store.listing)}, "chats")
+            chats = await self._run(self._store.listing)
+            self._appliance.hub.push(None, {"type": "chats", "chats": chats}, "chats")
 
     def _check_idle(self, chat: str) -> None:
         if chat in self._turns:
@@ -112,12 +126,12 @@ class _Chats:
         return {"chats": await self._run(self._store.listing)}
 
     async def open(self, call: Call, chat: str) -> Json:
-        return {"messages": await self._run(lambda: list(map(_shown, self._store.load(chat))))}
+        return {"messages": await self._run(lambda: list(map(_message_json, self._store.load(chat))))}
 
     async def delete(self, call: Call, chat: str) -> None:
         self._check_idle(chat)
         self._store.delete(chat)
-        self._forgotten.pop(chat, None)
+        self._dropped_counts.pop(chat, None)
         await self._announce()
 
     async def stop(self, call: Call) -> None:
@@ -126,11 +140,14 @@ class _Chats:
                 turn.stop()
 
     async def send(self, call: Call, text: str, images: list[str] | None = None, chat: str | None = None) -> Json:
-        model, name = self._appliance.model, uuid.uuid4().hex[:16] if chat is None else chat
+        """Adds a message to a chat, or to a new one if `chat` is None, and streams the reply as `chat.delta`."""
+        model = self._appliance.model
+        name = uuid.uuid4().hex[:16] if chat is None else chat
         if not (text.strip() or images) or len(images or ()) > MAX_PICTURES:
             raise InputError(f"A message needs some text, or from 1 to {MAX_PICTURES} pictures.")
         self._check_idle(name)
-        self._turns[name] = turn = _Turn(self._store, name, call.client, self._forgotten.get(name, 0))
+        turn = _Turn(self._store, name, call.client, self._dropped_counts.get(name, 0))
+        self._turns[name] = turn
         try:
             run = self._appliance.picture_workers.run if images else self._run
             await run(lambda: turn.begin(model, chat is None, text, images or []))
@@ -156,7 +173,7 @@ class _Chats:
         finally:
             del self._turns[turn.chat]
         if turn.reply:
-            self._forgotten[turn.chat] = turn.forgotten
+            self._dropped_counts[turn.chat] = turn.dropped_count
             await self._announce()
 
 

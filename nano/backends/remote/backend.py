@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 
 class RemoteBackend(Backend[RemotePrompt]):
-    """Sends each reply to another server's OpenAI API, and reads it on a thread of its own."""
+    """Sends each request to another server's OpenAI API, and reads its reply on a thread of its own."""
 
     has_embed = False
     picture_tokens = 64
@@ -43,17 +43,22 @@ class RemoteBackend(Backend[RemotePrompt]):
         self.has_vision = card.has_vision
         self._why_missing = f"needs the model on this machine, but it is on the server at {endpoint}."
         missing: Capability[Any] = Capability(why_missing=self._why_missing)
-        self.tokenization = self.embeddings = self.cache_control = self.logits = self.files = missing
+        self.tokenization = missing
+        self.embeddings = missing
+        self.cache_control = missing
+        self.logits = missing
+        self.files = missing
         self._lock = threading.Lock()
         self._closed = False
         self._replies: dict[RemoteReply, Priority] = {}
         """The replies that are under way. Each priority has its own limit, as in the scheduler."""
         self._max_replies = 64
-        self._outage: RemoteError | None = None
+        self._last_failure: RemoteError | None = None
         self._warned_of_choices = False
         self._warned_of_thinking = False
 
     def _refuse(self, feature: str) -> NoReturn:
+        """Raises the error for a feature that needs a local model."""
         raise InputError(f"{feature} {self._why_missing}")
 
     def template(self, choice: Any) -> Template:
@@ -103,18 +108,12 @@ class RemoteBackend(Backend[RemotePrompt]):
         self.check_length(prompt, room=1)
         if options.plan:
             self._refuse("A search goes by each token's logits, so it")
-        if options.choices and not self._warned_of_choices:  # A filter on a probability would never fire.
-            logger.warning("A remote server picks one of the choices, but gives no probabilities for them.")
-            self._warned_of_choices = True
-        takes_thinking = self._card.dialect.takes_template_kwargs
-        if options.thinking is not None and not takes_thinking and not self._warned_of_thinking:
-            logger.warning("This server is not known to take a setting for thinking, so its own default applies.")
-            self._warned_of_thinking = True
+        self._warn_once(options)
         started = time.perf_counter()
         body = parameters(prompt, options, self._card)
         root = self._endpoint.url.path
         if isinstance(prompt, ChatPrompt):
-            messages = list(prompt.messages(with_reasoning=takes_thinking))
+            messages = list(prompt.messages(with_reasoning=self._card.dialect.takes_template_kwargs))
             call = Call(self._endpoint, f"{root}/chat/completions", body | {"messages": messages})
         else:
             call = Call(self._endpoint, f"{root}/completions", body | {"prompt": prompt.text})
@@ -129,12 +128,23 @@ class RemoteBackend(Backend[RemotePrompt]):
             self._replies[reply] = priority
         return reply
 
+    def _warn_once(self, options: Options) -> None:
+        """Warns of each option that the server cannot fully honour, the first time that it is used."""
+        if options.choices and not self._warned_of_choices:  # A filter on a probability would never fire.
+            logger.warning("A remote server picks one of the choices, but gives no probabilities for them.")
+            self._warned_of_choices = True
+        takes_thinking = self._card.dialect.takes_template_kwargs
+        if options.thinking is not None and not takes_thinking and not self._warned_of_thinking:
+            logger.warning("This server is not known to take a setting for thinking, so its own default applies.")
+            self._warned_of_thinking = True
+
     def _end(self, reply: RemoteReply, error: BaseException | None) -> None:
+        """Records a reply that has ended. One that was stopped says nothing about the server's health."""
         with self._lock:
             del self._replies[reply]
             self._record(reply.stats)
             if not reply.stopping:
-                self._outage = error if isinstance(error, RemoteError) else None
+                self._last_failure = error if isinstance(error, RemoteError) else None
 
     def token_bytes(self, token: Token) -> bytes:
         assert isinstance(token, bytes)
@@ -153,8 +163,8 @@ class RemoteBackend(Backend[RemotePrompt]):
 
     def trouble(self, stall_seconds: float) -> Trouble | None:
         """Reports a failed request. It never asks for a restart, which would not bring that server back."""
-        outage = self._outage
-        return Trouble(f"failed its latest request. {outage}", needs_restart=False) if outage else None
+        failure = self._last_failure
+        return Trouble(f"failed its latest request. {failure}", needs_restart=False) if failure else None
 
     def close(self) -> None:
         with self._lock:

@@ -1,4 +1,4 @@
-"""Prompts for a remote server, which has the template and the tokenizer."""
+"""Builds the prompts for a remote server, which applies its own chat template and tokenizer."""
 
 import base64
 import io
@@ -19,14 +19,14 @@ from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools, Turns
 
 # Lengths are estimates that err on the long side: English has about four bytes a token.
-_BYTES_A_TOKEN = 3
-_TOKENS_A_MESSAGE = 6
+_BYTES_PER_TOKEN = 3
+_TOKENS_PER_MESSAGE = 6
 _PICTURE_TOKENS = {"low": 256, "high": 1024}
 _LONGEST_SIDES = {"low": 512, "high": 2048}
 
 
-def _tokens(text: str) -> int:
-    return ceil_div(len(text.encode(errors="replace")), _BYTES_A_TOKEN)
+def _estimate_tokens(text: str) -> int:
+    return ceil_div(len(text.encode(errors="replace")), _BYTES_PER_TOKEN)
 
 
 class ServerTemplate(Template):
@@ -50,13 +50,16 @@ class ServerTemplate(Template):
 
 @dataclass(frozen=True)
 class TextPrompt:
+    """A prompt for the server's /completions. Its length is an estimate of its tokens."""
+
     text: str
 
     def __len__(self) -> int:
-        return _tokens(self.text)
+        return _estimate_tokens(self.text)
 
 
 def _image_url(picture: Picture, detail: str) -> dict[str, Any]:
+    """Returns OpenAI's `image_url` object for a picture, as a JPEG that is scaled down to suit `detail`."""
     image = picture.image()
     side = _LONGEST_SIDES[detail]
     if max(image.size) > side:
@@ -69,6 +72,8 @@ def _image_url(picture: Picture, detail: str) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class ChatPrompt:
+    """A prompt for the server's /chat/completions. Its length is an estimate of its tokens."""
+
     parts: Sequence[Part]
     tools: Tools
     detail: str
@@ -80,11 +85,12 @@ class ChatPrompt:
         def tokens(part: Part) -> int:
             if not isinstance(part.content, str):
                 return _PICTURE_TOKENS[part.detail or self.detail]
-            return _TOKENS_A_MESSAGE + _tokens(part.content + json.dumps(part.tool_calls))
+            return _TOKENS_PER_MESSAGE + _estimate_tokens(part.content + json.dumps(part.tool_calls))
 
-        return sum(map(tokens, self.parts)) + _tokens(json.dumps(self.tools))
+        return sum(map(tokens, self.parts)) + _estimate_tokens(json.dumps(self.tools))
 
     def _content(self, parts: list[Part]) -> str | list[dict[str, Any]]:
+        """Returns a message's `content`: one string if all the parts are text, and otherwise a list."""
         if all(isinstance(part.content, str) for part in parts):
             return "\n".join(str(part.content) for part in parts)
         return [
@@ -95,27 +101,32 @@ class ChatPrompt:
         ]
 
     def messages(self, with_reasoning: bool = False) -> Iterator[dict[str, Any]]:
+        """Yields OpenAI's messages. Adjacent parts of one role make one message, but each tool result has its own."""
         ids = call_ids()
         unanswered: list[str] = []
         for role, group in itertools.groupby(self.parts, lambda part: part.role):
             parts = list(group)
             while role == "tool" and parts and unanswered:
-                yield {"role": role, "tool_call_id": unanswered.pop(0), "content": self._content([parts.pop(0)])}
+                result = parts.pop(0)
+                yield {"role": role, "tool_call_id": unanswered.pop(0), "content": self._content([result])}
             if not parts:
                 continue
-            # A result that answers no call, such as the error for one that could not be read, is refused as a tool's.
+            # Servers refuse a tool's message that answers no call, such as the error for a call that could not be
+            # parsed. So that is sent as the user's.
             message: dict[str, Any] = {"role": "user" if role == "tool" else role, "content": self._content(parts)}
-            calls = [_call(next(ids), call["function"]) for part in parts for call in part.tool_calls]
+            calls = [_call_json(next(ids), call["function"]) for part in parts for call in part.tool_calls]
             unanswered = [call["id"] for call in calls]
             reasoning = "\n".join(part.reasoning for part in parts if part.reasoning)
             if with_reasoning and reasoning and calls:  # Templates keep only the reasoning that led to a call.
                 message["reasoning_content"] = reasoning
-            yield message | {"tool_calls": calls} if calls else message
+            if calls:
+                message["tool_calls"] = calls
+            yield message
 
 
-def _call(identity: str, function: dict[str, Any]) -> dict[str, Any]:
+def _call_json(call_id: str, function: dict[str, Any]) -> dict[str, Any]:
     arguments = json.dumps(function["arguments"], ensure_ascii=False)
-    return {"id": identity, "type": "function", "function": {"name": function["name"], "arguments": arguments}}
+    return {"id": call_id, "type": "function", "function": {"name": function["name"], "arguments": arguments}}
 
 
 RemotePrompt = TextPrompt | ChatPrompt
