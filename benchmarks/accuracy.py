@@ -1,4 +1,4 @@
-"""How right nano's answers about labelled photos and its tool calls are. docs/accuracy.md has the figures.
+"""Measures the accuracy of answers about labelled photos, and of tool calls. docs/accuracy.md has the figures.
 
 Each part prints Markdown. The answers are kept in --results, and a later run reports them without asking again.
 """
@@ -40,11 +40,16 @@ MAIN_SUBJECT = "What is the main subject of this picture?"
 
 
 class Run:
+    """The photos of one run, and the folder in which its answers are cached."""
+
     def __init__(self, folder: Path, results: Path) -> None:
-        self.folder, self.photos, self._results = folder, read_photos(folder), results
+        self.folder = folder
+        self.photos = read_photos(folder)
+        self._results = results = folder, read_photos(folder), results
         self.categories = categories(self.photos)
 
-    def kept(self, name: str, measure: Callable[[], Any]) -> Any:
+    def cached(self, name: str, measure: Callable[[], Any]) -> Any:
+        """Returns the result that is saved under `name`, measuring and saving it first if there is none."""
         path = self._results / f"{name.rpartition('/')[2]}.json"
         if not path.exists():
             print(f"Measuring {path.stem}", file=sys.stderr, flush=True)
@@ -63,22 +68,26 @@ class Run:
             count = int(ask(model, picture, COUNTING, choices=DIGITS).data)
             return {each: reply.probabilities["yes"] for each, reply in replies.items()} | {"count": count}
 
-        return self.kept(f"{name}-{quantization or 'default'}", measure)
+        return self.cached(f"{name}-{quantization or 'default'}", measure)
 
     def reference_answers(self, name: str) -> list[dict[str, Any]]:
+        """Returns the same as `plain_answers`, from transformers."""
+
         def measure() -> list[dict[str, Any]]:
             from accuracy_reference import Reference
 
-            reference, rows = Reference(name), []
+            reference = Reference(name)
+            rows = []
             for photo in self.photos:
-                leads = [""] * len(self.categories) + [" "]  # a space is a token of its own before a digit
-                *others, counting = reference.logits(photo.path, [*map(question, self.categories), COUNTING], leads)
-                yes = [reference.shares(logits, ["yes", "no"])[0] for logits in others]
-                digits = reference.shares(counting, DIGITS, spaced=False)
+                questions = [*map(question, self.categories), COUNTING]
+                answer_prefixes = [""] * len(self.categories) + [" "]  # A space before a digit is a token of its own.
+                *others, counting = reference.logits(photo.path, questions, answer_prefixes)
+                yes = [reference.probabilities(logits, ["yes", "no"])[0] for logits in others]
+                digits = reference.probabilities(counting, DIGITS, spaced=False)
                 rows.append(dict(zip(self.categories, yes, strict=True)) | {"count": digits.index(max(digits))})
             return rows
 
-        return self.kept(f"{name}-transformers", measure)
+        return self.cached(f"{name}-transformers", measure)
 
 
 def ask(model: NanoLLM, picture: Picture, text: str, **options: Any) -> StreamingResponse:
@@ -92,16 +101,18 @@ def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
 
 
 def share(events: Iterable[bool]) -> str:
+    """Formats how many of the events happened, as in "75% (3/4)"."""
     happened = list(events)
     return f"{sum(happened) / len(happened):.0%} ({sum(happened)}/{len(happened)})" if happened else "-"
 
 
 def detection(said: Sequence[bool], truths: Sequence[bool | None]) -> list[str]:
-    """Returns found and false alarms."""
+    """Returns the shares of true cases that were found, and of false cases that raised an alarm."""
     return [share(yes for yes, truth in zip(said, truths, strict=True) if truth is wanted) for wanted in (True, False)]
 
 
-def rightness(found: Sequence[Any], truths: Sequence[Any]) -> list[bool]:
+def matches(found: Sequence[Any], truths: Sequence[Any]) -> list[bool]:
+    """Returns whether each answer is right, leaving out those whose truth is in doubt."""
     return [answer == truth for answer, truth in zip(found, truths, strict=True) if truth is not None]
 
 
@@ -112,6 +123,7 @@ def print_table(*rows: Sequence[str]) -> None:
 
 
 def short(name: str) -> str:
+    """Returns the size in a model's name, such as "500M"."""
     return name.split("-")[1]
 
 
@@ -125,9 +137,10 @@ def commands(run: Run) -> None:
         return [answers[photo.path.name] for photo in run.photos]
 
     with tempfile.TemporaryDirectory() as folder:
-        (schema := Path(folder) / "person.json").write_text(json.dumps(object_schema({"person": {"type": "boolean"}})))
-        chosen = run.kept("watch-choices", lambda: watch("--choices", "yes", "no"))
-        typed = run.kept("watch-schema", lambda: watch("--schema", str(schema)))
+        schema = Path(folder) / "person.json"
+        schema.write_text(json.dumps(object_schema({"person": {"type": "boolean"}})))
+        chosen = run.cached("watch-choices", lambda: watch("--choices", "yes", "no"))
+        typed = run.cached("watch-schema", lambda: watch("--schema", str(schema)))
     truths = [photo.has("person") for photo in run.photos]
     print_table(
         ["Asked with", "Found", "False alarms"],
@@ -147,7 +160,7 @@ def kinds(run: Run) -> None:
             rows.append([category, *(cell for pair in cells for cell in pair)])
         people = [photo.people() for photo in run.photos]
         for label, truths in (("count, exactly right", people), ("the same, of 1 to 5", [n or None for n in people])):
-            ours, theirs = (share(rightness([row["count"] for row in answers], truths)) for answers in both)
+            ours, theirs = (share(matches([row["count"] for row in answers], truths)) for answers in both)
             rows.append([label, ours, "", theirs, ""])
         print_table(*rows)
 
@@ -158,10 +171,11 @@ def quantization(run: Run) -> None:
     for name in VISION_MODELS:
         exact = run.plain_answers(name, "q0f16")
         others = [run.plain_answers(name, None), run.plain_answers(name, "q4"), run.reference_answers(name)]
-        pairs = (
-            [(a[key], b[key]) for a, b in zip(exact, each, strict=True) for key in run.categories] for each in others
-        )
-        rows.append([short(name), *(f"{statistics.mean(abs(a - b) for a, b in each):.3f}" for each in pairs)])
+        cells = []
+        for other in others:
+            errors = [abs(a[key] - b[key]) for a, b in zip(exact, other, strict=True) for key in run.categories]
+            cells.append(f"{statistics.mean(errors):.3f}")
+        rows.append([short(name), *cells])
     print_table(*rows)
 
 
@@ -174,9 +188,8 @@ def time(run: Run) -> None:
             rates = [[speed.decode_rate(model, 32) for model in (default, small)] for _ in range(5)]
         seconds = [f"{statistics.median(column):.2f}" for column in zip(*rounds, strict=True)]
         ratio = statistics.median(ours / theirs for ours, theirs in rounds)
-        rows.append(
-            [short(name), *seconds, f"{ratio:.2f}", *(f"{statistics.median(c):.0f}" for c in zip(*rates, strict=True))]
-        )
+        decode = [f"{statistics.median(column):.0f}" for column in zip(*rates, strict=True)]
+        rows.append([short(name), *seconds, f"{ratio:.2f}", *decode])
     print_table(*rows)
 
 
@@ -187,15 +200,18 @@ def read_words(field: str, text: str) -> Any:
         return next((animal for word in words for animal in ANIMALS if word in (animal, f"{animal}s")), "none")
     if field == "people":
         numbers = {"no": 0, "none": 0} | {word: number for number, word in enumerate(NUMBER_WORDS)}
-        return next(
-            (int(word) if word.isdigit() else numbers[word] for word in words if word.isdigit() or word in numbers),
-            None,
-        )
+        for word in words:
+            if word.isdigit():
+                return int(word)
+            if word in numbers:
+                return numbers[word]
+        return None
     return "yes" in words or not {"no", "not"} & set(words)
 
 
 def typed_answers(model: NanoLLM, photo: Photo) -> dict[str, Any]:
-    picture, subject = Picture(photo.path), object_schema({"subject": {"enum": list(SUBJECTS)}})
+    picture = Picture(photo.path)
+    subject = object_schema({"subject": {"enum": list(SUBJECTS)}})
     return {
         "words": {field: ask(model, picture, text, max_new_tokens=14).text for field, text in IN_WORDS.items()},
         "schema": ask(model, picture, "Describe this picture.", schema=object_schema(FOUR_FIELDS)).data,
@@ -221,14 +237,14 @@ def schemas(run: Run) -> None:
             with NanoLLM(name) as model:
                 return [typed_answers(model, photo) for photo in run.photos]
 
-        answers = run.kept(f"{name}-typed", measure)
+        answers = run.cached(f"{name}-typed", measure)
         in_words = [{field: read_words(field, text) for field, text in row["words"].items()} for row in answers]
         for how, rows in (("Each field in words", in_words), ("One schema", [row["schema"] for row in answers])):
-            right = [rightness([row[field] for row in rows], truths[field]) for field in FOUR_FIELDS]
+            right = [matches([row[field] for row in rows], truths[field]) for field in FOUR_FIELDS]
             fields.append([short(name), how, *map(share, right), share(each for column in right for each in column)])
         subjects = [photo.subject() for photo in run.photos]
         ways = ([row[how] for row in answers] for how in ("choices", "enum", "named enum"))
-        enums.append([short(name), *(share(rightness(found, subjects)) for found in ways)])
+        enums.append([short(name), *(share(matches(found, subjects)) for found in ways)])
     print_table(*fields)
     print_table(*enums)
 
@@ -237,11 +253,11 @@ def tools(run: Run) -> None:
     """Gives generated orders to the tool loop, and compares the calls that ran with the wanted ones."""
     rows = [["Model", "Exactly the wanted calls", "Of the orders", "Of the other messages", "Repeated calls"]]
     for name in TEXT_MODELS:
-        outcomes = run.kept(f"{name}-tools", lambda name=name: accuracy_orders.carry_out(name))
-        right = [(bool(each["wanted"]), each["made"] == each["wanted"]) for each in outcomes]
-        groups = ([ok for is_order, ok in right if is_order in kinds] for kinds in ((True, False), (True,), (False,)))
+        outcomes = run.cached(f"{name}-tools", lambda name=name: accuracy_orders.carry_out(name))
+        orders = [each["made"] == each["wanted"] for each in outcomes if each["wanted"]]
+        others = [each["made"] == each["wanted"] for each in outcomes if not each["wanted"]]
         repeats = sum(call in each["made"][:place] for each in outcomes for place, call in enumerate(each["made"]))
-        rows.append([short(name), *map(share, groups), str(repeats)])
+        rows.append([short(name), share(orders + others), share(orders), share(others), str(repeats)])
     print_table(*rows)
 
 
@@ -255,7 +271,8 @@ def main() -> None:
     parser.add_argument("--results", type=Path, help="a folder for every answer (default: a temporary one)")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        (results := args.results or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        results = args.results or Path(scratch)
+        results.mkdir(parents=True, exist_ok=True)
         run = Run(args.photos, results)
         for name in args.parts:
             PARTS[name](run)

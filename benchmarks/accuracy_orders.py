@@ -1,4 +1,4 @@
-"""Sixty generated messages for three sets of tools, and the calls that each asks for. A quarter ask for none.
+"""Generates sixty messages for three sets of tools, with the calls that each asks for. A quarter ask for none.
 
 Neither the tools nor the wordings were used in choosing the planner's prompt, and they must not be.
 """
@@ -94,7 +94,7 @@ VALUES: dict[str, list[Any]] = {
 }
 Tool = Callable[..., Any]
 Wording = tuple[Tool, str, dict[str, Any]]
-"""A tool, an order with places for some arguments, and the values of the others."""
+"""A tool, an order with placeholders for some of its arguments, and the values of its other arguments."""
 
 SETS: list[tuple[list[Wording], list[str]]] = [
     (
@@ -156,26 +156,30 @@ SETS: list[tuple[list[Wording], list[str]]] = [
     ),
 ]
 FRAMES = ["{}.", "{}", "Please {}.", "Can you {}?", "{} now!"]
-SINGLE_ORDERS, DOUBLE_ORDERS = 12, 3
+SINGLE_ORDERS = 12
+DOUBLE_ORDERS = 3
 
 
-def _fill(wording: Wording, chance: random.Random) -> tuple[str, list[Any]]:
+def _fill(wording: Wording, rng: random.Random) -> tuple[str, list[Any]]:
+    """Fills an order's placeholders at random, and returns its text with the call that it asks for."""
     tool, text, fixed = wording
-    arguments = {name: chance.choice(values) for name, values in VALUES.items() if f"{{{name}}}" in text}
+    arguments = {name: rng.choice(values) for name, values in VALUES.items() if f"{{{name}}}" in text}
     return text.format(**arguments), [tool.__name__, arguments | fixed]
 
 
-def messages(wordings: list[Wording], others: list[str], chance: random.Random) -> Iterator[tuple[str, list[Any]]]:
+def messages(wordings: list[Wording], others: list[str], rng: random.Random) -> Iterator[tuple[str, list[Any]]]:
     """Yields each message with the calls that it wants, as a name and arguments."""
-    for wording in [*wordings, *chance.sample(wordings, SINGLE_ORDERS - len(wordings))]:
-        text, call = _fill(wording, chance)
-        framed = chance.choice(FRAMES).format(text)
+    for wording in [*wordings, *rng.sample(wordings, SINGLE_ORDERS - len(wordings))]:
+        text, call = _fill(wording, rng)
+        framed = rng.choice(FRAMES).format(text)
         yield framed[0].upper() + framed[1:], [call]
     for _ in range(DOUBLE_ORDERS):
-        first = chance.choice(wordings)
-        second = chance.choice([each for each in wordings if each[0] is not first[0]])
-        (one, first_call), (two, second_call) = _fill(first, chance), _fill(second, chance)
-        yield f"{one[0].upper()}{one[1:]}{chance.choice([' and ', ', then '])}{two}.", [first_call, second_call]
+        first = rng.choice(wordings)
+        second = rng.choice([each for each in wordings if each[0] is not first[0]])
+        first_text, first_call = _fill(first, rng)
+        second_text, second_call = _fill(second, rng)
+        joiner = rng.choice([" and ", ", then "])
+        yield f"{first_text[0].upper()}{first_text[1:]}{joiner}{second_text}.", [first_call, second_call]
     yield from ((text, []) for text in others)
 
 
@@ -183,19 +187,20 @@ def carry_out(name: str) -> list[dict[str, Any]]:
     """Returns each message with the calls that it wanted, those that reached the functions, and the answer."""
     made: list[Any] = []
 
-    def noting(tool: Tool) -> Tool:
+    def recording(tool: Tool) -> Tool:
         @functools.wraps(tool)
-        def noted(**arguments: Any) -> Any:
+        def recorded(**arguments: Any) -> Any:
             made.append([tool.__name__, arguments])
             return tool(**arguments)
 
-        return noted
+        return recorded
 
-    outcomes, chance = [], random.Random(0)
+    outcomes = []
+    rng = random.Random(0)
     with NanoLLM(name) as model:
         for wordings, others in SETS:
-            tools = list(map(noting, dict.fromkeys(tool for tool, _, _ in wordings)))
-            for text, wanted in messages(wordings, others, chance):
+            tools = list(map(recording, dict.fromkeys(tool for tool, _, _ in wordings)))
+            for text, wanted in messages(wordings, others, rng):
                 made.clear()
                 history = ChatHistory(model, tools=tools)
                 history.append("user", text=text)

@@ -1,4 +1,4 @@
-"""Labelled photos, the questions that are asked about them, and the right answers."""
+"""Reads labelled photos, and gives the questions about them and the right answers."""
 
 import json
 from collections import Counter
@@ -19,15 +19,17 @@ SUBJECTS = {"person": ["person"], "animal": ANIMALS, "vehicle": VEHICLES, "food"
 
 @dataclass(frozen=True)
 class Photo:
-    """Each method returns the right answer, or None if the labels leave it in doubt."""
+    """A photo and its labelled objects. Each method returns a right answer, or None if the labels leave doubt."""
 
     path: Path
     objects: list[tuple[str, float]]
-    """Each one's label, and the share of the frame that its box covers."""
+    """Each object's label, and the share of the frame that its box covers."""
 
     def has(self, *labels: str) -> bool | None:
         shares = [share for label, share in self.objects if label in labels]
-        return None if shares and sum(shares) <= SMALLEST_SHARE else bool(shares)
+        if not shares:
+            return False
+        return True if sum(shares) > SMALLEST_SHARE else None
 
     def people(self) -> int | None:
         shares = [share for label, share in self.objects if label == "person"]
@@ -38,13 +40,16 @@ class Photo:
         return None if len(found) > 1 or self.has(*ANIMALS) is None else min(found, default="none")
 
     def subject(self) -> str | None:
-        """The group of the largest object, if that covers a tenth of the frame."""
+        """Returns the group of the largest object, if that covers a tenth of the frame."""
         label, share = max(self.objects, key=lambda each: each[1], default=("", 0))
         return next((name for name, labels in SUBJECTS.items() if label in labels and share > 0.1), None)
 
 
 def read_photos(folder: Path) -> list[Photo]:
-    """labels.jsonl has a `file` and its `objects`, each a COCO `label` and a `box`: centre and size, in fractions."""
+    """Reads the folder's labels.jsonl.
+
+    Each line has a `file` and its `objects`. An object has a COCO `label`, and a `box` of centre and size in fractions.
+    """
     rows = map(json.loads, (folder / "labels.jsonl").read_text().splitlines())
     return [
         Photo(folder / row["file"], [(each["label"], each["box"][2] * each["box"][3]) for each in row["objects"]])
@@ -59,4 +64,5 @@ def categories(photos: list[Photo]) -> list[str]:
 
 
 def question(category: str) -> str:
-    return f"Is there {'an' if category[0] in 'aeiou' else 'a'} {category} in this picture?"
+    article = "an" if category[0] in "aeiou" else "a"
+    return f"Is there {article} {category} in this picture?"

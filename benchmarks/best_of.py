@@ -1,4 +1,4 @@
-"""The time of best-of-8 against that of one sample, each with its prefill."""
+"""Times best-of-8 against one sample, each with its prefill."""
 
 import argparse
 import statistics
@@ -19,6 +19,7 @@ TARGET = 3.5
 
 
 def timed(model: NanoLLM, prompt: list[int], **options: Any) -> tuple[float, Any]:
+    """Generates with an empty cache, and returns the seconds that it took and the reply's stats."""
     speed.forget(model)
     started = time.perf_counter()
     stats = model.generate(prompt, **options).wait().stats
@@ -42,16 +43,19 @@ def main() -> None:
         # Every candidate runs to the full length, and the one sample gains nothing from guessing.
         options = {"max_new_tokens": args.tokens, "min_new_tokens": args.tokens, "do_sample": True, "speculate": False}
         timed(model, prompt, **options)
-        ones, bests, rows = [], [], []
+        single_seconds = []
+        best_of_seconds = []
+        computed_tokens = []
         for seed in range(args.rounds):
-            ones.append(timed(model, prompt, seed=seed, **options)[0])
+            single_seconds.append(timed(model, prompt, seed=seed, **options)[0])
             seconds, stats = timed(model, prompt, seed=seed, search="best_of", candidates=args.candidates, **options)
-            bests.append(seconds)
-            rows.append(stats.computed_tokens)
-    ratios = [best / one for one, best in zip(ones, bests, strict=True)]
-    print(f"One sample: {statistics.median(ones):.2f} s, {2 * args.tokens - 1} tokens computed.")
+            best_of_seconds.append(seconds)
+            computed_tokens.append(stats.computed_tokens)
+    ratios = [best / one for one, best in zip(single_seconds, best_of_seconds, strict=True)]
+    print(f"One sample: {statistics.median(single_seconds):.2f} s, {2 * args.tokens - 1} tokens computed.")
     print(
-        f"Best of {args.candidates}: {statistics.median(bests):.2f} s, {statistics.median(rows):.0f} tokens computed."
+        f"Best of {args.candidates}: {statistics.median(best_of_seconds):.2f} s, "
+        f"{statistics.median(computed_tokens):.0f} tokens computed."
     )
     print(
         f"Ratio: {statistics.median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f}; "

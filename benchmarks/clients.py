@@ -1,4 +1,4 @@
-"""Total tokens/s of four greedy clients at once against one at a time, through a real server's OpenAI API."""
+"""Compares the total tokens/s of four greedy clients at once with one at a time, through a server's OpenAI API."""
 
 import argparse
 import re
@@ -19,14 +19,15 @@ TARGET = 2.0
 
 @contextmanager
 def server(arguments: list[str]) -> Iterator[str]:
-    """Its address, once it is ready. Its log goes on to stderr."""
+    """Runs a server, and yields its address once it is ready. Its log is copied to stderr."""
     command = [sys.executable, "-m", "nano", "serve", "--port", "0", "--embedding-model", "none", *arguments]
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr
             log = ""
             while "Ready: " not in log:
-                log += (line := process.stderr.readline())
+                line = process.stderr.readline()
+                log += line
                 sys.stderr.write(line)
                 if not line:
                     raise SystemExit("The server did not start.")
@@ -38,7 +39,7 @@ def server(arguments: list[str]) -> Iterator[str]:
 
 
 def run(client: openai.OpenAI, model: str, clients: int, tokens: int, stream: bool) -> tuple[list[str], float]:
-    """The answers to all the questions, and the tokens/s from the first request to the last token."""
+    """Asks every question, and returns the answers and the tokens/s from the first request to the last token."""
 
     def ask(subject: str) -> tuple[str, int]:
         messages = [{"role": "user", "content": f"Write a long essay about {subject}."}]
@@ -61,7 +62,9 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--tokens", type=int, default=128, help="in each answer")
-    parser.add_argument("--stream", action="store_true", help="which takes some of the cores' time for the clients")
+    parser.add_argument(
+        "--stream", action="store_true", help="stream the answers, which costs the clients more CPU time"
+    )
     args, others = parser.parse_known_args()
     if min(args.rounds, args.tokens) < 1:
         parser.error("--rounds and --tokens must be at least 1")
@@ -69,7 +72,8 @@ def main() -> None:
     with server(["--model", args.model, "--token", "benchmark", *others]) as address:
         client = openai.OpenAI(base_url=f"{address}/v1", api_key="benchmark", max_retries=0)
         model = client.models.list().data[0].id
-        solo, _ = run(client, model, 1, args.tokens, args.stream)  # after which both ways find their prompts cached
+        # This first run also leaves the prompts cached, for both ways alike.
+        solo, _ = run(client, model, 1, args.tokens, args.stream)
         for _ in range(args.rounds):
             for clients, found in rates.items():
                 answers, rate = run(client, model, clients, args.tokens, args.stream)

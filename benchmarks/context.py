@@ -1,4 +1,4 @@
-"""What eviction and the int8 cache cost in perplexity, and whether memory and speed stay level past the context."""
+"""Measures the perplexity cost of eviction and the int8 cache, or memory and speed far past the context."""
 
 import argparse
 import math
@@ -10,27 +10,32 @@ import numpy as np
 from nano import NanoLLM
 from nano.device.memory import resident_bytes
 
-CONTEXT, TOKENS, STRIDE, LONG_REPLY, LAP = 512, 4096, 32, 10_000, 1000
+CONTEXT = 512
+TOKENS = 4096
+STRIDE = 32
+LONG_REPLY = 10_000
+LAP = 1000
+"""The long reply's speed and memory are reported once for this many tokens."""
 
 
-def surprises(model: NanoLLM, tokens: np.ndarray, last: int) -> np.ndarray:
-    """At each of the last tokens."""
+def token_losses(model: NanoLLM, tokens: np.ndarray, last: int) -> np.ndarray:
+    """Returns the negative log-likelihood of each of the `last` tokens."""
     logits = model.logits(tokens[:-1])[-last:]
     totals = np.array([np.logaddexp.reduce(row.astype(np.float64)) for row in logits])
     return totals - logits[np.arange(last), tokens[-last:]]
 
 
 def perplexities(name: str, text: str) -> None:
-    """Over the positions past the small context, since all agree before that."""
+    """Prints each setting's perplexity over the positions past the small context, since all agree before that."""
 
     def report(label: str, found: np.ndarray) -> None:
         print(f"{label:48}{math.exp(found.mean()):8.3f}", flush=True)
 
     with NanoLLM(name, max_context_len=TOKENS) as model:
         tokens = model.tokenize(text)[0, : TOKENS + 1]
-        report("The full cache", surprises(model, tokens, TOKENS - CONTEXT))
+        report("The full cache", token_losses(model, tokens, TOKENS - CONTEXT))
         ends = range(CONTEXT + STRIDE, TOKENS + 1, STRIDE)
-        windows = [surprises(model, tokens[end - CONTEXT : end + 1], STRIDE) for end in ends]
+        windows = [token_losses(model, tokens[end - CONTEXT : end + 1], STRIDE) for end in ends]
         report(f"The last {CONTEXT} tokens, computed again every {STRIDE}", np.concatenate(windows))
     for context, options in (
         (TOKENS, {"kv_dtype": "int8"}),
@@ -39,10 +44,11 @@ def perplexities(name: str, text: str) -> None:
         (CONTEXT, {"eviction": "window", "kv_dtype": "int8"}),
     ):
         with NanoLLM(name, max_context_len=context, **options) as model:
-            report(f"{context} tokens, {', '.join(options.values())}", surprises(model, tokens, TOKENS - CONTEXT))
+            report(f"{context} tokens, {', '.join(options.values())}", token_losses(model, tokens, TOKENS - CONTEXT))
 
 
 def long_reply(name: str, eviction: str) -> None:
+    """Prints the time for each token, and the memory, along a reply that is far longer than the context."""
     with NanoLLM(name, max_context_len=CONTEXT, eviction=eviction) as model:
         lengths = {"max_new_tokens": LONG_REPLY + 1, "min_new_tokens": LONG_REPLY + 1}
         reply = model.generate("Once upon a time", speculate=False, detokenize=False, **lengths)

@@ -1,4 +1,4 @@
-"""The CUDA kernels' registers, spills and load widths, from their machine code. It needs no GPU.
+"""Reports the CUDA kernels' registers, spills and load widths, from their machine code. It needs no GPU.
 
 It needs the CUDA toolkit's cuobjdump and nvdisasm on PATH.
 """

@@ -1,4 +1,4 @@
-"""What a smaller `image_size` saves in time, and how often the answers still agree with those at the model's own."""
+"""Measures the time that a smaller `image_size` saves, and how often answers match those at the model's own size."""
 
 import argparse
 import statistics
@@ -23,7 +23,7 @@ QUESTIONS = [
 
 
 def pictures() -> list[np.ndarray]:
-    """Each photo whole, and its top left corner."""
+    """Returns each photo whole, and its top left corner."""
     photos = [*(getattr(skimage.data, name)() for name in PHOTOS), skimage.data.stereo_motorcycle()[0]]
     return [view for photo in photos for view in (photo, photo[: 2 * len(photo) // 3, : 2 * photo.shape[1] // 3])]
 
@@ -49,7 +49,8 @@ def main() -> None:
     rounds = [{size: speed.picture_seconds(model) for size, model in models.items()} for _ in range(6)][1:]
     found = {size: answers(model) for size, model in models.items()}
     for size, given in found.items():
-        seconds, same = statistics.median(times[size] for times in rounds), given == found[None]
+        seconds = statistics.median(times[size] for times in rounds)
+        same = given == found[None]
         print(
             f"{size or 'default':>7}: {seconds:.2f} s, {same.sum()} of {same.size} the same; by question {same.sum(0)}"
         )

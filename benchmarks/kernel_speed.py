@@ -1,4 +1,4 @@
-"""Where a step's time goes on the CPU: each kernel's share, and its rate beside the machine's two limits."""
+"""Profiles a step on the CPU: each kernel's share of the time, and its rates beside the machine's peak rates."""
 
 import argparse
 import time
@@ -16,7 +16,9 @@ from nano.weights.program import PAGE
 
 def profile(title: str, runtime, bundle: Bundle, target: str, routine: str, repeats: int) -> None:
     """Runs the routine launch by launch, on the inputs of its last run. That adds a few microseconds to each."""
-    launches, seconds, work = bundle.program(target).routines[routine], defaultdict(list), {}
+    launches = bundle.program(target).routines[routine]
+    seconds = defaultdict(list)
+    work = {}  # For each matrix kernel, the bytes and the multiply-accumulates of one launch.
     counts = Counter(launch.kernel for launch in launches)
     for _ in range(repeats):
         totals = Counter()
@@ -34,16 +36,15 @@ def profile(title: str, runtime, bundle: Bundle, target: str, routine: str, repe
                 form.rows * form.columns * runtime.read(launch.arguments[0], 0, 1)[0].item(),
             )
     medians = {kernel: float(np.median(samples)) for kernel, samples in seconds.items()}
-    print(f"\n{title}: {1e3 * sum(medians.values()):.2f} ms")
+    whole = sum(medians.values())
+    print(f"\n{title}: {1e3 * whole:.2f} ms")
     for kernel, total in sorted(medians.items(), key=lambda item: -item[1]):
         rates = "".join(
             f"{amount * counts[kernel] / total / 1e9:9.1f} {unit}"
             for amount, unit in zip(work.get(kernel, ()), ("GB/s", "GMAC/s"), strict=False)
         )
-        if total > 0.003 * sum(medians.values()):
-            print(
-                f"  {kernel:16}{counts[kernel]:4} x {1e3 * total:9.2f} ms {total / sum(medians.values()):4.0%}{rates}"
-            )
+        if total > 0.003 * whole:
+            print(f"  {kernel:16}{counts[kernel]:4} x {1e3 * total:9.2f} ms {total / whole:4.0%}{rates}")
 
 
 def main() -> None:
@@ -55,13 +56,16 @@ def main() -> None:
     )
     args = parser.parse_args()
     with NanoLLM(args.model, device="cpu", threads=args.threads) as model:
-        engine, bundle, target = model.backend.scheduler.engine, Bundle(model.backend.folder), model.config.target
-        machine = (bundle, target, model.config.threads)
-        bandwidth, peak = peak_rates.cpu_bandwidth(*machine), peak_rates.cpu_peak(*machine)
+        engine = model.backend.scheduler.engine
+        bundle = Bundle(model.backend.folder)
+        target = model.config.target
+        bandwidth = peak_rates.cpu_bandwidth(bundle, target, model.config.threads)
+        peak = peak_rates.cpu_peak(bundle, target, model.config.threads)
         print(f"Limits: {bandwidth / 1e9:.1f} GB/s, {peak / 1e9:.0f} GMAC/s")
         for step in args.steps:
             rows, depth = map(int, step.split("@"))
-            pages, want = range((depth + rows) // PAGE + 1), Want(rows if rows <= 8 else 1)
+            pages = range((depth + rows) // PAGE + 1)
+            want = Want(rows if rows <= 8 else 1)
             engine.step([Chunk(list(range(100, 100 + rows)), {}, pages, depth, range(depth, depth + rows), want)])
             profile(f"{rows} rows after {depth}", engine._runtime, bundle, target, "step", 15 if rows <= 8 else 3)
         if model.has_vision:

@@ -1,4 +1,4 @@
-"""Accuracy and cost of each search on generated word problems, beside greedy decoding and low temperature.
+"""Measures each search's accuracy and cost on generated word problems, beside greedy decoding and low temperature.
 
 Worked examples come first, which keeps replies short. An answer is right if the last number in the reply is.
 Every method gets the same problems.
@@ -13,19 +13,19 @@ from scipy.stats import binomtest
 
 from nano import ChatHistory, NanoLLM
 
-LOW = 0.25
+LOW_TEMPERATURE = 0.25
 AT_ONCE = 16
 METHODS: dict[str, dict[str, Any]] = {
     "greedy": {},
     "temperature 0.7": {"do_sample": True},
-    f"temperature {LOW}": {"do_sample": True, "temperature": LOW, "top_p": 1},
+    f"temperature {LOW_TEMPERATURE}": {"do_sample": True, "temperature": LOW_TEMPERATURE, "top_p": 1},
     "best_of": {"search": "best_of"},
-    "smc weighted": {"search": "smc", "temperature": LOW},
+    "smc weighted": {"search": "smc", "temperature": LOW_TEMPERATURE},
     **{
         f"smc {name}": {"search": "smc", "aggregation": name}
         for name in ("last", "minimum", "product", "model_aggregate")
     },
-    "power": {"search": "power", "temperature": LOW},
+    "power": {"search": "power", "temperature": LOW_TEMPERATURE},
 }
 EXAMPLES = {
     "Lea has 23 pens and loses 5. How many pens does Lea have now?": "23 - 5 = 18. Lea has 18 pens.",
@@ -37,8 +37,12 @@ EXAMPLES = {
 
 
 def problem(random: Random) -> tuple[str, int]:
-    name, things = random.choice(["Ana", "Ben", "Mei", "Omar"]), random.choice(["apples", "coins", "bolts", "cards"])
-    a, b, c = random.randint(11, 40), random.randint(2, 9), random.randint(2, 9)
+    """Returns a random word problem and its answer."""
+    name = random.choice(["Ana", "Ben", "Mei", "Omar"])
+    things = random.choice(["apples", "coins", "bolts", "cards"])
+    a = random.randint(11, 40)
+    b = random.randint(2, 9)
+    c = random.randint(2, 9)
     story, answer = random.choice(
         [
             (f"{name} has {a} {things} and buys {b} more.", a + b),
@@ -51,7 +55,7 @@ def problem(random: Random) -> tuple[str, int]:
 
 
 def solve(model: NanoLLM, problems: list[tuple[str, int]], options: dict[str, Any]) -> tuple[list[bool], float, int]:
-    """Which are right, the mean of the tokens computed after the prompt, and how many replies were cut off."""
+    """Returns which answers are right, the mean tokens computed after the prompt, and how many replies were cut off."""
     replies = []
     for seed, (question, _) in enumerate(problems):
         if len(replies) >= AT_ONCE:
@@ -64,12 +68,13 @@ def solve(model: NanoLLM, problems: list[tuple[str, int]], options: dict[str, An
         replies.append(history.generate(seed=seed, speculate=False, **options))
     numbers = [re.findall(r"\d+", reply.wait().text) for reply in replies]
     right = [found[-1:] == [str(answer)] for found, (_, answer) in zip(numbers, problems, strict=True)]
-    # A reply's first token comes from the prompt's last row.
-    costs = [
-        reply.stats.computed_tokens - reply.stats.input_tokens + 1 if "search" in options else reply.stats.output_tokens
-        for reply in replies
-    ]
-    return right, sum(costs) / len(costs), sum(reply.finish_reason == "length" for reply in replies)
+    if "search" in options:
+        # A reply's first token comes from the prompt's last row.
+        costs = [reply.stats.computed_tokens - reply.stats.input_tokens + 1 for reply in replies]
+    else:
+        costs = [reply.stats.output_tokens for reply in replies]
+    cut_off = sum(1 for reply in replies if reply.finish_reason == "length")
+    return right, sum(costs) / len(costs), cut_off
 
 
 def main() -> None:
@@ -79,28 +84,34 @@ def main() -> None:
     parser.add_argument("--threads", type=int)
     parser.add_argument("--problems", type=int, default=200)
     parser.add_argument("--tokens", type=int, default=48, help="the longest reply")
-    parser.add_argument("--candidates", type=int, default=8, help="and proposals of power sampling")
+    parser.add_argument(
+        "--candidates", type=int, default=8, help="a search's candidates, or power sampling's proposals"
+    )
     parser.add_argument("--score", default="power_distribution")
-    parser.add_argument("--seed", type=int, default=0, help="of the problems")
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the problems")
     args = parser.parse_args()
     if min(args.problems, args.tokens, args.candidates) < 1:
         parser.error("--problems, --tokens and --candidates must be at least 1")
-    random, greedy = Random(args.seed), []
+    random = Random(args.seed)
+    greedy = []
     problems = [problem(random) for _ in range(args.problems)]
     with NanoLLM.from_pretrained(args.model, device=args.device, threads=args.threads) as model:
         print("| Method | Right | 95% interval | Won, lost against greedy | p | Tokens computed | Cut off |")
         print("|---" * 7 + "|")
         for name, options in METHODS.items():
-            if search := options.get("search"):
+            search = options.get("search")
+            if search:
                 effort = "mh_steps" if search == "power" else "candidates"
                 options = options | {effort: args.candidates, "score": args.score}
             right, cost, cut_off = solve(model, problems, options | {"max_new_tokens": args.tokens})
-            greedy = greedy or right
-            won, lost = (sum(pair == kind for pair in zip(right, greedy, strict=True)) for kind in ((1, 0), (0, 1)))
+            greedy = greedy or right  # Greedy decoding is the first method.
+            pairs = list(zip(right, greedy, strict=True))
+            won = pairs.count((True, False))
+            lost = pairs.count((False, True))
             low, high = binomtest(sum(right), len(right)).proportion_ci(method="wilson")
-            chance = binomtest(won, won + lost).pvalue if won + lost else 1
+            p_value = binomtest(won, won + lost).pvalue if won + lost else 1
             print(
-                f"| {name} | {sum(right)}/{len(right)} | {low:.0%} to {high:.0%} | {won}, {lost} | {chance:.2f} "
+                f"| {name} | {sum(right)}/{len(right)} | {low:.0%} to {high:.0%} | {won}, {lost} | {p_value:.2f} "
                 f"| {cost:.0f} | {cut_off} |",
                 flush=True,
             )

@@ -1,4 +1,4 @@
-"""How often a fact that was planted in a long chat is in the prompt when it is asked for, and is then answered."""
+"""Measures how often a fact planted in a long chat is in the prompt when it is asked for, and is then answered."""
 
 import argparse
 import itertools
@@ -10,14 +10,15 @@ from typing import NamedTuple
 
 from nano import ChatHistory, NanoLLM
 
-CONTEXT, REPLY_TOKENS = 1024, 40
+CONTEXT = 1024
+REPLY_TOKENS = 40
 METHODS = {"window only": False, "bm25": "bm25", "hypervector": "hypervector"}
 PEOPLE = re.findall(
     r"\w+",
     """Ada Boris Carmen Dmitri Elena Farid Greta Hugo Ingrid Jamal Keiko Liam Marta Nils Olga Pablo Quinn Rosa Sven
     Tara Umar Vera Wendy Xavier Yara Zoltan Anika Bruno Chloe Diego""",
 )
-# Each with other words for the same.
+# Each thing and each attribute maps to a paraphrase of it.
 THINGS = {
     "bicycle": "bike",
     "laptop": "portable computer",
@@ -63,7 +64,7 @@ SMALL_TALK = [
     ("How many legs does a spider have?", "A spider has eight legs."),
 ]
 WORDINGS = {"same key words": (False, False), "one paraphrased": (True, False), "both paraphrased": (True, True)}
-"""Whether a question has other words for the thing, and for the attribute."""
+"""For each wording, whether a question paraphrases the thing, and whether it paraphrases the attribute."""
 
 
 class Fact(NamedTuple):
@@ -82,30 +83,37 @@ class Fact(NamedTuple):
         )
 
 
-def _turns(chance: random.Random) -> Iterator[tuple[Fact | None, str]]:
-    """Six in ten state a fact, a fifth of those amid prose. The others are near misses."""
+def _turns(rng: random.Random) -> Iterator[tuple[Fact | None, str]]:
+    """Yields each user message, after the fact that it states or None.
+
+    Six in ten state a fact, a fifth of those amid prose. The others are near misses.
+    """
     prose = re.findall(r"[A-Z][a-z ,]{30,150}\.", (files("nano.builder") / "calibration.txt").read_text("utf-8"))
     subjects = list(itertools.product(PEOPLE, THINGS, ATTRIBUTES))
-    chance.shuffle(subjects)
-    for subject, value in zip(subjects, chance.sample(range(1000, 10_000), len(subjects)), strict=True):
-        while chance.random() < 0.4:
-            person, thing, attribute = chance.choice(subjects)
-            words = {"person": person, "thing": thing, "attribute": attribute, "other": chance.choice(PEOPLE)}
-            yield None, chance.choice(NEAR_MISSES).format(**words)
+    rng.shuffle(subjects)
+    for subject, value in zip(subjects, rng.sample(range(1000, 10_000), len(subjects)), strict=True):
+        while rng.random() < 0.4:
+            person, thing, attribute = rng.choice(subjects)
+            words = {"person": person, "thing": thing, "attribute": attribute, "other": rng.choice(PEOPLE)}
+            yield None, rng.choice(NEAR_MISSES).format(**words)
         person, thing, attribute = subject
-        statement = chance.choice(STATEMENTS).format(person=person, thing=thing, attribute=attribute, value=value)
-        sentences = [statement, *chance.sample(prose, 4 if chance.random() < 0.2 else 0)]
-        chance.shuffle(sentences)
+        statement = rng.choice(STATEMENTS).format(person=person, thing=thing, attribute=attribute, value=value)
+        sentences = [statement, *rng.sample(prose, 4 if rng.random() < 0.2 else 0)]
+        rng.shuffle(sentences)
         yield Fact(*subject, value, statement), " ".join(sentences)
 
 
 def plant(model: NanoLLM, tokens: int, seed: int) -> tuple[list[tuple[str, str]], list[Fact]]:
-    """A chat of at least so many tokens, template included, and its facts."""
-    chance, turns, facts, counter = random.Random(seed), [], [], ChatHistory(model, system_prompt="Be brief.")
+    """Returns the turns of a chat of at least `tokens` tokens, template included, and the facts in it."""
+    rng = random.Random(seed)
+    turns = []
+    facts = []
+    counter = ChatHistory(model, system_prompt="Be brief.")
     empty = counter.num_tokens
-    for fact, text in _turns(chance):
-        turns.append((text, chance.choice(REPLIES)))
-        facts += [fact] if fact else []
+    for fact, text in _turns(rng):
+        turns.append((text, rng.choice(REPLIES)))
+        if fact:
+            facts.append(fact)
         _append(counter, turns[-1:])
         tokens -= counter.num_tokens - empty
         counter.reset()
@@ -121,7 +129,7 @@ def _append(history: ChatHistory, turns: Sequence[tuple[str, str]]) -> None:
 
 
 def live_through(model: NanoLLM, turns: Sequence[tuple[str, str]], recall: bool | str) -> ChatHistory:
-    """The turns leave the context as they do in use, though nothing is computed."""
+    """Returns a history that has had these turns. They leave the context as in use, though the model never runs."""
     history = ChatHistory(model, recall=recall)
     for at in range(0, len(turns), 10):
         _append(history, turns[at : at + 10])
@@ -130,26 +138,27 @@ def live_through(model: NanoLLM, turns: Sequence[tuple[str, str]], recall: bool 
 
 
 def returned(history: ChatHistory, facts: Sequence[Fact], wording: str) -> float:
-    """The share of facts whose sentence is in the prompt's tokens."""
+    """Returns the share of facts whose sentence is in the prompt's tokens when they are asked for."""
     hits = 0
     for fact in facts:
         history.append("user", text=fact.question(wording))
         history.embed_chat()
         rows = history.rows()
-        hits += len(rows) < CONTEXT and fact.statement in history.model.detokenize(rows.keys)
+        if len(rows) < CONTEXT and fact.statement in history.model.detokenize(rows.keys):
+            hits += 1
         history.pop()
     return hits / len(facts)
 
 
 def _is_answered(history: ChatHistory, fact: Fact) -> bool:
-    """Whether the greedy reply has the right value and no other."""
+    """Asks for a fact, and returns whether the greedy reply has the right value and no other."""
     history.append("user", text=fact.question("same key words"))
     reply = history.generate(streaming=False, max_new_tokens=REPLY_TOKENS)
     return set(re.findall(r"\d{4}", reply.replace(",", ""))) == {str(fact.value)}
 
 
 def answered_in_a_row(history: ChatHistory, facts: Sequence[Fact]) -> str:
-    """The context starts full of stock replies, which a small model tends to copy."""
+    """Asks for the facts one after another, in a context full of stock replies that a small model tends to copy."""
     before = history.model.backend.totals["input_tokens"]
     right = sum(_is_answered(history, fact) for fact in facts)
     computed = (history.model.backend.totals["input_tokens"] - before) / len(facts)
@@ -157,13 +166,19 @@ def answered_in_a_row(history: ChatHistory, facts: Sequence[Fact]) -> str:
 
 
 def answered_after_small_talk(history: ChatHistory, facts: Sequence[Fact], just_said: bool = False) -> str:
-    """The context holds only ordinary turns. With `just_said` the fact follows them, which needs no recall."""
+    """Asks for each fact in a context that holds only ordinary turns.
+
+    With `just_said`, the fact is stated just before its question, so that it needs no recall.
+    """
     _append(history, SMALL_TALK)
     history.reset(wrap_tokens=len(history.rows(history[-2 * len(SMALL_TALK) :])))
-    right, length = 0, len(history)
+    right = 0
+    length = len(history)
     for fact in facts:
-        _append(history, [(fact.statement, REPLIES[fact.value % len(REPLIES)])] * just_said)
-        right += _is_answered(history, fact)
+        if just_said:
+            _append(history, [(fact.statement, REPLIES[fact.value % len(REPLIES)])])
+        if _is_answered(history, fact):
+            right += 1
         del history[length:]
     return f"{right} of {len(facts)} right after small talk"
 

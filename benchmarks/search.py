@@ -1,4 +1,4 @@
-"""A search over 100,000 entries, against embedding its query, in alternating runs."""
+"""Times a search over 100,000 entries against the embedding of its query, in alternating runs."""
 
 import argparse
 import statistics
@@ -14,8 +14,9 @@ QUERIES = ["a red bicycle", "a cat on a chair", "somebody at the door", "a parce
 
 
 def fill(index: ImageIndex, entries: int) -> None:
-    """Embedding them all would take hours, and a scan's time does not depend on what it scans."""
-    random, photo = np.random.default_rng(0), index.model.embed_image(skimage.data.chelsea())
+    """Fills the index with noisy copies of one vector. Real ones would take hours, and be no slower to scan."""
+    random = np.random.default_rng(0)
+    photo = index.model.embed_image(skimage.data.chelsea())
     for start in range(0, entries, 10_000):
         vectors = photo + random.normal(0, 0.03, (min(10_000, entries - start), len(photo)))
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -25,7 +26,9 @@ def fill(index: ImageIndex, entries: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entries", type=int, default=100_000)
-    entries, embedding, searching = parser.parse_args().entries, [], []
+    entries = parser.parse_args().entries
+    embedding = []
+    searching = []
     with tempfile.TemporaryDirectory() as folder, ImageIndex(folder) as index:
         fill(index, entries)
         for query in QUERIES * 3:

@@ -1,4 +1,4 @@
-"""Memory over 100,000 frames and 300 answers, beside a consumer that never returns, and the cost of more questions."""
+"""Measures memory over 100,000 frames and 300 answers beside a stalled consumer, and the cost of more questions."""
 
 import argparse
 import statistics
@@ -13,7 +13,7 @@ from nano.device.memory import resident_bytes
 from nano_plugins import FrameGate, FrameQuery
 from nano_vision.frame import Frame
 
-WARM_UP_ANSWERS = 50  # by which the cache of recent pictures is full
+WARM_UP_ANSWERS = 50  # By this answer, the cache of recent pictures is full.
 QUESTIONS = ["Is there a cat?", "Is there a person?", "Is it dark?"]
 _PHOTO = skimage.data.chelsea()[:240, :320]
 
@@ -24,11 +24,13 @@ def frame(number: int, shift: int) -> Frame:
 
 
 class Camera(Plugin):
-    """Its scene changes once for each answer, and it waits only when it is a whole scene ahead of the model."""
+    """A source whose scene changes once for each answer. It waits only when it is a whole scene ahead of the model."""
 
     def __init__(self, frames: int, scenes: int, answers: list[int]) -> None:
         super().__init__(inputs=0)
-        self._frames, self._scenes, self._answers = frames, scenes, answers
+        self._frames = frames
+        self._scenes = scenes
+        self._answers = answers
 
     def run(self) -> None:
         for number in range(self._frames):
@@ -39,6 +41,8 @@ class Camera(Plugin):
 
 
 class Stalled(Plugin):
+    """A consumer that never finishes its first frame."""
+
     def process(self, input: Frame) -> None:
         self.stopping.wait()
 
@@ -52,8 +56,11 @@ def soak(model: NanoLLM, frames: int, answers: int) -> None:
         if len(memory) == answers:
             done.set()
 
-    query, camera = FrameQuery(QUESTIONS[0], model, max_new_tokens=4).add(record), Camera(frames, answers, memory)
-    agent = Agent(camera.add(FrameGate().connect(query, policy="block")).add(Stalled())).start()
+    query = FrameQuery(QUESTIONS[0], model, max_new_tokens=4).add(record)
+    camera = Camera(frames, answers, memory)
+    camera.add(FrameGate().connect(query, policy="block"))
+    camera.add(Stalled())
+    agent = Agent(camera).start()
     while not (done.wait(1) and camera.runner.finished):
         if agent.pipeline[0].runner.errors or query.runner.errors:
             raise SystemExit("The graph failed.")
@@ -63,6 +70,7 @@ def soak(model: NanoLLM, frames: int, answers: int) -> None:
 
 
 def compare_questions(model: NanoLLM, rounds: int = 7) -> None:
+    """Times one question about a new frame against three, in alternating rounds."""
     queries = [FrameQuery(QUESTIONS[:count], model, max_new_tokens=4) for count in (1, 3)]
     seconds: list[list[float]] = [[], []]
     for turn in range(2 * (rounds + 1)):

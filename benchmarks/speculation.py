@@ -1,4 +1,4 @@
-"""Decoding with and without speculation, taking turns: where there is something to copy, and where there is not."""
+"""Times decoding with and without speculation, in alternating rounds, on tasks with and without text to copy."""
 
 import argparse
 import statistics
@@ -34,7 +34,7 @@ OTHERS = [
     f"What might go wrong on a trip like this one?\n\n{REPORT}",
 ]
 Task = Callable[[bool], list[StreamingResponse]]
-"""Takes whether to speculate."""
+"""A function that takes whether to speculate, and returns its finished replies."""
 
 
 def ask(model: NanoLLM, text: str, picture: np.ndarray | None = None, **options) -> StreamingResponse:
@@ -48,8 +48,9 @@ def questions(model: NanoLLM, prompts: list[str]) -> Task:
 
 
 def steady_scene(model: NanoLLM, question: str) -> Task:
-    """Three still scenes with a sensor's noise. As in `watch`, each answer is the next one's draft."""
-    random, stills = np.random.default_rng(0), (skimage.data.chelsea(), skimage.data.coffee(), skimage.data.astronaut())
+    """Returns a task on three still scenes with sensor noise. As in `watch`, each answer is the next one's draft."""
+    random = np.random.default_rng(0)
+    stills = (skimage.data.chelsea(), skimage.data.coffee(), skimage.data.astronaut())
     scenes = [
         [(still + random.normal(0, 2, still.shape)).clip(0, 255).astype(np.uint8) for _ in range(4)] for still in stills
     ]
@@ -59,7 +60,8 @@ def steady_scene(model: NanoLLM, question: str) -> Task:
         for first, *later in scenes:
             previous = ask(model, question, first, speculate=speculate)
             for frame in later:
-                replies.append(previous := ask(model, question, frame, speculate=speculate, draft=previous.text))
+                previous = ask(model, question, frame, speculate=speculate, draft=previous.text)
+                replies.append(previous)
         return replies
 
     return task
@@ -68,7 +70,8 @@ def steady_scene(model: NanoLLM, question: str) -> Task:
 def compare(title: str, task: Task, rounds: int) -> None:
     ratios = []
     for _ in range(rounds):
-        plain, guessed = task(False), task(True)
+        plain = task(False)
+        guessed = task(True)
         if [reply.tokens for reply in plain] != [reply.tokens for reply in guessed]:
             raise SystemExit(f"{title}: speculation changed a reply.")
         ratios.append(sum(r.stats.decode_time for r in plain) / sum(r.stats.decode_time for r in guessed))

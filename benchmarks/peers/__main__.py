@@ -1,4 +1,4 @@
-"""nano beside llama.cpp and transformers: the same threads, taking turns, and each peer at its best setting.
+"""Compares nano with llama.cpp and transformers, on the same threads, in turns, with each peer at its best setting.
 
 Run it as `python -m benchmarks.peers`. docs/performance.md says how to prepare llama.cpp's files.
 """
@@ -25,19 +25,24 @@ from nano import NanoLLM
 from nano.cli import speed
 from nano.device.cpu import cpu_name, default_threads
 
-SHORT, LONG, NEW_TOKENS, CLIENTS, CONTEXT = 256, 2048, 64, 4, 4096
+SHORT = 256
+LONG = 2048
+NEW_TOKENS = 64
+CLIENTS = 4
+CONTEXT = 4096
 ALONE = "nano alone"
 Measure = Callable[[], float]
-Contest = tuple[str, str, Measure, dict[str, Measure]]
-"""What is measured, its unit, nano's way, and each peer's."""
+Comparison = tuple[str, str, Measure, dict[str, Measure]]
+"""The name of a measure, its unit, the function that takes it for nano, and one for each peer."""
 
 
-def hold(contest: Contest, rounds: int) -> Result:
-    """A first round warms nano up and finds the best peer. Then those two take turns."""
-    measure, unit, ours, peers = contest
+def run_comparison(comparison: Comparison, rounds: int) -> Result:
+    """Measures nano and the best peer in alternating rounds. A first round warms nano up and finds that peer."""
+    measure, unit, ours, peers = comparison
     ours()
     trials = {name: peer() for name, peer in peers.items()}
-    best = (max if unit == "tokens/s" else min)(trials, key=trials.__getitem__)
+    choose_best = max if unit == "tokens/s" else min
+    best = choose_best(trials, key=lambda name: trials[name])
     samples = [(ours(), peers[best]()) for _ in range(rounds)]
     result = Result(measure, unit, *map(statistics.median, zip(*samples, strict=True)), best)
     print(result.row(), np.round(samples, 2).tolist(), trials, file=sys.stderr, flush=True)
@@ -71,15 +76,17 @@ def beside_busy_thread(measure: Measure) -> float:
         thread.join()
 
 
-def settings(args: argparse.Namespace, gguf: Path) -> dict[str, LlamaCpp]:
+def llama_cpp_settings(args: argparse.Namespace, gguf: Path) -> dict[str, LlamaCpp]:
     return {
         f"llama.cpp, flash attention {on}": LlamaCpp(args.llama_cpp, gguf, args.threads, on) for on in ("off", "on")
     }
 
 
-def text(args: argparse.Namespace, name: str, gguf: Path, in_full: bool) -> Iterator[Contest]:
+def text_comparisons(args: argparse.Namespace, name: str, gguf: Path, in_full: bool) -> Iterator[Comparison]:
+    """Yields the comparisons for a text model. `in_full` adds a long context, several clients and a busy machine."""
+
     def llama(method: Callable[..., float], *arguments: int) -> dict[str, Measure]:
-        return {label: partial(method, peer, *arguments) for label, peer in settings(args, gguf).items()}
+        return {label: partial(method, peer, *arguments) for label, peer in llama_cpp_settings(args, gguf).items()}
 
     size = name.rpartition("/")[2].removesuffix("-Instruct")
     with NanoLLM(name, device="cpu", threads=args.threads) as model:
@@ -89,7 +96,8 @@ def text(args: argparse.Namespace, name: str, gguf: Path, in_full: bool) -> Iter
             prefill = partial(speed.prefill_rate, model, tokens)
             yield f"{size}, prefill of {tokens:,}", "tokens/s", prefill, llama(LlamaCpp.rate, tokens)
         if in_full:
-            deep, together = partial(decode, LONG), partial(decode, 16, CLIENTS)
+            deep = partial(decode, LONG)
+            together = partial(decode, 16, CLIENTS)
             yield f"{size}, decode after {LONG:,}", "tokens/s", deep, llama(LlamaCpp.rate, 0, NEW_TOKENS, LONG)
             yield (
                 f"{size}, decode of four clients",
@@ -104,18 +112,19 @@ def text(args: argparse.Namespace, name: str, gguf: Path, in_full: bool) -> Iter
     yield f"{size}, peak memory", "MB", partial(peak_megabytes, ours), llama(LlamaCpp.peak, CONTEXT, SHORT, 8)
 
 
-def pictures(args: argparse.Namespace) -> Iterator[Contest]:
+def picture_comparisons(args: argparse.Namespace) -> Iterator[Comparison]:
     cat = Image.fromarray(skimage.data.chelsea()).resize((512, 512))
-    shifts = itertools.count(1)  # nano would remember a picture that it has seen
+    shifts = itertools.count(1)  # Each run shifts the picture, since nano caches one that it has seen.
     with (
         NanoLLM(VISION_MODEL, quantization="q4", device="cpu", threads=args.threads) as model,
         tempfile.TemporaryDirectory() as folder,
     ):
-        cat.save(path := Path(folder) / "cat.png")
+        path = Path(folder) / "cat.png"
+        cat.save(path)
         peers = {
             f"transformers, {dtype}": transformers_timer(dtype, cat, args.threads) for dtype in ("float32", "bfloat16")
         }
-        for mmproj, (label, peer) in itertools.product(args.mmproj, settings(args, args.vlm_gguf).items()):
+        for mmproj, (label, peer) in itertools.product(args.mmproj, llama_cpp_settings(args, args.vlm_gguf).items()):
             peers[f"{label}, {mmproj.stem}"] = partial(peer.picture_seconds, mmproj, path)
 
         def ours() -> float:
@@ -138,9 +147,12 @@ def main() -> None:
     args = parser.parse_args()
     if not (args.model or args.vlm_gguf) or bool(args.vlm_gguf) != bool(args.mmproj):
         parser.error("give --model, or --vlm-gguf with --mmproj, or both")
-    contests = [text(args, name, Path(gguf), in_full=not number) for number, (name, gguf) in enumerate(args.model)]
-    contests += [pictures(args)] if args.vlm_gguf else []
-    results = [hold(contest, args.rounds) for contest in itertools.chain(*contests) if re.search(args.only, contest[0])]
+    groups = [
+        text_comparisons(args, name, Path(gguf), in_full=number == 0) for number, (name, gguf) in enumerate(args.model)
+    ]
+    if args.vlm_gguf:
+        groups.append(picture_comparisons(args))
+    results = [run_comparison(each, args.rounds) for each in itertools.chain(*groups) if re.search(args.only, each[0])]
     print(f"{cpu_name()}, {args.threads} threads, medians of {args.rounds} rounds\n\n{table(results)}")
     if args.chart:
         args.chart.write_text(chart([result for result in results if result.unit != "MB" and result.peer != ALONE]))

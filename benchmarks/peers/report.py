@@ -1,11 +1,21 @@
-"""Results as a Markdown table and a bar chart."""
+"""Formats results as a Markdown table and a bar chart."""
 
 from dataclasses import dataclass
 from html import escape
 
 
+def _format_number(value: float) -> str:
+    if value < 10:
+        return f"{value:.2f}"
+    if value < 100:
+        return f"{value:.1f}"
+    return f"{value:,.0f}"
+
+
 @dataclass(frozen=True)
 class Result:
+    """The medians of one measure, for nano and for its best peer."""
+
     measure: str
     unit: str
     ours: float
@@ -18,9 +28,8 @@ class Result:
         return self.ours / self.theirs if self.unit == "tokens/s" else self.theirs / self.ours
 
     def row(self) -> str:
-        ours, theirs = (
-            f"{value:,.{2 if value < 10 else 1 if value < 100 else 0}f}" for value in (self.ours, self.theirs)
-        )
+        ours = _format_number(self.ours)
+        theirs = _format_number(self.theirs)
         return f"| {self.measure}, {self.unit} | {ours} | {theirs} | {self.peer} | {self.ratio:.2f} |"
 
 
@@ -29,12 +38,15 @@ def table(results: list[Result]) -> str:
 
 
 def chart(results: list[Result]) -> str:
-    """An SVG on white, so that it reads the same on a dark page."""
-    left, line, height = 300, 28, 28 * len(results) + 64
+    """Returns an SVG with a white background, so that it reads the same on a dark page."""
+    left = 300
+    row_height = 28
+    height = row_height * len(results) + 64
     unit = 380 / max(result.ratio for result in results)
     parts = [f'<rect width="740" height="{height}" fill="#fff"/>']
     for number, result in enumerate(results):
-        y, length = 20 + number * line, round(result.ratio * unit)
+        y = 20 + number * row_height
+        length = round(result.ratio * unit)
         parts += [
             f'<text x="{left - 10}" y="{y + 14}" text-anchor="end">{escape(result.measure)}</text>',
             f'<rect x="{left}" y="{y}" width="{length}" height="19" fill="#2f7d4f"/>',
