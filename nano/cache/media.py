@@ -4,10 +4,11 @@ from collections import OrderedDict
 from collections.abc import Container
 
 
-class MediaCache:
-    """Assigns a slot to each row of a tile, and drops the least recently used tiles to make room.
+class MediaIndex:
+    """Assigns a media slot to each row of a tile, and drops the least recently used tiles to make room.
 
-    A tile is known by the range of its rows' keys.
+    A media slot is a row of the store, and has nothing to do with the slots of the KV cache.
+    A tile is known here by the range of its rows' keys.
     """
 
     def __init__(self, capacity: int) -> None:
@@ -24,14 +25,14 @@ class MediaCache:
         """Marks a stored tile as the most recently used."""
         self._tiles.move_to_end(tile)
 
-    def has_room(self, tile: range, in_use: Container[range]) -> bool:
-        """Returns whether the tile can be added without dropping any of those `in_use`."""
-        droppable = sum(len(other) for other in self._tiles if other not in in_use)
+    def has_room(self, tile: range, held: Container[range]) -> bool:
+        """Returns whether the tile can be added without dropping any of those that are `held`."""
+        droppable = sum(len(other) for other in self._tiles if other not in held)
         return len(tile) <= len(self._free) + droppable
 
-    def add(self, tile: range, in_use: Container[range]) -> list[int]:
+    def add(self, tile: range, held: Container[range]) -> list[int]:
         """Returns the slots into which the engine must put the tile's rows. There must be room."""
-        droppable = iter([other for other in self._tiles if other not in in_use])
+        droppable = iter([other for other in self._tiles if other not in held])
         while len(self._free) < len(tile):
             self.remove(next(droppable))
         self._free.sort()  # The engine copies neighbouring slots at once.

@@ -169,10 +169,10 @@ class PrefixCache:
     def _fork(self, source: Sequence, length: int) -> Sequence:
         """Returns a new sequence that shares the pages of the source's first `length` keys."""
         pages = source.pages[: ceil_div(source.rows_for(length), self.page_size)]
-        self.pool.retain(pages)
         copy = replace(source, keys=source.keys[:length], pages=pages)
         for state in self._states:
             state.fork(source, copy)
+        self.pool.retain(pages)  # This comes last, because an engine may fail to copy its state.
         return copy
 
     def _copy_if_shared(self, sequence: Sequence, index: int) -> list[Move]:

@@ -86,7 +86,7 @@ class Batcher:
             want=want,
             sequence=sequence,
             attention=self._policy.scores_for_step(sequence, len(keys)) if self._policy else None,
-            media_slots=self._encoder.slots,
+            media_slots=self._encoder.stored.slots,
         )
 
     def _drafts_per_job(self, jobs: int, spare_pages: int) -> int:

@@ -1,7 +1,11 @@
 """The encoder stage, which runs the vision tower on the tiles that jobs are about to need.
 
 A prompt holds only the keys of a picture's rows. A tile is encoded when a job reaches it, so one whose rows are in the
-KV cache is never encoded, or even decoded. The tower's output goes into the engine's media store, on the device.
+KV cache is never encoded, or even decoded. Any other goes through three states:
+
+1. It is *missing*, and its job waits while a `TileLoader` prepares its pixels on another thread.
+2. It is *loaded*, and waits for its turn on the engine and for room in the media store. The longest wait goes first.
+3. It is *stored*: the tower's output is in the engine's media store, on the device, where steps read it.
 """
 
 import threading
@@ -10,7 +14,7 @@ from concurrent.futures import Future
 from typing import NamedTuple
 
 from nano.arrays import Array
-from nano.cache.media import MediaCache
+from nano.cache.media import MediaIndex
 from nano.cache.sequence import Sequence
 from nano.engines.protocol import Engine, MediaEncoder
 from nano.prompt.rows import Tile
@@ -18,104 +22,172 @@ from nano.scheduler.job import Job, Priority
 from nano.scheduler.tile_loader import TileLoader
 
 MAX_LOADERS = 3
-"""The most jobs of one priority whose pictures are held in decoded form. The others wait for their turn."""
+"""The most jobs of one priority whose pictures are held in decoded form. The others wait for a loader."""
 
 
-class EncoderJob(NamedTuple):
-    """A tile that can be encoded now, and the job that waits for it."""
+class LoadedTile(NamedTuple):
+    """A tile whose loading has ended, and the job that waits for it."""
 
     job: Job
     tile: Tile
     pixels: Future[Array]
+    """The tower's input, or the error that loading raised."""
 
 
-class Readiness(NamedTuple):
-    """What the jobs of one priority can do now."""
+class ReadyWork(NamedTuple):
+    """What the engine could do now for the jobs of one priority."""
 
-    can_step: dict[Job, Sequence]
-    can_encode: EncoderJob | None
+    jobs: dict[Job, Sequence]
+    """The jobs that lack no tile for their next step."""
+    tile: LoadedTile | None
+    """The tile that is next to be encoded."""
 
-    @property
-    def has_work(self) -> bool:
-        return bool(self.can_step) or self.can_encode is not None
+    def __bool__(self) -> bool:
+        return bool(self.jobs) or self.tile is not None
 
 
 class EncoderStage:
-    """Finds the tiles that jobs lack, has them preprocessed, and encodes them. It runs on the scheduler's thread."""
+    """Finds the tiles that jobs lack, has them loaded, and encodes them. It runs on the scheduler's thread."""
 
     def __init__(
         self, engine: Engine, running: Mapping[Job, Sequence], wake: Callable[[], None], clock: Callable[[], float]
     ) -> None:
         """`running` is the scheduler's own table of jobs, and `wake` tells the scheduler that a tile has loaded."""
+        self.stored = MediaIndex(engine.limits.media_rows)
         self._engine = engine
         self._running = running
         self._wake = wake
         self._clock = clock
-        self._cache = MediaCache(engine.limits.media_rows)
-        self.slots = self._cache.slots
         self._loaders: dict[Job, TileLoader] = {}
-        self._turns = {priority: threading.Lock() for priority in Priority}
+        self._loading_locks = {priority: threading.Lock() for priority in Priority}
         self._waiting_since: dict[Job, float] = {}
         """The jobs that wait for a tile, with the one that has waited longest first."""
+        self._holders: set[Job] = set()
+        """The jobs whose next tiles must stay in the store, which are those that have had a loader.
 
-    def ready_rows(self, job: Job, start: int) -> int:
-        """Returns how many of the job's rows from `start` on can be computed without encoding anything."""
-        for offset, tile in self._tiles_ahead(job, start):
-            if tile.keys not in self._cache:
-                return offset
-            self._cache.touch(tile.keys)
-        return len(job.rows) - start
+        A job that finds all its tiles there holds none, or a stream of such jobs could keep the store full for ever.
+        """
 
-    def readiness(self, jobs: dict[Job, Sequence]) -> Readiness:
+    # Before a step
+
+    def ready_work(self, jobs: dict[Job, Sequence]) -> ReadyWork:
         """Sorts out jobs of one priority, and starts to load the tiles that they lack.
 
         A job that lacks a tile for its next step waits for it, so that its text and its picture share that step.
         """
         missing = self._missing_tiles(jobs)
         if not missing:
-            return Readiness(jobs, None)
-        can_step = {job: sequence for job, sequence in jobs.items() if job not in missing}
-        loaded = self._loaded_tiles(missing)
-        in_use = self._tiles_in_use()
-        for encoder_job in loaded:
-            if self._cache.has_room(encoder_job.tile.keys, in_use):
-                return Readiness(can_step, encoder_job)
-        if loaded:  # The store is full of tiles that jobs have yet to compute, so those jobs must go on.
-            for job in missing:
-                if self.ready_rows(job, len(jobs[job])):
-                    can_step[job] = jobs[job]
-                    del self._waiting_since[job]
-        return Readiness(can_step, None)
+            return ReadyWork(jobs, None)
+        ready = {job: sequence for job, sequence in jobs.items() if job not in missing}
+        loaded = self._load(missing)
+        return ReadyWork(ready, loaded[0] if loaded else None)
 
-    def encode(self, encoder_job: EncoderJob) -> None:
-        """Runs the tower on a tile, and stores its rows."""
-        job, tile, pixels = encoder_job
-        next_tile = job.rows.tiles.get(tile.keys.stop)
-        if next_tile and next_tile.keys not in self._cache:
-            self._loaders[job].poll(next_tile)  # It loads while the tower runs.
+    def ready_rows(self, job: Job, start: int) -> int:
+        """Returns how many of the job's rows from `start` on can be computed without encoding anything."""
+        for offset, tile in self._tiles_ahead(job, start):
+            if tile.keys not in self.stored:
+                return offset
+        return len(job.rows) - start
+
+    def jobs_in_the_way(self, tile: Tile) -> dict[Job, Sequence]:
+        """Returns the jobs that must compute their stored tiles before there is room for this one, if any.
+
+        They may go on even if they lack a later tile.
+        """
+        if self.stored.has_room(tile.keys, self._held_tiles()):
+            return {}
+        return {
+            job: sequence for job, sequence in self._running.items() if job in self._holders and self._next_stored(job)
+        }
+
+    def encode(self, loaded: LoadedTile) -> None:
+        """Runs the tower on a tile, and stores its rows. There must be room for them."""
+        job, tile, pixels = loaded
+        following = job.rows.tiles.get(tile.keys.stop)
+        if following and following.keys not in self.stored:
+            self._loaders[job].poll(following)  # It loads while the tower runs.
         self._tower.encode_tile(pixels.result())
         self._store(tile)
-        job.count_encoding(self._clock() - self._waiting_since.pop(job))
+        self.end_wait(job)
+
+    def end_wait(self, job: Job) -> None:
+        """Tells a job how long it has waited for a tile, if it has. Its next wait starts at the end of the line."""
+        if job in self._waiting_since:
+            job.count_encoding(self._clock() - self._waiting_since.pop(job))
+
+    def release(self, job: Job) -> None:
+        """Frees what is held for a job that has stopped running."""
+        self.end_wait(job)
+        self._holders.discard(job)
+        self._close_loader(job)
+
+    # For callers who want the embeddings themselves
 
     def read_stored(self, tile: Tile) -> Array | None:
         """Returns a copy of the tile's rows, if they are in the store."""
-        if tile.keys not in self._cache:
+        if tile.keys not in self.stored:
             return None
-        self._cache.touch(tile.keys)
-        return self._tower.read_media([self.slots[key] for key in tile.keys])
+        self.stored.touch(tile.keys)
+        return self._tower.read_media([self.stored.slots[key] for key in tile.keys])
 
     def encode_and_read(self, tile: Tile, pixels: Array, with_hidden_state: bool) -> tuple[Array, Array | None]:
-        """Runs the tower for a caller who wants the numbers. Returns the rows, and the tower's last hidden state."""
+        """Returns the tile's rows and the tower's last hidden state. The rows are also stored if there is room."""
         self._tower.encode_tile(pixels)
-        if tile.keys not in self._cache and self._cache.has_room(tile.keys, self._tiles_in_use()):
+        if tile.keys not in self.stored and self.stored.has_room(tile.keys, self._held_tiles()):
             self._store(tile)
-        return self._tower.read_tile(), self._tower.read_hidden_state() if with_hidden_state else None
+        hidden_state = self._tower.read_hidden_state() if with_hidden_state else None
+        return self._tower.read_tile(), hidden_state
 
-    def release(self, job: Job) -> None:
-        """Frees what is held for a job that has stopped running, or needs no more tiles."""
-        self._waiting_since.pop(job, None)
+    # Loading
+
+    def _missing_tiles(self, jobs: Mapping[Job, Sequence]) -> dict[Job, Tile]:
+        """Returns the first tile that each job lacks for its next step, and notes which jobs now wait."""
+        missing = {}
+        for job, sequence in jobs.items():
+            if not job.rows.tiles:
+                continue
+            tile = self._first_missing(job, len(sequence))
+            if tile is not None:
+                missing[job] = tile
+                self._waiting_since.setdefault(job, self._clock())
+                continue
+            self.end_wait(job)
+            if job in self._loaders and not self._lacks_any_tile(job, len(sequence)):
+                self._close_loader(job)
+        return missing
+
+    def _first_missing(self, job: Job, start: int) -> Tile | None:
+        """Returns the first tile that the job lacks for its next step, and marks those before it as recently used."""
+        for _, tile in self._tiles_ahead(job, start):
+            if tile.keys not in self.stored:
+                return tile
+            self.stored.touch(tile.keys)
+        return None
+
+    def _lacks_any_tile(self, job: Job, start: int) -> bool:
+        return any(key in job.rows.tiles and key not in self.stored.slots for key in job.rows.keys[start:])
+
+    def _load(self, missing: Mapping[Job, Tile]) -> list[LoadedTile]:
+        """Starts to load the missing tiles, and returns those that have loaded, with the longest wait first."""
+        loaded = []
+        for job in self._waiting_since:
+            if job not in missing:
+                continue
+            if job not in self._loaders:
+                if sum(other.priority is job.priority for other in self._loaders) == MAX_LOADERS:
+                    continue
+                self._loaders[job] = TileLoader(self._loading_locks[job.priority], self._wake)
+                self._holders.add(job)
+            pixels = self._loaders[job].poll(missing[job])
+            if pixels is not None:
+                loaded.append(LoadedTile(job, missing[job], pixels))
+        return loaded
+
+    def _close_loader(self, job: Job) -> None:
         if job in self._loaders:
             self._loaders.pop(job).close()
+
+    # The media store
 
     @property
     def _tower(self) -> MediaEncoder:
@@ -123,12 +195,25 @@ class EncoderStage:
         return self._engine
 
     def _store(self, tile: Tile) -> None:
-        slots = self._cache.add(tile.keys, self._tiles_in_use())
+        """Copies the tower's latest output into the store."""
+        slots = self.stored.add(tile.keys, self._held_tiles())
         try:
             self._tower.store_tile(slots)
         except BaseException:
-            self._cache.remove(tile.keys)
+            self.stored.remove(tile.keys)
             raise
+
+    def _held_tiles(self) -> set[range]:
+        return {keys for job in self._holders for keys in self._next_stored(job)}
+
+    def _next_stored(self, job: Job) -> list[range]:
+        """Returns the keys of the stored tiles that the job can compute in its next step."""
+        stored = []
+        for _, tile in self._tiles_ahead(job, len(self._running[job])):
+            if tile.keys not in self.stored:
+                break
+            stored.append(tile.keys)
+        return stored
 
     def _tiles_ahead(self, job: Job, start: int) -> Iterator[tuple[int, Tile]]:
         """Yields each tile that the job's next step may reach, with the offset from `start` at which it does."""
@@ -141,48 +226,3 @@ class EncoderStage:
             if tile is not None and tile is not previous and key not in rows.embeddings:
                 previous = tile
                 yield offset, tile
-
-    def _missing_tiles(self, jobs: Mapping[Job, Sequence]) -> dict[Job, Tile]:
-        """Returns the first tile that each job lacks for its next step, and notes which jobs now wait."""
-        missing = {}
-        for job, sequence in jobs.items():
-            if not job.rows.tiles:
-                continue
-            ahead = (tile for _, tile in self._tiles_ahead(job, len(sequence)))
-            tile = next((tile for tile in ahead if tile.keys not in self._cache), None)
-            if tile is not None:
-                missing[job] = tile
-                self._waiting_since.setdefault(job, self._clock())
-                continue
-            self._waiting_since.pop(job, None)
-            if job in self._loaders and not self._lacks_any_tile(job, len(sequence)):
-                self.release(job)
-        return missing
-
-    def _lacks_any_tile(self, job: Job, start: int) -> bool:
-        return any(key in job.rows.tiles and key not in self.slots for key in job.rows.keys[start:])
-
-    def _loaded_tiles(self, missing: Mapping[Job, Tile]) -> list[EncoderJob]:
-        """Returns the missing tiles whose pixels are ready, for the longest wait first. It starts to load others."""
-        loaded = []
-        for job in self._waiting_since:
-            if job not in missing:
-                continue
-            if job not in self._loaders:
-                if sum(other.priority is job.priority for other in self._loaders) == MAX_LOADERS:
-                    continue
-                self._loaders[job] = TileLoader(self._turns[job.priority], self._wake)
-            pixels = self._loaders[job].poll(missing[job])
-            if pixels is not None:
-                loaded.append(EncoderJob(job, missing[job], pixels))
-        return loaded
-
-    def _tiles_in_use(self) -> set[range]:
-        """Returns the stored tiles that some job can compute in its next step, which must therefore stay."""
-        in_use = set()
-        for job, sequence in self._running.items():
-            for _, tile in self._tiles_ahead(job, len(sequence)):
-                if tile.keys not in self._cache:
-                    break
-                in_use.add(tile.keys)
-        return in_use

@@ -14,21 +14,24 @@ from nano.cache.sequence import NO_SALT, Sequence
 from nano.engines.protocol import Engine
 from nano.errors import NanoError
 from nano.prompt.rows import Rows
-from nano.scheduler.encoding import Readiness
+from nano.scheduler.encoding import ReadyWork
 from nano.scheduler.job import Job, Prefill, Priority
 from nano.scheduler.runner import JobRunner
-from nano.scheduler.time_share import PriorityShare, TimeShare
+from nano.scheduler.time_share import PriorityShare, SideWorkShare
 from nano.scheduler.work_queue import PendingCall, WorkQueue
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_CANCELLATION_POLL_SECONDS = 0.05
+"""Cancelling a job only sets a flag, so the scheduler sleeps no longer than this while a job's tile loads."""
+
 
 class Scheduler:
     """Shares one engine among many jobs.
 
-    Each time round its loop, it admits jobs and gives the engine one turn of work: a call, a tile to encode or a step.
+    Each time round its loop, it admits jobs and gives the engine one *turn*: a step, a tile to encode or a call.
     A step holds jobs of only one priority, so a camera's tokens never wait in a large batch of API requests.
     Nothing on this thread reads or writes a file.
     """
@@ -48,7 +51,9 @@ class Scheduler:
         self.encoder = self._runner.encoder
 
         self._priority_share = PriorityShare()
-        self._side_work_shares = {priority: TimeShare() for priority in Priority}
+        self._side_work_shares = {priority: SideWorkShare() for priority in Priority}
+        self._call_ran_last = False
+        """Whether the high priority's latest side work was a call. Calls and tiles alternate."""
         self._working_since: float | None = None
         self._thread = threading.Thread(target=self._serve, name="nano-scheduler", daemon=True)
         self._thread.start()
@@ -148,45 +153,73 @@ class Scheduler:
             error.__cause__ = fault
             self.queue.close()
         self._runner.fail_all(error)
-        for call in self.queue.calls:
-            call.outcome.set_exception(error)
+        while self.queue.calls:
+            self.queue.calls.popleft().outcome.set_exception(error)
         self.engine.close()
 
     def _take_turn(self) -> None:
         """Gives the engine one piece of work, or sleeps if there is none."""
         self._runner.admit()
-        high = self._runner.readiness(Priority.HIGH)
-        low = self._runner.readiness(Priority.LOW)
+        high = self._runner.ready_work(Priority.HIGH)
+        low = self._runner.ready_work(Priority.LOW)
         started = self._clock()
         if any(job.priority is Priority.HIGH for job in self._runner.running):
-            self._priority_share.see_high_priority(started)
+            self._priority_share.note_high_priority(started)
 
-        priority = self._priority_share.choose(high.has_work or bool(self.queue.calls), low.has_work, started)
-        if priority is Priority.HIGH:
-            self._work_on(Priority.HIGH, high)
-            self._priority_share.see_high_priority(self._clock())
-        elif priority is Priority.LOW:
-            self._work_on(Priority.LOW, low)
+        low_has_work = bool(low)
+        priority = self._priority_share.choose(bool(high or self.queue.calls), low_has_work, started)
+        if priority is None:
+            self._sleep(low_has_work)
+            served = None
         else:
-            self._working_since = None
-            self.queue.sleep(self._priority_share.idle_limit() if low.has_work else None)
-        self._priority_share.count_turn(self._clock() - started)
+            served = self._work_for(priority, high if priority is Priority.HIGH else low)
+        ended = self._clock()
+        if priority is Priority.HIGH:
+            self._priority_share.note_high_priority(ended)
+        self._priority_share.count_turn(served, ended - started, low_has_work)
 
-    def _work_on(self, priority: Priority, readiness: Readiness) -> None:
-        """Runs a step, or else side work: a call, which has high priority, or a tile to encode."""
+    def _sleep(self, low_has_work: bool) -> None:
+        self._working_since = None
+        if low_has_work:
+            self.queue.sleep(self._priority_share.idle_limit())
+        else:
+            self.queue.sleep(_CANCELLATION_POLL_SECONDS if self._runner.running else None)
+
+    def _work_for(self, priority: Priority, work: ReadyWork) -> Priority:
+        """Runs a step, a call or the tower on a tile. Returns the priority that must pay for the time."""
         share = self._side_work_shares[priority]
         has_call = priority is Priority.HIGH and bool(self.queue.calls)
-        has_side_work = has_call or readiness.can_encode is not None
+        has_side_work = has_call or work.tile is not None
         started = self._clock()
-        if readiness.can_step and not (has_side_work and share.is_side_works_turn):
-            self._runner.step(readiness.can_step)
-            share.count_main_work(self._clock() - started)
-            return
-        if has_call:
+        if work.jobs and (share.steps_go_first or not has_side_work):
+            self._runner.step(work.jobs)
+            share.count_step(self._clock() - started)
+            return priority
+
+        if work.tile is None or (has_call and not self._call_ran_last):
             self._run_call(self.queue.calls.popleft())
-        elif readiness.can_encode:
-            self._runner.encode(readiness.can_encode)
+            self._call_ran_last = True
+        else:
+            in_the_way = self.encoder.jobs_in_the_way(work.tile.tile)
+            if in_the_way:
+                return self._make_room(in_the_way, work)
+            self._runner.encode(work.tile)
+            if priority is Priority.HIGH:
+                self._call_ran_last = False
         share.count_side_work(self._clock() - started)
+        return priority
+
+    def _make_room(self, in_the_way: dict[Job, Sequence], work: ReadyWork) -> Priority:
+        """Runs a step of jobs whose tiles fill the media store, and returns their priority.
+
+        It may not be their turn. But if a camera waited for that, it would run at the pace of the low priority.
+        """
+        priority = next(iter(in_the_way)).priority
+        jobs = {job: sequence for job, sequence in (work.jobs | in_the_way).items() if job.priority is priority}
+        for job in jobs:
+            self.encoder.end_wait(job)
+        self._runner.step(jobs)
+        return priority
 
     def _run_call(self, call: PendingCall) -> None:
         try:

@@ -13,7 +13,7 @@ from nano.engines.protocol import Chunk, Engine
 from nano.scheduler.admission import Aging, Claim, admit
 from nano.scheduler.batching import Batcher
 from nano.scheduler.edits import PageEditor
-from nano.scheduler.encoding import EncoderJob, EncoderStage, Readiness
+from nano.scheduler.encoding import EncoderStage, LoadedTile, ReadyWork
 from nano.scheduler.job import Job, Priority
 from nano.scheduler.time_share import HIGH_PRIORITY_WEIGHT
 from nano.scheduler.work_queue import WorkQueue
@@ -111,17 +111,25 @@ class JobRunner:
 
     def _should_wait_for_prefix(self, job: Job) -> bool:
         """Returns whether a running job is about to compute rows that this one could then find in the cache."""
+        if not self.cache.can_rewind:
+            return False  # The other job's state will have gone past the rows that they share.
         for other, sequence in self.running.items():
             if other.salt != job.salt or other.priority > job.priority:
                 continue
-            length = len(sequence) + 1
-            is_prefilling = length < len(other.rows)
-            if is_prefilling and length <= job.max_cached and other.rows.keys[:length] == job.rows.keys[:length]:
+            stop = len(sequence) + 1  # This takes in the next row that the other job will compute.
+            is_prefilling = stop < len(other.rows)
+            if is_prefilling and stop <= job.max_cached and other.rows.keys[:stop] == job.rows.keys[:stop]:
                 return True
         return False
 
     def _start(self, job: Job) -> None:
-        sequence = self.cache.open(job.rows.keys[: job.max_cached], job.salt)
+        try:
+            sequence = self.cache.open(job.rows.keys[: job.max_cached], job.salt)
+        except Exception as error:  # An engine with its own states may fail to copy one.
+            self.note_failure(error)
+            self._queue.remove_job(job)
+            self._finish(job, error)
+            return
         self.running[job] = sequence
         self._queue.remove_job(job)
         with self._errors_end(job):
@@ -136,16 +144,17 @@ class JobRunner:
 
     # Work on the engine
 
-    def readiness(self, priority: Priority) -> Readiness:
-        """Returns what the running jobs of one priority can do now."""
+    def ready_work(self, priority: Priority) -> ReadyWork:
+        """Returns what the engine could do now for the running jobs of one priority."""
         jobs = {job: sequence for job, sequence in self.running.items() if job.priority is priority}
-        return self.encoder.readiness(jobs)
+        return self.encoder.ready_work(jobs)
 
-    def encode(self, encoder_job: EncoderJob) -> None:
-        with self._errors_end(encoder_job.job):
-            encoder_job.pixels.result()  # A picture that cannot be read says nothing about the engine.
+    def encode(self, loaded: LoadedTile) -> None:
+        """Encodes a tile. An error ends the job that waits for it."""
+        with self._errors_end(loaded.job):
+            loaded.pixels.result()  # This raises any error of the loader, which is no failure of the engine.
             try:
-                self.encoder.encode(encoder_job)
+                self.encoder.encode(loaded)
             except Exception as error:
                 self.note_failure(error)
                 raise
@@ -227,8 +236,8 @@ class JobRunner:
 
     def _release(self, job: Job) -> None:
         self.cache.close(self.running[job])
-        del self.running[job]
         self.encoder.release(job)
+        del self.running[job]
         self._suspects.pop(job, None)
         self._queue.wake()  # A waiting job may now fit.
 
@@ -240,6 +249,9 @@ class JobRunner:
 
     def fail_all(self, error: BaseException) -> None:
         """Ends every job with the error, once the queue is closed."""
-        for job in [*self.running, *self._queue.waiting_jobs()]:
+        # If the scheduler itself has failed, a job may be both running and waiting.
+        jobs = dict.fromkeys([*self.running, *self._queue.take_jobs()])
+        self.running.clear()
+        for job in jobs:
             self.encoder.release(job)
             self._finish(job, error)

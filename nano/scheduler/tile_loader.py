@@ -15,27 +15,32 @@ class TileLoader:
     That can take a second and can read from disk, so the scheduler must not do it.
     """
 
-    def __init__(self, turn: threading.Lock, on_loaded: Callable[[], None]) -> None:
-        """Loaders that share a `turn` work one after another, which bounds the memory of decoded pictures."""
-        self._turn = turn
+    def __init__(self, lock: threading.Lock, on_loaded: Callable[[], None]) -> None:
+        """Loaders that share a `lock` work one after another, which bounds the memory of decoded pictures."""
+        self._lock = lock
         self._on_loaded = on_loaded
         self._loading: tuple[Tile, Future[Array]] | None = None
         self._closed = False
-        # A picture is cut up once, and its tiles are then taken in order.
+        # These three say where it is in a picture, which is cut up once and then gives its tiles in order.
         self._media: Media | None = None
         self._tiles: Iterator[Array] = iter(())
         self._next_number = 0
 
     def poll(self, tile: Tile) -> Future[Array] | None:
-        """Returns the finished future of the tile's pixels. If there is none, it sets about loading them."""
+        """Returns the tile's pixels as a finished future, or else None, after starting to load them if it is free."""
         if self._loading:
             loading_tile, pixels = self._loading
             if not pixels.done():
                 return None
             if loading_tile.keys == tile.keys:
                 return pixels
-        self._loading = tile, Future()
-        threading.Thread(target=self._run, args=self._loading, name="nano-preprocess", daemon=True).start()
+        pixels = Future()
+        self._loading = tile, pixels
+        try:
+            threading.Thread(target=self._run, args=(tile, pixels), name="nano-preprocess", daemon=True).start()
+        except RuntimeError as error:  # The process can have no more threads.
+            pixels.set_exception(error)
+            return pixels
         return None
 
     def close(self) -> None:
@@ -43,7 +48,7 @@ class TileLoader:
         self._closed = True
 
     def _run(self, tile: Tile, pixels: Future[Array]) -> None:
-        with self._turn:
+        with self._lock:
             if self._closed:
                 return
             try:

@@ -14,28 +14,28 @@ the engine's time.
 """
 
 
-class TimeShare:
-    """Gives side work, such as encoding, at most as much time as the main work that it delays.
+class SideWorkShare:
+    """Gives side work, which is calls and encoding, at most as much time as the steps that it delays.
 
     A picture of many tiles would otherwise leave the running replies one token for each tile.
     """
 
     def __init__(self) -> None:
-        self._debt = 0.0
+        self._owed_to_steps = 0.0
 
     @property
-    def is_side_works_turn(self) -> bool:
-        return self._debt <= 0
+    def steps_go_first(self) -> bool:
+        return self._owed_to_steps > 0
 
     def count_side_work(self, seconds: float) -> None:
-        self._debt = seconds
+        self._owed_to_steps = seconds
 
-    def count_main_work(self, seconds: float) -> None:
-        self._debt -= seconds
+    def count_step(self, seconds: float) -> None:
+        self._owed_to_steps -= seconds
 
 
 class PriorityShare:
-    """Chooses the priority whose jobs get the next turn on the engine.
+    """Chooses the priority that gets the next turn on the engine.
 
     The low priority earns credit while the high one runs, and spends it on its own turns.
     A turn may overdraw the credit, since a step cannot be interrupted. Either priority alone gets all the time.
@@ -43,34 +43,30 @@ class PriorityShare:
 
     def __init__(self) -> None:
         self._credit = 0.0
-        self._high_seen_at = -math.inf
-        self._low_is_ready = False
-        self._chosen: Priority | None = None
+        """The seconds that the low priority may use. It is negative after an overdraft."""
+        self._high_present_at = -math.inf
 
-    def see_high_priority(self, now: float) -> None:
+    def note_high_priority(self, now: float) -> None:
         """Notes that a high-priority job is running, or has just ended."""
-        self._high_seen_at = now
+        self._high_present_at = now
 
-    def choose(self, high_is_ready: bool, low_is_ready: bool, now: float) -> Priority | None:
+    def choose(self, high_has_work: bool, low_has_work: bool, now: float) -> Priority | None:
         """Returns the priority whose turn it is, or None if the engine should stay idle for now."""
-        self._low_is_ready = low_is_ready
-        if high_is_ready:
-            self._chosen = Priority.LOW if low_is_ready and self._credit > 0 else Priority.HIGH
-            return self._chosen
-        if now - self._high_seen_at >= GRACE_SECONDS:
-            self._credit = 0.0
-        self._chosen = Priority.LOW if low_is_ready and self._credit >= 0 else None
-        return self._chosen
+        if high_has_work:
+            return Priority.LOW if low_has_work and self._credit > 0 else Priority.HIGH
+        if now - self._high_present_at >= GRACE_SECONDS:
+            self._credit = 0.0  # The low priority is alone, so it owes nothing.
+        return Priority.LOW if low_has_work and self._credit >= 0 else None
 
     def idle_limit(self) -> float:
-        """Returns how long to stay idle before choosing again, while low-priority jobs are held back."""
+        """Returns how long to stay idle before choosing again, while an overdraft holds the low priority back."""
         return min(GRACE_SECONDS, -self._credit * HIGH_PRIORITY_WEIGHT)
 
-    def count_turn(self, seconds: float) -> None:
-        """Counts the turn that was just chosen. Idle time counts for the high priority, for which it was kept free."""
-        if self._chosen is Priority.LOW:
+    def count_turn(self, served: Priority | None, seconds: float, low_had_work: bool) -> None:
+        """Counts a turn. An idle one counts for the high priority, for which the engine was kept free."""
+        if served is Priority.LOW:
             self._credit -= seconds
             return
         self._credit += seconds / HIGH_PRIORITY_WEIGHT
-        if not self._low_is_ready:
+        if not low_had_work:
             self._credit = min(self._credit, 0.0)  # Credit cannot be saved up for later.

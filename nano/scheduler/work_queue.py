@@ -68,6 +68,12 @@ class WorkQueue:
         with self.changed:
             return list(self.jobs)
 
+    def take_jobs(self) -> list[Job]:
+        """Removes all the waiting jobs, and returns them."""
+        with self.changed:
+            jobs, self.jobs = self.jobs, []
+            return jobs
+
     def close(self) -> None:
         with self.changed:
             self.closed = True

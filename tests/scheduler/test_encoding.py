@@ -1,7 +1,12 @@
 """Pictures are keyed by their input, and are decoded and encoded only when their rows are not cached."""
 
+import gc
 import io
 import threading
+import time
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+from itertools import takewhile
 
 import numpy as np
 import pytest
@@ -9,13 +14,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from nano import ChatHistory, NanoLLM
-from nano.cache.media import MediaCache
+from nano import ChatHistory, NanoError, NanoLLM
+from nano.cache.media import MediaIndex
 from nano.chat.asker import Asker
 from nano.decoding.options import Options
 from nano.media import pictures
 from nano.server.openai.messages import Message, read_messages
-from tests.scheduler.test_preemption import exactly, together
+from tests.scheduler.test_preemption import assert_no_page_is_held, exactly, together
+from tests.scheduler.test_scheduler import Gate
 from tests.support.openai_requests import data_url, picture
 
 SCORED = {"logprobs": 1, **exactly(3)}
@@ -46,9 +52,7 @@ def count_calls(monkeypatch, owner, name):
 
 
 def shrink_media_store(model, rows):
-    encoder = model.backend.scheduler.encoder
-    encoder._cache = MediaCache(rows)
-    encoder.slots = encoder._cache.slots
+    model.backend.scheduler.encoder.stored = MediaIndex(rows)
 
 
 def test_a_prompts_length_needs_no_tower_and_a_reply_reads_no_rows_back(tiny_vlm, cat, monkeypatch):
@@ -137,9 +141,93 @@ def test_embeddings_that_come_back_match_the_cached_picture(tiny_vlm, cat):
     assert tiny_vlm.generate(np.array(embeddings), **SCORED).wait().stats.input_tokens == 1
 
 
+@pytest.fixture
+def slow_picture(tiny_vlm, monkeypatch):
+    """Gives a reply whose picture is being decoded until the test is over."""
+    gate, tiling = Gate(), type(tiny_vlm.backend.pictures.tiling)
+    cut = tiling.cut
+    monkeypatch.setattr(tiling, "cut", lambda *given: gate("") or cut(*given))
+    reply = chat_about(tiny_vlm, noise(1)).generate(**SCORED)
+    assert gate.reached.wait(30)
+    yield reply
+    gate.open.set()
+
+
+def test_a_reply_can_be_stopped_while_its_picture_is_decoded(tiny_vlm, slow_picture):
+    assert tiny_vlm.generate("the cat", **exactly(3)).wait(10).tokens
+    while tiny_vlm.backend.scheduler.stalled_for:
+        time.sleep(0.001)
+    slow_picture.stop()
+    assert slow_picture.wait(10).finish_reason == "cancelled"
+    assert_no_page_is_held(tiny_vlm)
+
+
+def test_a_model_can_be_closed_while_a_picture_is_decoded(tiny_vlm, slow_picture):
+    waiting = chat_about(tiny_vlm, noise(2)).generate(**SCORED)
+    tiny_vlm.close()
+    for reply in (slow_picture, waiting):
+        with pytest.raises(NanoError, match="closed"):
+            reply.wait(10)
+    assert tiny_vlm.backend.jobs == (0, 0)
+
+
+def test_a_thread_that_cannot_start_ends_only_the_reply_that_needed_it(tiny_vlm, monkeypatch):
+    def refuse(*_, **__):
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="new thread"):
+        patch.setattr(threading.Thread, "start", refuse)
+        chat_about(tiny_vlm, noise(1)).generate(**SCORED).wait(10)
+    assert chat_about(tiny_vlm, noise(1)).generate(**SCORED).wait(10).tokens
+
+
+def test_calls_that_keep_coming_do_not_starve_a_picture(tiny_vlm):
+    """Threads that call `embed_image` in a loop make such calls."""
+    scheduler = tiny_vlm.backend.scheduler
+    over = threading.Event()
+
+    def keep_calling():
+        while not over.is_set():
+            scheduler.call(lambda: time.sleep(0.005))
+
+    with ThreadPoolExecutor(4) as threads:
+        callers = [threads.submit(keep_calling) for _ in range(4)]
+        has_ended = chat_about(tiny_vlm, noise(1)).generate(**SCORED).join(10)
+        over.set()
+    assert has_ended and not any(caller.exception() for caller in callers)
+
+
+def test_the_wait_for_a_tile_that_another_reply_encodes_is_not_prefill_time(tiny_vlm, monkeypatch):
+    engine = tiny_vlm.backend.scheduler.engine
+    encode_tile = engine.encode_tile
+    monkeypatch.setattr(engine, "encode_tile", lambda pixels: time.sleep(0.2) or encode_tile(pixels))
+    chats = [chat_about(tiny_vlm, noise(1), system_prompt=text) for text in ("the door", "a robot")]
+    for chat in chats:  # With their beginnings cached, neither waits for the other to compute a prefix.
+        tiny_vlm.generate(list(takewhile(lambda key: key >= 0, chat.rows().keys)), max_new_tokens=1).wait()
+    with together(tiny_vlm):
+        replies = [chat.generate(**SCORED) for chat in chats]
+    assert min(reply.wait(10).stats.embed_time for reply in replies) >= 0.2
+
+
+@pytest.mark.parametrize("options", [{}, {"choices": ["yes", "no"]}, {"search": "best_of", "max_new_tokens": 3}])
+def test_a_picture_is_freed_with_its_chat_and_its_reply(tiny_vlm, options):
+    """The collector of cycles may not run for a long time, while each frame takes megabytes."""
+    history = chat_about(tiny_vlm, noise(1))
+    picture = weakref.ref(history[0].value)
+    gc.disable()
+    try:
+        history.generate(**options or SCORED).wait()
+        history.reset()
+        history.append("user", text="What?")
+        history.generate(**SCORED).wait()
+        assert picture() is None
+    finally:
+        gc.enable()
+
+
 @given(st.lists(st.tuples(st.integers(0, 7), st.sets(st.integers(0, 7), max_size=3)), max_size=40))
 def test_the_store_never_shares_a_slot_or_drops_a_tile_in_use(requests):
-    cache = MediaCache(12)
+    cache = MediaIndex(12)
     tiles = [range(-100 * (number + 1), -100 * (number + 1) + number + 1) for number in range(8)]
     for number, used in requests:
         tile, in_use = tiles[number], {tiles[each] for each in used if tiles[each] in cache}

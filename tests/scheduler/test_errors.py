@@ -1,5 +1,7 @@
 """One job's error is its own."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from nano import ChatHistory, NanoLLM
@@ -57,6 +59,17 @@ def test_a_failed_copy_of_a_page_ends_only_the_reply_that_needed_it(tiny, monkey
     monkeypatch.setattr(tiny.backend.scheduler.engine, "move", lambda moves: 1 / 0)
     failing = beside_others(tiny, lambda: tiny.generate([*PROMPTS[0][:9], 20], **exactly(20)))
     assert isinstance(failing.error, ZeroDivisionError)
+
+
+def test_a_state_that_cannot_be_copied_ends_only_the_reply_that_needed_it(tiny, monkeypatch):
+    """A recurrent model's state takes megabytes, so there may be no memory for a copy."""
+    state = SimpleNamespace(fork=lambda source, copy: 1 / 0, truncate=lambda sequence, length: None)
+
+    def start():
+        monkeypatch.setattr(tiny.backend.scheduler.cache, "_states", [state])
+        return tiny.generate([*PROMPTS[0][:9], 20], **exactly(20))
+
+    assert isinstance(beside_others(tiny, start).error, ZeroDivisionError)
 
 
 @pytest.mark.parametrize("stage", ["cut", "encode_tile", "store_tile"])
