@@ -64,6 +64,11 @@ def test_models(client, tiny_clip_folder):
         assert (error.value.code, error.value.param) == ("model_not_found", "model")
 
 
+def test_a_stream_is_sent_as_server_sent_events(client):
+    with client.chat.completions.create(**GREEDY | {"messages": user("Hi"), "max_tokens": 1}, stream=True) as stream:
+        assert stream.response.headers["content-type"] == "text/event-stream; charset=utf-8"
+
+
 def test_a_reply_is_that_of_the_model(chat, smollm, template):
     question = user("What is the capital of France?")
     prompt = template([{"role": "system", "content": "Be brief."}, *question])
