@@ -1,4 +1,4 @@
-"""Starts the replies to several prompts that were given in one call."""
+"""Starts the replies to several prompts that were given in one call. The scheduler decides which share a step."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -23,8 +23,10 @@ def is_batch(inputs: Any) -> bool:
     if any(isinstance(member, str) for member in inputs):
         return True
     first = to_numpy(inputs[0])
-    dimensions = 2 if first.dtype.kind == "f" else 1
-    return first.ndim > dimensions or (first.ndim == dimensions and len(inputs) > 1)
+    prompt_dimensions = 2 if first.dtype.kind == "f" else 1
+    if first.ndim == prompt_dimensions:
+        return len(inputs) > 1
+    return first.ndim > prompt_dimensions
 
 
 def start_batch(backend: Backend[Any], model: Any, prompts: Sequence[Any], options: Options) -> list[StreamingResponse]:

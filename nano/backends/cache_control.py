@@ -23,7 +23,7 @@ class CacheControl:
         return KVCache(self._scheduler, salt)
 
     def skip(self, keys: list[int], salt: int, start: int, stop: int) -> int:
-        """Lets the keys outside `start:stop` go on from the rows of all the keys, and returns the salt for that."""
+        """Takes `start:stop` out of a cached sequence's keys, but keeps all its rows. Returns its new salt."""
         return self._scheduler.call(partial(self._scheduler.editor.skip_keys, keys, salt, start, stop))
 
     def clear(self) -> None:
@@ -38,15 +38,16 @@ class CacheControl:
         restore_cache(self._scheduler, path, partial(self._migrate_keys, render))
 
     def _migrate_keys(self, render: Callable[[], Rows], saved_keys: list[int]) -> list[int]:
-        """Returns the saved keys with those of the chat's pictures in today's form.
+        """Returns the saved keys with those of the chat's pictures in the current form.
 
         The first release keyed a picture's rows by the tower's output, so such a file's pictures are encoded once.
         """
-        if min(saved_keys, default=0) >= 0:
+        if min(saved_keys, default=0) >= 0:  # It has only tokens.
             return saved_keys
         prompt = render()
         pairs = zip(prompt.keys, saved_keys, strict=False)
-        tiles = {key: prompt.tiles[key] for key, saved in pairs if key in prompt.tiles and saved != key and saved < 0}
-        (embeddings,) = self._embedder.embed(Rows(list(tiles), tiles=tiles))
-        new_keys = dict(zip(map(content_key, embeddings), tiles, strict=True))
+        changed = [key for key, saved in pairs if key in prompt.tiles and saved != key and saved < 0]
+        (embeddings,) = self._embedder.embed(Rows(changed, tiles={key: prompt.tiles[key] for key in changed}))
+        old_keys = map(content_key, embeddings)
+        new_keys = dict(zip(old_keys, changed, strict=True))
         return [new_keys.get(key, key) for key in saved_keys]

@@ -80,8 +80,15 @@ class Embedder:
         vectors = np.array(embeddings, np.float32).reshape(-1, self.width)  # The caller cannot change this copy.
         if not np.isfinite(vectors).all():
             raise InputError("The embeddings hold NaN or infinity.")
-        keys = [self._tokens.get(key, self._picture_rows.get(key, key)) for key in map(content_key, vectors)]
+        keys = [self._key_of(vector) for vector in vectors]
         return Rows(keys, {key: vector.copy() for key, vector in zip(keys, vectors, strict=True) if key < 0})
+
+    def _key_of(self, embedding: Array) -> int:
+        """Returns the key of the token or the picture's row that was handed out as this, or else its content key."""
+        content = content_key(embedding)
+        if content in self._tokens:
+            return self._tokens[content]
+        return self._picture_rows.get(content, content)
 
     def _check_possible(self) -> None:
         if not self._limits.takes_embeddings:
@@ -112,12 +119,14 @@ class Embedder:
 
     def _encode(self, tiles: Iterable[Tile], with_hidden_state: bool) -> Iterator[tuple[Tile, Array, Any]]:
         """Yields each tile with its rows and its hidden state. Other requests' steps run between the tiles."""
+        encode = self._scheduler.encoder.encode_and_read
         for media, group in groupby(tiles, lambda tile: tile.media):
             wanted = {tile.number: tile for tile in group}
             for number, pixels in enumerate(media.preprocess()):
-                if number in wanted:
-                    encode = partial(self._scheduler.encoder.encode_and_read, wanted[number], pixels, with_hidden_state)
-                    yield wanted[number], *self._scheduler.call(encode)
+                if number not in wanted:
+                    continue
+                rows, hidden_state = self._scheduler.call(partial(encode, wanted[number], pixels, with_hidden_state))
+                yield wanted[number], rows, hidden_state
 
     def _remember_picture_rows(self, vectors: dict[int, Array]) -> None:
         """Notes the keys of a picture's rows. Forgetting one is safe: it then only misses the cache."""

@@ -16,7 +16,7 @@ class KVCache:
     """Records what a conversation's rows are, and not which pages hold them.
 
     Any number of handles therefore take no room in the cache, and none can dangle.
-    Rows whose pages have gone to another request are computed again.
+    Rows whose pages have gone to another request are computed again, for which a handle keeps its pictures alive.
     """
 
     def __init__(self, scheduler: Scheduler, salt: int = NO_SALT) -> None:
@@ -55,7 +55,7 @@ class KVCache:
             self.release()
 
     def skip(self, start: int, stop: int) -> None:
-        """Forgets which tokens some rows were, and leaves the rows to be evicted. The handle must be acquired."""
+        """Drops `start:stop` from the handle, while the cache keeps them until eviction. It must be acquired."""
         self.salt = self.scheduler.call(
             partial(self.scheduler.editor.skip_keys, self.rows.keys, self.salt, start, stop)
         )

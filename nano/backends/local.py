@@ -53,6 +53,7 @@ class LocalBackend(Backend[Rows]):
         super().__init__()
         self.scheduler = Scheduler(engine, eviction)
         self.limits = self.scheduler.limits
+        """A request's limits. With eviction, their context is longer than `self.context`, which is the engine's."""
         self.tokenizer = tokenizer
         self.folder = folder
         self.pictures = PictureLayout(tiling, detail) if tiling else None
@@ -165,7 +166,8 @@ class LocalBackend(Backend[Rows]):
         if cache_position not in (None, len(before)):
             raise InputError(f"cache_position is {cache_position}, but {len(before)} tokens are cached. Pass kv_cache.")
         if preceding is None and self.evicts and len(before) > 2 * self.context:
-            kv_cache.skip(SINKS, len(before) - self.context + SINKS)  # The handle would otherwise grow without end.
+            # The handle would grow without end, so it is cut to one context of keys: the sinks' and the latest.
+            kv_cache.skip(SINKS, len(before) - self.context + SINKS)
             before = kv_cache.rows
         prompt = before + self.rows(inputs, at_start=not before)
         return replace(prompt, thinking=inputs.thinking) if isinstance(inputs, ChatEmbeddings) else prompt
@@ -188,8 +190,9 @@ class LocalBackend(Backend[Rows]):
         text = self._job_factory.reply_text(prompt, options, stops, trim)
         response = StreamingResponse(model, inputs, kv_cache=kv_cache, detokenize=options.detokenize, reply_text=text)
         response.stats["embed_time"] = embed_time
-        # A search starts from rows that no eviction has touched.
-        salt = NO_SALT if self.evicts and options.plan and options.max_new_tokens else kv_cache.salt
+        salt = kv_cache.salt
+        if self.evicts and options.plan and options.max_new_tokens:
+            salt = NO_SALT  # A search starts from rows that no eviction has touched.
         is_edited = salt != NO_SALT
         request = Request(
             prompt=prompt,

@@ -113,16 +113,17 @@ class Backend(ABC, Generic[P]):
         priority: Priority = Priority.HIGH,
         kv_cache: KVCache | None = None,
     ) -> StreamingResponse:
-        """Starts a reply to the prompt. `model` and `inputs` only become attributes of the response.
+        """Starts a reply to a whole prompt, as chats and the server do.
 
-        `trim` drops a space at the start of the reply. A `kv_cache` gives the salt of the rows to go on from.
+        `model` and `inputs` only become attributes of the response. `trim` drops a space at the start of the reply.
+        A `kv_cache` adds no rows to the prompt. It only gives the salt under which to look for them.
         """
 
     @abstractmethod
     def generate(
         self, model: Any, inputs: Any, options: Options, kv_cache: KVCache | None, cache_position: int | None
     ) -> StreamingResponse:
-        """Starts a reply to the inputs of `NanoLLM.generate`."""
+        """Starts a reply to the inputs of `NanoLLM.generate`, which follow the rows of `kv_cache`."""
 
     @abstractmethod
     def token_bytes(self, token: Token) -> bytes:

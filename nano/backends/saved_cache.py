@@ -64,7 +64,7 @@ def restore_cache(scheduler: Scheduler, path: Path, migrate_keys: Callable[[list
         for pages in _page_groups(scheduler, len(keys), page_bytes):
             try:
                 contents = [_read_page(file, page_bytes) for _ in pages]
-            except UnusableCache:
+            except UnusableCache:  # Nothing of a damaged file stays in the cache.
                 scheduler.call(partial(scheduler.editor.discard, restored, NO_SALT))
                 raise
             restored = keys[: pages.stop * scheduler.limits.page_size]
@@ -74,11 +74,12 @@ def restore_cache(scheduler: Scheduler, path: Path, migrate_keys: Callable[[list
 
 
 def _max_rows(scheduler: Scheduler) -> int:
-    """Returns the most rows to save. The keys of a full context might stand for rows that have been evicted."""
+    """Returns the most rows to save. A whole context of keys could match a sequence that has evicted some rows."""
     return scheduler.engine.limits.context - 1
 
 
 def _page_bytes(scheduler: Scheduler) -> int:
+    """Returns the size of a saved page, by reading any one."""
     engine = scheduler.engine
     assert isinstance(engine, Portable)
     return len(scheduler.call(partial(engine.read_page, 0)))
@@ -93,6 +94,7 @@ def _page_groups(scheduler: Scheduler, rows: int, page_bytes: int) -> Iterator[r
 
 
 def _framed(data: bytes) -> bytes:
+    """Puts the length and a checksum before the data."""
     return len(data).to_bytes(4, "little") + zlib.crc32(data).to_bytes(4, "little") + data
 
 
@@ -112,6 +114,7 @@ def _read_page(file: BinaryIO, page_bytes: int) -> bytes:
 
 
 def _read_keys(file: BinaryIO, scheduler: Scheduler) -> list[int]:
+    """Checks the file's header, and returns as many of its keys as fit in this model's context."""
     if file.read(len(_FIRST_LINE)) != _FIRST_LINE:
         raise UnusableCache("is from a newer nano")
     try:

@@ -15,12 +15,14 @@ SHORTEST_CONTEXT = 32
 LONGEST_SEQUENCE = 1 << 20
 """The most keys that a sequence may have, including those of its evicted rows."""
 H2O_LAMBDA = 0.0002
+"""The default for `Eviction.decay`."""
 
 
 def kept_rows(context: int) -> int:
     """Returns how many rows stay after an eviction.
 
-    An eighth of the context goes at once, because each eviction moves the survivors and rounds their keys again.
+    An eighth of the context goes at once, because each eviction rotates the survivors' attention keys to their new
+    positions, which adds a rounding error.
     """
     return context - context // 8
 
@@ -43,14 +45,14 @@ class Eviction:
     def heavy_hitters(self) -> int:
         return kept_rows(self.context) - SINKS - self.recent
 
-    def new_policy(self) -> "WindowPolicy":
+    def new_policy(self) -> "EvictionPolicy":
         return H2OPolicy(self) if self.heavy_hitters else WindowPolicy(self)
 
 
-class WindowPolicy:
-    """Keeps the attention sinks and the latest rows, as StreamingLLM does.
+class EvictionPolicy:
+    """Chooses the rows that survive an eviction.
 
-    It needs no state, so all its methods but `survivors` do nothing. They are there for policies that build on it.
+    The methods after `survivors` let a policy keep a score for each row. They do nothing by default.
     """
 
     uses_attention = False
@@ -60,8 +62,7 @@ class WindowPolicy:
 
     def survivors(self, sequence: Sequence) -> list[int]:
         """Returns the rows of a full sequence that stay, in order."""
-        context = self.settings.context
-        return [*range(SINKS), *range(context - self.settings.recent, context)]
+        raise NotImplementedError
 
     def scores_for_step(self, sequence: Sequence, new_rows: int) -> Array | None:
         """Returns a score for each old and new row, to which the engine's step adds the attention that the row gets."""
@@ -80,8 +81,16 @@ class WindowPolicy:
         """Follows the cache in cutting a sequence."""
 
 
+class WindowPolicy(EvictionPolicy):
+    """Keeps the attention sinks and the latest rows, as StreamingLLM does."""
+
+    def survivors(self, sequence: Sequence) -> list[int]:
+        context = self.settings.context
+        return [*range(SINKS), *range(context - self.settings.recent, context)]
+
+
 class H2OPolicy(WindowPolicy):
-    """Also keeps the *heavy hitters*: the older rows that have received the most attention."""
+    """Keeps the window and the *heavy hitters*: the older rows that have received the most attention."""
 
     uses_attention = True
 

@@ -13,6 +13,7 @@ from nano.cache.sequence import NO_SALT, SequenceState, StatefulEngine, common_p
 from nano.cache.sequence import Sequence as Sequence
 
 MAX_IDLE = 64
+"""The most idle sequences that are kept. Each new prompt is compared with all of them."""
 
 
 class Move(NamedTuple):
@@ -36,6 +37,7 @@ class PrefixCache:
     def __init__(
         self, pages: int, page_size: int, engine: StatefulEngine | None = None, policy: SequenceState | None = None
     ) -> None:
+        """`engine` is given only if it keeps its own states, and `policy` only with eviction."""
         self.pool = PagePool(pages)
         self.page_size = page_size
         self.can_rewind = engine.can_rewind if engine else True
@@ -44,6 +46,7 @@ class PrefixCache:
         """The closed sequences, with the least recently used first."""
         self._max_idle = engine.max_idle if engine else MAX_IDLE
         self._states = [state for state in (engine, policy) if state]
+        """Those who must hear of each copy and each cut of a sequence."""
 
     @property
     def idle_pages(self) -> int:
@@ -58,7 +61,7 @@ class PrefixCache:
         if source is None:
             sequence = Sequence(salt)
         elif length == len(source) and source in self.idle:
-            self.idle.remove(source)
+            self.idle.remove(source)  # All of it matches, so it is taken over and not copied.
             sequence = source
         else:
             sequence = self._fork(source, length)
@@ -68,10 +71,11 @@ class PrefixCache:
     def close(self, sequence: Sequence) -> None:
         """Makes the sequence idle. It replaces any idle sequence that is a prefix of it."""
         self.active.remove(sequence)
-        self.truncate(sequence, len(sequence))  # This frees the pages that were taken for rows but never filled.
+        self._free_unused_pages(sequence)
         for other in list(self.idle):
-            comparable = other.salt == sequence.salt and len(other) >= sequence.min_prefix
-            if comparable and common_prefix(other.keys, sequence.keys) == len(other):
+            # A prefix from before an eviction has rows that this sequence has lost, so it stays.
+            is_replaceable = other.salt == sequence.salt and len(other) >= sequence.min_prefix
+            if is_replaceable and common_prefix(other.keys, sequence.keys) == len(other):
                 self.forget(other)
         if sequence.keys:
             self.idle.append(sequence)
@@ -128,7 +132,7 @@ class PrefixCache:
         moves = self._compact(sequence, [*range(start), *range(stop, len(sequence))])
         del sequence.keys[start:stop]
         sequence.salt = new_salt
-        self.truncate(sequence, len(sequence))
+        self._free_unused_pages(sequence)
         return moves
 
     def evict(self, sequence: Sequence, survivors: list[int], rewindable: int) -> list[Move]:
@@ -139,15 +143,20 @@ class PrefixCache:
         moves = self._compact(sequence, survivors)
         sequence.evicted_rows += sequence.num_rows - len(survivors)
         sequence.min_prefix = max(sequence.min_prefix, len(sequence) - rewindable)
-        self.truncate(sequence, len(sequence))
+        self._free_unused_pages(sequence)
         return moves
 
     def skip(self, sequence: Sequence, start: int, stop: int, new_salt: int) -> None:
         """Removes some keys, and leaves their rows to be evicted later. The result needs a salt of its own."""
+        count = stop - start
         del sequence.keys[start:stop]
-        sequence.skipped_keys += stop - start
-        sequence.min_prefix = max(sequence.min_prefix, stop) - (stop - start)
+        sequence.skipped_keys += count
+        sequence.min_prefix = max(sequence.min_prefix, stop) - count  # Only the keys after the gap pair with rows.
         sequence.salt = new_salt
+
+    def _free_unused_pages(self, sequence: Sequence) -> None:
+        """Frees the pages after the sequence's last row: those that it never filled, or that its rows have left."""
+        self.truncate(sequence, len(sequence))
 
     def _longest_match(self, keys: list[int], salt: int) -> tuple[Sequence | None, int]:
         """Returns the sequence that can share the longest prefix of `keys`, and the length of that prefix."""

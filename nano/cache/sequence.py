@@ -11,9 +11,11 @@ _COMPARED_AT_ONCE = 128
 class Sequence:
     """The rows of one prompt or reply in the KV cache.
 
-    Normally there is one row for each key. Only a model with an eviction policy breaks that pairing, in two ways.
-    Evicting a row leaves its key, so that a prompt with the whole history still matches the sequence.
-    Skipping a key leaves its row, so that a chat that has dropped its old turns still matches it.
+    Prompts are matched against its keys, and the model attends to its rows. Normally there is one row for each key.
+    Only a model with an eviction policy breaks that pairing, in two ways:
+
+    - *Evicting* a row leaves its key, so that a prompt with the whole history still matches the sequence.
+    - *Skipping* a key leaves its row, so that a chat that has dropped its old turns still matches it.
     """
 
     salt: int = NO_SALT
@@ -24,7 +26,7 @@ class Sequence:
     evicted_rows: int = 0
     skipped_keys: int = 0
     min_prefix: int = 0
-    """The number of keys below which the sequence cannot be cut or shared. After it, each key has its own row."""
+    """The fewest keys to which the sequence can be cut, or that it can share. Each later key has its own row."""
 
     def __len__(self) -> int:
         """Returns the number of keys."""
@@ -36,7 +38,7 @@ class Sequence:
         return self.rows_for(len(self.keys))
 
     def rows_for(self, length: int) -> int:
-        """Returns the number of rows that stand for the first `length` keys. It must be at least `min_prefix`."""
+        """Returns the number of rows that stand for the first `length` keys. Under `min_prefix`, it is unknown."""
         return length - self.evicted_rows + self.skipped_keys
 
 
@@ -64,6 +66,7 @@ def common_prefix(a: list[int], b: list[int]) -> int:
     """Returns the number of keys with which both lists begin."""
     shorter = min(len(a), len(b))
     start = 0
+    # Comparing slices is much faster than a loop over single keys.
     while start < shorter and a[start : start + _COMPARED_AT_ONCE] == b[start : start + _COMPARED_AT_ONCE]:
         start += _COMPARED_AT_ONCE
     return next((index for index in range(start, shorter) if a[index] != b[index]), shorter)

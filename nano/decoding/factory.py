@@ -34,7 +34,10 @@ class JobFactory:
         self._grammars = Grammars(tokenizer, self._vocab_size, self._end_tokens)
 
     def prepare_prompt(self, prompt: Rows, options: Options) -> Rows:
-        """Makes a typed reply's prompt either end inside a thinking block or allow none, as a grammar has no tags."""
+        """Settles whether a typed reply thinks first, since its grammar would not let the model open a block itself.
+
+        If it does, the prompt that is returned ends inside the block. Any other reply's prompt is returned as it is.
+        """
         block = prompt.thinking
         if not options.typed or block is None or block.is_open:
             return prompt
@@ -80,6 +83,7 @@ class JobFactory:
         leading_space: str,
         thinking_job: ReplyJob | None = None,
     ) -> Job:
+        """Returns the job for the reply itself, or for what follows the block that `thinking_job` has written."""
         options = request.options
         if options.plan and options.max_new_tokens:
             request = self._search_request(request)

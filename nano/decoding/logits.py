@@ -15,6 +15,7 @@ class LogitsJob(Prefill):
         super().__init__(rows)
         self.logits = np.empty((len(rows), vocab_size), np.float32)
         self._filled = 0
+        """How many rows have their logits. Only those may come from the cache, after a preemption."""
 
     @property
     def max_cached(self) -> int:
@@ -23,8 +24,8 @@ class LogitsJob(Prefill):
     def begin(self, cached: int) -> None:
         self._filled = cached
 
-    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
-        count = min(max_rows, max_outputs)
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, Want]:
+        count = min(row_budget, output_budget)
         return count, Want(count, logits=True)
 
     def receive(self, result: Array) -> None:

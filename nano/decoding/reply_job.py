@@ -15,13 +15,13 @@ class ReplyJob(Job):
     def __init__(self, request: Request, max_tokens: int) -> None:
         self.request = request
         self.response = request.response
-        self.rows = request.prompt[:]
+        self.rows = request.prompt[:]  # It adds to this copy.
         self.max_rows = min(len(request.prompt) + max_tokens, request.limits.context)
         self.priority = request.priority
         self.salt = request.salt
         self.pinned = request.pinned
         self.steps = 0
-        """How many times the model has chosen a token. Tokens that nano inserts do not count."""
+        """How many times the model has chosen a token. Inserted tokens do not count, and accepted drafts do."""
         self.reason: FinishReason = "length"
         self.thinking_job: ReplyJob | None = None
         """The job that generated the reply's thinking block, if another did. It keeps the reply's statistics."""
@@ -39,7 +39,7 @@ class ReplyJob(Job):
         return self.response.stopping
 
     def begin(self, cached: int) -> None:
-        if self._began_at:  # Rows that were lost in a preemption do not count as cached.
+        if self._began_at:  # It was preempted, and the rows that it lost meanwhile do not count as cached.
             self._cached = min(self._cached, cached)
             return
         self._cached = cached
@@ -62,17 +62,22 @@ class ReplyJob(Job):
         return self.response.add_tokens(tokens, may_stop=may_stop)
 
     def finish(self, error: BaseException | None) -> None:
-        first = self.thinking_job or self
-        if first is not self:
-            first.steps = min(first.steps + self.steps, len(self.response.tokens))
-            first._last_step_at = self._last_step_at or first._last_step_at
-        first._write_stats()
+        if self.thinking_job:
+            self.thinking_job._count_answer(self)
+            self.thinking_job._write_stats()
+        else:
+            self._write_stats()
         if error:
             self.request.on_end("error", error)
         elif self.cancelled() and not self.done:
             self.request.on_end("cancelled", None)
         else:
             self.request.on_end(self.reason, None)
+
+    def _count_answer(self, answer: "ReplyJob") -> None:
+        """Adds the steps of the job that wrote the answer after this job's thinking."""
+        self.steps = min(self.steps + answer.steps, len(self.response.tokens))
+        self._last_step_at = answer._last_step_at or self._last_step_at
 
     def _write_stats(self) -> None:
         computed = 0

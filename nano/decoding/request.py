@@ -49,6 +49,7 @@ class Request:
     priority: Priority = Priority.HIGH
     salt: int = NO_SALT
     pinned: bool = False
+    """Each of its jobs takes on `priority`, `salt` and `pinned`. `Job` says what they mean."""
     edited_rows: int = 0
     """How many of the prompt's first rows come from an edited cache, and so would differ if computed again."""
     proposer: DraftProposer | None = None
@@ -57,7 +58,7 @@ class Request:
 def reply_stats(
     computed: int, cached: int, output: int, steps: int, prefill_time: float, decode_time: float
 ) -> dict[str, float]:
-    """Returns a reply's counts of tokens, with its times and rates."""
+    """Returns a reply's statistics. `computed` and `cached` divide its prompt, and `steps` is `ReplyJob.steps`."""
     return {
         "input_tokens": computed,
         "cached_tokens": cached,

@@ -39,6 +39,7 @@ class _TokenJob(ReplyJob):
     """The mask of the tokens that may come next, or None for all."""
 
     def __init__(self, request: Request, extra_room: int = 0) -> None:
+        """`extra_room` is for tokens that do not count towards `max_new_tokens`."""
         super().__init__(request, request.options.max_new_tokens + extra_room)
         self._sampler = Sampler(request.options, request.prompt.keys)
         self._max_steps = request.options.max_new_tokens
@@ -53,12 +54,13 @@ class _TokenJob(ReplyJob):
             self._drafts = self.request.proposer.propose(self.rows.keys, limit)
         return self._drafts
 
-    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
-        if start + max_rows < len(self.rows) or not self._max_steps:
-            return max_rows, Want(0)
-        # The mask for a token depends on those before it, so the engine cannot apply it to drafts.
-        masks_drafts = bool(self._drafts) and self.allowed is not None
-        return max_rows, Want(1 + len(self._drafts), self._needs_logits or masks_drafts, self.allowed)
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, Want]:
+        reaches_last_row = start + row_budget == len(self.rows)
+        if not reaches_last_row or not self._max_steps:
+            return row_budget, Want(0)
+        # The engine has one mask for a whole chunk, but the mask changes from token to token.
+        masks_on_host = bool(self._drafts) and self.allowed is not None
+        return row_budget, Want(1 + len(self._drafts), self._needs_logits or masks_on_host, self.allowed)
 
     def receive(self, result: Array) -> None:
         """Chooses the next token. While the reply matches the drafts, their rows give the tokens after it too."""
@@ -91,7 +93,7 @@ class _TokenJob(ReplyJob):
 
     @abstractmethod
     def accept(self, token: int, is_last: bool) -> bool:
-        """Adds the token, and returns whether the reply is complete. After the last, there is no room for another."""
+        """Adds the token, and returns whether the reply is complete. `is_last` says that no other will fit."""
 
 
 class FreeTextJob(_TokenJob):
@@ -110,8 +112,9 @@ class FreeTextJob(_TokenJob):
         return self._add_chosen(token)
 
     def _add_chosen(self, token: int) -> bool:
+        """Adds the model's token and any that must be inserted after it. Returns whether the reply has stopped."""
         text_length = len(self.response.text)
-        may_stop = self.allowed is None
+        may_stop = self.allowed is None  # Until `min_new_tokens`, a mask bans the stop tokens.
         if self.steps >= self.request.options.min_new_tokens:
             self.allowed = None
         if self.add([token], may_stop):

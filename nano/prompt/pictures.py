@@ -13,6 +13,8 @@ from nano.prompt.rows import Rows, Tile, key_from_hash
 
 @dataclass(frozen=True, eq=False)
 class _TiledPicture:
+    """A picture with all that is needed to cut it into tiles later. This is the `Media` of those tiles."""
+
     picture: Picture
     tiling: Tiling
     detail: str
@@ -50,7 +52,7 @@ class PictureLayout:
         media = _TiledPicture(picture, self.tiling, detail)
         digest = hashlib.sha256(picture.digest + f"{detail} {self.tiling.fingerprint}".encode()).digest()
 
-        # The picture's rows have consecutive keys, the last of which is the hash.
+        # The picture's rows have consecutive keys. They end at the hash, so that all are negative.
         first_key = key_from_hash(digest) - sum(tile_lengths) + 1
         tiles = []
         for number, length in enumerate(tile_lengths):

@@ -13,11 +13,12 @@ class Claim(NamedTuple):
     pages: int
     """Pages that the job shares with others count too, because a step's page tables list them once for each job."""
     running: bool
+    """Whether the job has pages already. If so, denying the claim preempts it."""
     pinned: bool = False
     """Whether the job must keep running once it has started. If so, `pages` is the most that it can ever need."""
 
 
-def admit(claims: list[Claim], total_pages: int, max_sequences: int) -> list[bool]:
+def grant(claims: list[Claim], total_pages: int, max_sequences: int) -> list[bool]:
     """Returns whether each claim is granted. The claims come in order of precedence.
 
     A small job may pass a large one that does not fit yet, and is preempted once the large one does.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from nano.cache.eviction import WindowPolicy
+from nano.cache.eviction import EvictionPolicy
 from nano.cache.sequence import Sequence
 from nano.engines.protocol import Chunk, Limits
 from nano.scheduler.edits import PageEditor
@@ -13,6 +13,7 @@ from nano.scheduler.job import Job
 PREFILL_BESIDE_DECODE = 64
 """The most rows of prompts in a step that also decodes, since the replies in it wait for the whole step."""
 MAX_SPECULATING_JOBS = 4
+"""A step with more jobs than this has no drafts."""
 
 
 class Batch(NamedTuple):
@@ -26,7 +27,7 @@ class Batcher:
     """Fills a step with the next token of each reply, and then with chunks of prompts."""
 
     def __init__(
-        self, limits: Limits, editor: PageEditor, encoder: EncoderStage, policy: WindowPolicy | None, can_rewind: bool
+        self, limits: Limits, editor: PageEditor, encoder: EncoderStage, policy: EvictionPolicy | None, can_rewind: bool
     ) -> None:
         self._limits = limits
         self._editor = editor
@@ -37,25 +38,25 @@ class Batcher:
 
     def build(self, jobs: Mapping[Job, Sequence], spare_pages: int) -> Batch:
         """Returns the next step of these jobs, with pages for its rows. `spare_pages` are those that no job claims."""
-        pending = {job: len(job.rows) - len(sequence) for job, sequence in jobs.items()}
-        prompts = [job for job in jobs if pending[job] > 1]
+        uncomputed = {job: len(job.rows) - len(sequence) for job, sequence in jobs.items()}
+        prompts = [job for job in jobs if uncomputed[job] > 1]  # A job that is decoding lacks only its last row.
         decoding = len(jobs) - len(prompts)
         rows_left = min(self._limits.rows, decoding + PREFILL_BESIDE_DECODE) if decoding else self._limits.rows
         outputs_left = self._limits.outputs
         max_drafts = self._drafts_per_job(len(jobs), spare_pages)
 
-        # Short prompts go first. Half of the room is held for the oldest, or a stream of short ones would starve it.
+        # Short prompts go first. Half of the room is reserved for the oldest, which they would otherwise starve.
         oldest = min(prompts, key=lambda job: job.arrival, default=None)
-        held_rows = min(pending[oldest], (rows_left - decoding) // 2) if oldest else 0
+        reserved_rows = min(uncomputed[oldest], (rows_left - decoding) // 2) if oldest else 0
 
         batch = Batch({}, {})
-        for job in sorted(jobs, key=pending.__getitem__):
+        for job in sorted(jobs, key=uncomputed.__getitem__):
             if job is oldest:
-                held_rows = 0
-            if rows_left <= held_rows or not outputs_left:
+                reserved_rows = 0
+            if rows_left <= reserved_rows or not outputs_left:
                 continue
             try:
-                chunk = self._next_chunk(job, jobs[job], rows_left - held_rows, outputs_left, max_drafts)
+                chunk = self._next_chunk(job, jobs[job], rows_left - reserved_rows, outputs_left, max_drafts)
             except BaseException as error:  # Even SystemExit from a user's code ends only that job.
                 batch.errors[job] = error
                 continue
@@ -64,16 +65,17 @@ class Batcher:
             outputs_left -= chunk.want.rows
         return batch
 
-    def _next_chunk(self, job: Job, sequence: Sequence, max_rows: int, max_outputs: int, max_drafts: int) -> Chunk:
+    def _next_chunk(self, job: Job, sequence: Sequence, row_budget: int, output_budget: int, max_drafts: int) -> Chunk:
+        """Asks the job what to compute next, and gives its sequence the pages for that."""
         self._editor.evict_if_full(sequence)
-        start = len(sequence)
-        position = sequence.num_rows
-        max_rows = min(max_rows, self._limits.context - position)
+        start = len(sequence)  # This is an index into the job's rows.
+        position = sequence.num_rows  # This is where the next row goes, which differs only with eviction.
+        row_budget = min(row_budget, self._limits.context - position)
 
         is_decoding = len(job.rows) - start == 1
-        drafts = job.propose(min(max_drafts, max_rows - 1, max_outputs - 1) if is_decoding else 0)
+        drafts = job.propose(min(max_drafts, row_budget - 1, output_budget - 1) if is_decoding else 0)
         ready_rows = self._encoder.ready_rows(job, start)
-        count, want = job.plan(start, min(max_rows, ready_rows), max_outputs)
+        count, want = job.plan(start, min(row_budget, ready_rows), output_budget)
         keys = job.rows.keys[start : start + count] + drafts
 
         self._editor.make_writable(sequence, position, position + len(keys))
@@ -92,7 +94,8 @@ class Batcher:
     def _drafts_per_job(self, jobs: int, spare_pages: int) -> int:
         """Returns how many draft tokens each job may add to the step.
 
-        Drafts use only what a few replies leave idle: rows that cost little, and one spare page for each job.
+        Drafts use only what a few replies leave idle. A step's first rows cost little, as the time goes into reading
+        the weights. Admission has not counted the drafts, so each job must be able to take one spare page for them.
         """
         if not self._can_speculate or jobs > min(spare_pages, MAX_SPECULATING_JOBS):
             return 0

@@ -3,7 +3,7 @@
 import itertools
 
 from nano.arrays import round_up
-from nano.cache.eviction import WindowPolicy
+from nano.cache.eviction import EvictionPolicy
 from nano.cache.prefix import Move, PrefixCache
 from nano.cache.sequence import NO_SALT, Sequence
 from nano.engines.protocol import Engine, Portable
@@ -19,7 +19,7 @@ class PageEditor:
     `Scheduler.edit`. The others need none, and run through `Scheduler.call`.
     """
 
-    def __init__(self, engine: Engine, cache: PrefixCache, policy: WindowPolicy | None) -> None:
+    def __init__(self, engine: Engine, cache: PrefixCache, policy: EvictionPolicy | None) -> None:
         self._engine = engine
         self._cache = cache
         self._policy = policy
@@ -34,8 +34,8 @@ class PageEditor:
         if policy is None or sequence.num_rows < policy.settings.context:
             return
         survivors = policy.survivors(sequence)
-        # Unsalted rows are open to any prompt, and one that stops short of the end must not see the eviction's effects.
-        # A salted sequence has one owner. It may go a little way back, as when a template rewrites the last reply.
+        # Any prompt may reuse unsalted rows, and a shorter one would not have caused this eviction, so must not match.
+        # A salted sequence has one owner, who may go a little way back, as when a template rewrites the last reply.
         rewindable = 0 if sequence.salt == NO_SALT else policy.settings.recent // 2
         self.make_writable(sequence, 0, sequence.num_rows)
         policy.keep_rows(sequence, survivors)
@@ -52,9 +52,10 @@ class PageEditor:
         return sequence.salt
 
     def skip_keys(self, keys: list[int], salt: int, start: int, stop: int) -> int:
-        """Lets the keys outside `start:stop` go on from the rows of all the keys, and returns the salt for that.
+        """Takes `start:stop` out of a cached sequence's keys, but keeps all its rows. Returns its new salt.
 
-        If those rows are no longer cached, it returns `NO_SALT`, under which the other keys are computed afresh.
+        A prompt that lacks those keys and has that salt then matches the sequence. If the rows are no longer cached,
+        it returns `NO_SALT`, under which such a prompt is computed afresh.
         """
         sequence = self._cache.open(keys, salt)
         new_salt = NO_SALT
@@ -74,7 +75,7 @@ class PageEditor:
     def read_pages(self, sequence: Sequence, first_page: int) -> list[bytes]:
         """Returns the contents of the sequence's pages from `first_page` on."""
         assert isinstance(self._engine, Portable)
-        # The end of the last page may still hold another request's rows, so it is overwritten first.
+        # The end of the last page may still hold another request's rows, so it is overwritten with our first row.
         unused_rows = range(len(sequence), round_up(len(sequence), self._cache.page_size))
         if unused_rows:
             self.make_writable(sequence, unused_rows.start, unused_rows.stop)

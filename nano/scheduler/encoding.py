@@ -89,12 +89,12 @@ class EncoderStage:
                 return offset
         return len(job.rows) - start
 
-    def jobs_in_the_way(self, tile: Tile) -> dict[Job, Sequence]:
+    def jobs_in_the_way(self, loaded: LoadedTile) -> dict[Job, Sequence]:
         """Returns the jobs that must compute their stored tiles before there is room for this one, if any.
 
         They may go on even if they lack a later tile.
         """
-        if self.stored.has_room(tile.keys, self._held_tiles()):
+        if self.stored.has_room(loaded.tile.keys, self._held_tiles()):
             return {}
         return {
             job: sequence for job, sequence in self._running.items() if job in self._holders and self._next_stored(job)

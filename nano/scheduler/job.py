@@ -22,8 +22,8 @@ class Priority(IntEnum):
 class Job(ABC):
     """A sequence of rows for the engine to compute. A job that generates adds a row after each step.
 
-    Its methods run on the scheduler's thread, and an error in one of them ends only this job.
-    It never sees a page.
+    The scheduler calls `begin`, then `propose`, `plan` and `receive` for each step, and at last `finish`.
+    They run on the scheduler's thread, and an error in one of them ends only this job. A job never sees a page.
     """
 
     rows: Rows
@@ -36,7 +36,7 @@ class Job(ABC):
     """Whether its cached rows cannot be computed again from their keys. If so, it is never preempted."""
     priority = Priority.HIGH
     arrival = 0
-    """Its place in the queue, which the scheduler sets."""
+    """The number of its request, in order of arrival. The scheduler sets it, and all jobs of a request share it."""
     done = False
     rewrote_rows = False
     """A job sets this when it has replaced rows that were computed, so that the cache drops them."""
@@ -47,7 +47,7 @@ class Job(ABC):
         return len(self.rows)
 
     def cancelled(self) -> bool:
-        """Returns whether the job should end early."""
+        """Returns whether the job should end early. The scheduler keeps asking, so nobody need wake it."""
         return False
 
     def begin(self, cached: int) -> None:  # noqa: B027, because most jobs need not know
@@ -60,12 +60,15 @@ class Job(ABC):
         """Returns up to `limit` draft tokens to compute after its last row. This is called before each `plan`."""
         return []
 
-    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
-        """Returns how many rows to compute from `start` on, and which outputs it needs of them and of any drafts."""
-        return max_rows, Want(0)
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, Want]:
+        """Returns how many rows to compute from `start` on, and which outputs it needs of them and of any drafts.
+
+        The budgets are what is left for it in this step. `row_budget` never reaches past its last row.
+        """
+        return row_budget, Want(0)
 
     def receive(self, result: Array) -> None:
-        """Takes the outputs that `plan` asked for."""
+        """Takes the outputs that `plan` asked for. It is not called if that asked for none."""
         raise NotImplementedError
 
     @abstractmethod

@@ -116,8 +116,9 @@ class Scheduler:
     ) -> T:
         """Applies a page edit to the sequence of these rows, and returns its result.
 
-        The edit waits until there are pages for all the rows. Any that are not cached are computed first, unless
-        `compute_missing` is off. No other job runs between that and the edit.
+        A `Prefill` job gets pages for all the rows, and computes any that are not cached. The edit is applied just
+        before that job ends, so no other can take the pages in between. Without `compute_missing`, the job is over as
+        soon as it is admitted, and the edit gets only the cached rows.
         """
         prefill = Prefill(rows)
         prefill.salt = salt
@@ -200,7 +201,7 @@ class Scheduler:
             self._run_call(self.queue.calls.popleft())
             self._call_ran_last = True
         else:
-            in_the_way = self.encoder.jobs_in_the_way(work.tile.tile)
+            in_the_way = self.encoder.jobs_in_the_way(work.tile)
             if in_the_way:
                 return self._make_room(in_the_way, work)
             self._runner.encode(work.tile)

@@ -10,7 +10,7 @@ from nano.cache.eviction import Eviction
 from nano.cache.prefix import PrefixCache
 from nano.cache.sequence import Sequence, StatefulEngine, common_prefix
 from nano.engines.protocol import Chunk, Engine
-from nano.scheduler.admission import Aging, Claim, admit
+from nano.scheduler.admission import Aging, Claim, grant
 from nano.scheduler.batching import Batcher
 from nano.scheduler.edits import PageEditor
 from nano.scheduler.encoding import EncoderStage, LoadedTile, ReadyWork
@@ -38,11 +38,12 @@ class JobRunner:
         self.editor = PageEditor(engine, self.cache, self._policy)
         self.encoder = EncoderStage(engine, self.running, queue.wake, clock)
         self.edits: dict[Job, Callable[[Sequence], None]] = {}
-        """The page edits that wait for a job to put their rows in the cache."""
+        """The page edit to apply when a job has put all its rows in the cache. `Scheduler.edit` keeps this table."""
         self.preemptions = 0
         self._batcher = Batcher(self._limits, self.editor, self.encoder, self._policy, self.cache.can_rewind)
         self._aging = Aging(HIGH_PRIORITY_WEIGHT)
         self._spare_pages = 0
+        """The pages that no admitted job claims, which drafts may use."""
         self._suspects: dict[Job, int] = {}
         """The jobs of a step that failed. Each runs alone until its sequence has the given length."""
         self._failures: list[str] = []
@@ -55,6 +56,7 @@ class JobRunner:
         return failures[-1] if len(failures) == _FAILURES_OF_A_BROKEN_ENGINE else None
 
     def note_failure(self, error: BaseException) -> None:
+        """Counts an error of the engine towards `breakdown`."""
         message = str(error) or type(error).__name__
         self._failures = [*self._failures, message][-_FAILURES_OF_A_BROKEN_ENGINE:]
 
@@ -64,7 +66,8 @@ class JobRunner:
         """Settles which jobs run, so that each has pages for all the rows that it has so far."""
         jobs = self._jobs_in_order()
         claims = [self._claim(job) for job in jobs]
-        granted = admit(claims, self._limits.pages, self._limits.outputs)
+        # Each running job may need one of the outputs of a step.
+        granted = grant(claims, self._limits.pages, max_sequences=self._limits.outputs)
         self._spare_pages = self._limits.pages - sum(claim.pages for claim in compress(claims, granted))
         admitted = dict.fromkeys(compress(jobs, granted))
 
@@ -98,13 +101,14 @@ class JobRunner:
         return sorted(jobs, key=precedence)
 
     def _claim(self, job: Job) -> Claim:
+        """Returns a claim on pages for the job's rows so far, or for all that it can ever have if it is pinned."""
         sequence = self.running.get(job)
         # A sequence that has evicted rows could be computed again only from its very start.
         pinned = job.pinned or (sequence is not None and sequence.evicted_rows > 0)
         if not pinned:
             rows = min(len(job.rows), self._limits.context)
         elif self._policy:
-            rows = self._limits.context  # Its sequence may hold more rows than the job has keys.
+            rows = self._limits.context  # The rows of skipped keys are not counted in `max_rows`.
         else:
             rows = job.max_rows
         return Claim(ceil_div(rows, self._limits.page_size), running=sequence is not None, pinned=pinned)
@@ -123,6 +127,7 @@ class JobRunner:
         return False
 
     def _start(self, job: Job) -> None:
+        """Takes a job off the queue, and gives it a sequence with those of its rows that are cached."""
         try:
             sequence = self.cache.open(job.rows.keys[: job.max_cached], job.salt)
         except Exception as error:  # An engine with its own states may fail to copy one.
@@ -180,6 +185,7 @@ class JobRunner:
                 self._retire_if_over(job)
 
     def _record(self, job: Job, chunk: Chunk, result: Array) -> None:
+        """Records a computed chunk in the cache, and hands the job its result."""
         sequence = self.running[job]
         self.cache.append(sequence, chunk.keys)
         if self._policy and chunk.attention is not None:
@@ -199,11 +205,11 @@ class JobRunner:
         for job, chunk in chunks.items():
             sequence = self.running[job]
             if is_one_request:
-                self.cache.truncate(sequence, 0)
+                self.cache.truncate(sequence, 0)  # Its cached rows may be the cause, so none is kept.
                 self._retire(job, error)
                 continue
             self._suspects[job] = len(sequence) + len(chunk.keys)
-            # An engine with its own states may have taken in some of the rows.
+            # An engine with its own states may have taken in some of the chunk, and must drop that again.
             self.cache.truncate(sequence, len(sequence) if self.cache.can_rewind else 0)
             if not sequence.keys:
                 with self._errors_end(job):
@@ -222,6 +228,7 @@ class JobRunner:
             self._retire(job, error)
 
     def _retire_if_over(self, job: Job) -> None:
+        """Ends a job that is complete or cancelled. A complete one gets its page edit first, if it has one."""
         sequence = self.running[job]
         is_complete = job.done or len(sequence) == len(job.rows)
         edit = self.edits.get(job)
@@ -235,6 +242,7 @@ class JobRunner:
         self._finish(job, error)
 
     def _release(self, job: Job) -> None:
+        """Takes back all that a running job holds, as it ends or is preempted."""
         self.cache.close(self.running[job])
         self.encoder.release(job)
         del self.running[job]

@@ -13,6 +13,8 @@ from nano.scheduler.job import Job
 
 
 class PendingCall(NamedTuple):
+    """A function for the scheduler's thread to run, and the future on which its caller waits."""
+
     function: Callable[[], Any]
     outcome: Future[Any]
 
@@ -44,7 +46,8 @@ class WorkQueue:
     def add_request(self, job: Job) -> None:
         """Adds the first job of a new request, at the end of the queue."""
         with self.changed:
-            self._check_room(len({other.arrival for other in self.jobs if other.priority is job.priority}))
+            requests = {other.arrival for other in self.jobs if other.priority is job.priority}
+            self._check_room(len(requests))
             job.arrival = next(self._arrivals)
             self.add_job(job)
 

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from nano import NanoError, NanoLLM
+from tests.scheduler.test_preemption import exactly
 from tests.support import checkpoints, oracle
 from tests.support.oracle import random_tokens, relative_error
 
@@ -15,10 +16,6 @@ SMALL = {"quantization": "q0f16", "max_context_len": CONTEXT}
 @pytest.fixture(scope="module")
 def one_layer(made_once):
     return made_once("one-layer", lambda folder: checkpoints.tiny_llama(folder, num_hidden_layers=1))
-
-
-def exactly(count):
-    return {"max_new_tokens": count, "min_new_tokens": count}
 
 
 @pytest.mark.parametrize(("kv_dtype", "tolerance"), [("float16", 2e-3), ("int8", 3e-2)])

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from nano import NanoLLM
 from nano.prompt.rows import Rows
-from nano.scheduler.admission import Claim, admit
+from nano.scheduler.admission import Claim, grant
 from nano.scheduler.batching import PREFILL_BESIDE_DECODE
 from nano.scheduler.job import Prefill
 from tests.support.oracle import random_tokens
@@ -55,16 +55,16 @@ def small(tiny_folder):
 
 @given(st.lists(st.builds(Claim, st.integers(1, 20), st.booleans(), st.just(False)), min_size=1), st.integers(1, 6))
 def test_the_oldest_always_runs_and_nothing_is_overdrawn(claims, seats):
-    granted = admit(claims, 20, seats)
+    granted = grant(claims, 20, seats)
     assert granted[0] and sum(granted) <= seats
     assert sum(claim.pages for claim, runs in zip(claims, granted, strict=True) if runs) <= 20
 
 
 def test_a_small_job_passes_a_large_one_and_later_gives_way():
-    assert admit([Claim(10, True), Claim(18, False), Claim(4, False)], 20, 8) == [True, False, True]
-    assert admit([Claim(18, False), Claim(4, True)], 20, 8) == [True, False]
-    assert admit([Claim(10, True), Claim(18, False), Claim(4, False, pinned=True)], 20, 8) == [True, False, False]
-    assert admit([Claim(18, True), Claim(4, True, pinned=True)], 20, 8) == [False, True]
+    assert grant([Claim(10, True), Claim(18, False), Claim(4, False)], 20, 8) == [True, False, True]
+    assert grant([Claim(18, False), Claim(4, True)], 20, 8) == [True, False]
+    assert grant([Claim(10, True), Claim(18, False), Claim(4, False, pinned=True)], 20, 8) == [True, False, False]
+    assert grant([Claim(18, True), Claim(4, True, pinned=True)], 20, 8) == [False, True]
 
 
 def test_replies_that_may_fill_the_context_still_share_steps(small, monkeypatch):
@@ -183,8 +183,8 @@ def test_a_salt_keeps_rows_apart_without_pinning_them(small):
         def begin(self, found):
             cached.append(found)
 
-        def plan(self, start, max_rows, max_outputs):
-            return super().plan(start, 1, max_outputs)
+        def plan(self, start, row_budget, output_budget):
+            return super().plan(start, 1, output_budget)
 
     with together(small):
         older = small.generate([20], **exactly(255))

@@ -79,8 +79,8 @@ class Request(Job):
     def max_cached(self):
         return len(self.rows) - 1
 
-    def plan(self, start, max_rows, max_outputs):
-        return max_rows, Want(int(start + max_rows == len(self.rows)))
+    def plan(self, start, row_budget, output_budget):
+        return row_budget, Want(int(start + row_budget == len(self.rows)))
 
     def receive(self, result):
         self.rows.keys.append(1)

@@ -188,8 +188,8 @@ class Reply(Prefill):
         self.drafts = self.random.choices(range(VOCABULARY), k=max(count, 0))
         return self.drafts
 
-    def plan(self, start, max_rows, max_outputs):
-        return max_rows, Want(1 + len(self.drafts) if start + max_rows == len(self.rows) else 0)
+    def plan(self, start, row_budget, output_budget):
+        return row_budget, Want(1 + len(self.drafts) if start + row_budget == len(self.rows) else 0)
 
     def receive(self, result):
         if self.fault == "receive":
