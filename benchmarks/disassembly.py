@@ -43,7 +43,7 @@ def describe(config: dict, target: str) -> None:
     bodies = dict(re.findall(r"Function : (\w+)\n(.*?)(?=Function :|\Z)", code, re.DOTALL))
     print(f"  {'kernel':16}{'rows':>8}{'registers':>11}{'stack':>7}  loads from global memory, by bytes a lane")
     for name, kernel in kernels.items():
-        if name.startswith(("linear", "expand", "attend")):
+        if name.startswith(("linear", "upprojection", "attend")):
             widths = Counter(int(bits or 32) // 8 for bits in re.findall(r"LDG\.E(?:\.[US]?(\d+))?", bodies[name]))
             loads = ", ".join(f"{count} x {width}" for width, count in sorted(widths.items(), reverse=True))
             rows = f"{kernel.fewest_rows}-{kernel.most_rows or ''}"

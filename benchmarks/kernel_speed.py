@@ -29,7 +29,7 @@ def profile(title: str, runtime, bundle: Bundle, target: str, routine: str, repe
         for kernel, total in totals.items():
             seconds[kernel].append(total)
     for launch in launches:
-        if launch.kernel.startswith(("linear", "expand")):
+        if launch.kernel.startswith(("linear", "upprojection")):
             form = next(bundle.matrices[name] for name in launch.arguments if name in bundle.matrices)
             work[launch.kernel] = (
                 form.nbytes,

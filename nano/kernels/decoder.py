@@ -42,7 +42,7 @@ def trace_decoder(trace: Trace, decoder: Decoder, matrices: Matrices) -> None:
     model.buffer("tables", Buffer("int32", 1, per="table_entry", role="input"))
     model.buffer("entries", Buffer("int32", 4, per="table_entry"))
     model.buffer("attention", Buffer("float32", PAGE, per="table_entry"))
-    model.score_routine = trace.routine("step", "decoder.weighed")
+    model.score_routine = trace.routine("step", "decoder.weighed")  # the number of pages to score
     _embed_and_run_layers(model, decoder)
     _choose_tokens(model, decoder)
 

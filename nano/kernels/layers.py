@@ -72,7 +72,7 @@ def attend(model: Transformer, run: Routine, layer: str, cache: str, attention: 
     run.add(operation, tables=model.tables, table_starts=model.table_starts, out=attended, **shared)
     if model.score_routine:
         entries, sums = f"{model.name}.entries", f"{model.name}.attention"
-        model.score_routine.add(op.Weigh(operation), entries=entries, out=sums, **shared)
+        model.score_routine.add(op.AttentionScores(operation), entries=entries, out=sums, **shared)
     operand = model.for_operand("operand", heads.out_width)
     model.prepare(run, attended, f"{layer}.attention_out", operand)
     return OutputProjection(f"{layer}.attention_out", operand, attention.out_bias)

@@ -1,7 +1,7 @@
 """The operations that every target offers. Equal operations share a kernel, so depth costs no compile time.
 
 Each works on the first `rows` rows of its buffers, and a row's result never depends on the other rows.
-Activations are float32 [rows, width]. An *operand* is an activation made ready for a matrix of `feeds` bits,
+Activations are float32 [rows, width]. An *operand* is an activation made ready for a matrix of `operand_bits`,
 in a form that is the target's own business, and that fits in `operand_bytes`.
 """
 
@@ -80,7 +80,7 @@ class Normalize:
     kind: Literal["rms", "layer"]
     width: int
     eps: float
-    feeds: int | None
+    operand_bits: int | None
     """The bits of the matrix for which the result is made an operand. None leaves it an activation."""
     gather: bool = False
     accumulate: bool = False
@@ -104,7 +104,7 @@ class Prepare:
     """out = x, as an operand. With `ordered`, column c comes from column order[c]."""
 
     width: int
-    feeds: int
+    operand_bits: int
     ordered: bool = False
 
 
@@ -118,7 +118,7 @@ class Linear:
 
 
 @dataclass(frozen=True)
-class Expand:
+class UpProjection:
     """The first half of an MLP: out = activation(x @ matrix.T + bias), from operand to operand.
 
     When gated, tiles alternate between gate and value, and out = activation(gate) * value.
@@ -128,7 +128,7 @@ class Expand:
     bias: bool
     activation: Activation
     gated: bool
-    feeds: int | None
+    operand_bits: int | None
 
     @property
     def out_width(self) -> int:
@@ -178,7 +178,7 @@ class Attend:
 
 
 @dataclass(frozen=True)
-class Weigh:
+class AttentionScores:
     """Adds up the attention that each key of some pages got, over rows and heads. It follows an Attend that normalizes.
 
     Its own rows are the pages. entries[n] holds four numbers: the page, the index in its sequence of the page's first
@@ -202,11 +202,11 @@ Operation: TypeAlias = (
     | NormalizeHeads
     | Prepare
     | Linear
-    | Expand
+    | UpProjection
     | Angles
     | StoreKV
     | LoadKV
     | Attend
-    | Weigh
+    | AttentionScores
     | Argmax
 )

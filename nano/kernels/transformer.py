@@ -122,7 +122,7 @@ class Transformer:
     ) -> None:
         """Adds the first half of an MLP: a matrix product and its activation."""
         with self._output_for(run, consumer, out) as (bits, result):
-            operation = op.Expand(self.matrices[matrix], bias, activation, gated, bits)
+            operation = op.UpProjection(self.matrices[matrix], bias, activation, gated, bits)
             run.add(operation, x=x, matrix=matrix, bias=f"{matrix}.bias", out=result)
 
     def lookup(self, run: Routine, table: str, ids: str, out: str, accumulate: bool = False, scale: float = 1) -> None:

@@ -93,7 +93,7 @@ class ReferenceRuntime:
             np.matmul(x, read(rows).T, out=result[:, start : start + len(rows)])
         return result
 
-    def _product(self, operation: op.Linear | op.Expand, call: _Call) -> Array:
+    def _product(self, operation: op.Linear | op.UpProjection, call: _Call) -> Array:
         result = self.multiply(call.rows("x", operation.matrix.columns), call.names["matrix"], operation.matrix)
         if operation.bias:
             result += call.whole("bias")
@@ -144,7 +144,7 @@ class ReferenceRuntime:
         out[:] = self._product(operation, call) + (out if operation.accumulate else 0)
 
     @_apply.register
-    def _expand(self, operation: op.Expand, call: _Call) -> None:
+    def _up_projection(self, operation: op.UpProjection, call: _Call) -> None:
         tiles = self._product(operation, call).reshape(call.count, -1, 2 if operation.gated else 1, TILE)
         x = tiles[:, :, 0] * (1 + _SIGMOIDS[operation.activation](tiles[:, :, 0])) / 2
         if operation.gated:

@@ -114,7 +114,9 @@ def test_expand(bench, random, activation, gated, bits):
     bench.put(x=x, matrix=matrix, bias=bias, operand=room(ROWS, 64), expanded=room(ROWS, width))
     bench.put(identity=pack_dense(np.eye(width)), out=blank(ROWS, width))
     bench.add(op.Prepare(64, bits), x="x", out="operand")
-    bench.add(op.Expand(form, True, activation, gated, 16), x="operand", matrix="matrix", bias="bias", out="expanded")
+    bench.add(
+        op.UpProjection(form, True, activation, gated, 16), x="operand", matrix="matrix", bias="bias", out="expanded"
+    )
     bench.add(op.Linear(MatrixFormat(width, width, 16)), x="expanded", matrix="identity", out="out")
 
     y = (x @ weights.T + bias).reshape(ROWS, -1, 2 if gated else 1, 32)
@@ -291,7 +293,9 @@ def test_attention_sums_and_the_int8_cache(bench, random, int8, window, cap):
     bench.put(entries=np.int32([[page, number * PAGE, 5, 35] for number, page in enumerate(pages[:3])]))
     bench.add(op.StoreKV(heads, rotary=False), qkv="qkv", slots="slots", cache="cache")
     bench.add(attend, normalizers="normalizers", **ATTENDED)
-    bench.add_for(3, op.Weigh(attend), **ATTENDED | {"out": "sums"}, entries="entries", normalizers="normalizers")
+    bench.add_for(
+        3, op.AttentionScores(attend), **ATTENDED | {"out": "sums"}, entries="entries", normalizers="normalizers"
+    )
     bench.add(op.LoadKV(heads), cache="cache", sources="slots", qkv="loaded")
     bench.add(op.StoreKV(heads, rotary=False), qkv="loaded", slots="slots", cache="copy")
     bench.run(rows)

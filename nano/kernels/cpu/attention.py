@@ -13,7 +13,7 @@ from nano.kernels.cpu.isa import Isa
 from nano.kernels.cpu.pages import Cached, keys_and_values
 from nano.kernels.cpu.vectors import LOG2_E, CpuKernel, intrinsic, lane_numbers, multiply_add
 from nano.kernels.emit import Expr, Pointer, blocks_of, cast, divide, index, splat
-from nano.kernels.operations import Attend, Weigh
+from nano.kernels.operations import Attend, AttentionScores
 from nano.weights.program import KEY_BLOCK, PAGE
 
 _QUERIES = 6  # as many as the registers hold
@@ -222,7 +222,7 @@ def attend(k: CpuKernel, isa: Isa, operation: Attend) -> None:
             _Queries(k, isa, operation, k.let(first + offset), 1, head, members).attend()
 
 
-def weigh(k: CpuKernel, isa: Isa, operation: Weigh) -> None:
+def attention_scores(k: CpuKernel, isa: Isa, operation: AttentionScores) -> None:
     """Emits the sum of the attention that each key of a page got, by computing its scores again. A task is a page."""
     attention = operation.attend
     heads = attention.heads

@@ -22,12 +22,12 @@ _WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
     op.NormalizeHeads: rows.normalize_heads,
     op.Prepare: rows.prepare,
     op.Linear: linear.linear,
-    op.Expand: linear.expand,
+    op.UpProjection: linear.up_projection,
     op.Angles: rows.angles,
     op.StoreKV: pages.store_kv,
     op.LoadKV: pages.load_kv,
     op.Attend: attention.attend,
-    op.Weigh: attention.weigh,
+    op.AttentionScores: attention.attention_scores,
     op.Argmax: rows.argmax,
 }
 

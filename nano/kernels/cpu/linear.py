@@ -9,7 +9,7 @@ from nano.kernels.cpu.isa import DotProduct, Isa
 from nano.kernels.cpu.operand import CORRECTION_WORD, GROUP_WORDS, SCALE_WORD, negated_sum, store_group
 from nano.kernels.cpu.vectors import CACHE_LINE, CpuKernel, multiply_add
 from nano.kernels.emit import Expr, Pointer, Register, bits_as, cast, divide, index, splat
-from nano.kernels.operations import Expand, Linear
+from nano.kernels.operations import Linear, UpProjection
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE, MatrixFormat
 
 ROWS_PER_BLOCK = 48
@@ -126,7 +126,11 @@ def _prefetch(k: CpuKernel, weights: Pointer, size: int, rows: int = 1) -> None:
 
 
 def _multiply(
-    k: CpuKernel, isa: Isa, operation: Linear | Expand, tiles: int, finish: Callable[[Expr, Expr, list[Expr]], None]
+    k: CpuKernel,
+    isa: Isa,
+    operation: Linear | UpProjection,
+    tiles: int,
+    finish: Callable[[Expr, Expr, list[Expr]], None],
 ) -> None:
     """Emits a matrix product, and calls finish(row, part, results) for each row, with 32 results for each tile."""
     form = operation.matrix
@@ -178,11 +182,11 @@ def linear(k: CpuKernel, isa: Isa, operation: Linear) -> None:
     _multiply(k, isa, operation, 1, finish)
 
 
-def expand(k: CpuKernel, isa: Isa, operation: Expand) -> None:
+def up_projection(k: CpuKernel, isa: Isa, operation: UpProjection) -> None:
     def finish(row: Expr, group: Expr, results: list[Expr]) -> None:
         values = k.activate(results[0], operation.activation)
         if operation.gated:
             values = values * results[1]
-        store_group(k, isa, k.pointer("out", "uint8"), row * k.tasks_per_block + group, values, operation.feeds)
+        store_group(k, isa, k.pointer("out", "uint8"), row * k.tasks_per_block + group, values, operation.operand_bits)
 
     _multiply(k, isa, operation, 2 if operation.gated else 1, finish)

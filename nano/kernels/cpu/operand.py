@@ -17,9 +17,9 @@ SCALE_WORD = 8
 CORRECTION_WORD = 9
 
 
-def store_group(k: CpuKernel, isa: Isa, out: Pointer, group: Expr, values: Expr, feeds: int | None) -> None:
-    """Writes 32 values as one group of an operand for a matrix of `feeds` bits. `group` counts across all rows."""
-    if feeds in (None, 16):
+def store_group(k: CpuKernel, isa: Isa, out: Pointer, group: Expr, values: Expr, operand_bits: int | None) -> None:
+    """Writes 32 values as one group of an operand for a matrix of `operand_bits`. `group` counts across all rows."""
+    if operand_bits in (None, 16):
         out.view("float32").store(group * GROUP, values)
         return
     values = k.let(values)
@@ -29,7 +29,7 @@ def store_group(k: CpuKernel, isa: Isa, out: Pointer, group: Expr, values: Expr,
     words = out.view("int32") + group * GROUP_WORDS
     words.store(0, bits_as(cast(levels, "int8"), "int32"))
     words.store(SCALE_WORD, bits_as(largest * (1 / 127), "int32"))
-    zero = isa.dot(feeds).zero
+    zero = isa.dot(operand_bits).zero
     words.store(CORRECTION_WORD, k.fold(levels, operator.add) * -zero if zero else tirx.const(0, "int32"))
 
 

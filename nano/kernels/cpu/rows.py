@@ -94,7 +94,7 @@ def normalize(k: CpuKernel, isa: Isa, operation: Normalize) -> None:
             out = k.pointer("out", "uint8")
             if operation.accumulate:
                 values = values + out.view("float32").load((row * groups + group) * GROUP, GROUP)
-            store_group(k, isa, out, row * groups + group, values, operation.feeds)
+            store_group(k, isa, out, row * groups + group, values, operation.operand_bits)
 
 
 def normalize_heads(k: CpuKernel, isa: Isa, operation: NormalizeHeads) -> None:
@@ -119,7 +119,7 @@ def prepare(k: CpuKernel, isa: Isa, operation: Prepare) -> None:
             values = tirx.Shuffle([x.load(order.load(lane)) for lane in range(GROUP)], list(range(GROUP)))
         else:
             values = x.load(group * GROUP, GROUP)
-        store_group(k, isa, k.pointer("out", "uint8"), row * groups + group, values, operation.feeds)
+        store_group(k, isa, k.pointer("out", "uint8"), row * groups + group, values, operation.operand_bits)
 
 
 def angles(k: CpuKernel, isa: Isa, operation: Angles) -> None:

@@ -14,7 +14,7 @@ from nano.arrays import ceil_div
 from nano.kernels.cuda.pages import CachedRow, load_squares, scales_of
 from nano.kernels.cuda.threads import WARP, CudaKernel, parts, real, vector
 from nano.kernels.emit import Expr, Pointer, blocks_of, divide, index, splat
-from nano.kernels.operations import Attend, Heads, Weigh
+from nano.kernels.operations import Attend, AttentionScores, Heads
 from nano.weights.program import PAGE, Buffer
 
 _QUERIES = 16
@@ -259,7 +259,7 @@ def attend(operation: Attend) -> Iterator[CudaKernel]:
     return (write(operation) for write in (_few_rows, _merge, _many_rows))
 
 
-def weigh(operation: Weigh) -> Iterator[CudaKernel]:
+def attention_scores(operation: AttentionScores) -> Iterator[CudaKernel]:
     """Yields the kernel that sums the attention that each key got. A warp takes a key, and its lanes the queries."""
     k = CudaKernel(128)
     attention = operation.attend

@@ -16,7 +16,7 @@ from nano.architectures.spec import Activation
 from nano.arrays import ceil_div
 from nano.kernels.cuda.threads import HALF2_1024, OPERAND_ROWS, WARP, CudaKernel, parts, real, vector, word
 from nano.kernels.emit import Expr, Pointer, Register, divide, index, splat
-from nano.kernels.operations import Expand, Linear
+from nano.kernels.operations import Linear, UpProjection
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE, MatrixFormat
 
 Finish = Callable[[CudaKernel, Expr, Expr, list[list[Expr]]], None]
@@ -123,7 +123,7 @@ def _gather_splits(k: CudaKernel, splits: int, sums: Sums) -> None:
             register.set(register.get() + shared.load(((other * len(sums) + number) * WARP + k.lane) * 4, 4))
 
 
-def _multiply(operation: Linear | Expand, tiles: int, finish: Finish) -> Iterator[CudaKernel]:
+def _multiply(operation: Linear | UpProjection, tiles: int, finish: Finish) -> Iterator[CudaKernel]:
     """Yields a matrix product's kernels, one for each range of row counts. A warp takes `tiles` tiles of outputs."""
     form = operation.matrix
     fewest_rows = 1
@@ -177,11 +177,11 @@ def _activate(k: CudaKernel, x: Expr, activation: Activation) -> Expr:
     return k.call("float32", "__fdividef", x, k.call("float32", "__expf", tirx.min(-x * slope, real(80))) + 1.0)
 
 
-def expand(operation: Expand) -> Iterator[CudaKernel]:
+def up_projection(operation: UpProjection) -> Iterator[CudaKernel]:
     def finish(k: CudaKernel, row: Expr, column: Expr, results: list[list[Expr]]) -> None:
         values = [_activate(k, value, operation.activation) for value in results[0]]
         if operation.gated:
             values = [k.let(gate * value) for gate, value in zip(values, results[1], strict=True)]
-        k.store_quad(operation.out_width, row, column, values, operation.feeds)
+        k.store_quad(operation.out_width, row, column, values, operation.operand_bits)
 
     return _multiply(operation, 2 if operation.gated else 1, finish)

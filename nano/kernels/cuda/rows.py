@@ -77,7 +77,7 @@ def normalize(operation: Normalize) -> Iterator[CudaKernel]:
             if operation.accumulate:
                 before = parts(k.pointer("out", "float32").load(k.block * padded + 4 * quad, 4))
                 values = [value + earlier for value, earlier in zip(values, before, strict=True)]
-            k.store_quad(padded, k.block, 4 * quad, list(map(k.let, values)), operation.feeds)
+            k.store_quad(padded, k.block, 4 * quad, list(map(k.let, values)), operation.operand_bits)
     yield k
 
 
@@ -107,7 +107,7 @@ def prepare(operation: Prepare) -> Iterator[CudaKernel]:
             values = [x.load(k.pointer("order", "int32").load(4 * quad + offset)) for offset in range(4)]
         else:
             values = parts(x.load(4 * quad, 4))
-        k.store_quad(operation.width, row, 4 * quad, values, operation.feeds)
+        k.store_quad(operation.width, row, 4 * quad, values, operation.operand_bits)
     yield k
 
 

@@ -129,9 +129,9 @@ class CudaKernel(Kernel):
         words: Pointer = operand + (tile * (width // GROUP) + group) * (OPERAND_ROWS * GROUP // 2)
         return words
 
-    def store_quad(self, width: int, row: Expr, column: Expr, values: Sequence[Expr], feeds: int | None) -> None:
+    def store_quad(self, width: int, row: Expr, column: Expr, values: Sequence[Expr], operand_bits: int | None) -> None:
         """Writes four neighbouring values to `out`. In an operand they are paired in the order that weights unpack."""
-        if feeds is None:
+        if operand_bits is None:
             self.pointer("out", "float32").store(row * width + column, vector(values))
             return
         tile, line = divide(row, OPERAND_ROWS)
