@@ -11,6 +11,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError, YAMLWarning
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+from ruamel.yaml.scanner import Scanner
 
 from nano.errors import InputError
 from nano.files import read_text
@@ -73,6 +74,25 @@ def _whole_characters(text: str) -> str:
     return _SURROGATE.sub("\N{REPLACEMENT CHARACTER}", json.loads(json.dumps(text)))
 
 
+class _Scanner(Scanner):
+    """Ends a bare key at its colon in `{choices:[yes, no]}`, as YAML's specification says. ruamel.yaml would not."""
+
+    def scan_plain(self) -> Any:
+        if not self.flow_level or self.reader.peek() == ":":  # A word must not end before its first character.
+            return super().scan_plain()
+        peek = self.reader.peek
+
+        def peek_with_space_after_colon(index: int = 0) -> Any:
+            character = peek(index)
+            return " " if index and character in ",[]{}" and peek(index - 1) == ":" else character
+
+        self.reader.peek = peek_with_space_after_colon
+        try:
+            return super().scan_plain()
+        finally:
+            del self.reader.peek
+
+
 class _YamlReader:
     """Turns ruamel.yaml's nodes into Items."""
 
@@ -82,10 +102,12 @@ class _YamlReader:
         self._seen: set[int] = set()
 
     def read(self) -> Item:
+        parser = YAML(typ="base", pure=True)
+        parser.Scanner = _Scanner
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", YAMLWarning)  # These quote the line, as the errors do.
-                root = YAML(typ="base", pure=True).compose(self._text)
+                root = parser.compose(self._text)
         except YAMLError as cause:  # Its own text quotes the line, and with it any password.
             mark = getattr(cause, "problem_mark", None)
             problem = getattr(cause, "problem", "it holds a control character")

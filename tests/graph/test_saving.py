@@ -67,6 +67,7 @@ def saved(folder, entry, value):
         ("    p: Is ${WHO} here?  # one\n", [ANN, "New?"], "Is ${WHO} here?", '["Is ${WHO} here?", "New?"]'),
         ("    p:\n      a: ${LEAST}  # high\n      b: 0.1  # low\n", {"a": 0.9, "b": 0.2}, "0.1", "0.2"),
         ("    p:\n      a: 1  # one\n      b: 2  # two\n", {"b": 2}, "      a: 1  # one\n", ""),
+        ("    p: {a:, b:}\n", {"a": 1, "b": None}, "a:", "a: 1"),
         ("    p:  # none yet\n", 5, "p:", "p: 5"),
         ("    p: |\n      Two\n      lines\n", "One", "|\n      Two\n      lines", '"One"'),
     ],
@@ -131,6 +132,12 @@ def test_json_is_read_as_json():
         parse_document('{\n"a": 1,\n"a": 2}', Path("g.json"))
     with pytest.raises(NanoError, match=r"g.json:2: This is not valid JSON"):
         parse_document('{"a": "1"\n"b": 2}', Path("g.json"))
+
+
+def test_a_bracket_may_follow_a_colon_without_a_space():
+    text = "a: {choices:[x, 'y:[z]'], fields:{data:}, url: rtsp://cam:554/1}\nb: c:[d]"
+    assert parse_document(text, Path("g.yaml")).plain() == yaml.safe_load(text)
+    assert parse_document("[:]", Path("g.yaml")).plain() == [":"]
 
 
 def test_json_with_comments_and_yaml_with_escaped_emoji_are_still_read(caplog):
