@@ -1,4 +1,4 @@
-// One node's figures and parameters.
+// Shows one node's figures, and lets its parameters be edited.
 
 import { html, KeyedList, setText } from "../lib/dom.js";
 import { EditForm, Field, parseJson } from "../lib/edit-form.js";
@@ -7,7 +7,7 @@ import { rate } from "../lib/format.js";
 const TONES = { active: "good", busy: "good", failing: "bad" };
 const HINTS = { string: "Text", number: "A number", boolean: "true or false", object: "JSON", unset: "Text or JSON" };
 
-/** The protocol gives no types, so the last value decides how the text is read, and the server checks the result. */
+/** Edits one parameter. The protocol gives no types, so its last value decides how the text is read. */
 class ParameterField extends Field {
   #kind = "unset";
 

@@ -9,7 +9,7 @@ const MARGIN = 20;
 
 const mean = (numbers) => numbers.reduce((sum, number) => sum + number, 0) / numbers.length;
 
-/** In an order in which every edge points forward, except those that close a cycle. */
+/** Returns the names in an order in which every edge points forward, except those that close a cycle. */
 function sortNames(names, edges) {
   const seen = new Set();
   const finished = [];
@@ -46,7 +46,7 @@ function align(row, side) {
   for (const box of row) box.x -= drift;
 }
 
-/** Where the line to `other` meets `box`. Lines are spread along its side, in the order of their far ends. */
+/** Returns where the line to `other` meets `box`. Lines are spread along its side, in the order of their far ends. */
 function port(box, other, offset = 0) {
   const isBelow = other.row > box.row;
   const neighbours = [...(isBelow ? box.below : box.above)].sort((a, b) => a.x - b.x);

@@ -9,7 +9,7 @@ export class GraphView {
   topics = ["graph"];
   #connection;
   #drawing = new Drawing(byId("drawing"), (name) => this.#select(name));
-  /** Every node has one, hidden unless chosen, so that an unfinished edit survives a look at another node. */
+  /** An inspector for each node, hidden unless chosen, so that an unfinished edit survives a look at another node. */
   #inspectors;
   #graph = null;
   #selected = null;
@@ -27,7 +27,7 @@ export class GraphView {
   }
 
   refresh() {
-    // The default graph comes only with the model, so until then none is no news.
+    // The default graph comes only with the model, so until then its absence means nothing.
     if (!this.#graph || byId("graph").hidden || (this.#graph.file === null && !this.#connection.isReady)) return;
     const { file, unsaved, nodes, edges } = this.#graph;
     byId("graph-loading").hidden = nodes.length > 0 || file === null;
@@ -56,7 +56,7 @@ export class GraphView {
   #select(name) {
     this.#selected = name;
     this.refresh();
-    // On a phone it lies below the drawing.
+    // On a phone the inspector lies below the drawing.
     this.#inspectors.get(name).element.firstChild.scrollIntoView({ block: "nearest" });
   }
 
