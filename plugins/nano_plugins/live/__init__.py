@@ -24,7 +24,8 @@ edges:
 def install(appliance: Appliance) -> None:
     def provide_graph() -> None:
         if not appliance.graph and appliance.loaded and appliance.loaded.has_vision:
-            if not (path := appliance.folder / "graph.yaml").exists():
+            path = appliance.folder / "graph.yaml"
+            if not path.exists():
                 write_atomically(path, _DEFAULT_GRAPH)
             appliance.graph = appliance.choice.open_graph(path)
 

@@ -58,7 +58,8 @@ def _answer_field(field: Field) -> AnswerField:
 
 def answer_fields(options: Mapping[str, Any]) -> list[AnswerField]:
     """Lists the fields of the answers that these generation options give. A list counts as one field."""
-    if choices := as_list(options.get("choices")):
+    choices = as_list(options.get("choices"))
+    if choices:
         return [AnswerField((), "choices", tuple(choices))]
     layout = None if options.get("schema") is None else lay_out(as_json_schema(options["schema"]))
     return [AnswerField((), "other")] if layout is None else list(map(_answer_field, fields_of(layout)))
