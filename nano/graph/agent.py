@@ -15,7 +15,7 @@ from nano.errors import InputError
 from nano.files import user_path, write_atomically
 from nano.graph import control
 from nano.graph.graph import STOP_SECONDS, Graph
-from nano.graph.inbox import changed
+from nano.graph.lock import graph_lock
 from nano.graph.plugin import Plugin, as_plugin
 from nano.graph.topology import Topology, dependents, downstream
 
@@ -68,7 +68,7 @@ class Agent:
 
     def _topology(self) -> Topology:
         """Returns the graph's topology, with any plugin that a subclass has put into `pipeline` since the last call."""
-        with changed:
+        with graph_lock:
             topology = self._own_graph._topology
             for root in self.pipeline:
                 if root not in self._included_roots:
@@ -78,7 +78,7 @@ class Agent:
 
     def _roots(self) -> list[Plugin]:
         """Returns the first plugins that have not been removed from the graph, and those that were added to it."""
-        with changed:
+        with graph_lock:
             topology = self._topology()
             return [*(root for root in self.pipeline if root in topology.connections), *topology.added]
 
@@ -136,7 +136,7 @@ class Agent:
     def to_mermaid(self, save: str | os.PathLike[str] | None = None) -> str:
         """Returns the graph as a Mermaid flowchart. An edge that keeps only the latest message is dotted."""
         lines = ["flowchart LR"]
-        with changed:
+        with graph_lock:
             plugins = self.plugins
             lines += [f"    n{number}[{_mermaid_label(plugin.name)}]" for number, plugin in enumerate(plugins)]
             for number, plugin in enumerate(plugins):

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from nano.errors import InputError, choose
 from nano.graph.edge import POLICIES
-from nano.graph.inbox import changed
+from nano.graph.lock import graph_lock
 from nano.graph.messages import Interrupt
 from nano.graph.topology import Connection, Node, check_wire, connections_of, downstream
 from nano.graph.turns import latest_turn, start_turn
@@ -29,7 +29,7 @@ def start(roots: Sequence[Node]) -> None:
     opened: list[Node] = []
     try:
         while True:
-            with changed:
+            with graph_lock:
                 nodes = sorted(downstream(roots), key=lambda node: not node.input_names)  # Sources come last.
                 pending = [node for node in nodes if node not in opened]
                 if not pending:
@@ -67,7 +67,7 @@ def stop(select: Callable[[], Iterable[Node]], timeout: float) -> list[Node]:
     `select` runs under the lock, so that no node can be connected between the choice and the stop.
     """
     deadline = time.monotonic() + timeout
-    with changed:
+    with graph_lock:
         nodes = list(select())
         for node in nodes:
             node.runner.request_stop()
@@ -84,8 +84,8 @@ def stop_or_warn(select: Callable[[], Iterable[Node]], timeout: float) -> None:
 
 def wait(select: Callable[[], Iterable[Node]], timeout: float | None) -> bool:
     """Waits until the selected nodes have nothing left to do. Returns whether that came in time."""
-    with changed:
-        return changed.wait_for(lambda: all(node.runner.inbox.idle for node in select()), timeout)
+    with graph_lock:
+        return graph_lock.wait_for(lambda: all(node.runner.inbox.idle for node in select()), timeout)
 
 
 def find_connection(sender: Node, channel: int, receiver: object) -> Connection | None:
@@ -115,11 +115,11 @@ def connect(sender: Node, channel: int, receiver: Node, policy: str | None) -> N
 
 def _try_to_connect(sender: Node, channel: int, receiver: Node, policy: str | None) -> bool:
     """Returns False if the receiver must be started first."""
-    with changed:
+    with graph_lock:
         existing = find_connection(sender, channel, receiver)
         if existing:
             existing.edge.policy = policy or existing.edge.policy
-            changed.notify_all()
+            graph_lock.notify_all()
             return True
         check_wire(sender, channel, receiver)
         if sender.runner.running and not receiver.runner.running:
@@ -131,7 +131,7 @@ def _try_to_connect(sender: Node, channel: int, receiver: Node, policy: str | No
 
 def disconnect(sender: Node, channel: int, receiver: object) -> None:
     """Removes an edge, and drops what waits on it. A plugin runs on, but a function's wrapper is stopped."""
-    with changed:
+    with graph_lock:
         connection = find_connection(sender, channel, receiver)
         if connection is None:
             raise InputError(f"That is not connected to channel {channel} of {sender.name}.")
@@ -140,13 +140,13 @@ def disconnect(sender: Node, channel: int, receiver: object) -> None:
         is_unused_wrapper = wrapper is not receiver and not sender._topology.senders(wrapper)
     if is_unused_wrapper and not connections_of(wrapper):
         stop(lambda: [wrapper], 0)
-    with changed:
+    with graph_lock:
         sender._topology.forget_stopped()
 
 
 def interrupt(select: Callable[[], Iterable[Node]], clear_inputs: bool = True, block: bool = False) -> Interrupt:
     """Interrupts all the selected nodes at one instant, and returns the message that they were given."""
-    with changed:
+    with graph_lock:
         nodes = list(select())
         message = Interrupt(start_turn() if clear_inputs else latest_turn())
         busy = [node for node in nodes if _is_busy_on_another_thread(node)]
@@ -161,8 +161,8 @@ def interrupt(select: Callable[[], Iterable[Node]], clear_inputs: bool = True, b
         except Exception as error:
             node.runner.report(error)
     if block:
-        with changed:
-            changed.wait_for(lambda: not any(map(_is_on_interrupted_input, busy)), WAIT_SECONDS)
+        with graph_lock:
+            graph_lock.wait_for(lambda: not any(map(_is_on_interrupted_input, busy)), WAIT_SECONDS)
     return message
 
 

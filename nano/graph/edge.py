@@ -1,6 +1,8 @@
 """The queue of one edge, and its rules for what waits, what is replaced and what is dropped.
 
 There are no threads here. `Inbox` holds the lock and does the waiting. docs/graph.md states the same rules for users.
+
+A *capture* is one frame or reading from a source. An *answer* is any later message about a capture.
 """
 
 from collections import Counter, deque
@@ -38,8 +40,8 @@ STOPPED = "stopped"
 
 
 @dataclass
-class Receiver:
-    """What the edges into a plugin know about it."""
+class ReceiverState:
+    """What an edge needs to know about its receiver, to decide whether to wait for it or to drop."""
 
     delivery: str = "queued"
     is_sink: bool = False
@@ -64,11 +66,13 @@ class Edge:
         self.nbytes = 0
         self._drops = drops
         self._buffers: dict[Message, dict[int, int]] = {}
+        """The size of each picture, array and text in each waiting message, by the object's id."""
         self._holders: Counter[int] = Counter()
-        self._begun: Any = None
+        """How many waiting messages hold each of those. One that several share counts once towards `nbytes`."""
+        self._last_taken: Any = None
         """The capture that the last message taken was about."""
 
-    def offer(self, message: Message, receiver: Receiver) -> bool:
+    def offer(self, message: Message, receiver: ReceiverState) -> bool:
         """Queues the message, and drops others if the rules say so. Returns False if the sender must wait."""
         if self.policy == "latest" or (self.policy == "auto" and message.replaceable):
             self._replace(message)
@@ -84,7 +88,7 @@ class Edge:
     def take(self) -> Message:
         message = self.queue[0]
         self._remove(message)
-        self._begun = _capture_of(message)
+        self._last_taken = _capture_of(message)
         return message
 
     def drop(self, message: Message, reason: str) -> None:
@@ -94,7 +98,7 @@ class Edge:
         self.dropped += 1
         self._drops[reason] += 1
 
-    def drop_stale_answers(self, receiver: Receiver, older_than: float = STALE_SECONDS) -> None:
+    def drop_stale_answers(self, receiver: ReceiverState, older_than: float = STALE_SECONDS) -> None:
         """Drops answers about live frames that an answer about a newer frame of the same source has outdated."""
         if self.policy != "auto":
             return
@@ -109,31 +113,35 @@ class Edge:
                 self.drop(message, REPLACED)
 
     def _keeps_its_place(self, answer: Message, latest: Message) -> bool:
-        """The messages about one frame, such as the pieces of a reply, are delivered whole or not at all."""
+        """Returns whether an outdated answer must still be delivered.
+
+        The messages about one frame, such as the pieces of a reply, are delivered whole or not at all. So those about
+        the newest frame stay, as do those about a frame that the receiver has begun on, or about a waiting onset.
+        """
         first = next(other for other in self.queue if other.source == answer.source)
-        protected = [_capture_of(latest), self._begun]
+        protected = [_capture_of(latest), self._last_taken]
         if first.onset:
             protected.append(_capture_of(first))
         return _capture_of(answer) in protected
 
     def _replace(self, message: Message) -> None:
         """Keeps one message for each source. Under "auto", an onset that is the first to wait stays as well."""
-        rivals = [other for other in self.queue if other.source == message.source]
+        same_source = [other for other in self.queue if other.source == message.source]
         if self.policy == "auto":
-            rivals = [other for other in rivals if other.replaceable]
-            if len(rivals) == 1 and rivals[0].onset:
-                rivals = []
-        if rivals:
-            place = self.queue.index(rivals[-1])
-            self.drop(rivals[-1], REPLACED)
+            same_source = [other for other in same_source if other.replaceable]
+            if len(same_source) == 1 and same_source[0].onset:
+                same_source = []
+        if same_source:
+            place = self.queue.index(same_source[-1])
+            self.drop(same_source[-1], REPLACED)
             self._append(message, place)
             return
-        slots = [other for other in self.queue if other.replaceable or self.policy == "latest"]
-        if len(slots) >= CAPACITY:
-            self.drop(slots[0], REPLACED)
+        replaceable = [other for other in self.queue if other.replaceable or self.policy == "latest"]
+        if len(replaceable) >= CAPACITY:
+            self.drop(replaceable[0], REPLACED)
         self._append(message)
 
-    def _make_room_for_answer(self, message: Message, receiver: Receiver) -> bool:
+    def _make_room_for_answer(self, message: Message, receiver: ReceiverState) -> bool:
         """Makes room for an answer about a live frame. A camera cannot wait, so its sender is held up only briefly."""
         self.drop_stale_answers(receiver)
         if not self._is_full_of_answers(message):
@@ -153,8 +161,11 @@ class Edge:
             self.drop(oldest, FAILING if receiver.failing else BEHIND)
         return True
 
-    def _make_room(self, message: Message, receiver: Receiver) -> bool:
-        """Makes room for a message whose sender can wait, and does so unless the receiver is failing or stalled."""
+    def _make_room(self, message: Message, receiver: ReceiverState) -> bool:
+        """Returns whether there is room for a message whose sender can wait.
+
+        A full edge normally makes the sender wait. It drops or grows only if the receiver is failing or has stalled.
+        """
         if not self._is_full(message, CAPACITY):
             return True
         if receiver.failing:
@@ -197,7 +208,7 @@ class Edge:
         return len(captures) > CAPACITY or len(self.queue) >= BACKLOG
 
     def _is_over_bytes(self, message: Message) -> bool:
-        """An edge that holds next to nothing takes a message of any size."""
+        """Returns whether the message would take the edge over its bytes. A nearly empty edge takes any message."""
         added = sum(size for key, size in _buffers_in(message).items() if key not in self._holders)
         return self.nbytes > CAPACITY_BYTES // 100 and added > 0 and self.nbytes + added > CAPACITY_BYTES
 
@@ -235,5 +246,5 @@ def _capture_of(message: Message) -> tuple[str, str]:
     return str(message.source), str(message.metadata.get("timestamp"))
 
 
-def _wants_newest(message: Message, receiver: Receiver) -> bool:
+def _wants_newest(message: Message, receiver: ReceiverState) -> bool:
     return receiver.delivery == "newest" or message.is_picture

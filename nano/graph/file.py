@@ -28,7 +28,6 @@ from nano.graph.node_types import (
     find_node_class,
     required_parameters,
 )
-from nano.graph.node_types import parameter_hint as parameter_hint
 from nano.graph.plugin import Plugin
 from nano.graph.topology import downstream, origins
 

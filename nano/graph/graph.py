@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from nano.errors import InputError
 from nano.graph import control
-from nano.graph.inbox import changed
+from nano.graph.lock import graph_lock
 from nano.graph.plugin import Plugin, as_plugin
 from nano.graph.stats import NodeStats, stats_of
 from nano.graph.topology import Topology, downstream
@@ -15,7 +15,7 @@ P = TypeVar("P", bound=Plugin)
 STOP_SECONDS = 3
 
 
-class Wire(NamedTuple):
+class EdgeInfo(NamedTuple):
     """An edge, as `Graph.edges` lists it."""
 
     sender: Plugin
@@ -40,14 +40,14 @@ class Graph:
 
     @property
     def nodes(self) -> list[Plugin]:
-        with changed:
+        with graph_lock:
             return list(self._topology.connections)
 
     @property
-    def edges(self) -> list[Wire]:
-        with changed:
+    def edges(self) -> list[EdgeInfo]:
+        with graph_lock:
             return [
-                Wire(sender, channel, receiver, edge.policy)
+                EdgeInfo(sender, channel, receiver, edge.policy)
                 for sender in self.nodes
                 for channel, receiver, edge in sender.connections
             ]
@@ -57,19 +57,23 @@ class Graph:
         if not isinstance(plugin, Plugin):
             raise InputError(f"Expected a plugin, not {plugin!r}. A function joins a graph through connect.")
         started_here: list[Plugin] = []
-        while True:
-            with changed:
-                topology = self._topology
-                if plugin.runner.running or not topology.running:
-                    was_stopped_meanwhile = not topology.running
-                    topology.include(plugin)
-                    topology.added[plugin] = None
-                    break
-                started_here = [node for node in downstream([plugin]) if not node.runner.started]
+        # Opening a plugin happens outside the lock, so the graph may have been started or stopped meanwhile.
+        while not self._include_if_ready(plugin):
+            started_here = [node for node in downstream([plugin]) if not node.runner.started]
             control.start_node(plugin)
-        if was_stopped_meanwhile:
+        if not self._topology.running:
             control.stop(lambda: started_here, STOP_SECONDS)
         return plugin
+
+    def _include_if_ready(self, plugin: Plugin) -> bool:
+        """Takes the plugin in, unless the graph is running and the plugin has yet to be started."""
+        with graph_lock:
+            topology = self._topology
+            if topology.running and not plugin.runner.running:
+                return False
+            topology.include(plugin)
+            topology.added[plugin] = None
+            return True
 
     def remove(self, plugin: Plugin, timeout: float = STOP_SECONDS) -> None:
         """Removes a plugin and its edges, and stops it for good. All other nodes run on."""
@@ -89,7 +93,7 @@ class Graph:
         number = sender._channel(channel)
         existing = control.find_connection(sender, number, receiver)
         node = existing.receiver if existing else as_plugin(receiver)
-        with changed:
+        with graph_lock:
             is_new = sender not in self._topology.connections
             new_nodes = list(sender._topology.connections) if is_new else []
         control.connect(sender, number, node, policy)
@@ -100,12 +104,12 @@ class Graph:
                 self._undo_connect(sender, number, node, new_nodes)
             raise
         if isinstance(receiver, Plugin):
-            with changed:
+            with graph_lock:
                 if receiver in self._topology.connections:
                     self._topology.added[receiver] = None
 
     def _undo_connect(self, sender: Plugin, channel: int, receiver: Plugin, new_nodes: list[Plugin]) -> None:
-        with changed:
+        with graph_lock:
             connection = control.find_connection(sender, channel, receiver)
             if connection:
                 sender._topology.remove_edge(sender, connection)
@@ -117,7 +121,7 @@ class Graph:
 
     def start(self) -> "Graph":
         """Starts every node. If one cannot open, the graph is stopped and the error is raised."""
-        with changed:
+        with graph_lock:
             self._topology.running = True
             nodes = self.nodes
         try:
@@ -142,5 +146,5 @@ class Graph:
 
     def stats(self) -> list[NodeStats]:
         """Returns each node's counts of what came in, went out and was dropped."""
-        with changed:
+        with graph_lock:
             return [stats_of(node) for node in self.nodes]

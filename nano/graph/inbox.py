@@ -6,23 +6,21 @@ from collections import Counter, deque
 from collections.abc import Callable
 
 from nano.errors import NanoError
-from nano.graph.edge import CAPACITY, DISCONNECTED, INTERRUPTED, POLICIES, STOPPED, Edge, Receiver
+from nano.graph.edge import CAPACITY, DISCONNECTED, INTERRUPTED, STOPPED, Edge, ReceiverState
+from nano.graph.lock import graph_lock
 from nano.graph.messages import Message
-
-__all__ = ["CAPACITY", "POLICIES", "Inbox", "changed"]
 
 _RECHECK_SECONDS = 0.1
 """How often a waiting sender looks again, since the rules of a full edge depend on time."""
 
-changed = threading.Condition()
-"""The one lock for all graphs, so that "who waits for whom" and "is anything left to do" have exact answers."""
 _waiting_for: dict[threading.Thread, "Inbox"] = {}
+"""The inbox in which each blocked sender waits for room. Following it finds a cycle that would deadlock."""
 
 
 class Inbox:
     """The messages that wait for one plugin, and the threads that wait to send or take them."""
 
-    def __init__(self, describe_receiver: Callable[[], Receiver]) -> None:
+    def __init__(self, describe_receiver: Callable[[], ReceiverState]) -> None:
         self.edges: deque[Edge] = deque()
         self.reader: threading.Thread | None = None
         self.busy = False
@@ -37,22 +35,22 @@ class Inbox:
 
     @property
     def idle(self) -> bool:
-        with changed:
+        with graph_lock:
             return not self.busy and not any(edge.queue for edge in self.edges)
 
     def add_edge(self, policy: str) -> Edge:
         edge = Edge(policy, self.drops)
-        with changed:
+        with graph_lock:
             self.edges.append(edge)
         return edge
 
     def remove_edge(self, edge: Edge) -> None:
-        with changed:
+        with graph_lock:
             self.edges.remove(edge)
             edge.connected = False
             for message in list(edge.queue):
                 edge.drop(message, DISCONNECTED)
-            changed.notify_all()
+            graph_lock.notify_all()
 
     def admits(self, edge: Edge, message: Message) -> bool:
         """Returns whether the plugin should still get the message. If not, that counts as a drop."""
@@ -68,13 +66,13 @@ class Inbox:
 
     def put(self, edge: Edge, message: Message) -> None:
         """Queues a message, and waits for room if the edge's rules say so."""
-        with changed:
+        with graph_lock:
             while self.admits(edge, message) and not edge.offer(message, self._receiver()):
                 self._wait_for_room()
             self.received += 1
-            changed.notify_all()
+            graph_lock.notify_all()
 
-    def _receiver(self) -> Receiver:
+    def _receiver(self) -> ReceiverState:
         receiver = self._describe_receiver()
         receiver.failing = self.failing
         receiver.busy_seconds = time.monotonic() - self._taken_at if self.busy else 0.0
@@ -90,7 +88,7 @@ class Inbox:
             )
         _waiting_for[sender] = self
         try:
-            changed.wait(_RECHECK_SECONDS)
+            graph_lock.wait(_RECHECK_SECONDS)
         finally:
             del _waiting_for[sender]
 
@@ -103,8 +101,8 @@ class Inbox:
 
     def take(self) -> Message | None:
         """Waits for the next message, or returns None once closed. The inbox is busy until `finish`."""
-        with changed:
-            changed.wait_for(lambda: self.closed or any(edge.queue for edge in self.edges))
+        with graph_lock:
+            graph_lock.wait_for(lambda: self.closed or any(edge.queue for edge in self.edges))
             if self.closed:
                 return None
             while not self.edges[0].queue:
@@ -114,23 +112,23 @@ class Inbox:
             edge.drop_stale_answers(self._receiver())
             self.busy = True
             self._taken_at = time.monotonic()
-            changed.notify_all()
+            graph_lock.notify_all()
             return edge.take()
 
     def finish(self) -> None:
-        with changed:
+        with graph_lock:
             self.busy = False
-            changed.notify_all()
+            graph_lock.notify_all()
 
     def set_failing(self, failing: bool) -> None:
         """While a plugin is failing, its full edges drop their oldest message, so that it cannot hold up the rest."""
-        with changed:
+        with graph_lock:
             self.failing = failing
-            changed.notify_all()
+            graph_lock.notify_all()
 
     def begin_turn(self, turn: int) -> None:
         """Drops the messages of earlier turns: those that wait now, and those that are still on their way."""
-        with changed:
+        with graph_lock:
             self.turn = turn
             self._drop_waiting(INTERRUPTED, lambda message: not message.survives_interrupt)
 
@@ -138,13 +136,13 @@ class Inbox:
         self._drop_waiting(INTERRUPTED, lambda message: True)
 
     def close(self) -> None:
-        with changed:
+        with graph_lock:
             self.closed = True
             self._drop_waiting(STOPPED, lambda message: True)
 
     def _drop_waiting(self, reason: str, is_dropped: Callable[[Message], bool]) -> None:
-        with changed:
+        with graph_lock:
             for edge in self.edges:
                 for message in list(filter(is_dropped, edge.queue)):
                     edge.drop(message, reason)
-            changed.notify_all()
+            graph_lock.notify_all()

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 from nano.errors import InputError, NanoError, choose
 from nano.graph import control
-from nano.graph.edge import DELIVERIES, Edge, Receiver
+from nano.graph.edge import DELIVERIES, Edge, ReceiverState
 from nano.graph.messages import Interrupt, Message, wrap
 from nano.graph.ports import Ports
 from nano.graph.runner import Runner
@@ -40,13 +40,13 @@ class _MetadataCall:
             parameters = []
         self._function = function
         self._names = [parameter.name for parameter in parameters]
-        self._takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
-        self.sees_frame = self._takes_all or "frame" in self._names
+        self.takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+        self.names_frame = "frame" in self._names
         self.needs_frame = any(each.name == "frame" and each.default is each.empty for each in parameters)
 
     def __call__(self, message: Message) -> Any:
         metadata = message.metadata
-        if not self._takes_all:
+        if not self.takes_all:
             metadata = {name: metadata[name] for name in self._names if name in metadata}
         return self._function(message.data, **metadata)
 
@@ -70,8 +70,9 @@ class Plugin:
     ) -> None:
         super().__init_subclass__(**keywords)
         parent = next(base for base in cls.__mro__[1:] if issubclass(base, Plugin))
-        changes_data = any(getattr(cls, name) is not getattr(parent, name) for name in ("process", "run", "output"))
-        if changes_data or accepts is not None or produces is not None:  # Its parent's types may no longer hold.
+        # A subclass that handles data in its own way does not inherit its parent's types, which may no longer hold.
+        overrides = any(getattr(cls, name) is not getattr(parent, name) for name in ("process", "run", "output"))
+        if overrides or accepts is not None or produces is not None:
             cls._declared_ports = Ports.declare(accepts, produces)
         if delivery is not None:
             cls._declared_delivery = choose("delivery", delivery, DELIVERIES)
@@ -254,11 +255,12 @@ class Plugin:
             self.output(message.data)
         return result
 
-    def _runner_describe(self) -> Receiver:
+    def _runner_describe(self) -> ReceiverState:
         is_sink = not self.output_names
-        looks_at_frames = self._process.sees_frame and not is_sink
-        delivery = self._declared_delivery or ("newest" if looks_at_frames else "queued")
-        return Receiver(delivery, is_sink, self._process.needs_frame)
+        # Most plugins take **metadata. One at the end of a graph is likely to raise alerts, and must miss no answer.
+        looks_at_frames = self._process.names_frame or (self._process.takes_all and bool(self.connections))
+        delivery = self._declared_delivery or ("newest" if looks_at_frames and not is_sink else "queued")
+        return ReceiverState(delivery, is_sink, self._process.needs_frame)
 
 
 class Callback(Plugin):

@@ -8,8 +8,9 @@ from typing import Any, Protocol
 
 from nano.backoff import Backoff
 from nano.errors import NanoError
-from nano.graph.edge import BEHIND, FAILING, STALLED, Edge, Receiver
-from nano.graph.inbox import Inbox, changed
+from nano.graph.edge import BEHIND, FAILING, STALLED, Edge, ReceiverState
+from nano.graph.inbox import Inbox
+from nano.graph.lock import graph_lock
 from nano.graph.messages import Message
 from nano.graph.turns import Work, latest_turn, working_on
 
@@ -42,7 +43,7 @@ class Runnable(Protocol):
 
     def _runner_process(self, message: Message) -> Any: ...
 
-    def _runner_describe(self) -> Receiver: ...
+    def _runner_describe(self) -> ReceiverState: ...
 
 
 class Runner:
@@ -69,7 +70,7 @@ class Runner:
         self._is_open = False
         self._pending_starts = 0
         """How many starts, on any thread, have opened the plugin and have not given up."""
-        self._users = 0
+        self._outside_calls = 0
         """How many calls of `open`, `process` or `close` are under way on threads other than the plugin's own."""
 
     @property
@@ -81,17 +82,17 @@ class Runner:
     def open(self) -> None:
         """Opens the plugin on the caller's thread, so that a graph that cannot work says so at once."""
         with self._opening:
-            with changed:
+            with graph_lock:
                 if self.stopping.is_set():
                     raise NanoError(f"{self._plugin.name} has been stopped. Make a new plugin.")
                 if self.started:
                     return
-                self._users += 1
+                self._outside_calls += 1
             try:
                 self._open()
                 self._pending_starts += 1
             finally:
-                self._leave()
+                self._end_outside_call()
 
     def undo_open(self) -> None:
         """Closes a plugin that was opened for a start that failed. It can be started again."""
@@ -102,7 +103,7 @@ class Runner:
 
     def launch(self) -> None:
         """Starts the thread of a plugin that has been opened, unless it was stopped meanwhile."""
-        with changed:
+        with graph_lock:
             if self.started or self.stopping.is_set():
                 return
             self.started = True
@@ -114,39 +115,40 @@ class Runner:
 
     def request_stop(self) -> None:
         """Refuses all further input, and returns at once."""
-        with changed:
+        with graph_lock:
             self._plugin.interrupted = True
             self.stopping.set()
             self.inbox.close()
 
     def close_if_unused(self) -> None:
         """Closes a stopped plugin that has no thread to do so. If a call is under way, its end does."""
-        with changed:
-            if not self.stopping.is_set() or self.inbox.reader or self._users or not self._is_open:
+        with graph_lock:
+            if not self.stopping.is_set() or self.inbox.reader or self._outside_calls or not self._is_open:
                 return
-            self._users += 1
+            self._outside_calls += 1
         try:
             self._close()
         finally:
-            self._leave()
+            self._end_outside_call()
 
     def join(self, timeout: float) -> bool:
         """Waits for the plugin's thread, or for the calls on other threads. Returns whether they ended in time."""
         thread = self.inbox.reader
         if thread is None:
-            with changed:
+            with graph_lock:
                 own_calls = _calls_on_this_thread.runners.count(self)
-                return changed.wait_for(lambda: self._users <= own_calls, timeout)
+                return graph_lock.wait_for(lambda: self._outside_calls <= own_calls, timeout)
         if thread is threading.current_thread():
             return True
         thread.join(timeout)
         return not thread.is_alive()
 
-    def _leave(self) -> None:
-        with changed:
-            self._users -= 1
+    def _end_outside_call(self) -> None:
+        """Ends a call on another thread. If the plugin was stopped during it, the last such call closes it."""
+        with graph_lock:
+            self._outside_calls -= 1
             if self.stopping.is_set():
-                changed.notify_all()
+                graph_lock.notify_all()
         self.close_if_unused()
 
     def _open(self) -> None:
@@ -155,7 +157,7 @@ class Runner:
             self._is_open = True
 
     def _close(self) -> None:
-        with changed:
+        with graph_lock:
             was_open = self._is_open
             self._is_open = False
         try:
@@ -172,7 +174,7 @@ class Runner:
             self.inbox.put(edge, message)
             self._warn_of_losses(edge)
             return
-        with changed:
+        with graph_lock:
             if not self.inbox.admits(edge, message):
                 self.inbox.received += 1
                 return
@@ -184,12 +186,12 @@ class Runner:
 
     def call(self, message: Message) -> Any:
         """Processes a message on the caller's thread, and returns the result."""
-        with changed:
+        with graph_lock:
             work = self._begin_inline(message)
         return self._finish_inline(work)
 
     def count_output(self) -> None:
-        with changed:
+        with graph_lock:
             self.outputs += 1
             if self.busy_since is not None:
                 self.busy_since = time.monotonic()
@@ -197,18 +199,18 @@ class Runner:
                 self.problem = self._lasting_problem
 
     def count_drop(self, reason: str) -> None:
-        with changed:
+        with graph_lock:
             self.inbox.drops[reason] += 1
 
     def _begin(self, message: Message) -> Work:
-        """Call this under the same hold of the lock that admitted the message, so that no interrupt falls between."""
+        """Starts work on a message. The lock must be held since its admission, so that no interrupt falls between."""
         self._plugin.interrupted = self.stopping.is_set()
         self.inputs += 1
         return Work(message, self.inbox, latest_turn())
 
     def _begin_inline(self, message: Message) -> Work:
         self.inbox.received += 1
-        self._users += 1
+        self._outside_calls += 1
         return self._begin(message)
 
     def _finish_inline(self, work: Work) -> Any:
@@ -217,7 +219,7 @@ class Runner:
             return self._process(work)
         finally:
             _calls_on_this_thread.runners.pop()
-            self._leave()
+            self._end_outside_call()
 
     def _process(self, work: Work) -> Any:
         errors_before = self.errors
@@ -253,7 +255,7 @@ class Runner:
         self.inbox.finish()
 
     def _serve_one_input(self) -> bool:
-        with changed:
+        with graph_lock:
             message = self.inbox.take()
             if message is None:
                 return False
@@ -285,7 +287,7 @@ class Runner:
 
     def report(self, error: BaseException) -> None:
         """Logs and counts a failure. Only an error that nano did not raise on purpose gets a traceback."""
-        with changed:
+        with graph_lock:
             self.errors += 1
             self.problem = str(error) or type(error).__name__
         traceback = None if isinstance(error, NanoError) else error

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from nano.graph.inbox import changed
+from nano.graph.lock import graph_lock
 from nano.graph.plugin import Plugin
 
 
@@ -24,7 +24,7 @@ class NodeStats:
 
 def stats_of(plugin: Plugin) -> NodeStats:
     runner = plugin.runner
-    with changed:
+    with graph_lock:
         dropped = dict(runner.inbox.drops.most_common())
         return NodeStats(plugin.name, runner.inbox.received, runner.outputs, dropped, runner.errors, runner.problem)
 

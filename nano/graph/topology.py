@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from nano.errors import InputError
 from nano.graph.edge import Edge
-from nano.graph.inbox import changed
+from nano.graph.lock import graph_lock
 from nano.graph.messages import Interrupt
 from nano.graph.ports import ANY, Ports, Types, can_feed, describe_types
 from nano.graph.runner import Runner
@@ -46,12 +46,12 @@ class Connection(NamedTuple):
 
 @dataclass(eq=False)
 class Topology:
-    """The state behind a `Graph`. Hold the lock `changed` to use it."""
+    """The state behind a `Graph`. Hold `graph_lock` to use it."""
 
     connections: dict[Any, list[Connection]] = field(default_factory=dict)
     """Every node, with its outgoing edges. A list is replaced and never changed, so a sender can go through it."""
     added: dict[Any, None] = field(default_factory=dict)
-    """The nodes that belong to the graph even if no edge reaches them."""
+    """The nodes that belong to the graph even if no edge reaches them, as an ordered set."""
     last_sender: dict[Any, Any] = field(default_factory=dict)
     """The sender that each node was disconnected from. Until it gets another, the node stops when that one does."""
     running: bool = False
@@ -91,7 +91,7 @@ class Topology:
         self.include(receiver)
         connection = Connection(channel, receiver, receiver.runner.inbox.add_edge(policy))
         self.connections[sender] = [*self.connections[sender], connection]
-        if sender.runner.running and sender not in downstream([receiver]):  # A cycle cannot keep itself.
+        if sender.runner.running and sender not in downstream([receiver]):  # An edge within a cycle is no new sender.
             self.last_sender.pop(receiver, None)
 
     def remove_edge(self, sender: Node, connection: Connection) -> None:
@@ -139,13 +139,13 @@ class Topology:
 
 
 def connections_of(node: Node) -> list[Connection]:
-    with changed:
+    with graph_lock:
         return node._topology.connections[node]
 
 
 def _reach(roots: Iterable[N], neighbours: Callable[[N], Iterable[N]]) -> list[N]:
     """Returns the roots and all that they reach, each once, breadth first."""
-    with changed:
+    with graph_lock:
         found = list(dict.fromkeys(roots))
         seen = set(found)
         for node in found:
@@ -187,7 +187,7 @@ def origins(node: Node) -> list[tuple[Any, int]]:
     def forwarding_senders(receiver: Node) -> list[Any]:
         return [sender for sender, _ in receiver._topology.senders(receiver) if sender._declared_ports.forwards]
 
-    with changed:
+    with graph_lock:
         return [
             (sender, connection.channel)
             for receiver in _reach([node], forwarding_senders)

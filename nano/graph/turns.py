@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from nano.graph.inbox import Inbox, changed
+from nano.graph.inbox import Inbox
+from nano.graph.lock import graph_lock
 from nano.graph.messages import Message
 
 
@@ -49,7 +50,7 @@ def latest_turn() -> int:
 def start_turn() -> int:
     """Returns a new turn's number. The caller's own work joins that turn, so that what it sends next is delivered."""
     global _latest_turn
-    with changed:
+    with graph_lock:
         _latest_turn += 1
         if _thread.work:
             _thread.work.turn = _latest_turn
@@ -58,7 +59,7 @@ def start_turn() -> int:
 
 def turn_of_output() -> int:
     """Returns the turn of a message that this thread sends now. Work that was interrupted stays in its old turn."""
-    with changed:
+    with graph_lock:
         work = _thread.work
         if work and work.turn < work.inbox.turn:
             return work.turn

@@ -6,7 +6,8 @@ import typing
 from dataclasses import dataclass
 from typing import Any
 
-from nano.graph.file import GraphFile, parameter_hint
+from nano.graph.file import GraphFile
+from nano.graph.node_types import parameter_hint
 from nano.graph.plugin import Plugin
 from nano.model import NanoLLM
 from nano.model.clip import ClipModel

@@ -69,8 +69,14 @@ def test_the_envelope_survives_through_answers():
     assert seen == [("door", 7.0, True), ("album", 8.0, False)]
 
 
-def test_a_slow_model_skips_to_each_cameras_newest_frame_with_all_its_answers():
-    model = Stalled()
+class StalledOnFrames(Stalled):
+    def process(self, input, frame):
+        super().process(input, frame=frame)
+
+
+@pytest.mark.parametrize("make_model", [StalledOnFrames, lambda: Stalled().connect(Pass())])
+def test_a_slow_model_skips_to_each_cameras_newest_frame_with_all_its_answers(make_model):
+    model = make_model()
     first = Ask(answers=2).connect(EventFilter("yes").connect(model))
     seen = while_stalled(first, model, [frame(n, "ab"[n % 2], live=True) for n in range(60)], grow_stale)
     assert seen == [(source, n, prompt) for source, n in [("a", 0), ("a", 58), ("b", 59)] for prompt in (0, 1)]
@@ -78,7 +84,7 @@ def test_a_slow_model_skips_to_each_cameras_newest_frame_with_all_its_answers():
 
 
 def test_an_answer_about_an_onset_keeps_its_place():
-    model = Stalled()
+    model = StalledOnFrames()
     frames = [frame(n, live=True, onset=n == 1) for n in range(40)]
     assert [n for _, n, _ in while_stalled(Ask().connect(model), model, frames, grow_stale)] == [0, 1, 39]
 
@@ -90,8 +96,9 @@ def test_a_burst_of_answers_about_one_frame_is_delivered_whole(outputs):
     assert [prompt for _, _, prompt in seen] == list(range(200))
 
 
-def test_a_sink_that_is_briefly_busy_gets_every_event():
-    sink = Stalled(outputs=0)
+@pytest.mark.parametrize("outputs", [0, 1])
+def test_a_last_node_that_is_briefly_busy_gets_every_event(outputs):
+    sink = Stalled(outputs=outputs)
     seen = while_stalled(Ask().connect(sink), sink, [frame(n, live=True) for n in range(CAPACITY)], grow_stale)
     assert [n for _, n, _ in seen] == list(range(CAPACITY))
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from nano import Agent, NanoError, Pipeline, Plugin
-from nano.graph.inbox import CAPACITY
+from nano.graph.edge import CAPACITY
 from tests.support.appliance import eventually
 
 

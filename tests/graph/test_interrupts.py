@@ -2,7 +2,7 @@ import threading
 
 from nano import Agent, Plugin
 from nano.graph import Interrupt
-from nano.graph.inbox import CAPACITY
+from nano.graph.edge import CAPACITY
 from tests.support.graphs import Pass, Stalled, drops, until
 
 

@@ -13,7 +13,7 @@ import pytest
 
 from nano import Agent, NanoError, Plugin
 from nano.graph import Graph, control
-from nano.graph.inbox import CAPACITY
+from nano.graph.edge import CAPACITY
 from nano.graph.runner import Runner
 from nano.graph.topology import Topology
 from nano_plugins import VideoOutput

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from nano import NanoError
+from nano import NanoError, NanoLLM
+from nano.model.defaults import VISION_MODEL
 from nano_plugins import RosOutput, VideoSource
 from tests.support.tools import require_program
 
@@ -23,7 +24,8 @@ def ros_environment():
     return {name: ":".join(map(str, filter(None, [*ours, os.environ.get(name)]))) for name, ours in folders.items()}
 
 
-def test_with_real_rclpy(smolvlm, tiny_vlm, tiny_vlm_folder, cat_file, tmp_path):
+def test_with_real_rclpy(tiny_vlm, tiny_vlm_folder, cat_file, tmp_path):
+    NanoLLM.from_pretrained(str(VISION_MODEL)).close()  # The example's model is built before anything waits for it.
     setup = f'{require_program("ip")} link set lo up && mount -t tmpfs tmpfs /dev/shm && exec "$@"'
     alone = [require_program("unshare"), "--net", "--mount", "--map-root-user", "sh", "-c", setup, "sh"]
     checks = ["-m", "pytest", "--noconftest", "-p", "no:cacheprovider", Path(__file__).with_name("ros_checks.py")]

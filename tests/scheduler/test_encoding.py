@@ -19,7 +19,7 @@ from nano.cache.media import MediaIndex
 from nano.chat.asker import Asker
 from nano.decoding.options import Options
 from nano.media import pictures
-from nano.server.openai.messages import Message, read_messages
+from nano.server.openai.messages import MessageBody, read_messages
 from tests.scheduler.test_preemption import assert_no_page_is_held, exactly, together
 from tests.scheduler.test_scheduler import Gate
 from tests.support.openai_requests import data_url, picture
@@ -92,7 +92,7 @@ def test_resent_pictures_are_neither_decoded_nor_encoded_while_their_rows_are_ca
 
 def test_the_api_does_not_decode_or_encode_resent_pictures(tiny_vlm, monkeypatch):
     backend, template = tiny_vlm.backend, tiny_vlm.backend.template(None)
-    first = Message(role="user", content=[picture(data_url(Image.fromarray(noise(seed)))) for seed in (2000, 2001)])
+    first = MessageBody(role="user", content=[picture(data_url(Image.fromarray(noise(seed)))) for seed in (2000, 2001)])
 
     def ask(*messages):
         parts = read_messages(backend, template, list(messages), [], threading.Event())
@@ -101,7 +101,7 @@ def test_the_api_does_not_decode_or_encode_resent_pictures(tiny_vlm, monkeypatch
     ask(first)
     decoded = count_calls(monkeypatch, pictures, "from_file")
     encoded = count_calls(monkeypatch, backend.scheduler.engine, "encode_tile")
-    reply = ask(first, Message(role="assistant", content="A cat."), Message(role="user", content="Why?"))
+    reply = ask(first, MessageBody(role="assistant", content="A cat."), MessageBody(role="user", content="Why?"))
     assert (decoded, encoded) == ([], []) and reply.stats.cached_tokens > 2 * backend.picture_tokens
 
 

@@ -8,9 +8,8 @@ import sys
 import time
 from pathlib import Path
 
-from nano.decoding.reply import FreeReply
-
 from nano.cli import main
+from nano.decoding.token_jobs import FreeTextJob
 from nano.device import board
 from nano.server.appliance import Appliance
 
@@ -33,15 +32,15 @@ def wait_while(path):
 
 
 def trickle_while(path):
-    take = FreeReply.take
+    accept = FreeTextJob.accept
 
     def slowly(reply, token, last):
         if path.exists():
             time.sleep(0.25)
             token = max(token, _FIRST_TEXT_TOKEN)  # so that the reply does not end by itself
-        return take(reply, token, last)
+        return accept(reply, token, last)
 
-    FreeReply.take = slowly
+    FreeTextJob.accept = slowly
 
 
 if __name__ == "__main__":

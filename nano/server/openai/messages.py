@@ -114,9 +114,6 @@ class MessageBody(Body):
         return pieces
 
 
-Message = MessageBody
-
-
 def check_size(context: int, characters: int = 0, rows: int = 0) -> None:
     """Refuses a prompt that cannot possibly fit. It comes before tokenizing, which would hold up every reply."""
     if characters // _MAX_CHARACTERS_PER_TOKEN + rows >= context:

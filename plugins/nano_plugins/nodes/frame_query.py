@@ -5,7 +5,7 @@ from typing import Any
 
 from nano import ChatHistory, NanoLLM, Plugin, StreamingResponse
 from nano.arguments import as_list
-from nano.decoding.options import Options
+from nano.decoding.options import Options, is_typed
 from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.model.defaults import VISION_MODEL
@@ -136,7 +136,7 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
                 replies.append(history.generate(**draft | options))
                 if len(replies) == 1:
                     next(replies[0], None)  # The frame is then in the cache, for the others to share.
-            typed = any(options.get(kind) is not None for kind in ("schema", "choices", "regex"))
+            typed = is_typed(options)
             for prompt, reply in zip(prompts, replies, strict=True):
                 while not reply.join(_POLL_SECONDS):
                     if self.interrupted:
