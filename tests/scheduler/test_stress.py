@@ -6,6 +6,7 @@ missing, stale or in the wrong place changes the reply, which is checked against
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from random import Random
 
 import numpy as np
@@ -285,16 +286,29 @@ def test_each_request_gets_its_solo_result_and_nothing_leaks(kind, tmp_path, mon
     evicts = kind == "pages with eviction"
     engine = ENGINES[kind]()
     scheduler = Scheduler(engine, Eviction.window(CONTEXT) if evicts else None)
-    with ThreadPoolExecutor(12) as threads:
-        try:
-            users = [User(scheduler, evicts, tmp_path, seed) for seed in range(120)]
-            for outcome in [threads.submit(user.act) for user in users]:
-                outcome.result(60)
+    with ThreadPoolExecutor(12) as threads, closing(scheduler):
+        users = [User(scheduler, evicts, tmp_path, seed) for seed in range(120)]
+        for outcome in [threads.submit(user.act) for user in users]:
+            outcome.result(60)
+        scheduler.call(scheduler.cache.clear)
+        assert (scheduler.jobs, scheduler.cache.pool.free) == ((0, 0), PAGES)
+        assert scheduler.preemptions > 0
+        assert not getattr(engine, "states", None)
+        encoder = scheduler.encoder
+        assert not (encoder._loaders or encoder._holders or encoder._waiting_since)
+
+
+def test_a_restore_gives_up_if_it_loses_its_first_pages_meanwhile(tmp_path, monkeypatch):
+    monkeypatch.setattr(saved_cache, "BYTES_AT_ONCE", 200)
+    read_page = saved_cache._read_page
+    with closing(Scheduler(PagedEngine())) as scheduler:
+        saved_cache.save_cache(scheduler, Rows([1] * 30), tmp_path / "cache")
+
+        def read_after_losing_the_cache(*arguments):
             scheduler.call(scheduler.cache.clear)
-            assert (scheduler.jobs, scheduler.cache.pool.free) == ((0, 0), PAGES)
-            assert scheduler.preemptions > 0
-            assert not getattr(engine, "states", None)
-            encoder = scheduler.encoder
-            assert not (encoder._loaders or encoder._holders or encoder._waiting_since)
-        finally:
-            scheduler.close()
+            return read_page(*arguments)
+
+        monkeypatch.setattr(saved_cache, "_read_page", read_after_losing_the_cache)
+        with pytest.raises(saved_cache.UnusableCache, match="lost its pages"):
+            saved_cache.restore_cache(scheduler, tmp_path / "cache", migrate_keys=list)
+        assert scheduler.cache.pool.free == PAGES
