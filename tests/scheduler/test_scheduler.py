@@ -108,6 +108,28 @@ def test_a_program_may_exit_in_the_middle_of_a_reply(tiny_folder):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+FORKING_PROGRAM = """
+import nano, os, sys
+model = nano.NanoLLM(sys.argv[1])
+expected = model.generate("a", streaming=False)
+if os.fork():
+    os.wait()
+    print(model.generate("a", streaming=False) == expected)
+else:
+    try:
+        model.generate("a")
+    except nano.NanoError as error:
+        print(error)
+    model.close()
+"""
+
+
+def test_a_forked_child_gets_an_error_and_leaves_its_parents_model_working(tiny_folder):
+    result = python("-c", FORKING_PROGRAM, tiny_folder)
+    in_child, in_parent = result.stdout.splitlines()
+    assert "after a fork" in in_child and in_parent == "True"
+
+
 def test_an_engine_that_keeps_failing_is_reported_until_it_works(tiny, monkeypatch):
     scheduler, reports = tiny.backend.scheduler, []
     tiny.generate("the cat", streaming=False)
