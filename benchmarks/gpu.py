@@ -24,7 +24,7 @@ from nano.device.cuda import find_gpu
 from nano.device.targets import parse_targets
 from nano.runtime import peak_rates
 from nano.weights.bundle import WEIGHTS, Bundle
-from nano.weights.source import Source, read_config
+from nano.weights.source import CheckpointSource, read_config
 
 PROMPT_TOKENS = 256
 NEW_TOKENS = 64
@@ -60,7 +60,7 @@ def write_bundles(kit: Path, targets: list[str]) -> None:
         print(f"Building {name}", flush=True)
         folder = kit / "bundles" / name
         write_generated_bundle(folder, config, quantization)
-        export_bundle(Source.parse(folder), Recipe(), chosen, folder)
+        export_bundle(CheckpointSource.parse(folder), Recipe(), chosen, folder)
         (folder / WEIGHTS).unlink()
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nano import NanoLLM
 from nano.cli import flags
-from nano.engines.protocol import Chunk, Want
+from nano.engines.protocol import Chunk, OutputRequest
 from nano.runtime import peak_rates
 from nano.weights.bundle import Bundle
 from nano.weights.program import PAGE
@@ -65,7 +65,7 @@ def main() -> None:
         for step in args.steps:
             rows, depth = map(int, step.split("@"))
             pages = range((depth + rows) // PAGE + 1)
-            want = Want(rows if rows <= 8 else 1)
+            want = OutputRequest(rows if rows <= 8 else 1)
             engine.step([Chunk(list(range(100, 100 + rows)), {}, pages, depth, range(depth, depth + rows), want)])
             profile(f"{rows} rows after {depth}", engine._runtime, bundle, target, "step", 15 if rows <= 8 else 3)
         if model.has_vision:

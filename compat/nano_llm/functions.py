@@ -13,7 +13,7 @@ from nano.arguments import as_list
 from nano.chat.tools.tool import Tool
 from nano.chat.tools.toolbox import Toolbox, describe
 from nano.errors import choose, unknown
-from nano.prompt.calls import Call, parse
+from nano.prompt.calls import ToolCall, parse
 from nano_llm.chat.stream import without_ending
 from nano_llm.inline_calls import InlineCall, InlineCalls, find_calls
 from nano_llm.options import GENERATION, logger, pick
@@ -101,7 +101,7 @@ def run_json_calls(text: str, template: Any, functions: Any, earlier: int = 0) -
     toolbox = Toolbox([each.tool for each in _enabled(functions)])
     pattern = template.get("tool_call") if isinstance(template, Mapping) else getattr(template, "tool_call", None)
     marked = [match[1] for match in re.finditer(pattern, text, re.DOTALL) if match.lastindex] if pattern else []
-    calls: list[Call] = [call for part in marked for call in parse(part).calls]
+    calls: list[ToolCall] = [call for part in marked for call in parse(part).calls]
     if not calls:
         calls = parse(text, specs=toolbox.specs).calls
     return [toolbox.answer(call, number) for number, call in enumerate(calls, earlier)]

@@ -16,7 +16,7 @@ class KVCache:
     """Records what a conversation's rows are, and not which pages hold them.
 
     Any number of handles therefore take no room in the cache, and none can dangle.
-    Rows whose pages have gone to another request are computed again, for which a handle keeps its pictures alive.
+    Rows whose pages have gone to another request are computed again, so a handle keeps its pictures or their tiles.
     """
 
     def __init__(self, scheduler: Scheduler, salt: int = NO_SALT) -> None:

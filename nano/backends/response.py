@@ -8,7 +8,7 @@ from typing import Any
 
 from nano.arrays import to_numpy
 from nano.backends.kv_cache import KVCache
-from nano.decoding.reply_text import ReplyText
+from nano.decoding.reply_text import Detokenizer
 from nano.decoding.request import FinishReason
 from nano.decoding.scores import Token, TokenScore
 
@@ -44,7 +44,7 @@ class StreamingResponse:
         *,
         kv_cache: KVCache | None = None,
         detokenize: bool = True,
-        reply_text: ReplyText | None = None,
+        reply_text: Detokenizer | None = None,
     ) -> None:
         self.model = model
         self.input = input
@@ -74,7 +74,7 @@ class StreamingResponse:
         self.on_change: Callable[[], None] = lambda: None
         """This is called on the producer's thread when there is more to read, and at the end. It must not block."""
         self._yields_text = detokenize
-        self._reply_text = reply_text or ReplyText(model.detokenize)
+        self._reply_text = reply_text or Detokenizer(model.detokenize)
         self._unread: deque[Any] = deque()
         self._changed = threading.Condition()
         self.error: BaseException | None = None

@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 
 from nano.arrays import ceil_div
 from nano.cache.sequence import NO_SALT
-from nano.engines.protocol import Portable
+from nano.engines.protocol import SerializableCache
 from nano.errors import InputError, NanoError
 from nano.files import write_atomically
 from nano.prompt.rows import Rows
@@ -40,7 +40,7 @@ def is_saved_cache(path: Path) -> bool:
 def save_cache(scheduler: Scheduler, rows: Rows, path: Path) -> None:
     """Saves the rows as far as the context goes, after computing any that are not cached."""
     engine = scheduler.engine
-    if not isinstance(engine, Portable):
+    if not isinstance(engine, SerializableCache):
         raise InputError("Only the compiled engine can save its cache. Leave out cache=True, or use api='mlc'.")
     if path.exists() and not is_saved_cache(path):
         raise InputError(f"{path} exists and is not a saved cache. Choose another name for the chat, or delete it.")
@@ -81,7 +81,7 @@ def _max_rows(scheduler: Scheduler) -> int:
 def _page_bytes(scheduler: Scheduler) -> int:
     """Returns the size of a saved page, by reading any one."""
     engine = scheduler.engine
-    assert isinstance(engine, Portable)
+    assert isinstance(engine, SerializableCache)
     return len(scheduler.call(partial(engine.read_page, 0)))
 
 
@@ -123,6 +123,6 @@ def _read_keys(file: BinaryIO, scheduler: Scheduler) -> list[int]:
         keys = [int(key) for key in header["keys"]]
     except (ValueError, TypeError, KeyError):
         raise UnusableCache("is damaged") from None
-    if not isinstance(scheduler.engine, Portable) or identity != scheduler.engine.identity:
+    if not isinstance(scheduler.engine, SerializableCache) or identity != scheduler.engine.identity:
         raise UnusableCache("is from another model, device or kv_dtype")
     return keys[: _max_rows(scheduler)]

@@ -12,7 +12,7 @@ from nano.weights.bundle import Bundle, Entry, Manifest
 from nano.weights.configs import read_config
 from nano.weights.formats import find_format
 from nano.weights.imported import with_orders
-from nano.weights.method import Method
+from nano.weights.method import QuantMethod
 from nano.weights.plan import TensorPlan, plan_tensors
 from nano.weights.schemes import SCHEMES, Scheme
 
@@ -95,6 +95,6 @@ def fits(manifest: Manifest, spec: ModelSpec) -> bool:
         form = entry and entry.matrix
         if not (plan.method and form and form.bits in (4, 8)):
             return plan
-        return replace(plan, method=Method(4 if form.bits == 4 else 8, None, form.ordered, form.zero_points))
+        return replace(plan, method=QuantMethod(4 if form.bits == 4 else 8, None, form.ordered, form.zero_points))
 
     return manifest.tensors == lay_out(with_orders(map(as_stored, plan_tensors(spec, SCHEMES["q0f16"]))))

@@ -12,7 +12,7 @@ from nano.builder.samples import Sample
 from nano.engines.buffers import write_embeddings, write_inputs, write_rotaries
 from nano.engines.coordinates import Coordinates
 from nano.engines.encoders import TowerRunner
-from nano.engines.protocol import Chunk, Want
+from nano.engines.protocol import Chunk, OutputRequest
 from nano.kernels.decoder import trace_layers
 from nano.kernels.forward import trace_model
 from nano.kernels.trace import Trace
@@ -95,7 +95,7 @@ def _chunks(samples: Sequence[Sample]) -> list[Chunk]:
     for sample in samples:
         first_page = sum(len(chunk.pages) for chunk in chunks)
         pages = list(range(first_page, first_page + ceil_div(len(sample.keys), PAGE)))
-        chunks.append(Chunk(sample.keys, sample.embeddings, pages, 0, range(len(sample.keys)), Want(0)))
+        chunks.append(Chunk(sample.keys, sample.embeddings, pages, 0, range(len(sample.keys)), OutputRequest(0)))
     return chunks
 
 

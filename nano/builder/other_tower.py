@@ -10,7 +10,7 @@ from nano.errors import InputError, ModelError
 from nano.media.processor import read_processor_file
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.configs import read_config
-from nano.weights.source import METADATA_FILES, Source
+from nano.weights.source import METADATA_FILES, CheckpointSource
 
 _PREFIX = "vision_model."
 
@@ -25,14 +25,14 @@ def _tower_config(folder: Path) -> dict[str, Any]:
     return {**tower, "model_type": f"{family}_vision_model"}
 
 
-def fetch_tower_metadata(source: Source) -> Path:
+def fetch_tower_metadata(source: CheckpointSource) -> Path:
     """Returns a folder with all of the tower's model but its weights."""
     folder = source.folder or source.download(METADATA_FILES)
     _tower_config(folder)
     return folder
 
 
-def fetch_tower(source: Source) -> Path:
+def fetch_tower(source: CheckpointSource) -> Path:
     return source.fetch_weights(fetch_tower_metadata(source))
 
 

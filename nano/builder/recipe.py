@@ -14,7 +14,7 @@ from nano.media.picture_files import SUFFIXES
 from nano.weights.configs import read_quantization
 from nano.weights.lora import fetch_adapter
 from nano.weights.schemes import DEFAULT_SCHEME, SCHEMES
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 OPTIONS = {
     "quantization": f"{', '.join(SCHEMES)}, or the path of quantized weights (default: {DEFAULT_SCHEME})",
@@ -55,7 +55,7 @@ def _calibration_path(given: Any) -> str:
 
 def _folder_or_id(option: str, given: Any) -> str:
     try:
-        source = Source.parse(given)
+        source = CheckpointSource.parse(given)
     except (InputError, ModelError):
         raise InputError(f"{option} must be a folder or a Hugging Face id, and {str(given)!r} is neither.") from None
     return str(source.folder or source.name)
@@ -118,14 +118,14 @@ class Recipe:
         """Returns a recipe whose `vision_model` is a folder, which is good for `configure` but may lack weights."""
         if not self.vision_model:
             return self
-        return replace(self, vision_model=str(fetch_tower_metadata(Source.parse(self.vision_model, token))))
+        return replace(self, vision_model=str(fetch_tower_metadata(CheckpointSource.parse(self.vision_model, token))))
 
     def fetch(self, token: str | None) -> "Recipe":
         """Downloads what it names on the Hub, and returns the recipe with folders in place of those ids."""
         return replace(
             self,
-            lora=self.lora and str(fetch_adapter(Source.parse(self.lora, token))),
-            vision_model=self.vision_model and str(fetch_tower(Source.parse(self.vision_model, token))),
+            lora=self.lora and str(fetch_adapter(CheckpointSource.parse(self.lora, token))),
+            vision_model=self.vision_model and str(fetch_tower(CheckpointSource.parse(self.vision_model, token))),
         )
 
     def configure(self, config: dict[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from nano.errors import InputError
 from nano.files import read_text
 from nano.media.photo_folders import find_photos
 from nano.media.pictures import Picture
-from nano.media.tiling import Tiling
+from nano.media.tiling import Tiling, cut
 
 BUILT_IN_TEXT = Path(__file__).with_name("calibration.txt")
 BUILT_IN_PHOTOS = Path(__file__).with_name("photos")
@@ -78,7 +78,7 @@ def photo_samples(
     samples: list[Sample] = []
     placeholder = tokenizer.token_to_id(tiling.token)
     for photo, (question, answer) in zip(photos, cycle(_EXCHANGES)):
-        grid, tiles = tiling.cut(Picture(photo).image(), "low")
+        grid, tiles = cut(tiling, Picture(photo).image(), "low")
         rows: list[Array] = []
         for tile in tiles:
             tower.encode(tile)

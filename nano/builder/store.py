@@ -23,7 +23,7 @@ from nano.errors import InputError, MissingCompiler, ModelError, NanoError
 from nano.files import nano_home
 from nano.weights.bundle import Bundle, DamagedBundle, is_built_file, is_bundle
 from nano.weights.program import INTERFACE
-from nano.weights.source import METADATA_FILES, Source, digest_of, fingerprint, read_config
+from nano.weights.source import METADATA_FILES, CheckpointSource, digest_of, fingerprint, read_config
 
 logger = logging.getLogger(__name__)
 
@@ -44,7 +44,7 @@ class PendingBundle:
     """Takes the reason for refusing this bundle, and returns the older one that it would have replaced."""
 
 
-def _place(source: Source, recipe: Recipe) -> Path:
+def _place(source: CheckpointSource, recipe: Recipe) -> Path:
     """Returns the bundle's folder in NANO_HOME."""
     # The digest keeps apart two checkpoints whose folders have the same name, and two adapters for one.
     digest = hashlib.sha256(repr((str(source.folder or source.name), recipe.inputs)).encode()).hexdigest()[:12]
@@ -52,7 +52,7 @@ def _place(source: Source, recipe: Recipe) -> Path:
     return nano_home() / "bundles" / f"{label}-{recipe.scheme}-{digest}"
 
 
-def _fingerprint(source: Source, recipe: Recipe) -> str:
+def _fingerprint(source: CheckpointSource, recipe: Recipe) -> str:
     """Returns a digest of the build's local inputs. Those from the Hub are left out, so that it needs no network."""
     paths = map(Path, [source.folder or source.name, *recipe.inputs.values()])
 
@@ -64,7 +64,7 @@ def _fingerprint(source: Source, recipe: Recipe) -> str:
     return " ".join(of_input(path) for path in paths if path.is_absolute())
 
 
-def is_stored(source: Source, recipe: Recipe) -> bool:
+def is_stored(source: CheckpointSource, recipe: Recipe) -> bool:
     """Whether NANO_HOME has a bundle of this model and recipe."""
     return is_bundle(_place(source, recipe))
 
@@ -102,13 +102,13 @@ def _inspect(folder: Path, recipe: Recipe, read_spec: SpecReader) -> BundleConte
     return contents
 
 
-def _fetch_metadata(source: Source, recipe: Recipe, read_spec: SpecReader) -> tuple[Path, BundleContents]:
+def _fetch_metadata(source: CheckpointSource, recipe: Recipe, read_spec: SpecReader) -> tuple[Path, BundleContents]:
     """Returns a folder with all of the model but its weights, and what a build from it is expected to hold."""
     folder = source.fetch_metadata(partial(_inspect, recipe=recipe, read_spec=read_spec))
     return folder, _inspect(folder, recipe.fetch_tower_metadata(source.token), read_spec)
 
 
-def _fetch_weights(source: Source, recipe: Recipe, metadata: Path | None) -> tuple[Path, Recipe]:
+def _fetch_weights(source: CheckpointSource, recipe: Recipe, metadata: Path | None) -> tuple[Path, Recipe]:
     """Returns the folder to build from, which may itself be a bundle, and the recipe with its inputs on this machine.
 
     `metadata` is the folder that `_fetch_metadata` gave, if that has been called.
@@ -123,7 +123,7 @@ def _fetch_weights(source: Source, recipe: Recipe, metadata: Path | None) -> tup
     return folder, recipe
 
 
-def _open_stored(source: Source, recipe: Recipe) -> Bundle | None:
+def _open_stored(source: CheckpointSource, recipe: Recipe) -> Bundle | None:
     """Reads the manifest of the bundle in NANO_HOME, if there is one that was made from its inputs as they are now."""
     if not is_stored(source, recipe):
         return None
@@ -131,7 +131,7 @@ def _open_stored(source: Source, recipe: Recipe) -> Bundle | None:
     return bundle if bundle.manifest.origin.fingerprint == _fingerprint(source, recipe) else None
 
 
-def _verified_stored(source: Source, recipe: Recipe) -> Bundle | None:
+def _verified_stored(source: CheckpointSource, recipe: Recipe) -> Bundle | None:
     """Returns the bundle in NANO_HOME if it is current and whole. It warns of one that is damaged."""
     try:
         bundle = _open_stored(source, recipe)
@@ -143,7 +143,7 @@ def _verified_stored(source: Source, recipe: Recipe) -> Bundle | None:
     return bundle
 
 
-def _build_stored(source: Source, recipe: Recipe, target: Target, metadata: Path | None = None) -> Bundle:
+def _build_stored(source: CheckpointSource, recipe: Recipe, target: Target, metadata: Path | None = None) -> Bundle:
     """Builds the bundle in NANO_HOME. If one is there whose weights are good, only kernels are compiled."""
     folder = _place(source, recipe)
     with build_lock(folder) as lock:
@@ -166,7 +166,7 @@ def _is_whole(bundle: Bundle) -> bool:
     return True
 
 
-def _use_stored(bundle: Bundle, source: Source, recipe: Recipe, target: Target) -> Bundle:
+def _use_stored(bundle: Bundle, source: CheckpointSource, recipe: Recipe, target: Target) -> Bundle:
     """Verifies a bundle in NANO_HOME, and builds it again if it is damaged or lacks current kernels."""
     is_whole = _is_whole(bundle)
     if is_whole and _runnable(bundle, [target], compiler_digest()):
@@ -191,11 +191,13 @@ def _warn_of_text_calibration(bundle: Bundle, advice: str) -> None:
     )
 
 
-def _find_recalibrated(old: PendingBundle, source: Source, recipe: Recipe, read_spec: SpecReader) -> PendingBundle:
+def _find_recalibrated(
+    old: PendingBundle, source: CheckpointSource, recipe: Recipe, read_spec: SpecReader
+) -> PendingBundle:
     """Offers to build `old` again with photos, if that needs no download. It stays unless the new one is complete."""
     bundle = old.existing
     assert bundle
-    checkpoint = source.at_hand()
+    checkpoint = source.local_folder()
     if checkpoint and is_bundle(checkpoint):  # `old` is only its copy, with other kernels
         return old
     if not checkpoint:
@@ -226,7 +228,7 @@ def _find_recalibrated(old: PendingBundle, source: Source, recipe: Recipe, read_
     return PendingBundle(contents, old.target, recalibrate, fallback=keep_old)
 
 
-def _find_in_store(source: Source, recipe: Recipe, target: Target, read_spec: SpecReader) -> PendingBundle:
+def _find_in_store(source: CheckpointSource, recipe: Recipe, target: Target, read_spec: SpecReader) -> PendingBundle:
     try:
         bundle = _open_stored(source, recipe)
         contents = contents_of_bundle(bundle, recipe) if bundle else None
@@ -245,7 +247,9 @@ def _verified(bundle: Bundle) -> Bundle:
     return bundle
 
 
-def _find_copy(bundle: Bundle, contents: BundleContents, source: Source, targets: Sequence[Target]) -> PendingBundle:
+def _find_copy(
+    bundle: Bundle, contents: BundleContents, source: CheckpointSource, targets: Sequence[Target]
+) -> PendingBundle:
     """Finds the copy in NANO_HOME of a user's bundle whose own kernels cannot run here."""
     target = targets[0]
     if any(each.kernels in bundle.manifest.kernels for each in targets):
@@ -269,7 +273,9 @@ def _find_copy(bundle: Bundle, contents: BundleContents, source: Source, targets
     return PendingBundle(contents, target, obtain)
 
 
-def find_bundle(source: Source, recipe: Recipe, targets: Sequence[Target], read_spec: SpecReader) -> PendingBundle:
+def find_bundle(
+    source: CheckpointSource, recipe: Recipe, targets: Sequence[Target], read_spec: SpecReader
+) -> PendingBundle:
     """Finds the bundle with kernels for one of `targets`, which come best first. It reads and downloads no weights.
 
     One that is already built needs no network, no compiler and no write access. The source is never changed.
@@ -285,7 +291,7 @@ def find_bundle(source: Source, recipe: Recipe, targets: Sequence[Target], read_
 
 
 def export_bundle(
-    source: Source, recipe: Recipe, targets: list[Target], output: Path, self_test: bool = False
+    source: CheckpointSource, recipe: Recipe, targets: list[Target], output: Path, self_test: bool = False
 ) -> Bundle:
     """Builds in `output`, which may be new, empty, or a bundle to replace."""
     if output.exists() and not output.is_dir():

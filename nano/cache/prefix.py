@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 from nano.arrays import ceil_div
 from nano.cache.pages import PagePool
-from nano.cache.sequence import NO_SALT, SequenceState, StatefulEngine, common_prefix
-from nano.cache.sequence import Sequence as Sequence
+from nano.cache.sequence import NO_SALT, Sequence, SequenceState, StatefulEngine, common_prefix
 
 MAX_IDLE = 64
 """The most idle sequences that are kept. Each new prompt is compared with all of them."""

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from nano.backends.response import StreamingResponse
-from nano.decoding.reply_text import ReplyText
+from nano.decoding.reply_text import Detokenizer
 from nano.decoding.request import FinishReason
 
 _SUMMED_STATS = (
@@ -26,7 +26,7 @@ class StagedResponse(StreamingResponse, ABC):
     """
 
     def __init__(self, first: StreamingResponse) -> None:
-        super().__init__(first.model, first.input, kv_cache=first.kv_cache, reply_text=ReplyText.without_tokens())
+        super().__init__(first.model, first.input, kv_cache=first.kv_cache, reply_text=Detokenizer.without_tokens())
         self.stats.update(dict.fromkeys((*_SUMMED_STATS, "prefill_rate", "decode_rate"), 0))
         self._current = first
         self._thread = threading.Thread(target=self._serve, name="nano-stages", daemon=True)

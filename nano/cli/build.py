@@ -13,7 +13,7 @@ from nano.device.memory import megabytes
 from nano.device.targets import DEFAULT_KV_DTYPE, KV_DTYPES, Target, parse_targets
 from nano.errors import DeviceError, choose
 from nano.files import user_path
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
         for target in named:
             targets[target.name] = replace(target, kv_dtype=kv_dtype)
     recipe = Recipe.parse({name: getattr(args, name) for name in OPTIONS if getattr(args, name) is not None})
-    source = Source.parse(args.model, args.api_token)
+    source = CheckpointSource.parse(args.model, args.api_token)
     output = user_path(args.output).resolve()
     bundle = export_bundle(source, recipe, list(targets.values()), output)
     size = megabytes(sum(file["bytes"] for file in bundle.files.values()))

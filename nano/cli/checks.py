@@ -28,7 +28,7 @@ from nano.errors import DeviceError, MissingCompiler, NanoError
 from nano.files import read_json_object
 from nano.model import NanoLLM
 from nano.weights.bundle import SELF_TEST
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 _LITTLE_MEMORY = 1_000_000_000
 _CPU_TOLERANCE = 0.1  # the CPU rounds activations to 8 bits
@@ -135,7 +135,7 @@ def _try_generated_model(targets: list[Target]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "test-model"
         write_generated_bundle(folder, config, "q4")
-        bundle = export_bundle(Source.parse(folder), Recipe(), targets, folder, self_test=True)
+        bundle = export_bundle(CheckpointSource.parse(folder), Recipe(), targets, folder, self_test=True)
         spec = read_spec(config)
         for target in targets:
             if gpu and target.is_gpu:

@@ -12,7 +12,7 @@ from nano.arrays import Array
 from nano.decoding.reply_job import ReplyJob
 from nano.decoding.request import Request
 from nano.decoding.sampling import Sampler
-from nano.engines.protocol import Want
+from nano.engines.protocol import OutputRequest
 from nano.errors import InputError, ModelError
 
 Tokens = tuple[int, ...]
@@ -62,12 +62,12 @@ class ChoiceJob(ReplyJob):
         # In sorted order, each node shares the most rows with the one before it. The root is always visited.
         self._to_visit = sorted(node for node, branches in self._branches.items() if len(branches) > 1 or not node)
 
-    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
-        reaches_node = start + max_rows == len(self.rows)
-        return max_rows, Want(1 if reaches_node else 0, logits=True)
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, OutputRequest]:
+        reaches_node = start + row_budget == len(self.rows)
+        return row_budget, OutputRequest(1 if reaches_node else 0, logits=True)
 
     def receive(self, result: Array) -> None:
-        self.count_step()
+        self.count_chosen_token()
         self._score_branches(self._to_visit.pop(0), result[0].astype(np.float64))
         self.rows.keys[len(self.request.prompt) :] = self._to_visit[0] if self._to_visit else []
         self.rewrote_rows = True

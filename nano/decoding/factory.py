@@ -4,10 +4,10 @@ from dataclasses import replace
 from functools import partial
 
 from nano.decoding.choices import ChoiceJob
-from nano.decoding.grammar import Constraint, Grammars
+from nano.decoding.grammar import Constraint, ConstraintFactory
 from nano.decoding.options import Options
 from nano.decoding.reply_job import ReplyJob
-from nano.decoding.reply_text import ReplyText, Stops
+from nano.decoding.reply_text import Detokenizer, Stops
 from nano.decoding.request import Request
 from nano.decoding.search.endings import FreeEndings
 from nano.decoding.search.jobs import SearchRun
@@ -31,7 +31,7 @@ class JobFactory:
         self._draft_model = draft_model
         self._vocab_size = scheduler.limits.vocab_size
         self._end_tokens = [token for token in tokenizer.end_tokens if 0 <= token < self._vocab_size]
-        self._grammars = Grammars(tokenizer, self._vocab_size, self._end_tokens)
+        self._grammars = ConstraintFactory(tokenizer, self._vocab_size, self._end_tokens)
 
     def prepare_prompt(self, prompt: Rows, options: Options) -> Rows:
         """Settles whether a typed reply thinks first, since its grammar would not let the model open a block itself.
@@ -49,11 +49,11 @@ class JobFactory:
     def stops(self, options: Options) -> Stops:
         return Stops.parse([*self._end_tokens, *options.stop_tokens], self._tokenizer.control_tokens, self._vocab_size)
 
-    def reply_text(self, prompt: Rows, options: Options, stops: Stops, trim: bool) -> ReplyText:
+    def reply_text(self, prompt: Rows, options: Options, stops: Stops, trim: bool) -> Detokenizer:
         """Returns the detokenizer for a reply to the prompt. `trim` drops a space at the reply's start."""
         last_token = [key for key in prompt.keys[-1:] if key >= 0]
         splitter = ThinkingSplitter(prompt.thinking, options.typed)
-        return ReplyText(self._tokenizer.decode, stops, last_token, trim, splitter)
+        return Detokenizer(self._tokenizer.decode, stops, last_token, trim, splitter)
 
     def first_job(self, request: Request, stops: Stops, trim: bool) -> Job:
         """Returns the job that starts the reply. With `trim`, the template expects the reply to start with a space."""

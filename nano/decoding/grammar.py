@@ -186,7 +186,7 @@ class Constraint:
         return self._parse(self._vocabulary.decode_bytes(self._tokens).decode().removeprefix(self._lead))
 
 
-class Grammars:
+class ConstraintFactory:
     """Makes constraints for one model's vocabulary."""
 
     def __init__(self, tokenizer: Vocabulary, vocab_size: int, end_tokens: list[int]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nano.arrays import Array
-from nano.engines.protocol import Want
+from nano.engines.protocol import OutputRequest
 from nano.prompt.rows import Rows
 from nano.scheduler.job import Prefill
 
@@ -24,9 +24,9 @@ class LogitsJob(Prefill):
     def begin(self, cached: int) -> None:
         self._filled = cached
 
-    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, Want]:
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, OutputRequest]:
         count = min(row_budget, output_budget)
-        return count, Want(count, logits=True)
+        return count, OutputRequest(count, logits=True)
 
     def receive(self, result: Array) -> None:
         self.logits[self._filled : self._filled + len(result)] = result

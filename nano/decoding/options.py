@@ -9,7 +9,7 @@ from typing import Any
 from nano.arguments import as_list
 from nano.decoding.grammar import Lark, check_grammar, regex_grammar, schema_grammar
 from nano.decoding.schemas import read_schema_file
-from nano.decoding.search.plan import AGGREGATIONS, MAX_CANDIDATES, METHODS, SCORES, Plan, describe_default
+from nano.decoding.search.plan import AGGREGATIONS, MAX_CANDIDATES, METHODS, SCORES, SearchOptions, describe_default
 from nano.errors import InputError, unknown
 from nano.option_fields import Flag, boolean, declarations, integer, names_with, number, option
 
@@ -130,7 +130,7 @@ class Options:
     draft: str | None = option(None, _check_text)
     """Text that the reply is expected to resemble."""
 
-    # `Plan.parse` checks which of the search options go together, and fills in each method's defaults.
+    # `SearchOptions.parse` checks which of the search options go together, and fills in each method's defaults.
     search: str | None = option(None, flag=Flag(f"{_alternatives(METHODS)}: try several replies, and give one"))
     score: str | None = option(None, flag=Flag(f"what it goes by: {_alternatives(SCORES)}"))
     candidates: int | None = option(
@@ -189,9 +189,9 @@ class Options:
         return min(self.max_new_tokens, max(self.min_new_tokens, 1))
 
     @cached_property
-    def plan(self) -> Plan | None:
+    def plan(self) -> SearchOptions | None:
         """The search that the options ask for, or None for a plain reply."""
-        return Plan.parse(vars(self))
+        return SearchOptions.parse(vars(self))
 
     @staticmethod
     def parse(given: Mapping[str, Any], sampling_defaults: Mapping[str, float] | None = None) -> "Options":
@@ -208,7 +208,7 @@ class Options:
         for name, declaration in GENERATION_OPTIONS.items():
             if declaration.takes_list:
                 values[name] = as_list(values.get(name))
-        plan = Plan.parse(values)
+        plan = SearchOptions.parse(values)
         if plan and plan.has_target:
             values.setdefault("top_p", 1.0)
         if values.get("do_sample") and values.get("temperature") != 0 and not plan:
@@ -228,7 +228,7 @@ class Options:
         if self.plan:
             self._check_search(self.plan)
 
-    def _check_search(self, plan: Plan) -> None:
+    def _check_search(self, plan: SearchOptions) -> None:
         if plan.finalists > plan.candidates:
             raise InputError(f"finalists must be at most the {plan.candidates} candidates, not {plan.finalists}.")
         if self.functions or self.choices:

@@ -20,7 +20,7 @@ class ReplyJob(Job):
         self.priority = request.priority
         self.salt = request.salt
         self.pinned = request.pinned
-        self.steps = 0
+        self.chosen_tokens = 0
         """How many times the model has chosen a token. Inserted tokens do not count, and accepted drafts do."""
         self.reason: FinishReason = "length"
         self.thinking_job: ReplyJob | None = None
@@ -48,11 +48,11 @@ class ReplyJob(Job):
             logger.warning("An edited KV cache lost its pages to another request. Its remaining tokens are recomputed.")
 
     def count_encoding(self, seconds: float) -> None:
-        if not self.steps:
+        if not self.chosen_tokens:
             self._encoding_seconds += seconds
 
-    def count_step(self) -> None:
-        self.steps += 1
+    def count_chosen_token(self) -> None:
+        self.chosen_tokens += 1
         self._last_step_at = time.perf_counter()
         self._first_step_at = self._first_step_at or self._last_step_at
 
@@ -76,7 +76,7 @@ class ReplyJob(Job):
 
     def _count_answer(self, answer: "ReplyJob") -> None:
         """Adds the steps of the job that wrote the answer after this job's thinking."""
-        self.steps = min(self.steps + answer.steps, len(self.response.tokens))
+        self.chosen_tokens = min(self.chosen_tokens + answer.chosen_tokens, len(self.response.tokens))
         self._last_step_at = answer._last_step_at or self._last_step_at
 
     def _write_stats(self) -> None:
@@ -90,5 +90,7 @@ class ReplyJob(Job):
         stats = self.response.stats
         stats["embed_time"] += self._encoding_seconds
         stats.update(
-            reply_stats(computed, self._cached, len(self.response.tokens), self.steps, prefill_time, decode_time)
+            reply_stats(
+                computed, self._cached, len(self.response.tokens), self.chosen_tokens, prefill_time, decode_time
+            )
         )

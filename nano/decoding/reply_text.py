@@ -46,7 +46,7 @@ def _partial_stop_length(tail: Sequence[Any], stops: Iterable[Sequence[Any]]) ->
     )
 
 
-class ReplyText:
+class Detokenizer:
     """Detokenizes a reply one token at a time, and ends it at a stop.
 
     Each token passes three buffers: `_held_tokens` while it may begin a stop sequence, `_undecoded` until it completes
@@ -77,9 +77,9 @@ class ReplyText:
         self.stopped = False
 
     @staticmethod
-    def without_tokens() -> "ReplyText":
+    def without_tokens() -> "Detokenizer":
         """Returns a placeholder for a reply that arrives as text, and so has nothing to detokenize."""
-        return ReplyText(lambda tokens: "")
+        return Detokenizer(lambda tokens: "")
 
     def add(self, token: int, may_stop: bool = True) -> str:
         """Takes the next token, and returns the text that it releases."""

@@ -80,7 +80,7 @@ def _locate(totals: Array, share: float) -> tuple[int, float]:
     return index, (point - before) / (totals[index] - before)
 
 
-class Lottery:
+class Categorical:
     """The distribution of the next token after top-k, temperature, top-p and min-p. Many draws can share one."""
 
     def __init__(self, logits: Array, options: Options) -> None:
@@ -146,6 +146,6 @@ class Sampler:
         if self._random is None:
             token = int(logits.argmax())
         else:
-            token, _ = Lottery(logits, self._options).draw(self._random.random())
+            token, _ = Categorical(logits, self._options).draw(self._random.random())
         self._counts[token] += 1
         return token

@@ -76,7 +76,7 @@ class TokenScore:
         return {"logit": self.logits[self.token]} | self._known("metrics")._asdict()
 
 
-class Prediction:
+class TokenDistribution:
     """The model's own distribution over the token at one position."""
 
     def __init__(self, logits: Array) -> None:
@@ -114,4 +114,4 @@ class Prediction:
 
 
 def score(logits: Array, token: int, alternatives: int, temperature: float) -> TokenScore:
-    return Prediction(logits).score(token, alternatives, temperature)
+    return TokenDistribution(logits).score(token, alternatives, temperature)

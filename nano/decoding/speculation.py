@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from nano.cache.prefix import PrefixCache
-from nano.engines.protocol import Chunk, Engine, Want
+from nano.engines.protocol import Chunk, Engine, OutputRequest
 
 _DRAFTS_AFTER_MATCH = {3: 1, 5: 3, 8: 7, 24: 15}
 """How many tokens to propose after a match of each length.
@@ -74,7 +74,7 @@ class DraftModel:
             while len(tokens) < known + count and tokens[-1] < self._vocab_size:
                 span = range(len(sequence), min(len(sequence) + limits.rows, len(tokens)))
                 new_tokens = tokens[span.start : span.stop]
-                want = Want(1 if span.stop == len(tokens) else 0)
+                want = OutputRequest(1 if span.stop == len(tokens) else 0)
                 self._engine.move(self._cache.make_writable(sequence, span.start, span.stop))
                 (chosen,) = self._engine.step([Chunk(new_tokens, {}, sequence.pages, span.start, span, want)])
                 self._cache.append(sequence, new_tokens)

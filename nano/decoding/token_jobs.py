@@ -9,7 +9,7 @@ from nano.decoding.reply_job import ReplyJob
 from nano.decoding.request import Request
 from nano.decoding.sampling import Sampler, token_mask
 from nano.decoding.scores import score
-from nano.engines.protocol import Want
+from nano.engines.protocol import OutputRequest
 from nano.prompt.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -42,25 +42,25 @@ class _TokenJob(ReplyJob):
         """`extra_room` is for tokens that do not count towards `max_new_tokens`."""
         super().__init__(request, request.options.max_new_tokens + extra_room)
         self._sampler = Sampler(request.options, request.prompt.keys)
-        self._max_steps = request.options.max_new_tokens
+        self._max_chosen = request.options.max_new_tokens
         self._needs_logits = self._sampler.needs_logits or request.options.logprobs is not None
         self._drafts: list[int] = []
         self.response.stats.setdefault("guessed_tokens", 0)
 
     def propose(self, limit: int) -> list[int]:
-        limit = min(limit, self._max_steps - self.steps - 1, self.max_rows - len(self.rows) - 1)
+        limit = min(limit, self._max_chosen - self.chosen_tokens - 1, self.max_rows - len(self.rows) - 1)
         self._drafts = []
-        if self.request.proposer and self.steps and limit > 0:
+        if self.request.proposer and self.chosen_tokens and limit > 0:
             self._drafts = self.request.proposer.propose(self.rows.keys, limit)
         return self._drafts
 
-    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, Want]:
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, OutputRequest]:
         reaches_last_row = start + row_budget == len(self.rows)
-        if not reaches_last_row or not self._max_steps:
-            return row_budget, Want(0)
+        if not reaches_last_row or not self._max_chosen:
+            return row_budget, OutputRequest(0)
         # The engine has one mask for a whole chunk, but the mask changes from token to token.
         masks_on_host = bool(self._drafts) and self.allowed is not None
-        return row_budget, Want(1 + len(self._drafts), self._needs_logits or masks_on_host, self.allowed)
+        return row_budget, OutputRequest(1 + len(self._drafts), self._needs_logits or masks_on_host, self.allowed)
 
     def receive(self, result: Array) -> None:
         """Chooses the next token. While the reply matches the drafts, their rows give the tokens after it too."""
@@ -83,13 +83,13 @@ class _TokenJob(ReplyJob):
         token = self._sampler.choose(result, self.allowed) if result.ndim else int(result)
         if options.logprobs is not None:
             self.response.scores.append(score(result, token, options.logprobs, options.temperature))
-        self.count_step()
-        is_last = self.steps == self._max_steps or len(self.rows) + 1 == self.max_rows
+        self.count_chosen_token()
+        is_last = self.chosen_tokens == self._max_chosen or len(self.rows) + 1 == self.max_rows
         if self.accept(token, is_last):
             self.done = True
             self.reason = "stop"
         else:
-            self.done = self.steps == self._max_steps or len(self.rows) == self.max_rows
+            self.done = self.chosen_tokens == self._max_chosen or len(self.rows) == self.max_rows
 
     @abstractmethod
     def accept(self, token: int, is_last: bool) -> bool:
@@ -115,7 +115,7 @@ class FreeTextJob(_TokenJob):
         """Adds the model's token and any that must be inserted after it. Returns whether the reply has stopped."""
         text_length = len(self.response.text)
         may_stop = self.allowed is None  # Until `min_new_tokens`, a mask bans the stop tokens.
-        if self.steps >= self.request.options.min_new_tokens:
+        if self.chosen_tokens >= self.request.options.min_new_tokens:
             self.allowed = None
         if self.add([token], may_stop):
             return True
@@ -130,8 +130,8 @@ class FreeTextJob(_TokenJob):
         has_only_thought = response.is_thinking or response.reasoning_tokens == len(response.tokens)
         if self._budget is None or not has_only_thought:
             return
-        self._max_steps = self.steps + self.request.options.max_new_tokens
-        if response.is_thinking and self.steps >= self._budget:
+        self._max_chosen = self.chosen_tokens + self.request.options.max_new_tokens
+        if response.is_thinking and self.chosen_tokens >= self._budget:
             logger.info("The thinking reached its budget of %d tokens, so the model must answer now.", self._budget)
             response.reasoning_truncated = True
             self._close_block()

@@ -55,7 +55,7 @@ class ThinkingJob(FreeTextJob):
         assert request.prompt.thinking
         separator = self._tokenizer.encode(request.prompt.thinking.tags.separator)
         prompt = self.rows + Rows(separator)
-        remaining = options.max_new_tokens - (self.steps if options.max_thinking_tokens is None else 0)
+        remaining = options.max_new_tokens - (self.chosen_tokens if options.max_thinking_tokens is None else 0)
         if remaining <= 0 or len(prompt) >= request.limits.context:
             return None
         self.response.add_tokens(separator, detokenize=False)

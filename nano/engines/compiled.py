@@ -20,7 +20,7 @@ R = TypeVar("R")
 class CompiledEngine:
     """Holds a runner for each of a model's components, which fills its input buffers and reads its results.
 
-    If the model has a decoder, it is an `Engine`, a `MediaEncoder` and `Portable`.
+    If the model has a decoder, it is an `Engine`, a `MediaEncoder` and a `SerializableCache`.
     """
 
     def __init__(self, bundle: Bundle, spec: ModelSpec, context: int, runtime: Runtime, kernels: str = "") -> None:

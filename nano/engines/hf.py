@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from nano.arrays import Array
-from nano.cache import prefix
 from nano.cache.prefix import Move
+from nano.cache.sequence import Sequence as CachedSequence
 from nano.engines.context import media_rows_for, pages_for
 from nano.engines.protocol import MAX_RECURRENT_SEQUENCES, Chunk, Limits
 from nano.errors import ModelError
@@ -210,7 +210,7 @@ class RecurrentEngine(_TransformersEngine):
 
     def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
         super().__init__(folder, tile_rows, context, threads)
-        self._states: dict[prefix.Sequence, Any] = {}
+        self._states: dict[CachedSequence, Any] = {}
         rows = self._table(torch.arange(4))
         split = self._new_state()
         whole = self._forward(rows, range(4), self._new_state())
@@ -243,10 +243,10 @@ class RecurrentEngine(_TransformersEngine):
         logits = [self._forward(row[None], [at], state) for row, at in zip(rows, chunk.positions, strict=True)]
         return torch.cat(logits)[len(rows) - chunk.want.rows :]
 
-    def fork(self, source: prefix.Sequence, copy: prefix.Sequence) -> None:
+    def fork(self, source: CachedSequence, copy: CachedSequence) -> None:
         self._states[copy] = deepcopy(self._states[source])
 
-    def truncate(self, sequence: prefix.Sequence, length: int) -> None:
+    def truncate(self, sequence: CachedSequence, length: int) -> None:
         if not length:
             self._states.pop(sequence, None)
 

@@ -6,10 +6,11 @@ from contextlib import ExitStack
 import numpy as np
 
 from nano.arrays import Array
-from nano.cache import prefix
+from nano.cache.prefix import Move
+from nano.cache.sequence import Sequence as CachedSequence
 from nano.engines.context import pages_for
 from nano.engines.gguf import GgufFile
-from nano.engines.llama_library import complaint, llama, load_model
+from nano.engines.llama_library import last_error, llama, load_model
 from nano.engines.protocol import MAX_RECURRENT_SEQUENCES, Chunk, Limits
 from nano.errors import ModelError
 from nano.weights.program import MAX_ROWS, PAGE
@@ -38,7 +39,7 @@ class LlamaEngine:
             can_shift=False,
             takes_embeddings=False,
         )
-        self._numbers: dict[prefix.Sequence, int] = {}
+        self._numbers: dict[CachedSequence, int] = {}
         self._unused = list(range(2 * max_sequences(file)))
 
         parameters = llama.llama_context_default_params()
@@ -57,27 +58,27 @@ class LlamaEngine:
             self.can_rewind = not (llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model))
             self._context = llama.llama_init_from_model(model, parameters)
             if not self._context:
-                raise ModelError(f"llama.cpp cannot start {file.path}: {complaint()}. Try a lower max_context_len.")
+                raise ModelError(f"llama.cpp cannot start {file.path}: {last_error()}. Try a lower max_context_len.")
             resources.callback(llama.llama_free, self._context)
             self._memory = llama.llama_get_memory(self._context)
             self._batch = llama.llama_batch_init(MAX_ROWS, 0, 1)
             resources.callback(llama.llama_batch_free, self._batch)
             self._resources = resources.pop_all()
 
-    def _number(self, sequence: prefix.Sequence) -> int:
+    def _number(self, sequence: CachedSequence) -> int:
         """Returns llama.cpp's id for a sequence, and assigns one to a sequence that is new."""
         if sequence not in self._numbers:
             self._numbers[sequence] = self._unused.pop()
         return self._numbers[sequence]
 
-    def fork(self, source: prefix.Sequence, copy: prefix.Sequence) -> None:
+    def fork(self, source: CachedSequence, copy: CachedSequence) -> None:
         llama.llama_memory_seq_cp(self._memory, self._numbers[source], self._number(copy), 0, len(copy))
 
-    def truncate(self, sequence: prefix.Sequence, length: int) -> None:
+    def truncate(self, sequence: CachedSequence, length: int) -> None:
         if sequence not in self._numbers:
             return
         if not llama.llama_memory_seq_rm(self._memory, self._numbers[sequence], length, -1):
-            raise ModelError(f"llama.cpp cannot shorten a cached sequence of this model: {complaint()}.")
+            raise ModelError(f"llama.cpp cannot shorten a cached sequence of this model: {last_error()}.")
         if not length:
             self._unused.append(self._numbers.pop(sequence))
 
@@ -97,7 +98,7 @@ class LlamaEngine:
                 batch.seq_id[row][0] = number
             batch.n_tokens = stop
         if status := llama.llama_decode(self._context, batch):
-            raise ModelError(f"llama.cpp failed with status {status}: {complaint()}.")
+            raise ModelError(f"llama.cpp failed with status {status}: {last_error()}.")
         return [chunk.want.answer(self._logits(rows)) for chunk, rows in zip(chunks, wanted, strict=True)]
 
     def _logits(self, rows: range) -> Array:
@@ -106,7 +107,7 @@ class LlamaEngine:
             scores[:] = np.ctypeslib.as_array(llama.llama_get_logits_ith(self._context, row), scores.shape)
         return logits
 
-    def move(self, moves: Sequence[prefix.Move]) -> None:
+    def move(self, moves: Sequence[Move]) -> None:
         """Does nothing, since this engine keeps no data in pages."""
 
     def embed(self, tokens: Array) -> Array:

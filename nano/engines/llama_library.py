@@ -33,7 +33,7 @@ llama.llama_log_set(_log_callback, None)
 llama.llama_backend_init()
 
 
-def complaint() -> str:
+def last_error() -> str:
     """Returns why the latest call failed, and clears the log. The first error is the cause of the others."""
     reason = _errors[0].rstrip(".") if _errors else "it gives no reason"
     _errors.clear()
@@ -50,5 +50,5 @@ def load_model(path: Path, *, on_gpu: bool = False, vocabulary_only: bool = Fals
     _errors.clear()
     model = llama.llama_model_load_from_file(bytes(path), parameters)
     if not model:
-        raise ModelError(f"llama.cpp cannot load {path}: {complaint()}.")
+        raise ModelError(f"llama.cpp cannot load {path}: {last_error()}.")
     return model

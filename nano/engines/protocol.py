@@ -7,8 +7,8 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from nano.arrays import Array
-from nano.cache import prefix
 from nano.cache.prefix import Move
+from nano.cache.sequence import Sequence as CachedSequence
 from nano.weights.program import PAGE
 
 MAX_RECURRENT_SEQUENCES = 4
@@ -16,7 +16,7 @@ MAX_RECURRENT_SEQUENCES = 4
 
 
 @dataclass(frozen=True)
-class Want:
+class OutputRequest:
     """Says what a step returns for the last `rows` rows of a chunk."""
 
     rows: int
@@ -47,8 +47,8 @@ class Chunk:
     start: int
     """How many rows are in those pages already."""
     positions: Sequence[int]
-    want: Want
-    sequence: prefix.Sequence = field(default_factory=prefix.Sequence)
+    want: OutputRequest
+    sequence: CachedSequence = field(default_factory=CachedSequence)
     """The handle by which an engine that keeps a state for each sequence knows this one."""
     attention: Array | None = None
     """A sum for each row so far, to which the compiled engine adds the attention that it gets from the new rows."""
@@ -106,7 +106,7 @@ class MediaEncoder(Protocol):
 
 
 @runtime_checkable
-class Portable(Protocol):
+class SerializableCache(Protocol):
     """An engine whose cache pages can be saved and restored."""
 
     identity: str

@@ -14,7 +14,7 @@ from nano.arrays import Array
 from nano.cache.prefix import Move
 from nano.engines.compiled import CompiledEngine
 from nano.engines.encoders import TextEncoderRunner
-from nano.engines.protocol import Chunk, Want
+from nano.engines.protocol import Chunk, OutputRequest
 from nano.errors import DeviceError
 
 GPU_TOLERANCE = 0.05
@@ -61,7 +61,7 @@ def _compare(found: Results, known: Results, tolerance: float) -> None:
             raise DeviceError(f"{name} is off by {error:.0%}")
 
 
-def _chunk(decoder: Decoder, pages: list[int], start: int, stop: int, want: Want, shift: int = 0) -> Chunk:
+def _chunk(decoder: Decoder, pages: list[int], start: int, stop: int, want: OutputRequest, shift: int = 0) -> Chunk:
     tokens = _tokens(_LENGTH, decoder.vocab_size)[start:stop]
     return Chunk(tokens, {}, pages, start, range(start + shift, stop + shift), want)
 
@@ -69,22 +69,28 @@ def _chunk(decoder: Decoder, pages: list[int], start: int, stop: int, want: Want
 def _decoder_results(engine: CompiledEngine, decoder: Decoder) -> Results:
     """Computes all the rows in one step, because numpy spends its time unpacking weights."""
     first = _PREFILLED - 1
-    (logits,) = engine.step([_chunk(decoder, _PAGES, 0, _LENGTH, Want(_LENGTH - first, logits=True))])
+    (logits,) = engine.step([_chunk(decoder, _PAGES, 0, _LENGTH, OutputRequest(_LENGTH - first, logits=True))])
     return {name: _sample(logits[rows.start - first : rows.stop - first]) for name, rows in _DECODER_ROWS.items()}
 
 
 def _check_decoder(engine: CompiledEngine, decoder: Decoder, known: Results, tolerance: float) -> None:
     """Computes the same rows by a prefill, a short step, a move and a batched decode."""
-    (prefill,) = engine.step([_chunk(decoder, _PAGES, 0, _PREFILLED, Want(1, logits=True))])
-    (short,) = engine.step([_chunk(decoder, _PAGES, _PREFILLED, _BATCHED, Want(_BATCHED - _PREFILLED, logits=True))])
+    (prefill,) = engine.step([_chunk(decoder, _PAGES, 0, _PREFILLED, OutputRequest(1, logits=True))])
+    (short,) = engine.step(
+        [_chunk(decoder, _PAGES, _PREFILLED, _BATCHED, OutputRequest(_BATCHED - _PREFILLED, logits=True))]
+    )
 
     # Rotary attention sees only distances, so shifting every position must change nothing.
     shift = _SHIFT if decoder.can_shift else 0
     moved = [_SPARE_PAGE, *_PAGES[1:]]
-    before = _chunk(decoder, _PAGES, 0, _BATCHED, Want(0)).slots()
-    after = _chunk(decoder, moved, 0, _BATCHED, Want(0)).slots()
+    before = _chunk(decoder, _PAGES, 0, _BATCHED, OutputRequest(0)).slots()
+    after = _chunk(decoder, moved, 0, _BATCHED, OutputRequest(0)).slots()
     engine.move([Move(source, destination, shift) for source, destination in zip(before, after, strict=True)])
-    batch = [(_BATCHED - 1, Want(1, logits=True)), (_BATCHED, Want(1, logits=True)), (_BATCHED, Want(1))]
+    batch = [
+        (_BATCHED - 1, OutputRequest(1, logits=True)),
+        (_BATCHED, OutputRequest(1, logits=True)),
+        (_BATCHED, OutputRequest(1)),
+    ]
     *decoded, choice = engine.step([_chunk(decoder, moved, row, row + 1, want, shift) for row, want in batch])
 
     samples = map(_sample, (prefill, short, np.concatenate(decoded)))

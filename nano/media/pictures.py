@@ -93,6 +93,10 @@ class Picture:
             self._image = _copy_pixels(source, label)
             self.size, self.digest = _identify(self._image)
 
+    @property
+    def pixels_in_memory(self) -> int:
+        return 0 if self._image is None else math.prod(self.size)
+
     def image(self) -> Image.Image:
         """Returns the pixels, which the caller must not change."""
         image = self._image

@@ -1,14 +1,13 @@
 """How SmolVLM cuts a picture into square tiles: a grid of close-ups, and then a view of the whole."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from PIL import Image
 
-from nano.arrays import Array, ceil_div
+from nano.arrays import ceil_div
 from nano.media.processor import (
     CENTRED_COLOURS,
     Grid,
@@ -75,18 +74,18 @@ class Tiles:
             rows = columns = 0
         return (rows, columns), [self.rows_per_tile] * (rows * columns + 1)
 
-    def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
+    def views(self, image: Image.Image, detail: str) -> list[Image.Image]:
         image = central_square(image) if self.crop else image
         if self.direct and detail == "low":
-            return (0, 0), iter([self.normalize(resize(image, (self.tile, self.tile), self.resample))])
+            return [resize(image, (self.tile, self.tile), self.resample)]
+
         (rows, columns), _ = self.layout(image.size, detail)
         image = resize(image, self._enlarged(*image.size), self.resample)
         if detail == "high":
             image = resize(image, (max(columns, 1) * self.tile, max(rows, 1) * self.tile), self.resample)
         corners = [(column * self.tile, row * self.tile) for row in range(rows) for column in range(columns)]
-        views = [image.crop((left, top, left + self.tile, top + self.tile)) for left, top in corners]
-        views.append(resize(image, (self.tile, self.tile), self.resample))
-        return (rows, columns), map(self.normalize, views)
+        close_ups = [image.crop((left, top, left + self.tile, top + self.tile)) for left, top in corners]
+        return [*close_ups, resize(image, (self.tile, self.tile), self.resample)]
 
     def _grid(self, width: int, height: int) -> Grid:
         """Returns the grid of close-ups for an enlarged picture."""

@@ -8,7 +8,7 @@ from PIL import Image
 
 from nano.arrays import Array
 from nano.errors import InputError
-from nano.media.processor import Grid, TowerGeometry
+from nano.media.processor import Grid, Normalization, TowerGeometry
 from nano.media.tiles import Tiles
 from nano.media.views import NativeView, SquareView
 
@@ -36,10 +36,14 @@ class Tiling(Protocol):
         """A digest of the preprocessing settings. It is the same in every process."""
 
     def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
-        """Returns the grid that `cut` gives for a picture of this (width, height), and each tile's prompt rows."""
+        """Returns the grid of tiles for a picture of this (width, height), and each tile's prompt rows."""
 
-    def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
-        """Returns the picture's grid, and the normalized pixels of each tile."""
+    def views(self, image: Image.Image, detail: str) -> list[Image.Image]:
+        """Returns the picture's tiles as images."""
+
+    @property
+    def normalize(self) -> Normalization:
+        """The function that turns a tile's image into the pixels that the tower takes."""
 
     def markup(self, grid: Grid) -> str:
         """Returns the text that replaces `token` in the prompt. It holds a `token` for each of the picture's rows."""
@@ -50,6 +54,12 @@ _VIEWS: dict[str, Callable[[Path, TowerGeometry, bool, int | None], Tiling]] = {
     "square": SquareView,
     "native": NativeView,
 }
+
+
+def cut(tiling: Tiling, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
+    """Returns the picture's grid, and the normalized pixels of each tile."""
+    grid, _ = tiling.layout(image.size, detail)
+    return grid, map(tiling.normalize, tiling.views(image, detail))
 
 
 def check_size(tower: TowerGeometry | None, size: int | None) -> None:

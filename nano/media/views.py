@@ -1,7 +1,6 @@
 """The views in which a tower sees a picture whole: as a square, or in the picture's own shape."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -66,13 +65,16 @@ class Square:
         start = (scaled - self.side) // 2
         return start * length / scaled, (start + self.side) * length / scaled
 
-    def cut(self, image: Image.Image) -> Array:
+    def view(self, image: Image.Image) -> Image.Image:
         box = None
         if self.shortest_edge:
             left, right = self._centre_crop(image.width, min(image.size))
             top, bottom = self._centre_crop(image.height, min(image.size))
             box = (left, top, right, bottom)
-        return self.normalize(image.resize((self.side, self.side), self.resample, box))
+        return image.resize((self.side, self.side), self.resample, box)
+
+    def cut(self, image: Image.Image) -> Array:
+        return self.normalize(self.view(image))
 
 
 class SquareView:
@@ -84,14 +86,15 @@ class SquareView:
     def __init__(self, folder: Path, tower: TowerGeometry, crop: bool, size: int | None) -> None:
         self._square = Square.read(folder, tower)
         self._crop = crop
+        self.normalize = self._square.normalize
         self.rows_per_tile = tower.rows_per_tile
         self.fingerprint = fingerprint_of(self._square, crop, self.rows_per_tile)
 
     def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
         return (1, 1), [self.rows_per_tile]
 
-    def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
-        return (1, 1), iter([self._square.cut(central_square(image) if self._crop else image)])
+    def views(self, image: Image.Image, detail: str) -> list[Image.Image]:
+        return [self._square.view(central_square(image) if self._crop else image)]
 
     def markup(self, grid: Grid) -> str:
         return self.token * self.rows_per_tile
@@ -111,14 +114,14 @@ class NativeView:
         self._cell = tower.patch_size * tower.merge
         self._crop = crop
         self._resample = config.get("resample", Image.Resampling.BICUBIC.value)
-        self._normalize = Normalization.read(config, OPENAI_COLOURS)
+        self.normalize = Normalization.read(config, OPENAI_COLOURS)
         size = config.section("size")
         self._min_pixels = config.size("min_pixels", size.size("shortest_edge", 56 * 56))
         high = min(config.size("max_pixels", size.size("longest_edge", 28 * 28 * 1280)), tower.image_size**2)
         low = side**2 if side else _LOW_DETAIL_PATCHES * tower.patch_size**2
         self._max_pixels = {"high": high, "low": min(high, low)}
         self.fingerprint = fingerprint_of(
-            self._cell, crop, self._resample, self._normalize, self._min_pixels, self._max_pixels
+            self._cell, crop, self._resample, self.normalize, self._min_pixels, self._max_pixels
         )
 
     def _grid(self, height: int, width: int, max_pixels: int) -> Grid:
@@ -142,11 +145,10 @@ class NativeView:
         rows, columns = self._grid(height, width, self._max_pixels[detail])
         return (rows, columns), [rows * columns]
 
-    def cut(self, image: Image.Image, detail: str) -> tuple[Grid, Iterator[Array]]:
+    def views(self, image: Image.Image, detail: str) -> list[Image.Image]:
         image = central_square(image) if self._crop else image
         (rows, columns), _ = self.layout(image.size, detail)
-        view = image.resize((columns * self._cell, rows * self._cell), self._resample)
-        return (rows, columns), iter([self._normalize(view)])
+        return [image.resize((columns * self._cell, rows * self._cell), self._resample)]
 
     def markup(self, grid: Grid) -> str:
         return self.token * math.prod(grid)

@@ -16,7 +16,7 @@ from nano.model.compiled_clip import CompiledClip
 from nano.model.loaders import open_clip
 from nano.model.options import LoadOptions, LoadTrait, load_options_with
 from nano.model.sharing import Shared
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
 OPTIONS = load_options_with(LoadTrait.CLIP)
@@ -44,7 +44,7 @@ def full_name(model: str | os.PathLike[str]) -> str:
     """Returns a name for the model that means the same from any working directory."""
     if isinstance(model, str) and model.startswith(open_clip.PREFIX):
         return model
-    source = Source.parse(model)
+    source = CheckpointSource.parse(model)
     return str(source.folder or source.name)
 
 
@@ -77,7 +77,7 @@ class ClipModel:
         if self.name.startswith(open_clip.PREFIX):
             self._towers = open_clip.OpenClip(self.name, parsed)
         else:
-            self._towers = CompiledClip(Source.parse(model, options.get("api_token")), parsed)
+            self._towers = CompiledClip(CheckpointSource.parse(model, options.get("api_token")), parsed)
         self.dimensions = self._towers.dimensions
         self.max_tokens = self._towers.max_tokens
         self._lock = threading.Lock()

@@ -12,13 +12,13 @@ from nano.model.loaders.compiled import CompiledLoader
 from nano.model.loaders.placement import load_lock, on_best_device
 from nano.model.options import LoadOptions
 from nano.prompt.tokenizer import Tokenizer
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 
 class CompiledClip:
     """Puts a tokenizer and a picture's preprocessing in front of the compiled engine, for one thread at a time."""
 
-    def __init__(self, source: Source, options: LoadOptions) -> None:
+    def __init__(self, source: CheckpointSource, options: LoadOptions) -> None:
         with load_lock:
             loaded, _ = on_best_device(options.device, CompiledLoader(source, options, read_clip_spec).load)
             loaded.plan.commit()

@@ -7,7 +7,7 @@ from typing import TypeVar
 from nano.builder.store import is_stored
 from nano.errors import DoesNotFit, ModelError
 from nano.model.options import COMPILED_APIS, LoadOptions
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 logger = logging.getLogger(__name__)
 
@@ -29,10 +29,10 @@ HUB_TIMEOUT = 15.0
 
 def _is_on_machine(name: str, options: LoadOptions) -> bool:
     """Returns whether the model can be loaded without a download."""
-    source = Source.parse(name)
+    source = CheckpointSource.parse(name)
     if options.api in COMPILED_APIS and is_stored(source, options.recipe):
         return True
-    return source.at_hand() is not None
+    return source.local_folder() is not None
 
 
 def load_default_vision_model(options: LoadOptions, load: Callable[[str], T]) -> T:
@@ -45,7 +45,7 @@ def load_default_vision_model(options: LoadOptions, load: Callable[[str], T]) ->
         return load(str(VISION_MODEL))
     try:
         if not (is_remote or _is_on_machine(VISION_MODEL, options)):
-            Source.parse(VISION_MODEL).check_reachable(HUB_TIMEOUT)
+            CheckpointSource.parse(VISION_MODEL).check_reachable(HUB_TIMEOUT)
         return load(str(VISION_MODEL))
     except (DoesNotFit, ModelError) as cause:
         reason = str(cause)

@@ -22,7 +22,7 @@ from nano.model.options import LoadOptions, locate
 from nano.model.sharing import Shared
 from nano.prompt.rows import Rows, token_list
 from nano.weights.bundle import is_bundle
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 _ENCODE_OPTIONS = ("text_pair", "padding", "padding_side", "truncation", "max_length", "stride", "split_special_tokens")
 _DECODE_OPTIONS = ("clean_up_tokenization_spaces", "spaces_between_special_tokens")
@@ -95,7 +95,7 @@ class NanoLLM:
         if not use_cache:
             return NanoLLM(model, api_token, api=api, **kwargs)
         source = locate(model, options)
-        if isinstance(source, Source) and not (source.folder and is_bundle(source.folder)):
+        if isinstance(source, CheckpointSource) and not (source.folder and is_bundle(source.folder)):
             options = replace(options, recipe=options.recipe.without_defaults())
         return NanoLLM._shared.get((source, options), lambda: NanoLLM(model, api_token, api=api, **kwargs))
 

@@ -21,7 +21,7 @@ from nano.model.loaders.hf import TransformersLoader
 from nano.model.loaders.placement import load_lock, on_best_device
 from nano.model.options import LoadOptions, locate
 from nano.prompt.tokenizer import Tokenizer, same_tokens
-from nano.weights.source import Source, read_config
+from nano.weights.source import CheckpointSource, read_config
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def load(model: str | os.PathLike[str], token: str | None, options: LoadOptions)
         return _load_here(source, token, options, resources)
 
 
-def _open_engine(source: Source | GgufSource, options: LoadOptions) -> tuple[LoadedEngine[Engine], str]:
+def _open_engine(source: CheckpointSource | GgufSource, options: LoadOptions) -> tuple[LoadedEngine[Engine], str]:
     """Loads the model on the best available device, and returns it with the reason for that choice."""
     if isinstance(source, GgufSource):
         from nano.model.loaders.llama import LlamaLoader
@@ -70,15 +70,17 @@ def _open_draft(token: str | None, options: LoadOptions, resources: ExitStack) -
     """Loads the draft model, if any. It goes first, since the main model can shorten its context to what is left."""
     if options.draft_model is None:
         return None
-    draft, _ = _open_engine(Source.parse(options.draft_model, token), options.for_draft())
+    draft, _ = _open_engine(CheckpointSource.parse(options.draft_model, token), options.for_draft())
     resources.callback(draft.engine.close)
     _commit_plan(draft, resources)
     return draft
 
 
-def _load_here(source: Source | GgufSource, token: str | None, options: LoadOptions, resources: ExitStack) -> Loaded:
+def _load_here(
+    source: CheckpointSource | GgufSource, token: str | None, options: LoadOptions, resources: ExitStack
+) -> Loaded:
     started = time.perf_counter()
-    is_checkpoint = isinstance(source, Source)
+    is_checkpoint = isinstance(source, CheckpointSource)
     draft = _open_draft(token, options, resources)
     main, reason = _open_engine(source, options)
     try:

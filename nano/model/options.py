@@ -16,7 +16,7 @@ from nano.errors import InputError, unknown
 from nano.media.tiling import DETAILS, SCALINGS
 from nano.model.loaders.gguf_source import GgufSource, names_gguf
 from nano.option_fields import Declaration, Flag, boolean, declarations, integer, names_with, number, one_of, option
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 COMPILED_APIS = ("mlc", "awq", "auto_gptq")
 """The values of `api` that mean the compiled engine."""
@@ -60,7 +60,7 @@ def _check_size(name: str, value: Any) -> int:
 
 
 def _check_model_name(name: str, value: Any) -> Any:
-    Source.parse(value)
+    CheckpointSource.parse(value)
     return value
 
 
@@ -273,7 +273,9 @@ def load_options_with(trait: LoadTrait) -> tuple[str, ...]:
     return names_with(trait, LOAD_OPTIONS)
 
 
-def locate(model: str | os.PathLike[str], options: LoadOptions, token: str | None = None) -> Source | GgufSource | str:
+def locate(
+    model: str | os.PathLike[str], options: LoadOptions, token: str | None = None
+) -> CheckpointSource | GgufSource | str:
     """Returns where the model is, without using the network. For a model on a remote server, that is its name."""
     if options.api == "llama_cpp":
         return GgufSource.parse(model, options.gguf_choice, token)
@@ -283,7 +285,7 @@ def locate(model: str | os.PathLike[str], options: LoadOptions, token: str | Non
         return model
     if str(model).lower().endswith(".gguf") and not os.path.isdir(model):
         raise InputError(f"api={options.api!r} cannot read a GGUF file. Leave out api, or use api='llama_cpp'.")
-    return Source.parse(model, token)
+    return CheckpointSource.parse(model, token)
 
 
 def check_model(model: str, load: Mapping[str, Any]) -> None:

@@ -2,8 +2,10 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+from PIL import Image
 
 from nano.arrays import Array
 from nano.media.pictures import Picture
@@ -11,18 +13,24 @@ from nano.media.tiling import Tiling
 from nano.prompt.rows import Rows, Tile, key_from_hash
 
 
-@dataclass(frozen=True, eq=False)
 class _TiledPicture:
-    """A picture with all that is needed to cut it into tiles later. This is the `Media` of those tiles."""
+    """Holds what is needed to encode a picture's tiles, for as long as any prompt or `KVCache` lists their rows."""
 
-    picture: Picture
-    tiling: Tiling
-    detail: str
+    def __init__(self, picture: Picture, tiling: Tiling, detail: str) -> None:
+        self._source: Picture | list[Image.Image] = picture
+        self._tiling = tiling
+        self._detail = detail
 
     def preprocess(self) -> Iterator[Array]:
-        _, tiles = self.tiling.cut(self.picture.image(), self.detail)
-        self.picture.compact()
-        return tiles
+        source = self._source
+        if not isinstance(source, Picture):
+            return map(self._tiling.normalize, source)
+        views = self._tiling.views(source.image(), self._detail)
+        source.compact()
+        # A program may keep many responses, and each must not keep a whole camera frame alive.
+        if source.pixels_in_memory > 2 * sum(view.width * view.height for view in views):
+            self._source = views
+        return map(self._tiling.normalize, views)
 
 
 class PicturePrompt(NamedTuple):
@@ -38,19 +46,21 @@ class PicturePrompt(NamedTuple):
         return Rows(list(tiles), tiles=tiles)
 
 
-@dataclass(frozen=True)
 class PictureLayout:
     """How one model lays out pictures in its prompts."""
 
-    tiling: Tiling
-    default_detail: str
+    def __init__(self, tiling: Tiling, default_detail: str) -> None:
+        self.tiling = tiling
+        self.default_detail = default_detail
+        self._in_use: WeakValueDictionary[bytes, _TiledPicture] = WeakValueDictionary()
+        """All prompts with the same picture share one of these, so its pixels are held once."""
 
     def place(self, picture: Picture, detail: str | None = None) -> PicturePrompt:
         """Returns the picture's markup and tiles. Their keys depend on the pixels and on all the preprocessing."""
         detail = detail or self.default_detail
         grid, tile_lengths = self.tiling.layout(picture.size, detail)
-        media = _TiledPicture(picture, self.tiling, detail)
         digest = hashlib.sha256(picture.digest + f"{detail} {self.tiling.fingerprint}".encode()).digest()
+        media = self._in_use.setdefault(digest, _TiledPicture(picture, self.tiling, detail))
 
         # The picture's rows have consecutive keys. They end at the hash, so that all are negative.
         first_key = key_from_hash(digest) - sum(tile_lengths) + 1

@@ -6,7 +6,7 @@ from nano.arrays import round_up
 from nano.cache.eviction import EvictionPolicy
 from nano.cache.prefix import Move, PrefixCache
 from nano.cache.sequence import NO_SALT, Sequence
-from nano.engines.protocol import Engine, Portable
+from nano.engines.protocol import Engine, SerializableCache
 from nano.errors import NanoError
 
 _new_salts = itertools.count(1)
@@ -74,7 +74,7 @@ class PageEditor:
 
     def read_pages(self, sequence: Sequence, first_page: int) -> list[bytes]:
         """Returns the contents of the sequence's pages from `first_page` on."""
-        assert isinstance(self._engine, Portable)
+        assert isinstance(self._engine, SerializableCache)
         # The end of the last page may still hold another request's rows, so it is overwritten with our first row.
         unused_rows = range(len(sequence), round_up(len(sequence), self._cache.page_size))
         if unused_rows:
@@ -88,7 +88,7 @@ class PageEditor:
 
         Returns False, and does nothing, if the sequence lacks any of the rows before those pages.
         """
-        assert isinstance(self._engine, Portable)
+        assert isinstance(self._engine, SerializableCache)
         first_row = first_page * self._cache.page_size
         if len(sequence) < first_row:
             return False

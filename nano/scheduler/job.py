@@ -6,7 +6,7 @@ from enum import IntEnum
 
 from nano.arrays import Array
 from nano.cache.sequence import NO_SALT
-from nano.engines.protocol import Want
+from nano.engines.protocol import OutputRequest
 from nano.prompt.rows import Rows
 
 
@@ -60,12 +60,12 @@ class Job(ABC):
         """Returns up to `limit` draft tokens to compute after its last row. This is called before each `plan`."""
         return []
 
-    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, Want]:
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, OutputRequest]:
         """Returns how many rows to compute from `start` on, and which outputs it needs of them and of any drafts.
 
         The budgets are what is left for it in this step. `row_budget` never reaches past its last row.
         """
-        return row_budget, Want(0)
+        return row_budget, OutputRequest(0)
 
     def receive(self, result: Array) -> None:
         """Takes the outputs that `plan` asked for. It is not called if that asked for none."""

@@ -10,7 +10,7 @@ from nano.arrays import Array
 from nano.errors import ModelError
 from nano.files import read_json_object
 from nano.weights import mlc_shards
-from nano.weights.stored import FLOATS, Stored, check_length, check_present
+from nano.weights.stored import FLOATS, StoredTensor, check_length, check_present
 from nano.weights.torch_file import read_torch_file
 
 AUTO_GPTQ_FILES = "gptq_model*.safetensors"
@@ -42,7 +42,7 @@ def weight_files(folder: Path) -> list[Path]:
     return others or _whole_or_sharded(folder, "pytorch_model.bin") or [folder / "model.safetensors"]
 
 
-def _read_safetensors(path: Path) -> list[Stored]:
+def _read_safetensors(path: Path) -> list[StoredTensor]:
     """Reads the header: its length in 8 bytes, and then JSON with each tensor's offsets from the header's end."""
     with path.open("rb") as file:
         start = 8 + int.from_bytes(file.read(8), "little")
@@ -50,21 +50,23 @@ def _read_safetensors(path: Path) -> list[Stored]:
             entries = json.loads(file.read(min(start - 8, path.stat().st_size, 100_000_000)))
             entries.pop("__metadata__", None)
             return [
-                Stored(name, path, entry["dtype"], tuple(entry["shape"]), *(start + n for n in entry["data_offsets"]))
+                StoredTensor(
+                    name, path, entry["dtype"], tuple(entry["shape"]), *(start + n for n in entry["data_offsets"])
+                )
                 for name, entry in entries.items()
             ]
         except (ValueError, KeyError, TypeError, AttributeError):
             raise ModelError(f"{path} is truncated or is not a safetensors file. Download it again.") from None
 
 
-def _read_file(path: Path) -> list[Stored]:
+def _read_file(path: Path) -> list[StoredTensor]:
     check_present(path)
     tensors = _read_safetensors(path) if path.suffix == ".safetensors" else read_torch_file(path)
     check_length(path, tensors)
     return tensors
 
 
-def _read_tensors(path: Path) -> list[Stored]:
+def _read_tensors(path: Path) -> list[StoredTensor]:
     files = weight_files(path) if path.is_dir() else [path]
     if files[0].name in mlc_shards.INDEXES:
         return mlc_shards.read_index(files[0])
@@ -82,12 +84,12 @@ class Checkpoint:
     def parameters(self) -> int:
         return sum(math.prod(tensor.shape) for tensor in self.tensors.values())
 
-    def find(self, name: str) -> Stored:
+    def find(self, name: str) -> StoredTensor:
         if name not in self.tensors:
             raise ModelError(f"The checkpoint in {self.path} has no tensor {name}, which its config.json needs.")
         return self.tensors[name]
 
-    def expect(self, name: str, shape: tuple[int, ...], dtypes: Collection[str] = FLOATS) -> Stored:
+    def expect(self, name: str, shape: tuple[int, ...], dtypes: Collection[str] = FLOATS) -> StoredTensor:
         """Returns the tensor `name`. Raises ModelError if it is not what config.json describes."""
         self.find(name).expect(shape, dtypes)
         return self.tensors[name]

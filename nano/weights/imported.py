@@ -12,7 +12,7 @@ from nano.errors import ModelError
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.formats.base import USE_ORIGINAL, Format, Packed
 from nano.weights.layout import TILE, pack
-from nano.weights.method import Method
+from nano.weights.method import QuantMethod
 from nano.weights.plan import PAD, TensorPlan, plan_tensors
 from nano.weights.quantize import GROUP, Quantized, round_8bit
 
@@ -137,7 +137,7 @@ def _import(plan: TensorPlan, checkpoint: Checkpoint, form: Format) -> TensorPla
     # Projections that are fused may differ in precision, and 8 bits hold them all.
     narrow = len(packed) == len(plan.sources) and all(matrix.bits == 4 for matrix in packed.values())
     bits: Literal[4, 8] = 4 if narrow else 8
-    method = Method(bits, ordered=order is not None, zero_points=zero_points)
+    method = QuantMethod(bits, ordered=order is not None, zero_points=zero_points)
     columns = plan.columns if order is None else plan.columns[order]
     return ImportedMatrix(**vars(replace(plan, columns=columns, method=method)), packed=packed, order=order)
 

@@ -16,8 +16,8 @@ from nano.files import read_json_object
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.configs import ADAPTER_CONFIG
 from nano.weights.plan import TensorPlan
-from nano.weights.source import ADAPTER_WEIGHTS, Source
-from nano.weights.stored import FLOATS, Stored
+from nano.weights.source import ADAPTER_WEIGHTS, CheckpointSource
+from nano.weights.stored import FLOATS, StoredTensor
 
 MERGE_IT = "Merge it with PEFT's merge_and_unload(), and name the result as the model."
 _USED = {"peft_type", "r", "lora_alpha", "use_rslora", "rank_pattern", "alpha_pattern", "init_lora_weights"}
@@ -50,7 +50,7 @@ def _weights_file(folder: Path) -> Path:
     return older if older.exists() and not usual.exists() else usual
 
 
-def fetch_adapter(source: Source) -> Path:
+def fetch_adapter(source: CheckpointSource) -> Path:
     """Returns the adapter's folder. Options that are not implemented are refused before the weights download."""
     folder = source.folder or source.in_hub_cache(ADAPTER_CONFIG) or source.download([ADAPTER_CONFIG])
     read_adapter_config(folder)
@@ -64,8 +64,8 @@ def fetch_adapter(source: Source) -> Path:
 class _Update:
     """The low-rank update of one tensor: LoRA's factors A and B, and the scale of their product."""
 
-    a: Stored
-    b: Stored
+    a: StoredTensor
+    b: StoredTensor
     scale: float
     is_table: bool
 
@@ -86,7 +86,7 @@ class Adapter:
         self.folder = folder
         self._config = read_adapter_config(folder)
         self.updates: dict[str, _Update] = {}
-        self.replacements: dict[str, Stored] = {}
+        self.replacements: dict[str, StoredTensor] = {}
         """The tensors that it replaces whole: those of `modules_to_save`, trained biases, and saved embeddings."""
         file = Checkpoint(_weights_file(folder), (("base_model.model.", ""),))
         for name, tensor in file.tensors.items():

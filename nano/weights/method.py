@@ -10,7 +10,7 @@ from nano.weights.quantize import Quantized
 
 
 @dataclass(frozen=True)
-class Method:
+class QuantMethod:
     """A matrix's precision, and the function that quantizes it."""
 
     bits: Literal[4, 8, 16]
@@ -23,4 +23,4 @@ class Method:
         return MatrixFormat(rows, columns, self.bits, self.ordered, self.zero_points)
 
 
-DENSE = Method(16)
+DENSE = QuantMethod(16)

@@ -5,7 +5,7 @@ from typing import Any
 
 from nano.errors import ModelError
 from nano.files import read_json_object
-from nano.weights.stored import Stored, check_length, check_present
+from nano.weights.stored import StoredTensor, check_length, check_present
 
 CONFIG = "mlc-chat-config.json"
 INDEXES = ("tensor-cache.json", "ndarray-cache.json")
@@ -18,15 +18,15 @@ def is_mlc_folder(folder: Path) -> bool:
     return (folder / CONFIG).is_file()
 
 
-def _tensor(record: dict[str, Any], path: Path) -> Stored:
+def _tensor(record: dict[str, Any], path: Path) -> StoredTensor:
     # Every record has this format, but it applies to float32 alone.
     shortened = record["dtype"] == "float32" and record["format"] == "f32-to-bf16"
     dtype = "BF16" if shortened else _DTYPES.get(record["dtype"], record["dtype"])
     start = int(record["byteOffset"])
-    return Stored(str(record["name"]), path, dtype, tuple(record["shape"]), start, start + record["nbytes"])
+    return StoredTensor(str(record["name"]), path, dtype, tuple(record["shape"]), start, start + record["nbytes"])
 
 
-def _shards(index: Path) -> dict[Path, list[Stored]]:
+def _shards(index: Path) -> dict[Path, list[StoredTensor]]:
     shards = {}
     try:
         for shard in read_json_object(index, ModelError)["records"]:
@@ -43,7 +43,7 @@ def files(folder: Path) -> list[Path]:
     return [index, *_shards(index)] if index else [folder / INDEXES[0]]
 
 
-def read_index(index: Path) -> list[Stored]:
+def read_index(index: Path) -> list[StoredTensor]:
     shards = _shards(index)
     for path, tensors in shards.items():
         if not path.is_file():

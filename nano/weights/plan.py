@@ -26,7 +26,7 @@ from nano.architectures.spec import (
 from nano.arrays import Array, round_up
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.layout import TILE, MatrixFormat
-from nano.weights.method import DENSE, Method
+from nano.weights.method import DENSE, QuantMethod
 from nano.weights.schemes import Scheme
 
 PAD = -1
@@ -45,7 +45,7 @@ class TensorPlan:
     rows: Array
     """For each row, its index in that stack, or PAD."""
     columns: Array
-    method: Method | None
+    method: QuantMethod | None
     """The quantization of a matrix, or None for a float32 vector."""
     transposed: bool = False
     """Whether its one source lies in the checkpoint as [columns, rows]."""
@@ -122,7 +122,7 @@ def _linear(
     sources: Sources,
     rows: Array,
     columns: Array,
-    method: Method,
+    method: QuantMethod,
     bias: bool = False,
     transposed: bool = False,
 ) -> Plans:
@@ -132,7 +132,7 @@ def _linear(
         yield _vector(f"{name}.bias", {f"{source}.bias": shape[:1] for source, shape in sources.items()}, rows)
 
 
-def _matrix(name: str, source: str, shape: tuple[int, ...], method: Method, bias: bool = False) -> Plans:
+def _matrix(name: str, source: str, shape: tuple[int, ...], method: QuantMethod, bias: bool = False) -> Plans:
     """Plans a matrix that keeps the order of the checkpoint's rows and columns."""
     return _linear(name, {source: shape}, _span(shape[0]), _span(math.prod(shape[1:])), method, bias)
 
@@ -182,7 +182,7 @@ def _qkv_rows(attention: Attention) -> Array:
     return _pad(np.concatenate([rotated_rows, value_rows]))
 
 
-def _attention_out(name: str, attention: Attention, stack: Stack, method: Method) -> Plans:
+def _attention_out(name: str, attention: Attention, stack: Stack, method: QuantMethod) -> Plans:
     sources: Sources = {attention.out: (stack.width, attention.heads * attention.head_dim)}
     columns = _pad(_heads(attention, np.arange(attention.heads), _head_order(attention)))
     return _linear(
@@ -190,7 +190,7 @@ def _attention_out(name: str, attention: Attention, stack: Stack, method: Method
     )
 
 
-def _attention(name: str, attention: Attention, stack: Stack, method: Method) -> Plans:
+def _attention(name: str, attention: Attention, stack: Stack, method: QuantMethod) -> Plans:
     query_width = attention.heads * attention.head_dim
     key_width = attention.kv_heads * attention.head_dim
     qkv = _projections(attention.qkv, [query_width, key_width, key_width], stack.width)
@@ -204,7 +204,7 @@ def _attention(name: str, attention: Attention, stack: Stack, method: Method) ->
     yield from _attention_out(name, attention, stack, method)
 
 
-def _mlp(name: str, mlp: Mlp, stack: Stack, method: Method) -> Plans:
+def _mlp(name: str, mlp: Mlp, stack: Stack, method: QuantMethod) -> Plans:
     parts = 2 if mlp.gated else 1
     up = _projections(mlp.up, [mlp.hidden_width] * parts, stack.width)
     down: Sources = {mlp.down: (stack.width, mlp.hidden_width)}
@@ -216,11 +216,11 @@ def _mlp(name: str, mlp: Mlp, stack: Stack, method: Method) -> Plans:
     yield from _linear(f"{name}.down", down, residual, _span(mlp.hidden_width), method, mlp.bias, mlp.transposed)
 
 
-_LAYER_PARTS: dict[type, Callable[[str, Any, Stack, Method], Plans]] = {Attention: _attention, Mlp: _mlp}
+_LAYER_PARTS: dict[type, Callable[[str, Any, Stack, QuantMethod], Plans]] = {Attention: _attention, Mlp: _mlp}
 """The planner of each kind of mixer and feed-forward part."""
 
 
-def _stack(name: str, stack: Stack, method: Method) -> Plans:
+def _stack(name: str, stack: Stack, method: QuantMethod) -> Plans:
     for number, layer in enumerate(stack.layers):
         prefix = f"{name}.{number}"
         yield from _norm(f"{prefix}.attention_norm", layer.mixer_norm, stack)
@@ -252,7 +252,7 @@ def _decoder(decoder: Decoder, scheme: Scheme) -> Plans:
         yield from _matrix("decoder.position_embedding", decoder.position_embedding, shape, DENSE)
 
 
-def _projector(head: Projector, tower: VisionTower, method: Method, part: str = "projector") -> Plans:
+def _projector(head: Projector, tower: VisionTower, method: QuantMethod, part: str = "projector") -> Plans:
     name = f"{tower.name}.{part}"
     inputs = tower.merge**2 * tower.stack.width
     columns = _pad(np.arange(inputs).reshape(-1, tower.stack.width)).ravel()
@@ -266,13 +266,13 @@ def _projector(head: Projector, tower: VisionTower, method: Method, part: str = 
     yield from _linear(name, {head.last: (head.out_width, inputs)}, _span(head.out_width), columns, method, head.bias)
 
 
-def _token_pooling(head: TokenPooling, encoder: VisionTower | TextEncoder, method: Method) -> Plans:
+def _token_pooling(head: TokenPooling, encoder: VisionTower | TextEncoder, method: QuantMethod) -> Plans:
     """Plans the projection, which runs on a single row and so is never quantized."""
     shape = (head.out_width, encoder.stack.width)
     return _matrix(f"{encoder.name}.projection", head.projection, shape, DENSE, head.bias)
 
 
-def _attention_pooling(head: AttentionPooling, tower: VisionTower, method: Method) -> Plans:
+def _attention_pooling(head: AttentionPooling, tower: VisionTower, method: QuantMethod) -> Plans:
     name = f"{tower.name}.head"
     width = tower.stack.width
     (in_proj,) = head.attention.qkv
@@ -285,7 +285,7 @@ def _attention_pooling(head: AttentionPooling, tower: VisionTower, method: Metho
     yield from _mlp(name, head.mlp, tower.stack, method)
 
 
-_HEADS: dict[type, Callable[[Any, VisionTower, Method], Plans]] = {
+_HEADS: dict[type, Callable[[Any, VisionTower, QuantMethod], Plans]] = {
     Projector: _projector,
     TokenPooling: _token_pooling,
     AttentionPooling: _attention_pooling,

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nano.architectures.spec import Decoder, ModelSpec
-from nano.weights.method import DENSE, Method
+from nano.weights.method import DENSE, QuantMethod
 from nano.weights.quantize import round_4bit, round_8bit, round_mlc_groups, round_mlc_rows
 
 SMALL_DECODER = 500_000_000
@@ -17,14 +17,14 @@ At 4 bits such a decoder changes its answers about pictures, and 8 bits cost it 
 class Scheme:
     """A quantization method for each role that a matrix can have."""
 
-    layers: Method
-    head: Method
+    layers: QuantMethod
+    head: QuantMethod
     """The method of the decoder's head and of its token embedding, which many models tie to the head."""
-    vision: Method
+    vision: QuantMethod
     """The method of vision towers and text encoders."""
     calibration: bool = False
     """Whether the decoder's layers are fitted to samples before they are rounded."""
-    small_vlm_layers: Method | None = None
+    small_vlm_layers: QuantMethod | None = None
     """The method that takes the place of `layers` in a vision model with a small decoder."""
 
     def for_model(self, spec: ModelSpec) -> "Scheme":
@@ -35,9 +35,9 @@ class Scheme:
         return self
 
 
-_Q4 = Method(4, round_4bit)
-_Q8 = Method(8, round_8bit)
-_MLC_GROUPS = Method(4, round_mlc_groups)
+_Q4 = QuantMethod(4, round_4bit)
+_Q8 = QuantMethod(8, round_8bit)
+_MLC_GROUPS = QuantMethod(4, round_mlc_groups)
 
 # A tower's time goes to arithmetic, not to reading weights, so 4 bits would cost accuracy and gain no speed.
 SCHEMES = {
@@ -47,6 +47,6 @@ SCHEMES = {
     "q8f16_0": Scheme(layers=_Q8, head=_Q8, vision=_Q8),
     "q0f16": Scheme(layers=DENSE, head=DENSE, vision=DENSE),
     "q4f16_1": Scheme(layers=_MLC_GROUPS, head=_MLC_GROUPS, vision=_Q8),
-    "q4f16_ft": Scheme(layers=Method(4, round_mlc_rows), head=_MLC_GROUPS, vision=_Q8),
+    "q4f16_ft": Scheme(layers=QuantMethod(4, round_mlc_rows), head=_MLC_GROUPS, vision=_Q8),
 }
 DEFAULT_SCHEME = "awq"

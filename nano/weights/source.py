@@ -55,7 +55,7 @@ def digest_of(stats: dict[str, os.stat_result]) -> str:
 
 
 @dataclass(frozen=True)
-class Source:
+class CheckpointSource:
     """Where a checkpoint comes from: a local folder, or a Hugging Face repository."""
 
     name: str
@@ -64,22 +64,22 @@ class Source:
     token: str | None = field(default=None, repr=False, compare=False)
 
     @staticmethod
-    def parse(model: str | os.PathLike[str], token: str | None = None) -> "Source":
+    def parse(model: str | os.PathLike[str], token: str | None = None) -> "CheckpointSource":
         if not isinstance(model, str | os.PathLike) or not str(model).strip():
             raise InputError(f"The model must be a Hugging Face id or a folder, not {model!r}.")
         path = user_path(model)
         token = token or os.environ.get("HF_TOKEN") or os.environ.get("HUGGINGFACE_TOKEN")
         if os.path.isdir(path):
-            return Source(path.resolve().name, path.resolve(), token)
+            return CheckpointSource(path.resolve().name, path.resolve(), token)
         if os.path.isfile(path):
             raise ModelError(f"{path} is a file. Name the folder that holds config.json and the weights.")
         if not isinstance(model, str) or not _HUB_ID.fullmatch(model.rstrip("/")):
             raise ModelError(f"There is no folder {model}, and that is not a Hugging Face id such as owner/name.")
-        return Source(model.rstrip("/"), None, token)
+        return CheckpointSource(model.rstrip("/"), None, token)
 
     def fetch_metadata(self, check: Callable[[Path], object]) -> Path:
         """Returns a folder that has every file but perhaps the weights. `check` may refuse it before they download."""
-        folder = self.at_hand() or self.download(_SMALL_FILES)
+        folder = self.local_folder() or self.download(_SMALL_FILES)
         if not is_bundle(folder) and not _has_weights(folder) and any(is_built_file(f.name) for f in folder.iterdir()):
             raise ModelError(f"The bundle {folder} is damaged: {MANIFEST} is missing. Copy or build it again.")
         check(folder)
@@ -104,7 +104,7 @@ class Source:
         found = try_to_load_from_cache(self.name, filename)
         return Path(found).parent if isinstance(found, str) else None
 
-    def at_hand(self) -> Path | None:
+    def local_folder(self) -> Path | None:
         """Returns the checkpoint's folder if it is local or complete in the Hub cache, and otherwise None."""
         return self.folder or self._cached()
 

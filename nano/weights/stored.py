@@ -17,7 +17,7 @@ _MAPPED_AT_ONCE = 1 << 24
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredTensor:
     """A tensor's type and shape, and its range of bytes in a file."""
 
     name: str
@@ -57,7 +57,7 @@ class Stored:
     def whole(self) -> Array:
         return self.span(0, math.prod(self.shape)).reshape(self.shape)
 
-    def as_bytes(self, rows: int) -> "Stored":
+    def as_bytes(self, rows: int) -> "StoredTensor":
         return replace(self, dtype="U8", shape=(rows, (self.stop - self.start) // rows))
 
     def _map(self, start: int, stop: int) -> Array:
@@ -83,7 +83,7 @@ def check_present(path: Path) -> None:
             raise ModelError(f"{path} is a Git LFS pointer, not the weights. Run `git lfs pull` in that folder.")
 
 
-def check_length(path: Path, tensors: Collection[Stored]) -> None:
+def check_length(path: Path, tensors: Collection[StoredTensor]) -> None:
     size = path.stat().st_size
     expected = max((tensor.stop for tensor in tensors), default=0)
     if size < expected:

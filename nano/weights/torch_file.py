@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nano.errors import ModelError
-from nano.weights.stored import STORAGE, Stored
+from nano.weights.stored import STORAGE, StoredTensor
 
 _DTYPES = {
     "DoubleStorage": "F64",
@@ -67,7 +67,7 @@ class _StateDictReader(pickle.Unpickler):
         return dtype, key
 
 
-def _locate(name: str, view: _View, path: Path, member: zipfile.ZipInfo) -> Stored:
+def _locate(name: str, view: _View, path: Path, member: zipfile.ZipInfo) -> StoredTensor:
     """Returns the range of bytes in the zip file that holds the tensor."""
     if member.compress_type != zipfile.ZIP_STORED or not view.is_contiguous:
         raise ModelError(f"{name} is compressed or not contiguous")
@@ -80,10 +80,10 @@ def _locate(name: str, view: _View, path: Path, member: zipfile.ZipInfo) -> Stor
         file.seek(member.header_offset)
         name_length, extra_length = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
     data = member.header_offset + _LOCAL_HEADER.size + name_length + extra_length
-    return Stored(name, path, view.dtype, view.shape, data + first, data + last)
+    return StoredTensor(name, path, view.dtype, view.shape, data + first, data + last)
 
 
-def _read(path: Path) -> list[Stored]:
+def _read(path: Path) -> list[StoredTensor]:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename.partition("/")[2]: member for member in archive.infolist()}
         with archive.open(members["data.pkl"]) as file:
@@ -93,7 +93,7 @@ def _read(path: Path) -> list[Stored]:
     return [_locate(str(name), view, path, members[f"data/{view.storage}"]) for name, view in state.items()]
 
 
-def read_torch_file(path: Path) -> list[Stored]:
+def read_torch_file(path: Path) -> list[StoredTensor]:
     try:
         return _read(path)
     except ModelError as reason:

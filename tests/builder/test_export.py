@@ -10,7 +10,7 @@ import pytest
 from nano import NanoError, NanoLLM
 from nano.builder import nvrtc, store
 from nano.weights.bundle import Bundle
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 from tests.support.commands import error_of, python
 from tests.support.tools import require_nvrtc, require_program
 
@@ -118,7 +118,7 @@ def test_kernels_from_a_newer_cuda_than_the_drivers_are_not_loaded(built, emulat
 def test_kernels_in_a_hub_download_are_never_loaded(built, tiny, empty_home, tmp_path, monkeypatch):
     download = shutil.copytree(built("host"), tmp_path / "download")
     next(download.glob("*.so")).write_text("not code that we made")
-    monkeypatch.setattr(Source, "_cached", lambda source: download)
+    monkeypatch.setattr(CheckpointSource, "_cached", lambda source: download)
     with NanoLLM("owner/bundle") as model:
         np.testing.assert_array_equal(model.logits(TOKENS), tiny.logits(TOKENS))
 

@@ -28,7 +28,7 @@ from nano.weights import schemes
 from nano.weights.bundle import Bundle
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.plan import plan_tensors
-from nano.weights.source import Source, read_config
+from nano.weights.source import CheckpointSource, read_config
 from tests.support import oracle
 from tests.support.architectures import WRITERS
 from tests.support.bundles import Weights
@@ -83,7 +83,7 @@ def test_a_folder_of_photos_takes_the_place_of_the_built_in_ones(tiny_vlm_folder
     own, built_in = Weights(tiny_vlm_folder, calibration=photos), Weights(tiny_vlm_folder)
     assert own.manifest.calibration_photos == 2
     assert not np.array_equal(own.values("decoder.0.mlp_norm"), built_in.values("decoder.0.mlp_norm"))
-    source, recipe = Source.parse(tiny_vlm_folder), Recipe.parse({"calibration": photos})
+    source, recipe = CheckpointSource.parse(tiny_vlm_folder), Recipe.parse({"calibration": photos})
     before = store._fingerprint(source, recipe)
     Image.fromarray(skimage.data.grass()).save(photos / "lawn.png")
     assert store._fingerprint(source, recipe) != before
@@ -106,7 +106,7 @@ def test_calibration_that_cannot_work_is_refused(tiny_folder, tiny_vlm_folder, p
 @pytest.fixture
 def released(empty_home):
     """The first release's bundle, where it kept that of the Hub's owner/vlm."""
-    return shutil.copytree(RELEASED, store._place(Source.parse("owner/vlm"), Recipe()))
+    return shutil.copytree(RELEASED, store._place(CheckpointSource.parse("owner/vlm"), Recipe()))
 
 
 def answers(model, cat):
@@ -126,7 +126,7 @@ def test_a_released_bundle_runs_as_it_is_without_its_checkpoint(released, tiny_v
 def test_a_released_bundle_is_built_again_once_and_never_lost(released, tiny_vlm_folder, tmp_path, monkeypatch, caplog):
     hub = fake_hub(tmp_path, monkeypatch)
     hub.repositories["owner/vlm"] = tiny_vlm_folder
-    Source.parse("owner/vlm").download(["*"])
+    CheckpointSource.parse("owner/vlm").download(["*"])
     hub.repositories.clear()
 
     def fail(*arguments):
@@ -173,7 +173,7 @@ def test_a_released_bundle_stays_if_its_replacement_would_not_fit(
     with NanoLLM("owner/vlm", max_context_len=128) as model:
         items = model.config.memory_plan
     hub.repositories["owner/vlm"] = tiny_vlm_folder
-    Source.parse("owner/vlm").download(["*"])
+    CheckpointSource.parse("owner/vlm").download(["*"])
     room = items["total"] - items["rest_of_process"] + plan.LEFT_FOR_SYSTEM
     monkeypatch.setattr(memory, "available_bytes", lambda: room)
     NanoLLM("owner/vlm", max_context_len=128).close()

@@ -12,7 +12,7 @@ from nano.cli import main
 from nano.model.options import LoadOptions
 from nano.weights.bundle import Bundle, Kernels
 from nano.weights.program import INTERFACE
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 from tests.support import mlc, oracle, quantizers
 from tests.support.adapters import write_adapter
 from tests.support.checkpoints import edit_json
@@ -42,7 +42,9 @@ def obtain(monkeypatch):
 
     def bundle(model, **options):
         targets = [store.Target(name) for name in ("x86-portable", "arm-portable")]
-        return store.find_bundle(Source.parse(model), LoadOptions.parse(options).recipe, targets, read_spec).obtain()
+        return store.find_bundle(
+            CheckpointSource.parse(model), LoadOptions.parse(options).recipe, targets, read_spec
+        ).obtain()
 
     monkeypatch.setattr(store, "check_compilers", lambda targets: None)
     return bundle
@@ -59,7 +61,7 @@ def weights_of(bundle):
 
 def test_an_import_is_exported_and_gets_new_kernels_without_its_checkpoint(tiny_folder, tmp_path):
     (folder, twin), output = act_order(tiny_folder, tmp_path), tmp_path / "bundle"
-    store.export_bundle(Source.parse(folder), Recipe(), [], output)
+    store.export_bundle(CheckpointSource.parse(folder), Recipe(), [], output)
     shutil.rmtree(folder)
     with NanoLLM(output, api="auto_gptq") as model:
         assert oracle.relative_error(model.logits(TOKENS), oracle.logits(oracle.load(twin), TOKENS)) < 0.03

@@ -13,7 +13,7 @@ from nano.cli import main
 from nano.decoding.options import Options
 from nano.decoding.sampling_defaults import read_sampling_defaults
 from nano.decoding.search.endings import _FreeEnding
-from nano.decoding.search.jobs import Lottery
+from nano.decoding.search.jobs import Categorical
 from nano.decoding.token_jobs import FreeTextJob
 from nano.prompt.thinking import ThinkingBlock, ThinkingSplitter
 from tests.support import thinking
@@ -107,7 +107,7 @@ def test_stop_strings_and_scores_are_the_answers(model, script):
 def test_a_search_does_not_stop_inside_the_block(model, monkeypatch):
     tokens = model.backend.tokenizer.encode("<think>" + "the cat " * 9 + "</think>the red cat waits")
     place, accept = [0], _FreeEnding.accept
-    monkeypatch.setattr(Lottery, "draw", lambda lottery, uniform: (tokens[place[0]], -1.0))
+    monkeypatch.setattr(Categorical, "draw", lambda lottery, uniform: (tokens[place[0]], -1.0))
     monkeypatch.setattr(_FreeEnding, "accept", lambda *given: place.append(place.pop() + 1) or accept(*given))
     reply = asked(model).generate(search="smc", candidates=2, stop_tokens=[" cat"]).wait()
     assert (reply.reasoning, reply.text) == (("the cat " * 9).strip(), "the red")

@@ -17,9 +17,9 @@ from nano.chat.tools.calling.planner import Planner, read_plan, without_loop
 from nano.chat.tools.calling.signatures import call_rule, call_text, signature
 from nano.chat.tools.tool import Tool
 from nano.decoding.grammar import Lark, matches
-from nano.decoding.reply_text import ReplyText
+from nano.decoding.reply_text import Detokenizer
 from nano.decoding.request import reply_stats
-from nano.prompt.calls import Call
+from nano.prompt.calls import ToolCall
 from nano_plugins import ChatQuery, UserPrompt
 from tests.chat.test_tools import asked, empty_registry, model, script, tagged  # noqa: F401
 from tests.support import checkpoints
@@ -169,7 +169,7 @@ def plans(model, monkeypatch):
         def start(planner, parts, options):
             prompts.append(model.detokenize(planner._prompt(parts, options).keys))
             assert matches(planner._grammar, waiting[0])
-            reply = StreamingResponse(model, None, reply_text=ReplyText.without_tokens())
+            reply = StreamingResponse(model, None, reply_text=Detokenizer.without_tokens())
             reply.stats.update(reply_stats(0, 0, 0, 0, 0, 0))
             reply.add_text(waiting.pop(0))
             reply.finish("stop")
@@ -203,7 +203,7 @@ def test_a_number_out_of_range_is_refused_and_the_answer_says_so(model, plans, r
 
 
 def test_a_plan_that_loops_is_ended_at_its_first_repeat():
-    there, back = Call("move", {"meters": 1}), Call("move", {"meters": -1})
+    there, back = ToolCall("move", {"meters": 1}), ToolCall("move", {"meters": -1})
     assert without_loop([there, back] * 5, limit=8) == [there, back]
     assert without_loop([there, back] * 2, limit=8) == [there, back] * 2
 
@@ -235,7 +235,7 @@ ARGUMENTS = st.fixed_dictionaries(
 
 @given(st.lists(ARGUMENTS, min_size=1, max_size=2))
 def test_every_valid_call_fits_the_grammar_and_is_read_back(arguments):
-    calls = [Call("goto", each) for each in arguments]
+    calls = [ToolCall("goto", each) for each in arguments]
     for call in calls:
         jsonschema.validate(call.arguments, GOTO["parameters"])
         assert matches(Lark(f"reply: {call_rule([GOTO], bounded=True)}"), call_text(call))

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from nano import Agent, BotFunctions, ChatHistory, NanoError, NanoLLM, bot_function
 from nano.chat.tools.tool import Tool
 from nano.decoding.token_jobs import FreeTextJob
-from nano.prompt.calls import Call, parse
+from nano.prompt.calls import ToolCall, parse
 from nano_plugins import ChatQuery, UserPrompt
 from tests.support import checkpoints
 
@@ -69,10 +69,10 @@ def script(model, monkeypatch):
         waiting, prompts = list(replies), []
 
         def scripted(job, token, last):
-            if job.steps == 1:
+            if job.chosen_tokens == 1:
                 prompts.append(tokenizer.decode(job.request.prompt.keys))
                 job.script = tokenizer.encode(waiting.pop(0) + "<|im_end|>")
-            return accept(job, job.script[job.steps - 1], last)
+            return accept(job, job.script[job.chosen_tokens - 1], last)
 
         monkeypatch.setattr(FreeTextJob, "accept", scripted)
         return prompts
@@ -98,7 +98,7 @@ VALUES = st.recursive(
     max_leaves=5,
 )
 CALLS = st.lists(
-    st.builds(Call, STRINGS, st.dictionaries(STRINGS, VALUES, max_size=3), st.none()), min_size=1, max_size=3
+    st.builds(ToolCall, STRINGS, st.dictionaries(STRINGS, VALUES, max_size=3), st.none()), min_size=1, max_size=3
 )
 FORMS = ["<tool_call>%s</tool_call>", "<tool_call>\n[%s]\n</tool_call>", "%s", "```json\n%s\n```", "<|python_tag|>%s"]
 
@@ -141,7 +141,7 @@ def test_other_text_is_no_call(text):
 )
 def test_an_unreadable_call_spares_the_next(body):
     bad, good = parse(f"<tool_call>{body}</tool_call>{tagged('add', a=1)}").calls
-    assert bad.problem and good == Call("add", {"a": 1})
+    assert bad.problem and good == ToolCall("add", {"a": 1})
 
 
 def test_the_schema_is_that_of_transformers():

@@ -5,7 +5,7 @@ import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nano.decoding.reply_text import ReplyText, Stops
+from nano.decoding.reply_text import Detokenizer, Stops
 
 
 def stream(text, tokens):
@@ -35,25 +35,25 @@ cuts = st.lists(st.integers(0, 200), max_size=60)
 @given(words(0, 30), cuts)
 def test_no_character_is_split(text, cuts):
     tokens, decode = cut_anywhere(text, cuts)
-    assert "".join(stream(ReplyText(decode), tokens)) == text
+    assert "".join(stream(Detokenizer(decode), tokens)) == text
 
 
 @given(words(0, 30), words(1, 3), cuts)
 def test_text_ends_before_the_first_stop_string(text, stop, cuts):
     tokens, decode = cut_anywhere(text, cuts)
-    reply = ReplyText(decode, Stops(strings=(stop,)))
+    reply = Detokenizer(decode, Stops(strings=(stop,)))
     assert "".join(stream(reply, tokens)) == text.partition(stop)[0]
     assert reply.stopped == (stop in text)
 
 
 @given(st.text("abc", max_size=20), st.text("abc", min_size=1, max_size=3))
 def test_text_ends_before_a_stop_sequence_of_tokens(text, stop):
-    reply = ReplyText(lambda tokens: bytes(tokens).decode(), Stops(sequences=(list(stop.encode()),)))
+    reply = Detokenizer(lambda tokens: bytes(tokens).decode(), Stops(sequences=(list(stop.encode()),)))
     assert "".join(stream(reply, text.encode())) == text.partition(stop)[0]
 
 
 def test_text_is_held_back_only_while_it_could_be_a_stop():
-    reply = ReplyText(lambda tokens: bytes(tokens).decode(), Stops(strings=("END",)))
+    reply = Detokenizer(lambda tokens: bytes(tokens).decode(), Stops(strings=("END",)))
     assert stream(reply, b"aENxE") == ["a", "", "", "ENx", "", "E"]
 
 
@@ -69,8 +69,8 @@ def sentencepiece():
 
 
 def test_a_continuation_keeps_its_first_space(sentencepiece):
-    assert "".join(stream(ReplyText(sentencepiece, before=[256]), [257, 256])) == " time upon"
+    assert "".join(stream(Detokenizer(sentencepiece, before=[256]), [257, 256])) == " time upon"
 
 
 def test_a_reply_cut_off_inside_a_character_keeps_all_the_whole_ones(sentencepiece):
-    assert "".join(stream(ReplyText(sentencepiece), [257, *"猫猫🙂".encode()[:-1]])) == "time猫猫"
+    assert "".join(stream(Detokenizer(sentencepiece), [257, *"猫猫🙂".encode()[:-1]])) == "time猫猫"

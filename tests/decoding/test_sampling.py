@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nano.decoding.options import Options
-from nano.decoding.sampling import Lottery, Sampler
+from nano.decoding.sampling import Categorical, Sampler
 
 
 @given(
@@ -24,7 +24,7 @@ def test_the_distribution_is_that_of_transformers(seed, temperature, top_k, top_
         transformers.MinPLogitsWarper(min_p),
     ]
     expected = transformers.LogitsProcessorList(steps)(None, torch.tensor(logits[None]).double()).softmax(-1)[0]
-    lottery = Lottery(logits, Options(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p))
+    lottery = Categorical(logits, Options(temperature=temperature, top_k=top_k, top_p=top_p, min_p=min_p))
     tokens = np.arange(200) if lottery.tokens is None else lottery.tokens
     np.testing.assert_allclose(np.bincount(tokens, lottery.weights / lottery.weights.sum(), 200), expected, atol=1e-5)
 
@@ -35,7 +35,7 @@ def test_a_draw_inverts_the_running_total_and_never_gives_a_banned_token(seed, t
     logits = random.standard_normal(1100).astype(np.float32) * 3
     logits[:300] = logits[-200:] = logits[random.integers(1100, size=200)] = -np.inf
     expected = ((torch.tensor(logits).double() - logits.max()) / temperature).softmax(-1).numpy()
-    token, log_chance = Lottery(logits, Options(temperature=temperature, top_p=1)).draw(uniform)
+    token, log_chance = Categorical(logits, Options(temperature=temperature, top_p=1)).draw(uniform)
     assert expected[:token].sum() - 1e-6 <= uniform <= expected[: token + 1].sum() + 1e-6
     assert expected[token] > 0 and abs(log_chance - np.log(expected[token])) < 1e-4
 

@@ -11,7 +11,7 @@ import tokenizers
 
 from nano import NanoError, NanoLLM
 from nano.backends.remote.typed import read_answer, schema_for
-from nano.decoding.grammar import Grammars
+from nano.decoding.grammar import ConstraintFactory
 from nano.decoding.options import Options
 from nano.decoding.schemas import as_json_schema, check_meaning, read_schema_file
 from nano.prompt.tokenizer import Tokenizer
@@ -63,7 +63,7 @@ def vocabulary(tiny_folder, tmp_path_factory):
 def replies(vocabulary, schema, count=30):
     """Draws among the allowed tokens, with a liking for the few that make repeats likely."""
     tokenizer, size = vocabulary
-    grammars = Grammars(tokenizer, size, [1])
+    grammars = ConstraintFactory(tokenizer, size, [1])
     pieces = [tokenizer.token_bytes(token) for token in range(size)]
     liking = np.array([300.0 if set(piece) <= set(b'abtf01", :[]{}') else 1.0 for piece in pieces])
     for random in map(np.random.default_rng, range(count)):
@@ -223,7 +223,9 @@ def test_a_set_that_cannot_be_filled_is_an_error(vocabulary):
 )
 def test_a_run_of_near_repeats_ends_a_set(vocabulary, items, may_go_on):
     tokenizer, size = vocabulary
-    start = Grammars(tokenizer, size, [1]).constrain({"items": {"type": "string"}, "uniqueItems": True}, None, "")
+    start = ConstraintFactory(tokenizer, size, [1]).constrain(
+        {"items": {"type": "string"}, "uniqueItems": True}, None, ""
+    )
     mask = start.after(tokenizer.encode(json.dumps(items)[:-1])).mask()
     allowed = np.unpackbits(mask.view(np.uint8), bitorder="little")
     assert (allowed[tokenizer.encode(",")[0]], allowed[tokenizer.encode("]")[0]]) == (may_go_on, True)

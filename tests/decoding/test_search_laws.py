@@ -11,8 +11,8 @@ from scipy.stats import chi2
 from nano.backends.local import LocalBackend
 from nano.decoding.options import Options
 from nano.decoding.search import methods
-from nano.decoding.search.paths import Step
-from nano.decoding.search.plan import AGGREGATIONS, SCORES, Plan
+from nano.decoding.search.paths import PathStep
+from nano.decoding.search.plan import AGGREGATIONS, SCORES, SearchOptions
 from nano.prompt.rows import Rows
 from nano.prompt.tokenizer import Tokenizer
 from tests.support import table_model as table
@@ -21,7 +21,7 @@ from tests.support.table_model import END, LONGEST, TEMPERATURE, continuations, 
 
 @cache
 def path_of(reply):
-    return tuple(Step(token, *table.metrics(reply[: n + 1]), token == END) for n, token in enumerate(reply))
+    return tuple(PathStep(token, *table.metrics(reply[: n + 1]), token == END) for n, token in enumerate(reply))
 
 
 def reply_of(path):
@@ -62,7 +62,7 @@ def law_of(start):
 
 
 def check(expected, **plan):
-    assert distance(law_of(partial(methods.start, Plan(**plan), LONGEST)), expected) < 1e-10
+    assert distance(law_of(partial(methods.start, SearchOptions(**plan), LONGEST)), expected) < 1e-10
     assert distance(continuations(), expected) > 0.02  # so plain low temperature would fail
 
 
@@ -92,7 +92,9 @@ def test_weighted_particles_estimate_the_target_without_bias(score, monkeypatch)
     """Three particles are the fewest that can be resampled."""
     resampled, systematic, estimate = [], methods._systematic, Counter()
     monkeypatch.setattr(methods, "_systematic", lambda *given: resampled.append(1) or systematic(*given))
-    for (paths, weights), chance in outcomes(partial(methods.weighted_particles, Plan("smc", score, 3), LONGEST)):
+    for (paths, weights), chance in outcomes(
+        partial(methods.weighted_particles, SearchOptions("smc", score, 3), LONGEST)
+    ):
         for path, weight in zip(paths, weights, strict=True):
             estimate[reply_of(path)] += chance * math.exp(weight) / 3
     assert estimate == pytest.approx({reply: table.unnormalized_target(reply, score) for reply in continuations()})
@@ -157,7 +159,7 @@ def chi_square(counts, law):
         ),
         (
             {"search": "smc", "candidates": 3, "block_tokens": 1},
-            lambda: law_of(partial(methods.start, Plan("smc", candidates=3), LONGEST)),
+            lambda: law_of(partial(methods.start, SearchOptions("smc", candidates=3), LONGEST)),
         ),
         ({"search": "power", "block_tokens": 2, "mh_steps": 3}, lambda: table.power_law("power_distribution", 2, 3)),
     ],

@@ -7,7 +7,8 @@ from PIL import Image
 
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.device.cpu import runnable_targets
-from nano.engines.protocol import Chunk, Want
+from nano.engines.protocol import Chunk, OutputRequest
+from nano.media.tiling import cut
 from nano.weights.schemes import SCHEMES
 from tests.support import checkpoints, oracle
 from tests.support.oracle import random_tokens, relative_error, with_rounded_weights
@@ -47,7 +48,7 @@ def test_vision_tower(tiny_vlm_folder, options, tolerance):
     reference = oracle.load(tiny_vlm_folder, vision=True).model
     with NanoLLM(tiny_vlm_folder, **options) as model:
         found = model.embed_image(pixels, return_dict=True)
-        _, (tile,) = model.backend.pictures.tiling.cut(Image.fromarray(pixels), "low")
+        _, (tile,) = cut(model.backend.pictures.tiling, Image.fromarray(pixels), "low")
     hidden = reference.vision_model(pixel_values=torch.tensor(tile).permute(2, 0, 1)[None].double()).last_hidden_state
     assert relative_error(found.hidden_state, hidden.numpy()) < tolerance
     assert relative_error(found.embedding, reference.connector(hidden).numpy()) < tolerance
@@ -72,7 +73,7 @@ def test_a_rows_result_does_not_depend_on_its_batch(tiny):
     engine = tiny.backend.scheduler.engine
 
     def chunk(tokens, pages, start, stop):
-        return Chunk(tokens[start:stop], {}, pages, start, range(start, stop), Want(stop - start, logits=True))
+        return Chunk(tokens[start:stop], {}, pages, start, range(start, stop), OutputRequest(stop - start, logits=True))
 
     one = engine.step([chunk(first, [7, 3], 0, 17), chunk(second, [5], 0, 8)])
     two = engine.step([chunk(second, [5], 8, 9), chunk(first, [7, 3], 17, 23)])

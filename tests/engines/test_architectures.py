@@ -11,8 +11,8 @@ import transformers
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.architectures.families import ARCHITECTURES, read_spec
 from nano.engines.buffers import cut_patches
-from nano.engines.protocol import Chunk, Want
-from nano.media.tiling import read_tiling
+from nano.engines.protocol import Chunk, OutputRequest
+from nano.media.tiling import cut, read_tiling
 from nano.weights.source import read_config
 from tests.support import architectures, oracle
 from tests.support.architectures import DECODERS, WITH_TOWERS, WRITERS
@@ -54,9 +54,9 @@ def test_logits_in_prefill_and_in_cached_decode(model, folder, device):
     expected = oracle.logits(reference(folder), tokens)
     assert relative_error(model.logits(tokens[:-5]), expected[:-5]) < CLOSE[model.config.device]
 
-    engine.step([Chunk(tokens[:-5], {}, pages, 0, range(length - 5), Want(0))])
+    engine.step([Chunk(tokens[:-5], {}, pages, 0, range(length - 5), OutputRequest(0))])
     for row in range(length - 5, length):
-        (found,) = engine.step([Chunk([tokens[row]], {}, pages, row, [row], Want(1, logits=True))])
+        (found,) = engine.step([Chunk([tokens[row]], {}, pages, row, [row], OutputRequest(1, logits=True))])
         assert relative_error(found[0], expected[row]) < CLOSE[model.config.device]
 
 
@@ -120,7 +120,7 @@ def test_removal_turns_keys_by_each_layers_own_frequencies_and_without_the_gain(
     engine = model.backend.scheduler.engine
     step = engine.step
     engine.step = lambda chunks: (
-        seen.extend(step([replace(c, want=Want(1, logits=True)) for c in chunks])) or step(chunks)
+        seen.extend(step([replace(c, want=OutputRequest(1, logits=True)) for c in chunks])) or step(chunks)
     )
     model.generate(more, kv_cache=cache, max_new_tokens=1).wait()
     assert (
@@ -177,7 +177,7 @@ def test_a_chat_about_two_pictures(model, folder, cat):
 def test_a_native_view_is_the_processors(folder, cat, size):
     view, picture = read_tiling(folder, read_spec(read_config(folder)).vision), cat.resize(size)
     inputs, _ = processed(folder, [picture])
-    (down, across), (pixels,) = view.cut(picture, "high")
+    (down, across), (pixels,) = cut(view, picture, "high")
     assert [1, 2 * down, 2 * across] == inputs["image_grid_thw"][0].tolist()
     cells = cut_patches(pixels, 4, frames=2).reshape(down, 2, across, 2, -1).swapaxes(1, 2)
     np.testing.assert_allclose(cells.reshape(4 * down * across, -1), inputs["pixel_values"], atol=1e-5)
@@ -187,5 +187,5 @@ def test_a_native_view_is_the_processors(folder, cat, size):
 @pytest.mark.parametrize("size", [(5000, 1), (1, 700), (1, 1)])
 def test_a_native_view_of_a_sliver_fits_the_tower(folder, cat, size):
     tower = read_spec(read_config(folder)).vision
-    (down, across), _ = read_tiling(folder, tower).cut(cat.resize(size), "low")
+    (down, across), _ = cut(read_tiling(folder, tower), cat.resize(size), "low")
     assert 1 <= down * across <= tower.rows_per_tile

@@ -9,7 +9,8 @@ import torch
 from nano import NanoError, NanoLLM
 from nano.cache.prefix import Move
 from nano.engines import self_test
-from nano.engines.protocol import Chunk, Want
+from nano.engines.protocol import Chunk, OutputRequest
+from nano.media.tiling import cut
 from nano.weights.schemes import SCHEMES
 from tests.support import oracle
 from tests.support.oracle import random_tokens, relative_error
@@ -24,7 +25,10 @@ def errors_through_a_conversation(model, folder):
     mine, theirs, forked = [9, 2, 7, 4, 0], [5, 8], [9, 2, 6]
 
     def step(*parts):
-        chunks = [Chunk(new, {}, pages, at, range(at, at + len(new)), Want(1, logits=True)) for new, pages, at in parts]
+        chunks = [
+            Chunk(new, {}, pages, at, range(at, at + len(new)), OutputRequest(1, logits=True))
+            for new, pages, at in parts
+        ]
         return np.concatenate(engine.step(chunks))
 
     def slot(pages, row):
@@ -63,7 +67,7 @@ def test_a_vision_model_from_picture_to_logits(gpu, tiny_vlm_folder, cat):
     reference = oracle.load(tiny_vlm_folder, vision=True)
     tokens = [*random_tokens(4), *[reference.config.image_token_id] * 25, *random_tokens(3, seed=1)]
     with NanoLLM(tiny_vlm_folder, device="cuda", quantization="q0f16") as model:
-        _, (tile,) = model.backend.pictures.tiling.cut(cat, "low")
+        _, (tile,) = cut(model.backend.pictures.tiling, cat, "low")
         rows = [model.embed_tokens(tokens[:4]), model.embed_image(cat), model.embed_tokens(tokens[-3:])]
         found = model.logits(np.concatenate(rows, axis=1))
     pixels = torch.tensor(tile).permute(2, 0, 1)[None, None].double()

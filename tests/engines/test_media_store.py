@@ -13,8 +13,8 @@ from PIL import Image
 from nano import NanoLLM
 from nano.architectures.families import read_spec
 from nano.engines import context
-from nano.engines.protocol import Chunk, MediaEncoder, Want
-from nano.media.tiling import DETAILS, read_tiling
+from nano.engines.protocol import Chunk, MediaEncoder, OutputRequest
+from nano.media.tiling import DETAILS, cut, read_tiling
 from nano.weights.source import read_config
 from tests.support import checkpoints
 from tests.support.architectures import WITH_TOWERS
@@ -48,7 +48,7 @@ def test_a_step_on_stored_rows_equals_one_on_rows_from_the_host(request, folder,
         assert isinstance(engine, MediaEncoder)
         rows, slots, free = [], [], [engine.limits.media_rows - 1, 7, 3, 4, 5, 0, *range(20, 80)]
         for size in ((40, 20), (20, 30)):
-            _, (tile,) = tiling.cut(cat.resize(size), "low")
+            _, (tile,) = cut(tiling, cat.resize(size), "low")
             engine.encode_tile(tile)
             rows += list(engine.read_tile())
             engine.store_tile(free[len(slots) : len(rows)])
@@ -62,11 +62,11 @@ def test_a_step_on_stored_rows_equals_one_on_rows_from_the_host(request, folder,
         def logits(embeddings, media_slots):
             """A chunk of noise overwrites the last run's input, and another goes first to shift this one's rows."""
             noise = {-1: np.ones(engine.limits.width, np.float32)}
-            engine.step([Chunk([-1] * 60, noise, [5, 6, 7, 8], 0, range(60), Want(0))])
+            engine.step([Chunk([-1] * 60, noise, [5, 6, 7, 8], 0, range(60), OutputRequest(0))])
             chunk = Chunk(
-                prompt, embeddings, [3, 1, 2, 0], 0, range(len(prompt)), Want(3, True), media_slots=media_slots
+                prompt, embeddings, [3, 1, 2, 0], 0, range(len(prompt)), OutputRequest(3, True), media_slots=media_slots
             )
-            return engine.step([Chunk([30, 31], {}, [5], 0, range(2), Want(0)), chunk])[1]
+            return engine.step([Chunk([30, 31], {}, [5], 0, range(2), OutputRequest(0)), chunk])[1]
 
         expected = logits(on_host, {})
         np.testing.assert_array_equal(logits({}, stored), expected)
@@ -77,9 +77,9 @@ def test_a_step_on_stored_rows_equals_one_on_rows_from_the_host(request, folder,
 def test_no_row_crosses_to_the_host_and_the_plan_counts_the_store(emulated_gpu, tiny_vlm_folder, cat):
     with NanoLLM(tiny_vlm_folder, quantization="q0f16") as model:
         engine, before = model.backend.scheduler.engine, emulated_gpu.state.bytes_to_host
-        engine.encode_tile(next(tiling_of(tiny_vlm_folder).cut(cat, "low")[1]))
+        engine.encode_tile(next(cut(tiling_of(tiny_vlm_folder), cat, "low")[1]))
         engine.store_tile(range(25))
-        engine.step([Chunk([-1, -2], {}, [0], 0, range(2), Want(1), media_slots={-1: 0, -2: 24})])
+        engine.step([Chunk([-1, -2], {}, [0], 0, range(2), OutputRequest(1), media_slots={-1: 0, -2: 24})])
         assert emulated_gpu.state.bytes_to_host - before == 2 * 128  # the chosen tokens, which every run brings back
         with pytest.raises(IndexError, match="no slot 640"):
             engine.store_tile(range(616, 641))
@@ -105,7 +105,7 @@ def test_a_layout_foretells_the_tiles_and_their_rows(folder, image_size):
         @given(st.tuples(sides, sides), st.sampled_from(DETAILS), st.booleans(), st.sampled_from([None, image_size]))
         def check(size, detail, crop, side):
             tiling = tiling_of(folder, crop=crop, size=side)
-            grid, tiles = tiling.cut(Image.new("RGB", size), detail)
+            grid, tiles = cut(tiling, Image.new("RGB", size), detail)
             counts = []
             for tile in tiles:
                 engine.encode_tile(tile)

@@ -15,6 +15,7 @@ from nano.media.picture_files import names_picture
 from nano.media.pictures import Picture
 from nano.media.processor import CENTRED_COLOURS, Normalization
 from nano.media.tiles import Tiles
+from nano.media.tiling import cut
 from tests.support.servers import serve
 
 
@@ -182,7 +183,7 @@ def test_tiles_equal_the_processors(cat, size, detail, longest):
         [[picture]], do_image_splitting=detail == "high", return_row_col_info=True, return_tensors="pt"
     )
     tiling = Tiles(32, 4, longest, Image.Resampling.LANCZOS, Normalization(1 / 255, *CENTRED_COLOURS), False)
-    grid, tiles = tiling.cut(picture, detail)
+    grid, tiles = cut(tiling, picture, detail)
     assert grid == (expected["rows"][0][0], expected["cols"][0][0])
     np.testing.assert_allclose(np.stack(list(tiles)), expected["pixel_values"][0].permute(0, 2, 3, 1), atol=1e-6)
 

@@ -10,7 +10,7 @@ from nano import NanoError, NanoLLM
 from nano.builder import store
 from nano.builder.recipe import Recipe
 from nano.model.defaults import EARLIER_VISION_MODEL, VISION_MODEL
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 from tests.support.appliance import serving
 from tests.support.commands import error_of, python
 from tests.support.hub import fake_hub
@@ -25,8 +25,8 @@ def offline(empty_home, tmp_path):
 @pytest.fixture
 def earlier(offline, tiny_vlm_folder, tmp_path):
     """A tiny model's bundle stands where that of the earlier default would."""
-    store.export_bundle(Source.parse(tiny_vlm_folder), Recipe(), [], tmp_path / "bundle")
-    shutil.copytree(tmp_path / "bundle", store._place(Source.parse(EARLIER_VISION_MODEL), Recipe()))
+    store.export_bundle(CheckpointSource.parse(tiny_vlm_folder), Recipe(), [], tmp_path / "bundle")
+    shutil.copytree(tmp_path / "bundle", store._place(CheckpointSource.parse(EARLIER_VISION_MODEL), Recipe()))
 
 
 def watch(cat_file, environment, *flags):

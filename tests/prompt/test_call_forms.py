@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nano.prompt.calls import MARKERS, Call, parse, read_python_calls
+from nano.prompt.calls import MARKERS, ToolCall, parse, read_python_calls
 from nano.server.openai.tools import FreeReader, Function
 
-MOVE, STOP = Call("move", {"distance": 2, "note": "é, b", "fast": True}), Call("arm.stop-now", {})
+MOVE, STOP = ToolCall("move", {"distance": 2, "note": "é, b", "fast": True}), ToolCall("arm.stop-now", {})
 ARGUMENTS = '{"distance": 2, "note": "é, b", "fast": true}'
 REPLIES = {
     "mistral": f'[TOOL_CALLS] [{{"name": "move", "arguments": {ARGUMENTS}, "id": "a1B2c3D4e"}}, '
@@ -79,7 +79,7 @@ def test_calls_come_back_as_written_and_no_prefix_shows_them(form, calls, words)
     specs = [spec(name, {key: {"type": "string"} for key in keys}) for name, keys in strings.items()]
     shown, found = parse(text, specs=specs)
     assert shown == words.strip()
-    assert json.dumps(found) == json.dumps([Call(*call) for call in calls.items()])
+    assert json.dumps(found) == json.dumps([ToolCall(*call) for call in calls.items()])
     for end in range(len(text) + 1):
         assert words.startswith(parse(text[:end], complete=False).text)
 
@@ -108,7 +108,7 @@ def test_a_call_that_is_cut_off_is_never_run_in_part(form):
 def test_a_bad_value_is_a_problem(form, value):
     bad = WRITERS[form]("a", {"n": 777}).replace("777", value)
     calls = parse(bad + WRITERS[form]("b", {}), specs=[spec("a", {"n": {"type": ["number", "array"]}})]).calls
-    assert calls[0].problem.encode() and calls[1:] == ([] if form == "llama" else [Call("b", {})])
+    assert calls[0].problem.encode() and calls[1:] == ([] if form == "llama" else [ToolCall("b", {})])
 
 
 @pytest.mark.parametrize(
@@ -155,7 +155,7 @@ def test_xml_values_take_their_type_from_the_tool(schema, written, value):
         spec("other", {"x": {"type": "array"}}),
         spec("a", {"x": schema}, **{"$defs": {"code": {"type": "string"}}}),
     ]
-    assert repr(parse(xml("a", {"x": written}), specs=specs).calls) == repr([Call("a", {"x": value})])
+    assert repr(parse(xml("a", {"x": written}), specs=specs).calls) == repr([ToolCall("a", {"x": value})])
 
 
 def test_the_server_types_xml_values_by_the_request_s_tools():
@@ -165,18 +165,18 @@ def test_the_server_types_xml_values_by_the_request_s_tools():
 
 def test_lfm_strings_need_no_escapes():
     text = "<|tool_call_start|>[say(text='it's 'here', (yes)\nnow', loud=True)]<|tool_call_end|>"
-    assert parse(text).calls == [Call("say", {"text": "it's 'here', (yes)\nnow", "loud": True})]
+    assert parse(text).calls == [ToolCall("say", {"text": "it's 'here', (yes)\nnow", "loud": True})]
 
 
 def test_lfm_backslashes_stay_where_they_cannot_be_escapes():
     text = r"<|tool_call_start|>[copy(from='C:\data\new', to='a\nb')]<|tool_call_end|>"
-    assert parse(text).calls == [Call("copy", {"from": r"C:\data\new", "to": "a\nb"})]
+    assert parse(text).calls == [ToolCall("copy", {"from": r"C:\data\new", "to": "a\nb"})]
 
 
 @given(CALLS, st.sampled_from([repr, json.dumps]))
 def test_a_bare_python_list_is_read_only_on_request(calls, spell):
     text = "[" + ", ".join(python_call(*call, spell) for call in calls.items()) + "]"
-    assert json.dumps(read_python_calls(text)) == json.dumps([Call(*call) for call in calls.items()])
+    assert json.dumps(read_python_calls(text)) == json.dumps([ToolCall(*call) for call in calls.items()])
     assert read_python_calls(f"{text} and more")[0].problem
     assert read_python_calls(" [] ") == [] and parse("[stop()]") == ("[stop()]", [])
 

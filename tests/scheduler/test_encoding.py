@@ -145,8 +145,8 @@ def test_embeddings_that_come_back_match_the_cached_picture(tiny_vlm, cat):
 def slow_picture(tiny_vlm, monkeypatch):
     """Gives a reply whose picture is being decoded until the test is over."""
     gate, tiling = Gate(), type(tiny_vlm.backend.pictures.tiling)
-    cut = tiling.cut
-    monkeypatch.setattr(tiling, "cut", lambda *given: gate("") or cut(*given))
+    views = tiling.views
+    monkeypatch.setattr(tiling, "views", lambda *given: gate("") or views(*given))
     reply = chat_about(tiny_vlm, noise(1)).generate(**SCORED)
     assert gate.reached.wait(30)
     yield reply
@@ -241,3 +241,17 @@ def test_the_store_never_shares_a_slot_or_drops_a_tile_in_use(requests):
             assert kept.items() <= cache.slots.items()
         assert set(cache.slots) == {key for each in tiles if each in cache for key in each}
         assert len(set(cache.slots.values())) == len(cache.slots) and set(cache.slots.values()) <= set(range(12))
+
+
+def test_a_kept_response_keeps_a_frames_tile_and_not_the_frame(tiny_vlm):
+    frame = pictures.Picture(noise(1, (1080, 1920)))
+    alive = weakref.ref(frame)
+    replies = [chat_about(tiny_vlm, frame).generate(**SCORED).wait() for _ in range(3)]
+    del frame
+    gc.collect()
+    assert alive() is None
+    expected = tiny_vlm.generate([20], kv_cache=replies[0].kv_cache, **SCORED).wait().scores
+    tiny_vlm.backend.cache_control.provider.clear()
+    shrink_media_store(tiny_vlm, tiny_vlm.backend.picture_tokens)
+    again = tiny_vlm.generate([20], kv_cache=replies[2].kv_cache, **SCORED).wait()
+    assert (again.scores, again.stats.cached_tokens) == (expected, 0)

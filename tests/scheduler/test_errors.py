@@ -72,11 +72,11 @@ def test_a_state_that_cannot_be_copied_ends_only_the_reply_that_needed_it(tiny, 
     assert isinstance(beside_others(tiny, start).error, ZeroDivisionError)
 
 
-@pytest.mark.parametrize("stage", ["cut", "encode_tile", "store_tile"])
+@pytest.mark.parametrize("stage", ["views", "encode_tile", "store_tile"])
 def test_a_picture_that_fails_ends_only_its_own_reply(tiny_vlm, cat, monkeypatch, stage):
     history = ChatHistory(tiny_vlm)
     history.append("user", image=cat, text="What?")
-    owner = type(tiny_vlm.backend.pictures.tiling) if stage == "cut" else tiny_vlm.backend.scheduler.engine
+    owner = type(tiny_vlm.backend.pictures.tiling) if stage == "views" else tiny_vlm.backend.scheduler.engine
     with monkeypatch.context() as patch:
         patch.setattr(owner, stage, lambda *_: 1 / 0)
         assert isinstance(beside_others(tiny_vlm, history.generate).error, ZeroDivisionError)

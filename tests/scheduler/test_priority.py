@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from nano.engines.protocol import Limits, Want
+from nano.engines.protocol import Limits, OutputRequest
 from nano.prompt.rows import Rows, Tile
 from nano.scheduler.admission import PATIENCE, Aging
 from nano.scheduler.job import Job, Priority
@@ -80,7 +80,7 @@ class Request(Job):
         return len(self.rows) - 1
 
     def plan(self, start, row_budget, output_budget):
-        return row_budget, Want(int(start + row_budget == len(self.rows)))
+        return row_budget, OutputRequest(int(start + row_budget == len(self.rows)))
 
     def receive(self, result):
         self.rows.keys.append(1)

@@ -14,7 +14,7 @@ import pytest
 
 from nano.backends import saved_cache
 from nano.cache.eviction import Eviction
-from nano.engines.protocol import Limits, Want
+from nano.engines.protocol import Limits, OutputRequest
 from nano.prompt.rows import Rows, Tile
 from nano.scheduler.job import Prefill, Priority
 from nano.scheduler.loop import Scheduler
@@ -190,7 +190,7 @@ class Reply(Prefill):
         return self.drafts
 
     def plan(self, start, row_budget, output_budget):
-        return row_budget, Want(1 + len(self.drafts) if start + row_budget == len(self.rows) else 0)
+        return row_budget, OutputRequest(1 + len(self.drafts) if start + row_budget == len(self.rows) else 0)
 
     def receive(self, result):
         if self.fault == "receive":

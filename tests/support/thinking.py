@@ -45,12 +45,12 @@ def scripted(reply_to):
     accept = FreeTextJob.accept
 
     def play(job, token, last):
-        if job.steps == 1:
+        if job.chosen_tokens == 1:
             tokenizer = job.response.model.backend.tokenizer
             job.script = tokenizer.encode(reply_to(tokenizer.decode(job.request.prompt.keys)) + "<|im_end|>")
         if job.response.scores:
-            job.response.scores[-1] = replace(job.response.scores[-1], token=job.script[job.steps - 1])
-        return accept(job, job.script[job.steps - 1], last)
+            job.response.scores[-1] = replace(job.response.scores[-1], token=job.script[job.chosen_tokens - 1])
+        return accept(job, job.script[job.chosen_tokens - 1], last)
 
     return play
 

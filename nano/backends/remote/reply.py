@@ -12,7 +12,7 @@ from nano.backends.remote.endpoint import Endpoint
 from nano.backends.remote.typed import read_answer
 from nano.backends.response import CUT_OFF_WHILE_THINKING, StreamingResponse
 from nano.decoding.options import Options
-from nano.decoding.reply_text import ReplyText
+from nano.decoding.reply_text import Detokenizer
 from nano.decoding.request import FinishReason, reply_stats
 from nano.errors import NanoError, RemoteError
 from nano.prompt.call_text import written
@@ -33,7 +33,7 @@ class RemoteReply(StreamingResponse):
     def __init__(
         self, model: Any, inputs: Any, options: Options, endpoint: Endpoint, call: Call, is_chat: bool
     ) -> None:
-        super().__init__(model, inputs, reply_text=ReplyText.without_tokens())
+        super().__init__(model, inputs, reply_text=Detokenizer.without_tokens())
         self._options = options
         self._endpoint = endpoint
         self._call = call

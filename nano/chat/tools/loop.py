@@ -21,7 +21,7 @@ from nano.chat.tools.toolbox import CANCELLED, Confirm, Toolbox, ToolChoice
 from nano.decoding.options import Options
 from nano.decoding.request import FinishReason
 from nano.errors import InputError, NanoError
-from nano.prompt.calls import Call, parse
+from nano.prompt.calls import ToolCall, parse
 from nano.prompt.rendering import Part
 
 logger = logging.getLogger(__name__)
@@ -33,13 +33,13 @@ def calls_this_turn(messages: Sequence[ChatMessage]) -> int:
     return sum(message.role == "tool_response" for message in messages[start:])
 
 
-def _calls_made(parts: Sequence[Part], toolbox: Toolbox) -> list[Call]:
+def _calls_made(parts: Sequence[Part], toolbox: Toolbox) -> list[ToolCall]:
     """Returns the last turn's calls that have a result and were not cancelled."""
     return [call for call, result in last_turn(parts, toolbox.specs).answered if result != CANCELLED]
 
 
 def answer_calls(
-    calls: Sequence[Call],
+    calls: Sequence[ToolCall],
     parts: Sequence[Part],
     toolbox: Toolbox,
     confirm: Confirm | None,
@@ -161,18 +161,18 @@ class ToolLoop(StagedResponse):
             self._show(outcomes(self._answered()))
         return reply.finish_reason or "cancelled"
 
-    def _answered(self) -> list[tuple[Call, str]]:
+    def _answered(self) -> list[tuple[ToolCall, str]]:
         """Returns the turn's calls so far, each with its result."""
         return last_turn(self._parts(), self._turn.toolbox.specs).answered
 
-    def _read_plan(self, reply: StreamingResponse) -> tuple[str, list[Call], bool]:
+    def _read_plan(self, reply: StreamingResponse) -> tuple[str, list[ToolCall], bool]:
         """Reads a planner's reply. Returns the text to record, the calls, and whether another round may follow."""
         self.answer_reasoning = self._follow(reply).reasoning
         plan = read_plan(reply.text)
         calls = without_loop(plan.calls, self._turn.toolbox.limit)
         return calls_as_text(calls), calls, plan.needs_results
 
-    def _read_reply(self, reply: StreamingResponse) -> tuple[str, list[Call], bool]:
+    def _read_reply(self, reply: StreamingResponse) -> tuple[str, list[ToolCall], bool]:
         """Reads the reply of a model that writes calls in its own form. Returns the same as `_read_plan`."""
         text = self._relay(reply)
         words, calls = parse(text, specs=self._turn.toolbox.specs)
@@ -181,7 +181,7 @@ class ToolLoop(StagedResponse):
             return f"{words}\n{calls_as_text(repaired)}".lstrip(), repaired, True
         return text, calls, True
 
-    def _repaired(self, calls: list[Call]) -> list[Call] | None:
+    def _repaired(self, calls: list[ToolCall]) -> list[ToolCall] | None:
         """Has the model write malformed calls again under their schemas.
 
         Returns None if they need no repair, or if it fails. Their results then tell the model what is wrong.
@@ -198,7 +198,7 @@ class ToolLoop(StagedResponse):
             return None
         return parse(reply.text).calls if reply.finish_reason == "stop" else None
 
-    def _run_round(self, text: str, calls: list[Call]) -> bool:
+    def _run_round(self, text: str, calls: list[ToolCall]) -> bool:
         """Runs the calls and records them. Returns False if none is new, and then records nothing."""
         turn = self._turn
         parts = self._parts()

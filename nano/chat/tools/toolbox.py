@@ -11,7 +11,7 @@ from nano.chat.tools.calling.schemas import Function
 from nano.chat.tools.tool import Tool
 from nano.errors import InputError, unknown
 from nano.prompt.call_text import CLOSE, OPEN
-from nano.prompt.calls import FORM, Call, parse
+from nano.prompt.calls import FORM, ToolCall, parse
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
 
@@ -137,12 +137,12 @@ class Toolbox:
     def narrowed(self, choice: ToolChoice) -> "Toolbox":
         return Toolbox([tool for tool in self.tools if choice.names is None or tool.name in choice.names], self.limit)
 
-    def malformed(self, call: Call) -> Function | None:
+    def malformed(self, call: ToolCall) -> Function | None:
         """Returns the call's tool if its arguments have the wrong names or types."""
         tool = self.enabled.get(call.name)
         return tool.openai["function"] if tool and tool.is_malformed(call.arguments) else None
 
-    def is_repeat(self, call: Call, made: Iterable[Call]) -> bool:
+    def is_repeat(self, call: ToolCall, made: Iterable[ToolCall]) -> bool:
         """Whether the call means the same as one in `made`, and its tool is not repeatable."""
         tool = self.enabled.get(call.name)
         if tool is None or tool.repeatable:
@@ -152,7 +152,9 @@ class Toolbox:
             return False
         return any(each.name == call.name and tool.normalized(each.arguments) == arguments for each in made)
 
-    def answer(self, call: Call, earlier: int, made: Iterable[Call] = (), confirm: Confirm | None = None) -> str:
+    def answer(
+        self, call: ToolCall, earlier: int, made: Iterable[ToolCall] = (), confirm: Confirm | None = None
+    ) -> str:
         """Runs the call if it may run, and returns the result for the model.
 
         `earlier` counts the turn's calls so far, bad ones included. `made` has the calls of its earlier rounds.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from nano.arrays import Array
-from nano.decoding.reply_text import Decode, ReplyText, Stops
+from nano.decoding.reply_text import Decode, Detokenizer, Stops
 from nano.decoding.request import Request
 from nano.decoding.sampling import token_mask
 from nano.prompt.thinking import ThinkingSplitter
@@ -44,14 +44,14 @@ class FreeEndings:
         splitter = ThinkingSplitter(self._thinking)
         if self._thinking and self._stops.strings:  # Stop strings do not count inside a thinking block.
             splitter.feed(self._decode(list(tokens[:start])))
-        text = ReplyText(self._decode, self._stops, before, self._trim and not start, splitter)
+        text = Detokenizer(self._decode, self._stops, before, self._trim and not start, splitter)
         for token in tokens[start:]:
             text.add(token, may_stop=False)
         return _FreeEnding(text, self._min_tokens - len(tokens), self._mask_without_stops)
 
 
 class _FreeEnding:
-    def __init__(self, text: ReplyText, tokens_owed: int, mask_without_stops: Array) -> None:
+    def __init__(self, text: Detokenizer, tokens_owed: int, mask_without_stops: Array) -> None:
         """Nothing stops the candidate until it has `tokens_owed` more tokens."""
         self._text = text
         self._tokens_owed = tokens_owed

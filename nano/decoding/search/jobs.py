@@ -16,13 +16,13 @@ from nano.arrays import Array
 from nano.decoding.grammar import Constraint
 from nano.decoding.reply_job import ReplyJob
 from nano.decoding.request import Request
-from nano.decoding.sampling import Lottery, masked, penalized
-from nano.decoding.scores import Prediction
+from nano.decoding.sampling import Categorical, masked, penalized
+from nano.decoding.scores import TokenDistribution
 from nano.decoding.search import methods
 from nano.decoding.search.endings import Ending, FreeEndings
-from nano.decoding.search.paths import Path, Step, has_ended
-from nano.decoding.search.plan import Plan
-from nano.engines.protocol import Want
+from nano.decoding.search.paths import Path, PathStep, has_ended
+from nano.decoding.search.plan import SearchOptions
+from nano.engines.protocol import OutputRequest
 from nano.scheduler.job import Job
 from nano.scheduler.loop import Scheduler
 
@@ -57,7 +57,9 @@ def _cached_tokens(paths: Sequence[Path]) -> set[tuple[int, ...]]:
 class SearchRun:
     """Drives one search, round by round. After `first_job`, all its methods run on the scheduler's thread."""
 
-    def __init__(self, request: Request, plan: Plan, endings: FreeEndings | Constraint, scheduler: Scheduler) -> None:
+    def __init__(
+        self, request: Request, plan: SearchOptions, endings: FreeEndings | Constraint, scheduler: Scheduler
+    ) -> None:
         self.request = request
         self.endings = endings
         self._scheduler = scheduler
@@ -99,7 +101,8 @@ class SearchRun:
             except BaseException as failure:  # A schema's own validators may raise anything.
                 self._error = failure
         if not self._unfinished_jobs:
-            self.reply.steps = len(self.request.response.tokens)  # The decode rate counts only the winner's tokens.
+            # The decode rate counts only the winner's tokens.
+            self.reply.chosen_tokens = len(self.request.response.tokens)
             self.request.response.stats["computed_tokens"] = self.computed_rows
             self.reply.finish(self._error)
 
@@ -173,20 +176,20 @@ class _BranchJob(Job):
         return self._search.cancelled()
 
     def begin(self, cached: int) -> None:
-        if not self._search.reply.steps:  # This is the job that computes the prompt.
+        if not self._search.reply.chosen_tokens:  # This is the job that computes the prompt.
             self._search.reply.begin(cached)
 
     def count_encoding(self, seconds: float) -> None:
         self._search.reply.count_encoding(seconds)
 
-    def plan(self, start: int, max_rows: int, max_outputs: int) -> tuple[int, Want]:
-        self._search.computed_rows += max_rows
-        reaches_end = start + max_rows == len(self.rows)
-        return max_rows, Want(1, logits=True) if reaches_end else Want(0)
+    def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, OutputRequest]:
+        self._search.computed_rows += row_budget
+        reaches_end = start + row_budget == len(self.rows)
+        return row_budget, OutputRequest(1, logits=True) if reaches_end else OutputRequest(0)
 
     def receive(self, result: Array) -> None:
         search = self._search
-        search.reply.count_step()
+        search.reply.count_chosen_token()
         unfinished = []
         for group in self._draw(result[0]):
             if has_ended(group.path) or len(group.path) == search.round_length:
@@ -206,10 +209,10 @@ class _BranchJob(Job):
         search = self._search
         options = search.request.options
         path = self._group.path
-        prediction = Prediction(logits)
+        prediction = TokenDistribution(logits)
         if options.penalizes:
             logits = penalized(logits, options, search.prompt_tokens, Counter(_tokens(path)))
-        distribution = Lottery(masked(logits, self._group.ending.mask()), options)
+        distribution = Categorical(masked(logits, self._group.ending.mask()), options)
         by_draw: defaultdict[tuple[int, float], list[_Candidate]] = defaultdict(list)
         for candidate in self._group.candidates:
             by_draw[distribution.draw(candidate.random.random())].append(candidate)
@@ -221,7 +224,7 @@ class _BranchJob(Job):
             ending = search.endings.after(_tokens(path)) if groups else self._group.ending
             shown = None if options.logprobs is None else prediction.score(token, options.logprobs, options.temperature)
             log_power = prediction.logprob(token) / options.temperature
-            step = Step(token, log_q, log_power, entropy, ending.accept(token), shown)
+            step = PathStep(token, log_q, log_power, entropy, ending.accept(token), shown)
             groups.append(_Group((*path, step), ending, candidates))
         return groups
 

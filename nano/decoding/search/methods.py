@@ -11,7 +11,7 @@ from itertools import accumulate, pairwise
 from typing import TypeAlias, TypeVar
 
 from nano.decoding.search.paths import Path, has_ended, log_weight, mean_score
-from nano.decoding.search.plan import Plan
+from nano.decoding.search.plan import SearchOptions
 
 T = TypeVar("T")
 Search: TypeAlias = Generator[tuple[list[Path], int], list[Path], T]
@@ -26,11 +26,11 @@ def _softmax(scores: Sequence[float]) -> list[float]:
     return [weight / total for weight in weights]
 
 
-def _block_ends(plan: Plan, max_tokens: int) -> list[int]:
+def _block_ends(plan: SearchOptions, max_tokens: int) -> list[int]:
     return [*range(plan.block_tokens, max_tokens, plan.block_tokens), max_tokens]
 
 
-def best_of(plan: Plan, max_tokens: int, pick: Pick) -> Search[Path]:
+def best_of(plan: SearchOptions, max_tokens: int, pick: Pick) -> Search[Path]:
     """Samples whole replies, and draws one of the best `finalists` by the softmax of their scores."""
     paths = yield [()] * plan.candidates, max_tokens
     finalists = sorted(paths, key=lambda path: -mean_score(path, plan.score))[: plan.finalists]
@@ -49,7 +49,7 @@ def _systematic(shares: list[float], pick: Pick) -> list[int]:
     return [bisect_right(edges, offset + number) for number in range(len(shares))]
 
 
-def weighted_particles(plan: Plan, max_tokens: int, pick: Pick) -> Search[tuple[list[Path], list[float]]]:
+def weighted_particles(plan: SearchOptions, max_tokens: int, pick: Pick) -> Search[tuple[list[Path], list[float]]]:
     """Runs SMC, and returns the particles with their log weights.
 
     The mean weight on any reply is an unbiased estimate of the target there.
@@ -73,12 +73,12 @@ def weighted_particles(plan: Plan, max_tokens: int, pick: Pick) -> Search[tuple[
     return paths, weights
 
 
-def weighted_smc(plan: Plan, max_tokens: int, pick: Pick) -> Search[Path]:
+def weighted_smc(plan: SearchOptions, max_tokens: int, pick: Pick) -> Search[Path]:
     paths, weights = yield from weighted_particles(plan, max_tokens, pick)
     return paths[pick(_softmax(weights))]
 
 
-def _aggregate(path: Path, plan: Plan) -> float:
+def _aggregate(path: Path, plan: SearchOptions) -> float:
     """Combines the scores of a path's blocks into one, as `plan.aggregation` says."""
     if plan.aggregation == "model_aggregate":
         return mean_score(path, plan.score)
@@ -89,7 +89,7 @@ def _aggregate(path: Path, plan: Plan) -> float:
     return blocks[-1] if plan.aggregation == "last" else min(blocks)
 
 
-def aggregated_smc(plan: Plan, max_tokens: int, pick: Pick) -> Search[Path]:
+def aggregated_smc(plan: SearchOptions, max_tokens: int, pick: Pick) -> Search[Path]:
     """Runs the pita library's heuristic SMC: after each block, unfinished paths are resampled among themselves."""
     paths: list[Path] = [()] * plan.candidates
     for length in _block_ends(plan, max_tokens):
@@ -114,7 +114,7 @@ def metropolis_step(path: Path, score: str, length: int, pick: Pick) -> Search[P
     return proposal if pick([1 - chance, chance]) else path
 
 
-def power(plan: Plan, max_tokens: int, pick: Pick) -> Search[Path]:
+def power(plan: SearchOptions, max_tokens: int, pick: Pick) -> Search[Path]:
     """Runs power sampling: it extends one path by a block, and refines it with Metropolis-Hastings steps."""
     path: Path = ()
     for length in _block_ends(plan, max_tokens):
@@ -126,6 +126,6 @@ def power(plan: Plan, max_tokens: int, pick: Pick) -> Search[Path]:
     return path
 
 
-def start(plan: Plan, max_tokens: int, pick: Pick) -> Search[Path]:
+def start(plan: SearchOptions, max_tokens: int, pick: Pick) -> Search[Path]:
     smc = weighted_smc if plan.has_target else aggregated_smc
     return {"best_of": best_of, "smc": smc, "power": power}[plan.search](plan, max_tokens, pick)

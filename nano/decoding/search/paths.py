@@ -9,7 +9,7 @@ from typing import NamedTuple
 from nano.decoding.scores import TokenScore
 
 
-class Step(NamedTuple):
+class PathStep(NamedTuple):
     """One token of a candidate reply."""
 
     token: int
@@ -23,10 +23,10 @@ class Step(NamedTuple):
     """The token's entry in the reply's `scores`, if they were asked for."""
 
 
-Path = tuple[Step, ...]
+Path = tuple[PathStep, ...]
 
 # For each score: a token's log likelihood, and whether the mean entropy is subtracted.
-_SCORES: dict[str, tuple[Callable[[Step], float], bool]] = {
+_SCORES: dict[str, tuple[Callable[[PathStep], float], bool]] = {
     "logprobs": (lambda step: step.log_q, False),
     "power_distribution": (lambda step: step.log_power, False),
     "entropy": (lambda step: 0.0, True),

@@ -29,7 +29,7 @@ def _methods_taking(name: str) -> list[str]:
 
 
 @dataclass(frozen=True)
-class Plan:
+class SearchOptions:
     """The settings of one search. An option that the method does not take has a neutral value."""
 
     search: str
@@ -48,7 +48,7 @@ class Plan:
         return self.search != "best_of" and self.aggregation == "weighted"
 
     @staticmethod
-    def parse(options: Mapping[str, Any]) -> "Plan | None":
+    def parse(options: Mapping[str, Any]) -> "SearchOptions | None":
         """Returns the search that these generation options ask for, or None if they ask for none."""
         given = {name: options[name] for name in SEARCH_OPTIONS if options.get(name) is not None}
         if not given:
@@ -60,8 +60,8 @@ class Plan:
             methods = _methods_taking(name)
             if given.get("search") not in methods:
                 raise InputError(f"{name} has no effect unless search is {' or '.join(methods)}.")
-        return Plan(**(_DEFAULTS[given["search"]] | given))
+        return SearchOptions(**(_DEFAULTS[given["search"]] | given))
 
 
-SEARCH_OPTIONS = tuple(field.name for field in fields(Plan))
+SEARCH_OPTIONS = tuple(field.name for field in fields(SearchOptions))
 """The generation options that describe a search."""

@@ -12,7 +12,7 @@ from nano.engines.context import context_length
 from nano.engines.protocol import Engine
 from nano.model.options import LoadOptions
 from nano.prompt.vocabulary import Vocabulary
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class LoadedEngine(Generic[E_co]):
 class Loader:
     """The base of the local engines' loaders, which applies the load options to a memory plan."""
 
-    def __init__(self, source: Source, options: LoadOptions) -> None:
+    def __init__(self, source: CheckpointSource, options: LoadOptions) -> None:
         self.source = source
         self.options = options
         self.threads = options.threads or default_threads()

@@ -26,7 +26,7 @@ from nano.runtime.offload import LayerMatrices, decoder_layers
 from nano.weights.bundle import Bundle, Entry, is_bundle
 from nano.weights.plan import plan_tensors
 from nano.weights.schemes import SCHEMES
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +47,7 @@ class _PlannedModel:
 class CompiledLoader(Loader):
     """Finds a model's bundle, plans its memory, builds it if need be, and opens it on a device."""
 
-    def __init__(self, source: Source, options: LoadOptions, read_spec: SpecReader = read_spec) -> None:
+    def __init__(self, source: CheckpointSource, options: LoadOptions, read_spec: SpecReader = read_spec) -> None:
         """`read_spec` decides which kind of model is accepted: by default, one that generates text."""
         super().__init__(source, options)
         self._read_spec = read_spec

@@ -8,7 +8,7 @@ from pathlib import Path, PurePath
 
 from nano.errors import InputError, ModelError, choose
 from nano.files import user_path
-from nano.weights.source import Source
+from nano.weights.source import CheckpointSource
 
 USUAL_QUANTIZATION = "Q4_K_M"
 _PART = re.compile(r"-(\d{5})-of-(\d{5})(?=\.gguf$)", re.IGNORECASE)
@@ -62,7 +62,7 @@ def _models_in(folder: Path) -> list[str]:
 class GgufSource:
     """Where a GGUF model is to be found."""
 
-    place: Source
+    place: CheckpointSource
     """The folder or repository."""
     choice: str | None
     """A file's name, or a quantization."""
@@ -75,14 +75,14 @@ class GgufSource:
     def parse(model: str | os.PathLike[str], quantization: str | None, token: str | None = None) -> "GgufSource":
         path = user_path(model)
         if os.path.isdir(path) or not (_has_suffix(model) or os.path.isfile(path)):
-            return GgufSource(Source.parse(model, token), quantization)
+            return GgufSource(CheckpointSource.parse(model, token), quantization)
         if quantization and quantization.upper() != quantization_of(path.name):
             raise InputError(f"{path.name} is one file, so there is no quantization to choose. Leave that out.")
         if not os.path.isfile(path):
             raise ModelError(f"There is no file {model}. For one on the Hub, name its repository and a quantization.")
         if not _has_suffix(path):
             raise ModelError(f"{path} is not a .gguf file.")
-        return GgufSource(Source(path.stem, path.absolute().parent.resolve()), path.name)
+        return GgufSource(CheckpointSource(path.stem, path.absolute().parent.resolve()), path.name)
 
     def _pick(self, models: list[str]) -> str:
         if not models:

@@ -8,7 +8,7 @@ from nano.nesting import is_too_deep
 FORM = '{"name": "the tool", "arguments": {"an argument": "its value"}}'
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     """A tool call that was read from a reply."""
 
     name: str
@@ -17,9 +17,9 @@ class Call(NamedTuple):
     """Why it could not be read, in words for the model."""
 
 
-def unreadable(reason: str, form: str = FORM) -> Call:
+def unreadable(reason: str, form: str = FORM) -> ToolCall:
     """Returns the stand-in for a call that could not be read, which tells the model how to write one."""
-    return Call("", {}, f"{reason} Write a call as {form}.")
+    return ToolCall("", {}, f"{reason} Write a call as {form}.")
 
 
 def check_value(value: Any) -> None:
@@ -29,7 +29,7 @@ def check_value(value: Any) -> None:
     json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
 
 
-def checked_call(name: str, arguments: dict[str, Any]) -> Call:
+def checked_call(name: str, arguments: dict[str, Any]) -> ToolCall:
     """Returns the call, or raises ValueError if JSON could not carry it."""
     check_value([name, arguments])
-    return Call(name, arguments)
+    return ToolCall(name, arguments)

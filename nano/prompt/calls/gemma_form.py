@@ -2,7 +2,7 @@
 
 import re
 
-from nano.prompt.calls.call import Call, checked_call, unreadable
+from nano.prompt.calls.call import ToolCall, checked_call, unreadable
 from nano.prompt.calls.literals import Literals
 from nano.prompt.calls.markers import GEMMA_CLOSE, GEMMA_QUOTE, end_of_block
 
@@ -31,7 +31,7 @@ class _GemmaLiterals(Literals):
         return bare.rstrip()
 
 
-def read_gemma(text: str, start: int) -> tuple[list[Call], int]:
+def read_gemma(text: str, start: int) -> tuple[list[ToolCall], int]:
     """Reads the one call that follows the marker."""
     reader = _GemmaLiterals(text, start)
     try:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from nano.prompt.calls.call import Call, check_value, unreadable
+from nano.prompt.calls.call import ToolCall, check_value, unreadable
 from nano.prompt.calls.markers import MISTRAL_ARGUMENTS, MISTRAL_ID, end_of_block
 
 BARE_OPENINGS = tuple(
@@ -51,7 +51,7 @@ def _decode(text: str, start: int = 0) -> tuple[Any, int]:
     return value, end
 
 
-def _call(value: Any) -> Call:
+def _call(value: Any) -> ToolCall:
     if not isinstance(value, dict) or not isinstance(value.get("name"), str):
         return unreadable("The call names no tool.")
     if misplaced := value.keys() - {"name", "arguments", "parameters", "type", "id"}:
@@ -64,7 +64,7 @@ def _call(value: Any) -> Call:
             return unreadable("The arguments are not valid JSON.")
     if not isinstance(arguments, dict | None):
         return unreadable("The arguments must be a JSON object.")
-    return Call(value["name"], arguments or {})
+    return ToolCall(value["name"], arguments or {})
 
 
 def _is_bare_call(value: Any) -> bool:
@@ -72,7 +72,7 @@ def _is_bare_call(value: Any) -> bool:
     return isinstance(value, dict) and "name" in value and bool(value.keys() & {"arguments", "parameters"})
 
 
-def _bare_call(value: Any) -> Call:
+def _bare_call(value: Any) -> ToolCall:
     return _call(value) if _is_bare_call(value) else unreadable("A call needs both a name and arguments.")
 
 
@@ -87,9 +87,11 @@ def _skip_lead(text: str, start: int) -> tuple[int, bool]:
     return lead.end(), bool(lead[1])
 
 
-def _read_run(text: str, start: int, separator: re.Pattern[str], read: Callable[[Any], Call]) -> tuple[list[Call], int]:
+def _read_run(
+    text: str, start: int, separator: re.Pattern[str], read: Callable[[Any], ToolCall]
+) -> tuple[list[ToolCall], int]:
     """Reads calls for as long as the separator joins them, and returns where the last readable one ends."""
-    calls: list[Call] = []
+    calls: list[ToolCall] = []
     try:
         while True:
             value, start = _decode(text, _skip_lead(text, start)[0])
@@ -103,13 +105,13 @@ def _read_run(text: str, start: int, separator: re.Pattern[str], read: Callable[
     return calls or [unreadable("The call names no tool.")], start
 
 
-def read_tagged(text: str, start: int) -> tuple[list[Call], int]:
+def read_tagged(text: str, start: int) -> tuple[list[ToolCall], int]:
     """Reads the JSON after a marker. The JSON says where it ends, since a string in it may hold the closing tag."""
     calls, end = _read_run(text, start, _NEXT_IN_BLOCK, _call)
     return calls, end_of_block(text, end)
 
 
-def read_mistral(text: str, start: int) -> tuple[list[Call], int]:
+def read_mistral(text: str, start: int) -> tuple[list[ToolCall], int]:
     """Reads a JSON list of calls, or the `name[ARGS]{...}` of newer models."""
     if not (head := _MISTRAL_NAME.match(text, start)):
         return read_tagged(text, start)
@@ -121,7 +123,7 @@ def read_mistral(text: str, start: int) -> tuple[list[Call], int]:
     return [_call({"name": head[1], "arguments": arguments})], end
 
 
-def read_bare(text: str, start: int, last_arguments_key: int) -> tuple[list[Call] | None, int]:
+def read_bare(text: str, start: int, last_arguments_key: int) -> tuple[list[ToolCall] | None, int]:
     """Reads JSON with no marker, and returns its calls and where to look next.
 
     The calls are [] for other JSON, and None if the text is too broken or too short to tell.

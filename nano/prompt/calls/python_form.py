@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from nano.prompt.calls.call import Call, checked_call, unreadable
+from nano.prompt.calls.call import ToolCall, checked_call, unreadable
 from nano.prompt.calls.json_forms import read_tagged
 from nano.prompt.calls.literals import Literals
 from nano.prompt.calls.markers import LFM_CLOSE, end_of_block
@@ -32,19 +32,19 @@ def _lfm_value(reader: Literals) -> Any:
     return reader.value()  # this or the next read raises the error that fits
 
 
-def _call(reader: Literals, value: Callable[[], Any]) -> Call:
+def _call(reader: Literals, value: Callable[[], Any]) -> ToolCall:
     name = reader.name("a tool's name")
     reader.expect("(")
     return checked_call(name, reader.pairs(")", lambda: reader.name("an argument's name"), "=", value))
 
 
-def _calls(reader: Literals, value: Callable[[], Any]) -> list[Call]:
+def _calls(reader: Literals, value: Callable[[], Any]) -> list[ToolCall]:
     if reader.take("["):
         return [_call(reader, value) for _ in reader.entries("]")]
     return [_call(reader, value)]
 
 
-def read_python_calls(text: str) -> list[Call]:
+def read_python_calls(text: str) -> list[ToolCall]:
     """Reads a text that is only a list of calls. If any part is unreadable, it gives one call with a problem."""
     reader = Literals(text)
     try:
@@ -56,7 +56,7 @@ def read_python_calls(text: str) -> list[Call]:
     return calls
 
 
-def read_lfm(text: str, start: int) -> tuple[list[Call], int]:
+def read_lfm(text: str, start: int) -> tuple[list[ToolCall], int]:
     """Reads what follows LFM2's marker, which is JSON if its system prompt asked for that."""
     if _JSON.match(text, start):
         return read_tagged(text, start)

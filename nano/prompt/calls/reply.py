@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from nano.prompt.calls.call import Call, unreadable
+from nano.prompt.calls.call import ToolCall, unreadable
 from nano.prompt.calls.gemma_form import read_gemma
 from nano.prompt.calls.json_forms import ARGUMENTS_KEY, BARE_OPENINGS, read_bare, read_mistral, read_tagged
 from nano.prompt.calls.markers import GEMMA_OPEN, LFM_OPEN, MISTRAL_OPEN, OPENINGS
@@ -26,12 +26,12 @@ class Parsed(NamedTuple):
 
     text: str
     """The text before the first call."""
-    calls: list[Call]
+    calls: list[ToolCall]
 
 
 def _read_candidate(
     candidate: re.Match[str], specs: Sequence[Mapping[str, Any]], last_arguments_key: int
-) -> tuple[list[Call] | None, int]:
+) -> tuple[list[ToolCall] | None, int]:
     """Returns the calls that begin here, or None if more text could make one, and where to look next."""
     text = candidate.string
     start = candidate.end() - 1
@@ -59,7 +59,7 @@ def parse(text: str, complete: bool = True, specs: Sequence[Mapping[str, Any]] =
 
     If the reply is not `complete`, only the text is meaningful. It ends before anything that may yet become a call.
     """
-    calls: list[Call] = []
+    calls: list[ToolCall] = []
     position = 0
     text_end = len(text)
     problems = 0

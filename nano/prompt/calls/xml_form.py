@@ -6,7 +6,7 @@ from typing import Any
 
 from nano.json_schema import Tree, properties
 from nano.prompt.call_text import CLOSE
-from nano.prompt.calls.call import Call, check_value, checked_call, unreadable
+from nano.prompt.calls.call import ToolCall, check_value, checked_call, unreadable
 from nano.prompt.calls.literals import Literals
 from nano.prompt.calls.markers import end_of_block
 
@@ -73,7 +73,7 @@ def _tag_name(reader: Literals) -> str:
     return name.rstrip()
 
 
-def _function(reader: Literals, specs: Sequence[Mapping[str, Any]]) -> Call:
+def _function(reader: Literals, specs: Sequence[Mapping[str, Any]]) -> ToolCall:
     tool = _tag_name(reader)
     parameters = _parameters(specs, tool)
     arguments: dict[str, Any] = {}
@@ -91,10 +91,10 @@ def _function(reader: Literals, specs: Sequence[Mapping[str, Any]]) -> Call:
     return checked_call(tool, arguments)
 
 
-def read_xml(text: str, start: int, specs: Sequence[Mapping[str, Any]]) -> tuple[list[Call], int]:
+def read_xml(text: str, start: int, specs: Sequence[Mapping[str, Any]]) -> tuple[list[ToolCall], int]:
     """Reads the functions in one `<tool_call>` block."""
     reader = Literals(text, start)
-    calls: list[Call] = []
+    calls: list[ToolCall] = []
     try:
         while reader.take("<function="):
             calls.append(_function(reader, specs))

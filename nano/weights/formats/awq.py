@@ -20,8 +20,8 @@ from nano.weights.formats.base import (
     packed_along_inputs,
     packed_along_outputs,
 )
-from nano.weights.method import Method
-from nano.weights.stored import FLOATS, Stored
+from nano.weights.method import QuantMethod
+from nano.weights.stored import FLOATS, StoredTensor
 
 _NIBBLE_OF_OUTPUT = (0, 4, 1, 5, 2, 6, 3, 7)
 """AutoAWQ packs 8 outputs in a word, and output i is in this nibble of it."""
@@ -32,7 +32,7 @@ class AutoAwq(Format):
 
     name = "autoawq"
     scheme = "awq"
-    layers = Method(4, zero_points=True)
+    layers = QuantMethod(4, zero_points=True)
 
     def __init__(self, settings: Settings) -> None:
         for key in ("bits", "w_bit"):
@@ -57,7 +57,7 @@ class AutoAwq(Format):
         return Packed(4, groups, read(levels), partial(scales.take, axis=1), read(zeros))
 
 
-def _unscaled_zeros(scaled: Stored, scales: RowReader) -> RowReader:
+def _unscaled_zeros(scaled: StoredTensor, scales: RowReader) -> RowReader:
     """Recovers integer zero points from -scale * zero. The file's 16-bit rounding leaves no doubt about the integer."""
 
     def read(rows: Array) -> Array:
@@ -70,7 +70,7 @@ def _unscaled_zeros(scaled: Stored, scales: RowReader) -> RowReader:
     return read
 
 
-def _groups_in_use(scales: Stored, outputs_axis: int, outputs: int, inputs: int) -> Array:
+def _groups_in_use(scales: StoredTensor, outputs_axis: int, outputs: int, inputs: int) -> Array:
     """Returns each input's group. The file gives no group size, so this counts the scales that are not zero padding."""
     padded = scales.shape[1 - outputs_axis] if len(scales.shape) == 2 else 0
     scales.expect((padded, outputs) if outputs_axis else (outputs, padded), FLOATS)
@@ -85,7 +85,7 @@ class LlmAwq(Format):
 
     name = "llm-awq"
     scheme = "awq"
-    layers = Method(4, zero_points=True)
+    layers = QuantMethod(4, zero_points=True)
 
     def __init__(self, settings: Settings) -> None:
         """A bare state dict has no settings to check."""

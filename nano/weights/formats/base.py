@@ -10,11 +10,11 @@ import numpy as np
 from nano.arrays import Array, ceil_div
 from nano.errors import ModelError
 from nano.weights.checkpoint import Checkpoint
-from nano.weights.method import Method
+from nano.weights.method import QuantMethod
 from nano.weights.plan import TensorPlan
 from nano.weights.quantize import GROUP
 from nano.weights.schemes import SCHEMES
-from nano.weights.stored import Stored
+from nano.weights.stored import StoredTensor
 
 USE_ORIGINAL = "Name the original checkpoint, and nano will quantize it."
 WORD_DTYPES = ("I32", "U32")
@@ -87,9 +87,9 @@ class Format(ABC):
 
     name: str
     """The name that a bundle records as its quantization."""
-    layers: Method
+    layers: QuantMethod
     """How layers are stored according to the settings. Where the tensors disagree, they decide."""
-    head: Method = SCHEMES["q8f16_0"].head
+    head: QuantMethod = SCHEMES["q8f16_0"].head
     rest = SCHEMES["q8f16_0"]
     """The scheme for the matrices that the checkpoint leaves unquantized."""
     scheme: str | None = None
@@ -115,12 +115,14 @@ def split_words(words: Array, bits: int) -> Array:
     return np.stack([bytes_ & 15, bytes_ >> 4], axis=-1).reshape(*words.shape[:-1], -1)
 
 
-def packed_along_inputs(tensor: Stored, axis: int, bits: int, inputs: int) -> RowReader:
+def packed_along_inputs(tensor: StoredTensor, axis: int, bits: int, inputs: int) -> RowReader:
     """Reads a tensor in which each word holds consecutive inputs of one output. `axis` is that of the outputs."""
     return lambda rows: split_words(tensor.take(rows, axis), bits)[:, :inputs]
 
 
-def packed_along_outputs(tensor: Stored, axis: int, bits: int, add: int = 0, order: Iterable[int] = ()) -> RowReader:
+def packed_along_outputs(
+    tensor: StoredTensor, axis: int, bits: int, add: int = 0, order: Iterable[int] = ()
+) -> RowReader:
     """Reads a tensor in which each word holds consecutive outputs. `axis` is that of the outputs.
 
     `add` is added to each word first. `order` gives each output's slot in a word, if they are shuffled.
@@ -136,7 +138,7 @@ def packed_along_outputs(tensor: Stored, axis: int, bits: int, add: int = 0, ord
     return read
 
 
-def interleaved_nibbles(tensor: Stored, outputs: int, inputs: int) -> RowReader:
+def interleaved_nibbles(tensor: StoredTensor, outputs: int, inputs: int) -> RowReader:
     """Reads FasterTransformer's order: four rows take turns with 64 inputs each, and every 32 inputs are shuffled."""
     if outputs % 4 or inputs % 64:
         raise ModelError(f"{tensor.name} in {tensor.path} is interleaved, which its shape does not allow.")
@@ -155,7 +157,7 @@ def even_groups(inputs: int, size: int) -> Array:
     return np.arange(inputs) // (inputs if size == -1 else size)
 
 
-def listed_groups(tensor: Stored, inputs: int, count: int) -> Array:
+def listed_groups(tensor: StoredTensor, inputs: int, count: int) -> Array:
     """Returns each input's group as a `g_idx` tensor lists it. There are `count` groups."""
     tensor.expect((inputs,), ("I32", "I64"))
     groups = tensor.whole()
@@ -164,7 +166,7 @@ def listed_groups(tensor: Stored, inputs: int, count: int) -> Array:
     return groups
 
 
-def bits_of(tensor: Stored, axis: int, inputs: int) -> int:
+def bits_of(tensor: StoredTensor, axis: int, inputs: int) -> int:
     """Returns a layer's bits per weight, from the number of words along `axis`, since layers may differ."""
     for bits in (4, 8):
         if tensor.shape[axis : axis + 1] == (ceil_div(inputs * bits, 32),):

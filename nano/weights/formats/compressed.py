@@ -19,20 +19,20 @@ from nano.weights.formats.base import (
     packed_along_inputs,
     packed_along_outputs,
 )
-from nano.weights.method import Method
-from nano.weights.stored import Stored
+from nano.weights.method import QuantMethod
+from nano.weights.stored import StoredTensor
 
 _FORMAT = "pack-quantized"
 
 
-def _read_group(group: Settings) -> tuple[Method, int]:
+def _read_group(group: Settings) -> tuple[QuantMethod, int]:
     """Reads one entry of `config_groups`. Returns how its layers are stored, and their group size."""
     group.option("format", _FORMAT, [_FORMAT])
     group.forbid("input_activations", "output_activations")
     weights = group.section("weights")
     weights.option("type", "int", ["int"])
     by_group = weights.option("strategy", None, ["group", "channel"]) == "group"
-    method = Method(
+    method = QuantMethod(
         weights.option("num_bits", 8, [4, 8]),
         ordered=weights.values.get("actorder") in (True, "group", "dynamic"),
         zero_points=not weights.option("symmetric", True, [True, False]),
@@ -41,7 +41,7 @@ def _read_group(group: Settings) -> tuple[Method, int]:
     return method, group_size
 
 
-def _zero_points(tensor: Stored, bits: int, outputs: int, count: int) -> RowReader:
+def _zero_points(tensor: StoredTensor, bits: int, outputs: int, count: int) -> RowReader:
     if tensor.dtype == "I8":  # early releases left them signed and unpacked
         tensor.expect((outputs, count), ["I8"])
         return lambda rows: tensor.take(rows, 0).view(np.uint8) + np.uint8(1 << (bits - 1))

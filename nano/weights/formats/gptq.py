@@ -19,7 +19,7 @@ from nano.weights.formats.base import (
     packed_along_inputs,
     packed_along_outputs,
 )
-from nano.weights.method import Method
+from nano.weights.method import QuantMethod
 
 _VERSIONS = ("gptq", "gptq_v2")
 _ONE_IN_EACH = {4: 0x11111111, 8: 0x01010101}
@@ -37,7 +37,7 @@ class Gptq(Format):
         self._symmetric = settings.option("sym", True, [True, False])
         ordered = bool(settings.values.get("desc_act")) and self._group_size != -1
         self.name = f"gptq-{bits}bit"
-        self.layers = Method(bits, ordered=ordered, zero_points=not self._symmetric)
+        self.layers = QuantMethod(bits, ordered=ordered, zero_points=not self._symmetric)
 
     def find(self, checkpoint: Checkpoint, layer: str, outputs: int, inputs: int) -> Packed | None:
         levels = checkpoint.tensors.get(f"{layer}.qweight")

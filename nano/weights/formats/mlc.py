@@ -19,10 +19,10 @@ from nano.weights.formats.base import (
     interleaved_nibbles,
     packed_along_inputs,
 )
-from nano.weights.method import DENSE, Method
+from nano.weights.method import DENSE, QuantMethod
 from nano.weights.plan import TensorPlan
 from nano.weights.schemes import SCHEMES
-from nano.weights.stored import Stored
+from nano.weights.stored import StoredTensor
 
 _SCHEMES = ("q4f16_1", "q4f16_0", "q4f32_1", "q4f16_ft", "q0f16")
 _GROUP = 32
@@ -59,7 +59,7 @@ def _candidate_sources(plan: TensorPlan) -> Iterator[dict[str, tuple[int, ...]]]
             yield {first.replace(part, stack): (total_height, *shape[1:])}
 
 
-def _centred(tensor: Stored, axis: int, inputs: int) -> RowReader:
+def _centred(tensor: StoredTensor, axis: int, inputs: int) -> RowReader:
     """Reads levels and adds 1, since zero is level 7 of MLC's 15, and level 8 of our 16."""
     stored = packed_along_inputs(tensor, axis, 4, inputs)
 
@@ -78,7 +78,7 @@ class Mlc(Format):
     def __init__(self, settings: Settings) -> None:
         self.scheme = settings.option("scheme", None, _SCHEMES)
         self.name = f"mlc-{self.scheme}"
-        self.layers = self.head = DENSE if self.scheme == "q0f16" else Method(4)
+        self.layers = self.head = DENSE if self.scheme == "q0f16" else QuantMethod(4)
         if self.scheme == "q0f16":
             self.rest = SCHEMES["q0f16"]
 

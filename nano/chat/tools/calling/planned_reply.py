@@ -13,11 +13,11 @@ from nano.chat.tools.toolbox import MAX_TOOL_CALLS
 from nano.decoding.options import Options
 from nano.decoding.request import FinishReason
 from nano.prompt.call_text import written
-from nano.prompt.calls import Call, parse
+from nano.prompt.calls import ToolCall, parse
 from nano.prompt.rendering import Part
 
 
-def calls_as_text(calls: Sequence[Call]) -> str:
+def calls_as_text(calls: Sequence[ToolCall]) -> str:
     """Writes calls in the tagged form, one to a line."""
     return "\n".join(written(call.name, json.dumps(call.arguments, ensure_ascii=False)) for call in calls)
 

@@ -19,7 +19,7 @@ from nano.chat.tools.calling.turns import Turn, split_turns
 from nano.decoding.grammar import Lark, check_grammar, regex_grammar
 from nano.decoding.options import Options
 from nano.errors import InputError
-from nano.prompt.calls import Call, read_python_calls
+from nano.prompt.calls import ToolCall, read_python_calls
 from nano.prompt.rendering import Part
 
 logger = logging.getLogger(__name__)
@@ -73,21 +73,21 @@ def _turn_parts(turn: Turn, previous: Turn | None, is_current: bool) -> Iterator
 
 
 @dataclass(frozen=True)
-class Plan:
+class CallPlan:
     """The calls that the model wants to make in one round."""
 
-    calls: list[Call]
+    calls: list[ToolCall]
     needs_results: bool
     """Whether the model wants to see the results and decide on further calls."""
 
 
-def read_plan(text: str) -> Plan:
+def read_plan(text: str) -> CallPlan:
     lines = [line for line in text.split("\n") if line not in (NO_CALL, LOOK_FIRST)]
     calls = [call for line in lines for call in read_python_calls(line)]
-    return Plan(calls, needs_results=text.endswith(f"\n{LOOK_FIRST}"))
+    return CallPlan(calls, needs_results=text.endswith(f"\n{LOOK_FIRST}"))
 
 
-def without_loop(calls: list[Call], limit: int) -> list[Call]:
+def without_loop(calls: list[ToolCall], limit: int) -> list[ToolCall]:
     """Cuts a plan of more than `limit` calls at its first repeat, since the model was stuck in a loop."""
     first_repeat = next((index for index, call in enumerate(calls) if call in calls[:index]), None)
     if first_repeat is None or len(calls) <= limit:

@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from nano.chat.tools.calling.schemas import Function, call_schema
 from nano.decoding.grammar import Lark, json_rule
-from nano.prompt.calls import Call
+from nano.prompt.calls import ToolCall
 
 
-def repair_grammar(calls: Sequence[Call], malformed: Callable[[Call], Function | None]) -> Lark | None:
+def repair_grammar(calls: Sequence[ToolCall], malformed: Callable[[ToolCall], Function | None]) -> Lark | None:
     """Returns the grammar of the same calls, a line of JSON each, in which only the malformed arguments can change.
 
     `malformed` returns a call's tool if its arguments have the wrong names or types. The result is None if no call

@@ -8,7 +8,7 @@ from nano.chat.tools.calling.schemas import Function, arguments_schema
 from nano.decoding.grammar import check_grammar, json_rule
 from nano.errors import InputError
 from nano.json_schema import Schema, properties, required, walk
-from nano.prompt.calls import Call
+from nano.prompt.calls import ToolCall
 
 _TYPE_NAMES = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _MAX_TYPE_DEPTH = 4
@@ -18,7 +18,7 @@ def _literal(value: Any) -> str:
     return repr(value) if isinstance(value, bool | None) else json.dumps(value, ensure_ascii=False)
 
 
-def call_text(call: Call) -> str:
+def call_text(call: ToolCall) -> str:
     """Writes a call as Python."""
     arguments = ", ".join(f"{name}={_literal(value)}" for name, value in call.arguments.items())
     return f"{call.name}({arguments})"

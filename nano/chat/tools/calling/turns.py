@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from nano.prompt.calls import Call, parse
+from nano.prompt.calls import ToolCall, parse
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Tools
 
@@ -12,11 +12,11 @@ from nano.prompt.templates import Tools
 class Round:
     """The calls of one reply, and their results in the same order."""
 
-    calls: list[Call]
+    calls: list[ToolCall]
     results: list[str] = field(default_factory=list)
 
     @property
-    def answered(self) -> list[tuple[Call, str]]:
+    def answered(self) -> list[tuple[ToolCall, str]]:
         return list(zip(self.calls, self.results, strict=False))
 
 
@@ -31,7 +31,7 @@ class Turn:
     """The replies that made no call."""
 
     @property
-    def answered(self) -> list[tuple[Call, str]]:
+    def answered(self) -> list[tuple[ToolCall, str]]:
         return [pair for each in self.rounds for pair in each.answered]
 
 
@@ -53,7 +53,7 @@ def split_turns(parts: Sequence[Part], specs: Tools = ()) -> tuple[list[Part], l
                 turn.answer.append(part)
         elif part.role == "tool":
             if not turn.rounds or len(turn.rounds[-1].results) == len(turn.rounds[-1].calls):
-                turn.rounds.append(Round([Call("", {}, "The result answers no call.")]))
+                turn.rounds.append(Round([ToolCall("", {}, "The result answers no call.")]))
             turn.rounds[-1].results.append(str(part.content))
     return system, turns
 

@@ -8,7 +8,7 @@ from nano.chat.tools.calling.examples import REPORTS, REPORTS_AFTER_FAILURE
 from nano.chat.tools.calling.signatures import call_text
 from nano.chat.tools.calling.turns import Turn, last_turn, split_turns
 from nano.decoding.options import Options
-from nano.prompt.calls import Call
+from nano.prompt.calls import ToolCall
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Tools
 
@@ -17,14 +17,14 @@ def is_error(result: str) -> bool:
     return result.startswith("Error: ")
 
 
-def _outcome(call: Call, result: str) -> str:
+def _outcome(call: ToolCall, result: str) -> str:
     name = "a call" if call.problem else call_text(call)
     if is_error(result):
         return f"Failed: {name}. {result}"
     return f"Done: {name}" if result == "null" else f"Done: {name}, which returned: {result}"
 
 
-def outcomes(answered: Sequence[tuple[Call, str]]) -> str:
+def outcomes(answered: Sequence[tuple[ToolCall, str]]) -> str:
     """Returns a line for each call, which says whether it was done."""
     return "\n".join(_outcome(call, result) for call, result in answered)
 
