@@ -100,7 +100,8 @@ def _speed(args: argparse.Namespace) -> Report:
     for name, size in sizes.items():
         check_integer(flags.flag_name(name), size, least=0 if name == "depth" else 1)
     model = flags.load_model(args)
-    config, folder = model.config, model.backend.files.require("bench")
+    config = model.config
+    folder = model.backend.files.require("bench")
     bundle = Bundle(folder) if config.api in COMPILED_APIS else None
     measures: dict[str, Callable[[], float]] = {
         "prefill_tokens_per_s": partial(speed.prefill_rate, model, args.prompt_tokens),
