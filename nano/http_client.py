@@ -1,13 +1,12 @@
 """The HTTP client for remote servers, webhooks and picture URLs, and the rules that they share.
 
-Failures are raised as OSError, with no URL in the message. httpx2 is imported at the first request, because most
-programs make none.
+Failures are raised as OSError, with no URL in the message. httpx2 and ssl are imported at the first request, because
+most programs make none.
 """
 
 import logging
 import math
 import socket
-import ssl
 import threading
 import time
 from collections.abc import Iterator, Mapping
@@ -124,6 +123,8 @@ def request(
     No redirect is followed and no proxy is taken from the environment, so a key goes only to the host in `url`.
     `timeout` is the longest wait for the server, in seconds, and raises TimeoutError.
     """
+    import ssl
+
     import httpx2
 
     cancellation = cancellation or Cancellation()

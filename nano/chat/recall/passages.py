@@ -27,7 +27,8 @@ _PIECE = re.compile(
 )
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff"
 """Chinese and Japanese have no spaces, so each character counts as a word."""
-_WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+")
+_WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+"
+"""This is compiled at its first use, because that takes long enough to show in every program's start-up."""
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
 _STOP_WORDS = frozenset(
     re.findall(
@@ -42,7 +43,7 @@ _STOP_WORDS = frozenset(
 
 def terms(text: str) -> Array:
     """Returns a hash of each word but the stop words, in order, ignoring case and the commonest English endings."""
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    words = re.findall(_WORD, unicodedata.normalize("NFKC", text).casefold())
     return np.array(
         [zlib.crc32(_ENDING.sub("", word).encode()) for word in words if word not in _STOP_WORDS], np.uint32
     )
