@@ -23,6 +23,7 @@ from benchmarks.clients import server
 
 FRAMES_PER_SECOND = 5
 TARGET = 0.5
+WORDS = ("robot", "door", "cat", "river", "red", "night", "house", "train", "small", "garden", "rain", "key")
 
 
 def write_video(path: Path, seconds: int) -> None:
@@ -52,13 +53,15 @@ def answers_per_minute(events: Path, seconds: float) -> float:
     return (len(list(events.glob("*.json"))) - before) * 60 / seconds
 
 
-def keep_asking(api: openai.OpenAI, model: str, client: int, tokens: int, stop: threading.Event) -> list[float]:
+def keep_asking(api: openai.OpenAI, args: argparse.Namespace, client: int, stop: threading.Event) -> list[float]:
     """Sends one request after another. Returns the seconds that each took, of those that ended before the stop."""
+    random = np.random.default_rng(client)
     seconds = []
-    for number in itertools.count():
-        messages = [{"role": "user", "content": f"Story {client}-{number}: write a long story about a robot."}]
+    while True:
+        words = " ".join(random.choice(WORDS, args.words))  # No cache has seen this prompt.
+        messages = [{"role": "user", "content": f"{words}. Write a long story with these words."}]
         started = time.perf_counter()
-        api.chat.completions.create(model=model, messages=messages, max_tokens=tokens, temperature=0)
+        api.chat.completions.create(model=args.model, messages=messages, max_tokens=args.tokens, temperature=0)
         if stop.is_set():
             break
         seconds.append(time.perf_counter() - started)
@@ -69,6 +72,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to nano-edge serve.")
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
     parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--words", type=int, default=5, help="the random words in each client's prompt")
     parser.add_argument("--tokens", type=int, default=32, help="the most in each client's answer")
     parser.add_argument("--seconds", type=int, default=120, help="beside the clients; half as long alone, twice")
     args, others = parser.parse_known_args()
@@ -82,9 +86,7 @@ def main() -> None:
             before = answers_per_minute(events, args.seconds / 2)
             stop = threading.Event()
             with ThreadPoolExecutor(args.clients) as threads:
-                clients = [
-                    threads.submit(keep_asking, api, args.model, n, args.tokens, stop) for n in range(args.clients)
-                ]
+                clients = [threads.submit(keep_asking, api, args, n, stop) for n in range(args.clients)]
                 beside = answers_per_minute(events, args.seconds)
                 stop.set()
             after = answers_per_minute(events, args.seconds / 2)
