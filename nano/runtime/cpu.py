@@ -9,7 +9,7 @@ import numpy as np
 
 from nano.arrays import Array, round_up
 from nano.errors import ModelError, NanoError
-from nano.weights.program import Launch, Program
+from nano.weights.program import Buffer, Launch, Program
 
 _MAX_ARGUMENTS = 8
 _ALIGNMENT = 64
@@ -26,24 +26,28 @@ class _NativeLaunch(ctypes.Structure):
     )
 
 
-def _allocate(program: Program, sizes: Mapping[str, int]) -> dict[str, Array]:
-    """Allocates zeroed buffers. The KV cache is touched now, so that a long chat cannot run out of memory."""
+def _map(buffers: Mapping[str, Buffer], sizes: Mapping[str, int], flags: int) -> dict[str, Array]:
+    """Lays zeroed buffers side by side in one mapping."""
     spans = {
-        name: round_up(sizes[name] * np.dtype(buffer.dtype).itemsize, _ALIGNMENT)
-        for name, buffer in program.buffers.items()
+        name: round_up(sizes[name] * np.dtype(buffer.dtype).itemsize, _ALIGNMENT) for name, buffer in buffers.items()
     }
     try:
-        memory = mmap.mmap(-1, sum(spans.values()), flags=mmap.MAP_PRIVATE)
+        memory = mmap.mmap(-1, max(sum(spans.values()), _ALIGNMENT), flags=flags)
     except (OSError, OverflowError):
         raise NanoError(f"Cannot allocate {sum(spans.values()) / 1e6:,.0f} MB. Lower max_context_len.") from None
-    buffers = {}
+    arrays = {}
     offset = 0
-    for name, buffer in program.buffers.items():
-        buffers[name] = np.frombuffer(memory, buffer.dtype, sizes[name], offset)
+    for name, buffer in buffers.items():
+        arrays[name] = np.frombuffer(memory, buffer.dtype, sizes[name], offset)
         offset += spans[name]
-        if buffer.per == "page":
-            buffers[name].fill(0)
-    return buffers
+    return arrays
+
+
+def _allocate(program: Program, sizes: Mapping[str, int]) -> dict[str, Array]:
+    """Allocates the buffers. The KV cache is taken from the system now, so that a long chat cannot run out later."""
+    cache = {name: buffer for name, buffer in program.buffers.items() if buffer.per == "page"}
+    others = {name: buffer for name, buffer in program.buffers.items() if buffer.per != "page"}
+    return _map(cache, sizes, mmap.MAP_PRIVATE | mmap.MAP_POPULATE) | _map(others, sizes, mmap.MAP_PRIVATE)
 
 
 class CpuRuntime:
