@@ -124,7 +124,8 @@ def test_a_webhook_takes_values_with_the_stray_whitespace_of_a_pasted_secret():
 def test_debug_logs_hold_no_secret_and_other_clients_still_log(caplog):
     import httpx2
 
-    caplog.set_level(logging.DEBUG)
+    for logger in (None, "httpx2", "httpcore2"):  # A command that ran in this process may have quieted the library.
+        caplog.set_level(logging.DEBUG, logger)
     with serve(lambda path: (200, {"X-Echo": path}, png()[2])) as site, PretendServer() as remote:
         Webhook(f"{site.url}/s3cret", {"X-Key": "s3cret"}).process({})
         Picture(f"{site.url}/a.png?key=s3cret")
