@@ -36,7 +36,7 @@ class _Site(NamedTuple):
     producer: str | None
     """The tensor that makes the matrix's input, if the inverse of the scales can be folded into it."""
     sources: Array
-    """For each of the matrix's columns, the row of the producer that makes its input."""
+    """Maps each input column of the matrix to the row of the preceding tensor that produces that input."""
 
 
 def _attention_sites(attention: Attention, layer: str, plans: dict[str, TensorPlan]) -> Iterator[_Site]:

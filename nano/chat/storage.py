@@ -16,7 +16,7 @@ from nano.errors import InputError
 from nano.files import read_json, write_atomically
 from nano.media.pictures import Picture
 
-FORMAT = "nano-chat"
+KIND = "nano-chat"
 VERSION = 1
 
 
@@ -84,7 +84,7 @@ def _message_from_json(entry: dict[str, Any]) -> ChatMessage:
 def _read(path: Path) -> dict[str, Any]:
     """Returns the file's JSON object, after checking that it is marked as a saved chat."""
     data = read_json(path)
-    if not isinstance(data, dict) or data.get("format") != FORMAT:
+    if not isinstance(data, dict) or data.get("format") != KIND:
         raise InputError(f"{path} is not a saved chat.")
     return data
 
@@ -113,7 +113,7 @@ def save_chat(path: Path, chat: SavedChat) -> None:
         except InputError:
             raise InputError(f"{path} exists and is not a saved chat. Choose another name, or delete it.") from None
     entries = [_message_to_json(message, chat.quotes.get(message, ())) for message in chat.messages]
-    data = {"format": FORMAT, "version": VERSION, "messages": entries}
+    data = {"format": KIND, "version": VERSION, "messages": entries}
     if chat.earlier:
         data["earlier"] = _passages_to_json(chat.earlier)
     write_atomically(path, json.dumps(data, ensure_ascii=False, indent=1).encode() + b"\n")

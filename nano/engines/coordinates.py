@@ -30,7 +30,7 @@ class Coordinates:
 
     def __init__(self, slots: int) -> None:
         self._lags = np.zeros(slots, np.int64)
-        """For each slot of the cache, how far the next row's position is behind its number."""
+        """Holds, for each cache slot, the next row's index minus its position. Pictures make that gap grow."""
 
     def of(self, chunk: Chunk, stored_fields: Array) -> list[int]:
         """Returns three coordinates for each row. It must see every chunk that goes into the cache.

@@ -36,7 +36,7 @@ class TowerRunner:
         self._grid = (0, 0)
         """The patches down and across the latest tile."""
         self._order = np.arange(0)
-        """For each row of the tower, its number when the patches are in reading order."""
+        """Maps each row of the tower's input to the index that it has when the patches are in reading order."""
         self.outputs = self._output_buffers()
         """The buffers with the head's results, and then those with each tap's."""
         if not tower.head.pools:

@@ -46,7 +46,7 @@ def _llava_tile(model: Any, pixels: Any) -> tuple[Any, Any]:
 
 
 TOWERS = {"idefics3": _smolvlm_tile, "smolvlm": _smolvlm_tile, "llava": _llava_tile}
-"""For each family whose tower it runs, the function from a tile to its prompt rows and the last hidden state."""
+"""Maps a model type to the function that encodes a tile, and returns its prompt rows and last hidden state."""
 
 
 @contextmanager

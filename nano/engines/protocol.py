@@ -40,7 +40,7 @@ class Chunk:
     """The new rows of one sequence in a step."""
 
     keys: list[int]
-    """For each row a token, or a negative key that is looked up in `embeddings`, and failing that in `media_slots`."""
+    """Each row's key is a token id, or a negative hash to look up in `embeddings` and then in `media_slots`."""
     embeddings: Mapping[int, Array]
     pages: Sequence[int]
     """All of the sequence's pages, with room for the new rows."""
@@ -53,7 +53,7 @@ class Chunk:
     attention: Array | None = None
     """A sum for each row so far, to which the compiled engine adds the attention that it gets from the new rows."""
     media_slots: Mapping[int, int] = field(default_factory=dict)
-    """For each negative key whose row is on the device, its slot in the engine's media store."""
+    """Maps the key of each row that is in the engine's media store to its slot there."""
 
     def slots(self) -> list[int]:
         """Returns the cache slot of each new row."""

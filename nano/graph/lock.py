@@ -3,7 +3,7 @@
 import threading
 
 graph_lock = threading.Condition()
-"""With a single lock, "who waits for whom" and "is anything left to do" have exact answers.
+"""Guards all graphs. One lock lets the checks for a deadlock and for an idle graph see a consistent state.
 
 It is also the condition that is notified at each change. A plugin's own code never runs under it.
 """

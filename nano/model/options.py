@@ -171,7 +171,7 @@ class LoadOptions:
         traits=[LoadTrait.REMOTE_ONLY],
     )
     gguf_choice: str | None = None
-    """Which of several GGUF files llama.cpp runs. Callers give it as `quantization`."""
+    """Names the GGUF file that llama.cpp runs, where a model has several. Callers give it as `quantization`."""
 
     @staticmethod
     def parse(given: Mapping[str, Any], model: str | os.PathLike[str] = "") -> "LoadOptions":

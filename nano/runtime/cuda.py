@@ -52,7 +52,7 @@ class CudaRuntime:
         self._counts = {
             name: sorted({launch.arguments[0] for launch in steps}) for name, steps in program.routines.items()
         }
-        """For each routine, the buffers that hold its numbers of rows."""
+        """Maps each routine to the buffers that hold the row counts of its launches."""
         try:
             self._stream = self._acquire(c_void_p, "cuStreamCreate", "cuStreamDestroy_v2", _NON_BLOCKING_STREAM)
             self._event = self._acquire(c_void_p, "cuEventCreate", "cuEventDestroy_v2", _SLEEPING_EVENT)

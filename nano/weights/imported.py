@@ -26,7 +26,7 @@ class ImportedMatrix(TensorPlan):
     packed: dict[str, Packed] = field(default_factory=dict)
     """Those of its sources that are quantized. The others are rounded to 8 bits."""
     order: Array | None = None
-    """For each of its columns, which `columns` already follows, the input that it multiplies."""
+    """Maps each stored column to the input that it multiplies. `columns` is already in this order."""
 
     def _copy(self, name: str, rows: Array) -> Quantized:
         """Copies rows of a quantized source. A padding column gets its group's zero point, and so the value 0."""
