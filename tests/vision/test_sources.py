@@ -17,8 +17,10 @@ from PIL import Image
 
 from nano import Agent, NanoError
 from nano_plugins import VideoSource
-from nano_vision import sources
 from nano_vision.address import parse_address
+from nano_vision.cameras import live_frames
+from nano_vision.photos import photo_frames
+from nano_vision.video_files import video_frames
 from tests.support.appliance import eventually
 from tests.support.tools import require_program
 from tests.support.video import MjpegCamera, write_video
@@ -31,7 +33,7 @@ def grey(level):
 @pytest.mark.parametrize(("interval", "numbers"), [(0, range(12)), (0.3, [0, 3, 6, 9]), (0.25, [0, 3, 5, 8, 10])])
 def test_a_file_goes_by_its_own_clock(tmp_path, interval, numbers):
     address = parse_address(write_video(tmp_path / "a clip.MP4", [grey(20 * n) for n in range(12)]))
-    frames = list(sources.video_frames(address, threading.Event(), interval))
+    frames = list(video_frames(address, threading.Event(), interval))
     assert [(f.number, f.time, round(f.pixels.mean() / 20)) for f in frames] == [(n, n / 10, n) for n in numbers]
 
 
@@ -41,7 +43,7 @@ def test_photos_come_in_natural_order_and_a_broken_one_is_reported(tmp_path):
     (tmp_path / "f11.png").write_text("broken")
     (tmp_path / "notes.txt").touch()
     for name in (tmp_path, tmp_path / "f*", f"file://{tmp_path}"):
-        frames = list(sources.photo_frames(parse_address(str(name)), threading.Event(), (skipped := []).append))
+        frames = list(photo_frames(parse_address(str(name)), threading.Event(), (skipped := []).append))
         assert [os.path.basename(frame.source) for frame in frames] == ["f9.JPG", "f10.png"]  # noqa: PTH119
         assert len(skipped) == 1 and "f11.png" in str(skipped[0])
 
@@ -55,7 +57,7 @@ def test_bad_addresses(name, message):
 def test_a_camera_that_keeps_dropping_is_followed_without_leaks_or_its_password(caplog):
     with closing(MjpegCamera(grey(0))) as camera, caplog.at_level("DEBUG"):
         address = parse_address(f"HTTP://me:s3cret@{camera.address}/video?token=s3cret")
-        with closing(sources.live_frames(address, threading.Event(), 5, 0)) as frames:
+        with closing(live_frames(address, threading.Event(), 5, 0)) as frames:
             descriptors, numbers = [], []
             for level in range(10, 210, 10):
                 camera.hang_up()
@@ -74,7 +76,7 @@ def test_a_server_that_stays_silent_times_out(caplog, monkeypatch, scheme):
     stopping = threading.Event()
     monkeypatch.setattr(stopping, "wait", lambda pause: stopping.set())
     with closing(MjpegCamera(None)) as camera:
-        assert not list(sources.live_frames(parse_address(f"{scheme}://{camera.address}/"), stopping, 0.3, 0))
+        assert not list(live_frames(parse_address(f"{scheme}://{camera.address}/"), stopping, 0.3, 0))
     assert "silent for 0.3 s" in caplog.text
 
 
@@ -91,7 +93,7 @@ def test_a_real_rtsp_server_is_restarted_20_times():
     (server, port), stopping, usage = rtsp_server(0, 0), threading.Event(), []
     (give_up := threading.Timer(120, stopping.set)).start()
     try:
-        with closing(sources.live_frames(parse_address(f"rtsp://127.0.0.1:{port}/door"), stopping, 5, 0)) as frames:
+        with closing(live_frames(parse_address(f"rtsp://127.0.0.1:{port}/door"), stopping, 5, 0)) as frames:
             for level in range(0, 210, 10):
                 shown = 16 + level * 219 / 255  # the server puts video levels in JPEG, which has the full range
                 assert any(abs(frame.pixels.mean() - shown) < 3 for frame in frames)
@@ -109,11 +111,11 @@ def test_a_gstreamer_pipeline(caplog, monkeypatch):
         parse_address("gst:videotestsrc pattern=red num-buffers=2 ! video/x-raw,width=64,height=48"),
         threading.Event(),
     )
-    with closing(sources.live_frames(address, stopping, 30, 0)) as frames:
+    with closing(live_frames(address, stopping, 30, 0)) as frames:
         for frame in itertools.islice(frames, 3):  # the last comes from a second run
             assert frame.pixels.shape == (48, 64, 3) and np.abs(frame.pixels.mean((0, 1)) - [255, 0, 0]).max() < 30
     monkeypatch.setattr(stopping, "wait", lambda pause: stopping.set())
-    assert not list(sources.live_frames(parse_address("gst:nosuchsrc password=s3cret"), stopping, 30, 0))
+    assert not list(live_frames(parse_address("gst:nosuchsrc password=s3cret"), stopping, 30, 0))
     assert 'no element "nosuchsrc"' in caplog.text and "s3cret" not in caplog.text
 
 
@@ -130,7 +132,7 @@ def test_a_csi_camera_through_a_stand_in_for_jetson_utils(monkeypatch):
 
     utils.videoSource = lambda uri, options: SimpleNamespace(Capture=capture, Close=lambda: closed.append(uri))
     monkeypatch.setitem(sys.modules, "jetson_utils", utils)
-    with closing(sources.live_frames(parse_address("csi://1"), threading.Event(), 1, 0)) as frames:
+    with closing(live_frames(parse_address("csi://1"), threading.Event(), 1, 0)) as frames:
         assert [frame.pixels.mean() for frame in list(itertools.islice(frames, 4))] == [1, 2, 3, 4]
     assert closed == ["csi://1"] * 3
 
@@ -145,7 +147,7 @@ def test_rtsp_goes_to_jetson_utils_only_once_its_log_is_silenced(monkeypatch, ca
     utils = SimpleNamespace(videoSource=video_source, Log=SimpleNamespace(SetLevel=calls.append))
     monkeypatch.setitem(sys.modules, "jetson_utils", utils)
     monkeypatch.setattr(stopping, "wait", lambda pause: stopping.set())
-    assert not list(sources.live_frames(parse_address(url), stopping, 1, 0))
+    assert not list(live_frames(parse_address(url), stopping, 1, 0))
     assert calls == ["silent", url] and "failed to create" in caplog.text and "s3cret" not in caplog.text
 
 
@@ -188,9 +190,7 @@ def test_sound_that_goes_on_does_not_hide_that_pictures_have_stopped():
     with socket.create_server(("127.0.0.1", 0)) as listener:
         threading.Thread(target=broadcast, args=[listener], daemon=True).start()
         address = parse_address(f"http://127.0.0.1:{listener.getsockname()[1]}/")
-        assert list(
-            sources.live_frames(address, stopping, 2, 0, lost=lambda why: reasons.append(why) or stopping.set())
-        )
+        assert list(live_frames(address, stopping, 2, 0, lost=lambda why: reasons.append(why) or stopping.set()))
     assert "no picture for 2 s" in reasons[0]
 
 

@@ -14,10 +14,12 @@ from nano.errors import InputError
 from nano.files import user_path
 from nano_llm.options import logger
 from nano_llm.utils.images import Pixels, to_pixels
-from nano_vision import sources
 from nano_vision.address import Address
+from nano_vision.cameras import live_frames
 from nano_vision.frame import Frame
 from nano_vision.output import VideoWriter, check_new_video
+from nano_vision.photos import photo_frames
+from nano_vision.video_files import video_frames
 
 _SILENCE_SECONDS = 10
 
@@ -57,7 +59,7 @@ class Camera(_Input):
         threading.Thread(target=self._read, name=address.name, daemon=True).start()
 
     def _read(self) -> None:
-        for frame in sources.live_frames(self._address, self._closed, _SILENCE_SECONDS, 0):
+        for frame in live_frames(self._address, self._closed, _SILENCE_SECONDS, 0):
             with self._arrived:
                 self._newest = frame
                 self._arrived.notify()
@@ -88,9 +90,9 @@ class Files(_Input):
     def _read(self, loops: int) -> Iterator[Frame]:
         for _ in itertools.count() if loops < 0 else range(loops + 1):
             if self._address.kind == "video":
-                frames = sources.video_frames(self._address, self._closed, interval=0)
+                frames = video_frames(self._address, self._closed, interval=0)
             else:
-                frames = sources.photo_frames(self._address, self._closed, lambda error: logger.warning("%s", error))
+                frames = photo_frames(self._address, self._closed, lambda error: logger.warning("%s", error))
             first = next(frames, None)
             if first is None:
                 return

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from nano import Plugin
 from nano.arguments import check_number
 from nano.errors import InputError
-from nano_vision import sources
 from nano_vision.address import parse_address
+from nano_vision.cameras import live_frames
 from nano_vision.frame import Frame
+from nano_vision.photos import photo_frames
+from nano_vision.video_files import video_frames
 
 
 class VideoSource(Plugin, produces=Frame):
@@ -44,12 +46,12 @@ class VideoSource(Plugin, produces=Frame):
 
     def _frames(self) -> Iterator[Frame]:
         if self.address.is_live:
-            return sources.live_frames(
+            return live_frames(
                 self.address, self.stopping, self.timeout, self.interval or 0, self.jetson_utils, self._on_outage
             )
         if self.address.kind == "video":
-            return sources.video_frames(self.address, self.stopping, self.interval)
-        return sources.photo_frames(self.address, self.stopping, self.report_problem)
+            return video_frames(self.address, self.stopping, self.interval)
+        return photo_frames(self.address, self.stopping, self.report_problem)
 
     def run(self) -> None:
         try:

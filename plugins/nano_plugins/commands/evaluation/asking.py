@@ -13,7 +13,7 @@ from nano_plugins.commands.evaluation.text import counted, printable
 from nano_plugins.nodes.frame_query import FrameQuery
 from nano_vision.address import Address
 from nano_vision.frame import Frame
-from nano_vision.sources import photo_frames
+from nano_vision.photos import photo_frames
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,23 @@
+"""Frames from photos."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from nano.errors import InputError
+from nano.media.pictures import Picture
+from nano_vision.address import Address
+from nano_vision.frame import Frame
+
+
+def photo_frames(address: Address, stopping: threading.Event, skip: Callable[[InputError], None]) -> Iterator[Frame]:
+    """Yields each photo as its own source, dated by its file. The error of one that cannot be read goes to `skip`."""
+    for number, path in enumerate(address.photos):
+        if stopping.is_set():
+            return
+        try:
+            pixels = np.asarray(Picture(path).image())
+            yield Frame(pixels, str(path), number, path.stat().st_mtime, folder=address.name)
+        except InputError as error:
+            skip(error)
