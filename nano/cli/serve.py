@@ -7,14 +7,14 @@ import logging
 from nano.arguments import check_integer
 from nano.cli import flags
 from nano.device.memory import parse_size
-from nano.errors import InputError, NanoError
-from nano.files import nano_home
+from nano.errors import InputError
 from nano.model.clip import DEFAULT_MODEL, full_name
 from nano.server.app import listen, serve, tls_context
 from nano.server.appliance import Appliance
 from nano.server.guard import Access, choose_token
 from nano.server.intake import Traffic
 from nano.server.models import ModelChoice
+from nano.server.state_folder import open_state_folder
 
 logger = logging.getLogger(__name__)
 
@@ -48,11 +48,7 @@ def _make_appliance(args: argparse.Namespace) -> Appliance:
     traffic = Traffic(size, check_integer("--max-requests", args.max_requests, 1))
     choice = ModelChoice.make(args.model, flags.load_options(args), args.graph, flags.VISION_MODEL)
     graph = None if args.graph is None else choice.open_graph(args.graph)
-    folder = nano_home() / "serve"
-    try:
-        folder.mkdir(0o700, parents=True, exist_ok=True)
-    except OSError as cause:
-        raise NanoError(f"Cannot write to {folder}: {cause.strerror}. Change NANO_HOME.") from None
+    folder = open_state_folder()
     access = Access(choose_token(args.token, args.host, folder / "token"), args.host, args.allow_host or ())
     appliance = Appliance(choice, _embedding_name(args.embedding_model), graph, folder, access, traffic)
     if appliance.embedding_name and args.embedding_model:  # A named one loads at the start, the default on first use.
