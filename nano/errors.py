@@ -40,6 +40,10 @@ class DoesNotFit(NanoError):
     """A model that needs more memory than there is."""
 
 
+class TooLarge(DoesNotFit, InputError):
+    """A picture, a camera or a result that needs more memory than the plan has room for."""
+
+
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """Returns the error for a name that is not one of `known`, which suggests the closest if there is one."""
     choices = sorted(set(known) - {str(name)})

@@ -62,6 +62,8 @@ class Plan:
     """The bytes that the rest of the process takes, other models included."""
     budgets: list[Budget] = field(default_factory=list)
     name: str = ""
+    rest: int = field(default=0, init=False)
+    """The part of `in_use` that belongs to no model and no share. It is known once the plan is committed."""
 
     @property
     def peak(self) -> int:
@@ -95,17 +97,63 @@ class Plan:
 
     def commit(self) -> None:
         """Counts this model in later plans, until `release`."""
+        self.rest = max(self.in_use - _models_and_shares(), 0)
         _committed.append(self)
 
     def release(self) -> None:
         _committed.remove(self)
 
 
+@dataclass(eq=False)
+class Share:
+    """Memory that is planned for something other than a model, such as a camera."""
+
+    name: str
+    size: int = 0
+
+    def resize(self, size: int) -> None:
+        self.size = size
+        if size:
+            _shares[id(self)] = self
+        else:
+            _shares.pop(id(self), None)
+
+
 _committed: list[Plan] = []
+_shares: dict[int, Share] = {}
 
 
 def committed_plans() -> list[Plan]:
     return list(_committed)
+
+
+def committed_shares() -> list[Share]:
+    return list(_shares.values())
+
+
+def _models_and_shares() -> int:
+    models = sum(plan.needs.total(plan.context) for plan in committed_plans())
+    return models + sum(share.size for share in committed_shares())
+
+
+def planned_bytes() -> int:
+    """Returns the memory that is planned for the whole process: its models, its shares, and the rest."""
+    return _models_and_shares() + min((plan.rest for plan in committed_plans()), default=0)
+
+
+def headroom(on_loan: int = 0) -> tuple[int, str]:
+    """Returns how far the plan could grow, and the name of the limit that it would meet first.
+
+    `on_loan` is memory outside the plan that is in use for the moment, and will come back.
+    """
+    plans = committed_plans()
+    planned = planned_bytes()
+    on_gpu = sum(plan.needs.on_device(plan.context) for plan in plans if plan.needs.on_gpu)
+    untouched = max(planned - on_gpu - memory.resident_bytes(), -on_loan)
+    rooms = [(size - untouched, name) for name, size in _system_rooms().items()]
+    if plans:  # The limit is that of the latest model, whose plan took in the whole process.
+        rooms += [(budget.size - planned, budget.name) for budget in plans[-1].budgets if budget.name == "memory_limit"]
+    return min(rooms)
 
 
 def _bytes_in_use() -> int:
@@ -114,7 +162,24 @@ def _bytes_in_use() -> int:
     # Resident memory misses the buffers that other models have yet to touch, and all that they hold on the GPU.
     for plan in _committed:
         in_use += plan.needs.on_device(plan.context) if plan.needs.on_gpu else plan.needs.work_buffers(plan.context)
-    return in_use
+    return in_use + _untouched_shares(in_use)
+
+
+def _untouched_shares(in_use: int) -> int:
+    """Returns how much of the shares is not in use yet. Before the first model there is no telling, so all counts."""
+    claimed = sum(share.size for share in committed_shares())
+    return min(claimed, max(planned_bytes() - in_use, 0)) if _committed else claimed
+
+
+def _system_rooms() -> dict[str, int]:
+    """Returns the memory that the process could still take, under the system's limit and under its cgroup's."""
+    # The models' mapped weights look available, but taking their place would have them read from disk for each token.
+    mapped = sum(plan.needs.weights + plan.needs.vision for plan in committed_plans() if plan.needs.mapped)
+    rooms = {"the available memory": memory.available_bytes() - mapped - LEFT_FOR_SYSTEM}
+    room = memory.cgroup_available_bytes()
+    if room is not None:
+        rooms["the room under this container's or service's limit"] = room - mapped
+    return rooms
 
 
 def _budgets(in_use: int, limit: int | None, gpu_free: int | None) -> list[Budget]:
@@ -123,12 +188,8 @@ def _budgets(in_use: int, limit: int | None, gpu_free: int | None) -> list[Budge
     def on_host(needs: Needs, context: int) -> int:
         return needs.total(context) if gpu_free is None else needs.runtime
 
-    # Other models' mapped weights look available, but taking their place would have them read from disk for each token.
-    mapped = sum(plan.needs.weights + plan.needs.vision for plan in _committed if plan.needs.mapped)
-    budgets = [Budget("the available memory", memory.available_bytes() - mapped - LEFT_FOR_SYSTEM, on_host)]
-    room = memory.cgroup_available_bytes()
-    if room is not None:
-        budgets.append(Budget("the room under this container's or service's limit", room - mapped, on_host))
+    promised = _untouched_shares(memory.resident_bytes())
+    budgets = [Budget(name, room - promised, on_host) for name, room in _system_rooms().items()]
     if gpu_free is not None:
         budgets.append(Budget("the GPU's free memory", gpu_free, Needs.on_device))
     if limit is not None:

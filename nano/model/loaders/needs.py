@@ -7,6 +7,7 @@ import numpy as np
 
 from nano.architectures.spec import ModelSpec
 from nano.device.plan import Needs
+from nano.device.shares import RESERVED_FOR_WORK
 from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
 from nano.kernels.forward import trace_model
@@ -15,14 +16,13 @@ from nano.weights.bundle import Entry
 from nano.weights.program import Buffer
 
 _TOKENIZER_BYTES_PER_TOKEN = 600
-_PICTURE_BYTES = 60_000_000  # a photo of a few megapixels, its resized copies, and its tiles
 _READ_AHEAD_BYTES = 20_000_000  # in the page cache
 _CUDA_BYTES = 300_000_000  # the driver, its context and the graphs. An allowance: it has not been measured.
 
 
 def runtime_bytes(vocab_size: int, has_vision: bool) -> int:
     """Returns the host memory that a model takes beside its engine: its tokenizer, and a picture being prepared."""
-    return vocab_size * _TOKENIZER_BYTES_PER_TOKEN + (_PICTURE_BYTES if has_vision else 0)
+    return vocab_size * _TOKENIZER_BYTES_PER_TOKEN + (RESERVED_FOR_WORK if has_vision else 0)
 
 
 def _bytes_of(buffers: Iterable[Buffer], per: str) -> int:
