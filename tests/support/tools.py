@@ -7,6 +7,7 @@ import pytest
 from nano.builder import nvrtc
 
 _PACKAGES = {
+    "ffmpeg": "ffmpeg",
     "g++": "g++",
     "gst-launch-1.0": "gstreamer1.0-tools gstreamer1.0-plugins-good",
     "ip": "iproute2",
