@@ -1,7 +1,8 @@
 """Gives out the memory that the models leave: to cameras and plugins for long, and to other work for a moment."""
 
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from nano.device import plan
@@ -9,8 +10,11 @@ from nano.device.memory import megabytes
 from nano.errors import Busy, TooLarge
 
 RESERVED_FOR_WORK = 60_000_000
-"""The bytes that can always be borrowed. A vision model's plan includes them."""
-MOST_FOR_WORK = 520_000_000
+"""The bytes that a vision model's plan sets aside for loans."""
+_KEPT_FOR_WORK = 30_000_000
+"""The part of those that claims never take. They may take the rest, as a model can leave nothing else for a camera."""
+_SMALL_LOAN = 15_000_000
+MOST_FOR_WORK = 535_000_000
 """The most that is lent at one time. It is enough to decode the largest picture that nano accepts."""
 _WAIT_SECONDS = 30
 
@@ -23,36 +27,64 @@ def _refusal(what: str, size: int, room: int, limit_name: str) -> TooLarge:
     return TooLarge(f"{what} needs {megabytes(size)}, but {limit_name} leaves only {megabytes(max(room, 0))}.")
 
 
+def _work_room() -> tuple[int, str]:
+    """Returns the reserved bytes and all that is unplanned, with the name of the limit that decides it."""
+    room, limit_name = plan.headroom(sum(_loans))
+    return max(RESERVED_FOR_WORK + room, _KEPT_FOR_WORK), limit_name
+
+
 class MemoryClaim:
     """A lasting share of the memory plan. A model that loads later leaves room for it."""
 
     def __init__(self, name: str) -> None:
         self._share = plan.Share(name)
+        weakref.finalize(self, self._share.resize, 0)
 
     @property
     def size(self) -> int:
         return self._share.size
 
-    def resize(self, size: int) -> None:
+    def _can_grow_to(self, size: int) -> bool:
+        """Returns False while loans are in the way, and raises TooLarge if there is no room even without them."""
+        room, limit_name = _work_room()
+        largest = self.size + room - _KEPT_FOR_WORK
+        if size > largest:
+            raise _refusal(self._share.name, size, largest, limit_name)
+        return size - self.size + sum(_loans) <= room
+
+    def resize(self, size: int, timeout: float = _WAIT_SECONDS) -> None:
         """Sets the share's size. If it cannot grow that far, it stays as it was, and TooLarge is raised."""
         with _changed:
-            if size > self.size:
-                room, limit_name = plan.headroom(sum(_loans))
-                if size > self.size + room:
-                    raise _refusal(self._share.name, size, self.size + room, limit_name)
+            if size > self.size and not _wait_in_line(self, lambda: self._can_grow_to(size), timeout):
+                raise TooLarge(f"{self._share.name} needs {megabytes(size)}, which other work is using for now.")
             self._share.resize(size)
             _changed.notify_all()
+
+    def try_resize(self, size: int) -> bool:
+        """Sets the share's size if that is possible at once, and returns whether it was."""
+        try:
+            self.resize(size, timeout=0)
+        except TooLarge:
+            return False
+        return True
 
     def release(self) -> None:
         self.resize(0)
 
 
+def _wait_in_line(ticket: object, has_turn: Callable[[], bool], timeout: float) -> bool:
+    """Returns whether `has_turn` became true in time. Large loans that are asked for later wait behind the ticket."""
+    _waiting.append(ticket)
+    try:
+        return _changed.wait_for(has_turn, timeout) if timeout else has_turn()
+    finally:
+        _waiting.remove(ticket)
+        _changed.notify_all()
+
+
 def _lendable() -> tuple[int, str]:
     """Returns the bytes that may be on loan at one time, and the name of the limit that decides that."""
-    room, limit_name = plan.headroom(sum(_loans))
-    if RESERVED_FOR_WORK + room > MOST_FOR_WORK:
-        return MOST_FOR_WORK, "the limit on working memory"
-    return RESERVED_FOR_WORK + max(room, 0), limit_name
+    return min(_work_room(), (MOST_FOR_WORK, "the limit on working memory"))
 
 
 def lendable_bytes() -> int:
@@ -62,46 +94,39 @@ def lendable_bytes() -> int:
 
 def check_room(what: str, size: int) -> None:
     """Raises TooLarge unless a result of this size, which the caller will keep, fits beside all that is planned."""
-    if size <= RESERVED_FOR_WORK:
+    if size <= _KEPT_FOR_WORK:
         return
     with _changed:
-        room, limit_name = plan.headroom(sum(_loans))
-    room = RESERVED_FOR_WORK + max(room, 0)
+        room, limit_name = _work_room()
     if size > room:
         raise _refusal(what, size, room, limit_name)
-
-
-def _can_lend(what: str, size: int) -> bool:
-    if sum(_loans) + size <= RESERVED_FOR_WORK:
-        return True
-    lendable, limit_name = _lendable()
-    if size > lendable:
-        raise _refusal(what, size, lendable, limit_name)
-    return sum(_loans) + size <= lendable
 
 
 @contextmanager
 def borrow_memory(what: str, size: int, timeout: float = _WAIT_SECONDS) -> Iterator[None]:
     """Lends memory for a piece of work, such as decoding a picture. A borrower must not borrow again meanwhile.
 
-    Borrowers wait in the order of their coming, except that the reserved bytes are lent at once when they are free.
+    Large loans are made in the order in which they were asked for. They leave room for small ones, which may pass
+    them, so that a camera's frame never waits for a client's huge picture.
     Raises TooLarge if the work would not fit even alone, and Busy if its turn does not come in time.
     """
     ticket = object()
 
     def has_turn() -> bool:
-        fits = _can_lend(what, size)
-        return fits and (_waiting[0] is ticket or sum(_loans) + size <= RESERVED_FOR_WORK)
+        if sum(_loans) + size <= _KEPT_FOR_WORK:
+            return True
+        lendable, limit_name = _lendable()
+        if size <= _SMALL_LOAN:
+            return sum(_loans) + size <= lendable
+        if size > lendable - _SMALL_LOAN:
+            raise _refusal(what, size, lendable - _SMALL_LOAN, limit_name)
+        small = sum(loan for loan in _loans if loan <= _SMALL_LOAN)
+        return _waiting[0] is ticket and sum(_loans) + size + max(_SMALL_LOAN - small, 0) <= lendable
 
     with _changed:
-        _waiting.append(ticket)
-        try:
-            if not _changed.wait_for(has_turn, timeout):
-                raise Busy(f"{what} waited {timeout:g} s for memory that other work is using. Try again soon.")
-            _loans.append(size)
-        finally:
-            _waiting.remove(ticket)
-            _changed.notify_all()
+        if not _wait_in_line(ticket, has_turn, timeout):
+            raise Busy(f"{what} waited {timeout:g} s for memory that other work is using. Try again soon.")
+        _loans.append(size)
     try:
         yield
     finally:

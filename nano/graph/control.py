@@ -27,6 +27,7 @@ def start(roots: Sequence[Node]) -> None:
     If one cannot open, those that were opened here are closed again, and those that were running run on.
     """
     opened: list[Node] = []
+    nodes: list[Node] = []
     try:
         while True:
             with graph_lock:
@@ -36,13 +37,24 @@ def start(roots: Sequence[Node]) -> None:
                     for node in opened:
                         node.runner.launch()
                     return
+            reserve_memory(pending)
             for node in pending:
                 node.runner.open()
                 opened.append(node)
     except BaseException:
         for node in reversed(opened):
             node.runner.undo_open()
+        for node in nodes:
+            if not node.runner.started:
+                node.runner.memory.release()
         raise
+
+
+def reserve_memory(nodes: Iterable[Node]) -> None:
+    """Puts the nodes' shares into the memory plan. It comes before any model loads, so that those leave room."""
+    for node in nodes:
+        if not node.runner.started and not node.runner.stopping.is_set():
+            node.runner.memory.reserve()
 
 
 def start_node(node: Node) -> None:

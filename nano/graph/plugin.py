@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
+from nano.arguments import check_integer
 from nano.errors import InputError, NanoError, choose
 from nano.graph import control
 from nano.graph.edge import DELIVERIES, Edge, ReceiverState
@@ -20,6 +21,8 @@ P = TypeVar("P", bound="Plugin")
 Channels = int | str | Sequence[str] | None
 
 ALL_CHANNELS = -1
+_SMALLEST_FRAME_SIDE = 1280
+"""Frames are never shrunk below this, so that the web UI and other observers have a good picture."""
 
 
 def _channel_names(channels: Channels) -> list[str]:
@@ -74,6 +77,8 @@ class Plugin:
         overrides = any(getattr(cls, name) is not getattr(parent, name) for name in ("process", "run", "output"))
         if overrides or accepts is not None or produces is not None:
             cls._declared_ports = Ports.declare(accepts, produces)
+        if overrides and cls.largest_frame_side is parent.largest_frame_side:
+            cls.largest_frame_side = Plugin.largest_frame_side  # type: ignore[method-assign]
         if delivery is not None:
             cls._declared_delivery = choose("delivery", delivery, DELIVERIES)
 
@@ -119,6 +124,13 @@ class Plugin:
 
     def check_senders(self, senders: list[tuple["Plugin", str]]) -> None:
         """Raises a NanoError if the plugin cannot work with these senders, each with the name of its output."""
+
+    def largest_frame_side(self) -> int | None:
+        """Returns the longest side of a frame that the plugin can use: None for any, and 0 if it looks at none.
+
+        That includes the frames that come with answers. A camera shrinks its frames to the most that its graph can use.
+        """
+        return None
 
     def settings(self) -> dict[str, Any]:
         """Returns the current value of each tunable parameter, as JSON would hold it."""
@@ -185,6 +197,23 @@ class Plugin:
     def report_drop(self, reason: str) -> None:
         """Counts an input that the plugin chose not to pass on. Use a few fixed reasons, since each has a counter."""
         self.runner.count_drop(reason)
+
+    # Memory
+
+    def claim_memory(self, size: int) -> None:
+        """Sets the plugin's share of the memory plan, in bytes. It holds from the plugin's start to its stop.
+
+        Call it in the constructor, so that models leave room. A later call raises a NanoError if there is none.
+        """
+        self.runner.memory.ask(check_integer("size", size, 0))
+
+    def frame_side_wanted(self) -> int | None:
+        """Returns the longest side of a frame that any plugin downstream can use, or None for the full size."""
+        receivers = downstream(connection.receiver for connection in self.connections)
+        sides = [plugin.largest_frame_side() for plugin in receivers]
+        if not sides or None in sides:
+            return None
+        return max([_SMALLEST_FRAME_SIDE, *filter(None, sides)])
 
     # The plugin's place in its graph
 

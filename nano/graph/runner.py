@@ -11,6 +11,7 @@ from nano.errors import NanoError
 from nano.graph.edge import BEHIND, FAILING, STALLED, Edge, ReceiverState
 from nano.graph.inbox import Inbox
 from nano.graph.lock import graph_lock
+from nano.graph.memory import NodeMemory
 from nano.graph.messages import Message
 from nano.graph.turns import Work, latest_turn, working_on
 
@@ -51,6 +52,7 @@ class Runner:
 
     def __init__(self, plugin: Runnable) -> None:
         self.inbox = Inbox(plugin._runner_describe)
+        self.memory = NodeMemory(lambda: plugin.name)
         self.stopping = threading.Event()
         self.started = False
         self.finished = False
@@ -119,6 +121,7 @@ class Runner:
             self._plugin.interrupted = True
             self.stopping.set()
             self.inbox.close()
+            self.memory.release()
 
     def close_if_unused(self) -> None:
         """Closes a stopped plugin that has no thread to do so. If a call is under way, its end does."""
@@ -251,6 +254,7 @@ class Runner:
             while not self.stopping.is_set() and not self._attempt(self._run_source):
                 pass
         self._close()
+        self.memory.release()
         self.finished = True
         self.inbox.finish()
 

@@ -52,6 +52,9 @@ class RateLimit(Plugin, produces="input"):
         self.rate = rate
         self._spacing = _Spacing(1 / rate)
 
+    def largest_frame_side(self) -> int:
+        return 0
+
     def process(self, input: Any, **metadata: Any) -> None:
         if self._spacing.allows(metadata):
             self.output(input, **forwarded_metadata(metadata))
@@ -88,6 +91,9 @@ class EventFilter(Plugin, accepts=str | dict, produces="input", delivery="queued
         self._has_complained = False
         self._last_keys: list[str] = []
         self.tune(words, fields, at_least, debounce)
+
+    def largest_frame_side(self) -> int:
+        return 0
 
     def tune(
         self,

@@ -29,6 +29,9 @@ class FrameGate(Plugin, accepts=Frame, produces=Frame):
         self.max_age = max_age
         self._gates: dict[Any, Gate] = defaultdict(lambda: Gate(min_area, max_age))
 
+    def largest_frame_side(self) -> int:
+        return 0
+
     def reset(self) -> None:
         """Lets each camera's next frame through."""
         self._gates.clear()

@@ -63,6 +63,9 @@ class AutoPrompt(Plugin, accepts=str | Frame | PictureInput, produces=list, deli
         if self._text_triggers and "<text>" not in self._parts:
             raise InputError("With trigger: text, the template needs a <text>.")
 
+    def largest_frame_side(self) -> int:
+        return 0
+
     def process(self, input: Any, **metadata: Any) -> None:
         tag = "<text>" if isinstance(input, str) else "<image>"
         if tag not in self._parts:
@@ -99,11 +102,19 @@ class FrameWindow(Plugin, accepts=Frame, produces=list):
 
     def __init__(self, size: int = 2) -> None:
         super().__init__(threaded=False)
-        check_integer("size", size, 2)
+        self._size = check_integer("size", size, 2)
+        self._claimed: dict[str, int] = {}
+        """The bytes of each camera's full window."""
         self._windows: dict[Any, deque[Frame]] = defaultdict(lambda: deque(maxlen=size))
+
+    def largest_frame_side(self) -> int:
+        return 0
 
     def process(self, input: Frame, **metadata: Any) -> None:
         window = self._windows[input.camera]
+        claimed = self._claimed | {input.camera: self._size * input.pixels.nbytes}
+        self.claim_memory(sum(claimed.values()))
+        self._claimed = claimed
         window.append(input)
         if len(window) == window.maxlen:
             self.output(_PromptList(window, input))
