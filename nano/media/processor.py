@@ -17,6 +17,9 @@ OPENAI_COLOURS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0
 CENTRED_COLOURS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 """The means and standard deviations that processors have by default."""
 
+WIDEST_ASPECT = 4
+"""The ratio of sides up to which a processor's `max_side` holds. A panoramic camera's is 32:9."""
+
 Grid = tuple[int, int]
 """The rows and columns into which a tiling cuts a picture."""
 

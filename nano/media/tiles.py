@@ -10,6 +10,7 @@ from PIL import Image
 from nano.arrays import ceil_div
 from nano.media.processor import (
     CENTRED_COLOURS,
+    WIDEST_ASPECT,
     Grid,
     Normalization,
     TowerGeometry,
@@ -58,6 +59,11 @@ class Tiles:
     @property
     def fingerprint(self) -> str:
         return fingerprint_of(self)
+
+    def max_side(self, detail: str) -> int:
+        if self.crop:  # Only the shorter side counts.
+            return WIDEST_ASPECT * (self.longest_edge if detail == "high" else self.tile)
+        return self.longest_edge
 
     def _enlarged(self, width: int, height: int) -> tuple[int, int]:
         """Returns the size to which the processor first scales a picture. Its shorter side is even."""

@@ -35,6 +35,9 @@ class Tiling(Protocol):
     def fingerprint(self) -> str:
         """A digest of the preprocessing settings. It is the same in every process."""
 
+    def max_side(self, detail: str) -> int:
+        """Returns the longest side beyond which a larger picture shows the tower nothing more."""
+
     def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
         """Returns the grid of tiles for a picture of this (width, height), and each tile's prompt rows."""
 

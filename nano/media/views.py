@@ -12,6 +12,7 @@ from nano.errors import ModelError
 from nano.media.processor import (
     CENTRED_COLOURS,
     OPENAI_COLOURS,
+    WIDEST_ASPECT,
     Grid,
     Normalization,
     TowerGeometry,
@@ -56,6 +57,11 @@ class Square:
             normalize=Normalization.read(config, CENTRED_COLOURS if tower.is_siglip else OPENAI_COLOURS),
         )
 
+    @property
+    def max_side(self) -> int:
+        """The longest side beyond which a larger picture shows the tower nothing more."""
+        return WIDEST_ASPECT * (self.shortest_edge or self.side)
+
     def _centre_crop(self, length: int, shortest: int) -> tuple[float, float]:
         """Returns where the crop starts and stops along one side, in the picture's own pixels.
 
@@ -90,6 +96,9 @@ class SquareView:
         self.rows_per_tile = tower.rows_per_tile
         self.fingerprint = fingerprint_of(self._square, crop, self.rows_per_tile)
 
+    def max_side(self, detail: str) -> int:
+        return self._square.max_side
+
     def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
         return (1, 1), [self.rows_per_tile]
 
@@ -123,6 +132,10 @@ class NativeView:
         self.fingerprint = fingerprint_of(
             self._cell, crop, self._resample, self.normalize, self._min_pixels, self._max_pixels
         )
+
+    def max_side(self, detail: str) -> int:
+        stretch = WIDEST_ASPECT if self._crop else math.sqrt(WIDEST_ASPECT)
+        return math.ceil(stretch * math.sqrt(self._max_pixels[detail]))
 
     def _grid(self, height: int, width: int, max_pixels: int) -> Grid:
         """Returns the cells down and across, rounded as `smart_resize` in the model's own processor does."""

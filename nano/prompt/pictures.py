@@ -55,6 +55,11 @@ class PictureLayout:
         self._in_use: WeakValueDictionary[bytes, _TiledPicture] = WeakValueDictionary()
         """All prompts with the same picture share one of these, so its pixels are held once."""
 
+    @property
+    def max_side(self) -> int:
+        """The longest side beyond which a larger picture shows the model nothing more, at its default detail."""
+        return self.tiling.max_side(self.default_detail)
+
     def place(self, picture: Picture, detail: str | None = None) -> PicturePrompt:
         """Returns the picture's markup and tiles. Their keys depend on the pixels and on all the preprocessing."""
         detail = detail or self.default_detail
