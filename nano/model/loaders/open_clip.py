@@ -45,6 +45,7 @@ class OpenClip:
             raise ModelError(f"OpenCLIP cannot load {name}: {str(cause)[:400]}") from cause
         self._model: Any = model.eval().requires_grad_(False)
         self._as_tensor = torch.tensor
+        self.max_side: int | None = None
         self.max_tokens = int(self._tokenizer.context_length)
         self.logit_scale = float(model.logit_scale.exp())
         self.dimensions = len(self.embed_tokens(self.tokenize("a")))
