@@ -1,11 +1,33 @@
 """The errors that nano raises on purpose. Each message names the cause and, where there is one, the fix."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+
+_LONGEST_WORD = 300
+_LONGEST_LINE = 800
+_LONGEST_MESSAGE = 6000
+
+
+def shortened(text: str, length: int) -> str:
+    """Returns the text with its middle cut out, if it is longer than `length`."""
+    if len(text) <= length:
+        return text
+    return f"{text[: length // 2]}[...]{text[-(length // 3) :]}"
+
+
+def _short_message(message: str) -> str:
+    """Shortens any huge value that a message quotes. Its start and end remain, which name the cause and the fix."""
+    message = shortened(message, _LONGEST_MESSAGE)
+    message = re.sub(r"\S+", lambda word: shortened(word[0], _LONGEST_WORD), message)
+    return re.sub(r".+", lambda line: shortened(line[0], _LONGEST_LINE), message)
 
 
 class NanoError(Exception):
     """An error that the user can put right. Commands print it without a traceback."""
+
+    def __init__(self, *args: object) -> None:
+        super().__init__(*(_short_message(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InputError(NanoError, ValueError):
@@ -47,7 +69,7 @@ class TooLarge(DoesNotFit, InputError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> InputError:
     """Returns the error for a name that is not one of `known`, which suggests the closest if there is one."""
     choices = sorted(set(known) - {str(name)})
-    close = get_close_matches(str(name), choices, n=1)
+    close = get_close_matches(str(name)[:_LONGEST_WORD], choices, n=1)
     advice = f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
     return InputError(f"Unknown {kind} {name!r}. {advice}")
 
