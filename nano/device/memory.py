@@ -8,6 +8,9 @@ from pathlib import PurePosixPath
 from nano.device.board import system_text
 from nano.errors import InputError
 
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+_M_ARENA_MAX = -8
 _UNITS = {"": 1, "k": 1e3, "m": 1e6, "g": 1e9, "t": 1e12, "ki": 2**10, "mi": 2**20, "gi": 2**30, "ti": 2**40}
 
 
@@ -32,6 +35,17 @@ def return_freed_heap() -> None:
     """Returns freed heap memory to the system. glibc would keep what a closed model freed, which counts as in use."""
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
         trim(0)
+
+
+def return_large_blocks_at_once() -> None:
+    """Has glibc give a large block back to the system when it is freed.
+
+    By default it keeps blocks of up to 32 MB in each thread's own heap, so that the peaks of all threads add up.
+    """
+    if set_option := getattr(ctypes.CDLL(None), "mallopt", None):
+        set_option(_M_MMAP_THRESHOLD, 1_000_000)
+        set_option(_M_TRIM_THRESHOLD, 4_000_000)
+        set_option(_M_ARENA_MAX, 2)
 
 
 def total_bytes() -> int:

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -16,20 +17,26 @@ _KEPT_FOR_WORK = 30_000_000
 _SMALL_LOAN = 15_000_000
 MOST_FOR_WORK = 535_000_000
 """The most that is lent at one time. It is enough to decode the largest picture that nano accepts."""
+_SMALLEST_POOL = 10_000_000
 _WAIT_SECONDS = 30
 
 _changed = threading.Condition()
 _loans: list[int] = []
 _waiting: list[object] = []
+_pools: "weakref.WeakSet[MemoryPool]" = weakref.WeakSet()
 
 
 def _refusal(what: str, size: int, room: int, limit_name: str) -> TooLarge:
     return TooLarge(f"{what} needs {megabytes(size)}, but {limit_name} leaves only {megabytes(max(room, 0))}.")
 
 
+def _passing_bytes() -> int:
+    return sum(_loans) + sum(pool.held for pool in _pools)
+
+
 def _work_room() -> tuple[int, str]:
     """Returns the reserved bytes and all that is unplanned, with the name of the limit that decides it."""
-    room, limit_name = plan.headroom(sum(_loans))
+    room, limit_name = plan.headroom(_passing_bytes())
     return max(RESERVED_FOR_WORK + room, _KEPT_FOR_WORK), limit_name
 
 
@@ -50,7 +57,7 @@ class MemoryClaim:
         largest = self.size + room - _KEPT_FOR_WORK
         if size > largest:
             raise _refusal(self._share.name, size, largest, limit_name)
-        return size - self.size + sum(_loans) <= room
+        return size - self.size + _passing_bytes() <= room
 
     def resize(self, size: int, timeout: float = _WAIT_SECONDS) -> None:
         """Sets the share's size. If it cannot grow that far, it stays as it was, and TooLarge is raised."""
@@ -72,6 +79,44 @@ class MemoryClaim:
         self.resize(0)
 
 
+class MemoryPool:
+    """A part of the unplanned memory, for holders that borrow while they hold it, such as requests with pictures.
+
+    It is kept apart from the loans, so that neither can wait for the other for ever. Nothing here waits.
+    """
+
+    def __init__(self, name: str, most: int) -> None:
+        self.name = name
+        self.held = 0
+        self._most = most
+        with _changed:
+            _pools.add(self)
+
+    def part_of(self, room: int) -> int:
+        return min(self._most, max((room - RESERVED_FOR_WORK) // 3, _SMALLEST_POOL))
+
+    def capacity(self) -> int:
+        with _changed:
+            return self.part_of(_work_room()[0])
+
+    def try_take(self, what: str, size: int, own: int = 0) -> bool:
+        """Raises a holder's bytes from `own` to `size`, if they are free. Raises TooLarge if they never would be."""
+        with _changed:
+            room, limit_name = _work_room()
+            capacity = self.part_of(room)
+            if size > capacity:
+                raise _refusal(what, size, capacity, limit_name)
+            if self.held - own + size > capacity:
+                return False
+            self.held += size - own
+            return True
+
+    def give_back(self, size: int) -> None:
+        with _changed:
+            self.held -= size
+            _changed.notify_all()
+
+
 def _wait_in_line(ticket: object, has_turn: Callable[[], bool], timeout: float) -> bool:
     """Returns whether `has_turn` became true in time. Large loans that are asked for later wait behind the ticket."""
     _waiting.append(ticket)
@@ -84,7 +129,9 @@ def _wait_in_line(ticket: object, has_turn: Callable[[], bool], timeout: float) 
 
 def _lendable() -> tuple[int, str]:
     """Returns the bytes that may be on loan at one time, and the name of the limit that decides that."""
-    return min(_work_room(), (MOST_FOR_WORK, "the limit on working memory"))
+    room, limit_name = _work_room()
+    room -= sum(max(pool.held, pool.part_of(room)) for pool in _pools)
+    return min((max(room, _KEPT_FOR_WORK), limit_name), (MOST_FOR_WORK, "the limit on working memory"))
 
 
 def lendable_bytes() -> int:
@@ -92,14 +139,20 @@ def lendable_bytes() -> int:
         return _lendable()[0]
 
 
-def check_room(what: str, size: int) -> None:
-    """Raises TooLarge unless a result of this size, which the caller will keep, fits beside all that is planned."""
-    if size <= _KEPT_FOR_WORK:
-        return
+def process_plan() -> dict[str, int]:
+    """Returns the most bytes that each part of the process may take, by name. Their sum is its planned peak."""
+    parts: Counter[str] = Counter()
     with _changed:
-        room, limit_name = _work_room()
-    if size > room:
-        raise _refusal(what, size, room, limit_name)
+        models = plan.committed_plans()
+        for model in models:
+            parts[model.name] += model.needs.total(model.context)
+        for share in plan.committed_shares():
+            parts[share.name] += share.size
+        parts["rest of process"] = plan.planned_bytes() - sum(parts.values())
+        for pool in _pools:
+            parts[pool.name] += pool.capacity()
+        parts["pictures being decoded"] = max(_lendable()[0] - RESERVED_FOR_WORK, 0)
+    return dict(parts)
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """Sends sensor readings and memory plans to the web UI's Device view."""
 
 import asyncio
+import gc
 from collections import deque
 
+from nano.device import memory
 from nano.device.board import find_board
 from nano.device.cpu import cpu_name
 from nano.device.plan import committed_plans
 from nano.device.sensors import Sensors
+from nano.device.shares import process_plan
 from nano.server.appliance import Appliance
 from nano.server.hub import Call, Json
 from nano.server.threads import Workers
@@ -18,6 +21,8 @@ _HISTORY_SECONDS = 300
 def install(appliance: Appliance) -> None:
     history: deque[Json] = deque(maxlen=_HISTORY_SECONDS // _PERIOD_SECONDS)
     board = find_board()
+    memory.return_large_blocks_at_once()
+    appliance.preparations.append(gc.freeze)  # Collections are then quick, since they skip all that has been loaded.
 
     async def keep_sampling() -> None:
         reader = Workers(1)  # It has a thread of its own, since a sensor on the I2C bus may be slow to answer.
@@ -29,7 +34,8 @@ def install(appliance: Appliance) -> None:
 
     async def info(call: Call) -> Json:
         plans = [{"name": plan.name, "context": plan.context, "items": plan.items()} for plan in committed_plans()]
-        return {"board": board.model if board else None, "cpu": cpu_name(), "history": list(history), "plans": plans}
+        machine = {"board": board.model if board else None, "cpu": cpu_name()}
+        return machine | {"history": list(history), "plans": plans, "memory": process_plan()}
 
     appliance.hub.add_topic("device")
     appliance.hub.handle("device.info", info)

@@ -1,9 +1,11 @@
 """The helpers that all routes share: JSON bodies, pictures inside them, and errors in the shape of OpenAI's."""
 
 import base64
+import binascii
 import io
 import json
 import logging
+import math
 import re
 from typing import Any, NoReturn
 
@@ -11,17 +13,18 @@ from PIL import Image
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from nano.errors import Busy, ContextError, InputError, NanoError
+from nano.errors import Busy, ContextError, InputError, NanoError, TooLarge
 from nano.media.pictures import Picture
 from nano.nesting import MAX_DEPTH, is_too_deep
+from nano.server.request_memory import count_marks
 
 logger = logging.getLogger(__name__)
 
-SMALL_BODY = 4096
-"""The most bytes in a request that does not count as large."""
 MAX_MARKS = 500_000
 """The most commas and opening brackets in a request. Each may become an object 30 times the size of its text."""
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,", re.IGNORECASE)
+_BASE64 = re.compile(r"[A-Za-z0-9+/ \t\r\n]*(?:=[ \t\r\n]*){0,2}")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class HttpError(NanoError):
@@ -48,6 +51,8 @@ def as_http_error(error: BaseException) -> HttpError:
         return HttpError(429, str(error), "rate_limit_exceeded")
     if isinstance(error, ContextError):
         return HttpError(400, str(error), "context_length_exceeded")
+    if isinstance(error, TooLarge):
+        return HttpError(413, str(error), "too_large_for_memory")
     if isinstance(error, InputError):
         return HttpError(400, str(error))
     if isinstance(error, NanoError):
@@ -72,28 +77,37 @@ def _not_a_number(name: str) -> NoReturn:
     raise ValueError(f"{name} is not a number")
 
 
-def check_room(size: int, held: int, most_held: int) -> None:
-    """Refuses a large request while more than `most_held` bytes of requests are in memory.
+def _finite_number(text: str) -> float:
+    number = float(text)
+    if math.isinf(number):  # such as 1e999
+        _not_a_number(text[:100])
+    return number
 
-    Small requests always pass, so that large ones cannot shut them out.
-    """
-    if size > SMALL_BODY and held > most_held:
-        raise Busy("Too many large requests are under way. Try again when some have finished.")
+
+def _check_unicode(value: Any) -> None:
+    """Raises UnicodeError if any text in a JSON value has a lone surrogate."""
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, dict):
+            pending += [*value, *value.values()]
+        elif isinstance(value, list):
+            pending += value
+        elif isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
+            raise UnicodeError
 
 
 def parse_object(data: bytes | str) -> dict[str, Any]:
     """Parses a JSON object from the network. In the result all text is valid Unicode, and all numbers are finite."""
-    marks = sum(map(data.count, ",[{")) if isinstance(data, str) else sum(map(data.count, b",[{"))
-    if marks > MAX_MARKS:
+    if count_marks(data) > MAX_MARKS:
         raise InputError(f"The request has over {MAX_MARKS:,} commas and brackets.")
     try:
-        value = json.loads(data, parse_constant=_not_a_number)
+        value = json.loads(data, parse_constant=_not_a_number, parse_float=_finite_number)
         if not isinstance(value, dict):
             raise ValueError("it must be an object")
         if is_too_deep(value):
             raise RecursionError
-        # Writing it out again fails for a lone surrogate, and for a number such as 1e999.
-        json.dumps(value, allow_nan=False, ensure_ascii=False).encode()
+        _check_unicode(value)
     except RecursionError:
         raise InputError(f"The request is nested more than {MAX_DEPTH} levels deep.") from None
     except UnicodeError:
@@ -109,7 +123,9 @@ def picture_from_url(url: str) -> Picture:
     if not header:
         raise InputError("A picture must be sent as data:image/...;base64,... The server opens no URL or file.")
     try:
-        data = base64.b64decode("".join(url[header.end() :].split()), validate=True)
+        if not _BASE64.fullmatch(url, header.end()):
+            raise ValueError
+        data = binascii.a2b_base64(url[header.end() :])  # It skips the line breaks, and makes no further copy.
     except ValueError:
         raise InputError("The picture's base64 is damaged.") from None
     return Picture(data)

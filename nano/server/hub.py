@@ -14,7 +14,8 @@ import pydantic
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from nano.errors import Busy, InputError, choose, unknown
-from nano.server.http import as_http_error, check_room, parse_object
+from nano.server.http import as_http_error, parse_object
+from nano.server.request_memory import RequestMemory, parsed_size
 
 PROTOCOL = 1
 MAX_CLIENTS = 32
@@ -22,7 +23,6 @@ MAX_REQUESTS = 8
 """The most requests under way on one connection."""
 MAX_BACKLOG = 256
 """The most ordered messages that may wait for one client. One that falls further behind is disconnected."""
-_MAX_HELD_BYTES = 128_000_000
 _TRY_AGAIN_LATER = 1013  # a websocket close code
 
 Json = dict[str, Any]
@@ -97,7 +97,6 @@ class Hub:
 
     def __init__(self) -> None:
         self.clients: set[Client] = set()
-        self._held_bytes = 0
         self._handlers: dict[str, Handler] = {}
         self._retained: dict[str | None, dict[Hashable, str]] = {None: {}}
         """The last message in each slot, by topic. None is the topic that every client gets."""
@@ -141,11 +140,9 @@ class Hub:
         for topic in call.client.topics:
             self._send_retained(call.client, topic)
 
-    async def _answer(self, client: Client, data: str | bytes, too_many: bool) -> None:
+    async def _answer(self, client: Client, data: str | bytes, memory: RequestMemory, too_many: bool) -> None:
         """Runs one request's handler, and sends its reply or its error."""
         call = Call(client, None)
-        held_by_others = self._held_bytes
-        self._held_bytes += len(data)
         try:
             keys = parse_object(data)
             kind = str(keys.pop("type", None))[:100]
@@ -157,7 +154,7 @@ class Hub:
                 raise unknown("message type", kind, self._handlers)
             if too_many:
                 raise Busy(f"{MAX_REQUESTS} requests are already under way on this connection.")
-            check_room(len(data), held_by_others, _MAX_HELD_BYTES)
+            memory.grow(parsed_size(data))
             result = await self._handlers[kind](call, **keys)
             call.send("reply", **(result or {}))
         except pydantic.ValidationError as error:
@@ -167,7 +164,7 @@ class Hub:
         except Exception as error:
             call.send("error", message=str(as_http_error(error)))
         finally:
-            self._held_bytes -= len(data)
+            memory.release()
 
     async def _read_from(self, socket: WebSocket, client: Client) -> None:
         """Starts a task for each request until the client leaves, and then cancels those that still run."""
@@ -175,7 +172,9 @@ class Hub:
         try:
             while (message := await socket.receive())["type"] == "websocket.receive":
                 data = message.get("text") or message.get("bytes") or ""
-                task = asyncio.create_task(self._answer(client, data, too_many=len(running) >= MAX_REQUESTS))
+                memory = RequestMemory(socket.state.request_pool)
+                task = asyncio.create_task(self._answer(client, data, memory, too_many=len(running) >= MAX_REQUESTS))
+                del message, data  # An idle connection must not keep its last request.
                 running.add(task)
                 task.add_done_callback(running.discard)
                 # The first turn of the loop starts the task, so that requests begin in order. The second lets a

@@ -4,6 +4,7 @@ A request is read whole before its route runs, and the route is cancelled if the
 """
 
 import asyncio
+import io
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -12,12 +13,12 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nano.device.memory import megabytes
 from nano.errors import Busy, NanoError
-from nano.server.http import SMALL_BODY, HttpError, check_room, error_response
+from nano.server.http import HttpError, error_response
+from nano.server.request_memory import COPIES, RequestMemory, parsed_size, request_pool
 
 BODY_SECONDS = 30
 _LONGEST_PATH = 2000
-_LARGEST_BODIES_HELD = 4
-"""All request bodies in memory may add up to this many times the largest that is allowed."""
+_SMALL_BODY = 4096
 
 
 @dataclass
@@ -28,9 +29,11 @@ class Traffic:
     max_requests: int = 64
     requests: int = 0
     """The number of API requests under way, whether running or waiting."""
-    held_bytes: int = 0
     responses: Counter[int] = field(default_factory=Counter)
     """The number of responses so far, by HTTP status."""
+
+    def __post_init__(self) -> None:
+        self.pool = request_pool(self.max_bytes)
 
 
 class _Exchange:
@@ -43,8 +46,8 @@ class _Exchange:
         self._send = send
         # Only the API takes large bodies, so a caller with no token cannot use up the room for them.
         self._is_api = scope["method"] == "POST" and scope["path"].startswith("/v1/")
-        self._limit = traffic.max_bytes if self._is_api else SMALL_BODY
-        self._size = 0
+        self._limit = traffic.max_bytes if self._is_api else _SMALL_BODY
+        self._memory = RequestMemory(traffic.pool)
         self._response_started = False
         self._response_complete = False
 
@@ -55,17 +58,18 @@ class _Exchange:
 
     async def _read_body(self) -> bytes | None:
         """Returns the whole body, or None if the client has left."""
-        self._check_size(int(Headers(scope=self._scope).get("content-length", 0)))
-        parts = []
+        declared = int(Headers(scope=self._scope).get("content-length", 0))
+        self._check_size(declared)
+        await self._memory.wait_for(COPIES * declared)
+        file = io.BytesIO()
         while (message := await self._receive())["type"] == "http.request":
-            part = message.get("body", b"")
-            parts.append(part)
-            self._size += len(part)
-            self._traffic.held_bytes += len(part)
-            self._check_size(self._size)
-            check_room(self._size, self._traffic.held_bytes, _LARGEST_BODIES_HELD * self._traffic.max_bytes)
+            file.write(message.get("body", b""))
+            self._check_size(file.tell())
+            self._memory.grow(COPIES * file.tell())
             if not message.get("more_body"):
-                return b"".join(parts)
+                body = file.getvalue()
+                self._memory.grow(parsed_size(body))
+                return body
         return None
 
     async def _respond(self, message: Message) -> None:
@@ -117,11 +121,11 @@ class _Exchange:
         finally:
             if self._is_api:
                 traffic.requests -= 1
-            traffic.held_bytes -= self._size
+            self._memory.release()
 
 
 class Intake:
-    """ASGI middleware that applies the limits to each HTTP request. Websockets pass through."""
+    """ASGI middleware that applies the limits to each HTTP request. A websocket is given the pool for its requests."""
 
     def __init__(self, app: ASGIApp, traffic: Traffic) -> None:
         self._app = app
@@ -131,4 +135,4 @@ class Intake:
         if scope["type"] == "http":
             await _Exchange(self._traffic, scope, receive, send).run(self._app)
         else:
-            await self._app(scope, receive, send)
+            await self._app({**scope, "state": {"request_pool": self._traffic.pool}}, receive, send)

@@ -12,6 +12,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from nano.device import memory
+from nano.device.shares import process_plan
 from nano.graph.file import GraphFile
 from nano.model.facade import shared_models
 from nano.server.appliance import Appliance
@@ -36,6 +37,7 @@ _HELP = {
     "nano_node_up": "0 for a lost camera, or a node that is failing or stuck.",
     "nano_edge_dropped_total": "Messages that an edge has dropped.",
     "nano_edge_waiting": "Messages that are waiting on an edge.",
+    "nano_memory_planned_bytes": "The most memory that each part of the process may take.",
     "process_cpu_seconds_total": "User and system time.",
     "process_open_fds": "Open file descriptors.",
     "process_resident_memory_bytes": "Resident memory, which includes mapped weights.",
@@ -52,6 +54,8 @@ def _server_samples(appliance: Appliance) -> Iterator[Sample]:
     yield "nano_websocket_clients", {}, len(appliance.hub.clients)
     for status, count in appliance.traffic.responses.items():
         yield "nano_http_responses_total", {"status": status}, count
+    for part, size in process_plan().items():
+        yield "nano_memory_planned_bytes", {"part": part}, size
     yield "process_cpu_seconds_total", {}, time.process_time()
     yield "process_open_fds", {}, len(os.listdir("/proc/self/fd"))  # noqa: PTH208
     yield "process_resident_memory_bytes", {}, memory.resident_bytes()

@@ -1,13 +1,14 @@
 import gc
 import random
 import threading
+import weakref
 from contextlib import ExitStack
 
 import pytest
 
 from nano import Plugin
 from nano.device import plan, shares
-from nano.device.shares import MemoryClaim, borrow_memory, check_room
+from nano.device.shares import MemoryClaim, MemoryPool, borrow_memory, process_plan
 from nano.errors import Busy, DoesNotFit, TooLarge
 from nano.graph import Graph
 from nano_plugins import EventFilter, FrameGate
@@ -25,6 +26,7 @@ def machine(system, monkeypatch):
     system({"proc/meminfo": "MemAvailable: 8000000 kB", "proc/self/status": f"VmRSS: {100 * MB}"})
     monkeypatch.setattr(plan, "_committed", [])
     monkeypatch.setattr(plan, "_shares", {})
+    monkeypatch.setattr(shares, "_pools", weakref.WeakSet())
 
 
 @pytest.fixture
@@ -57,10 +59,18 @@ def test_a_claim_that_does_not_fit_is_refused_and_keeps_its_size(limited):
     assert second.try_resize(100 * MB)
 
 
-def test_a_result_is_checked_against_what_the_plan_leaves(limited):
-    check_room("The logits", 260 * MB)
-    with pytest.raises(TooLarge, match="leaves only 260 MB"):
-        check_room("The logits", 261 * MB)
+def test_requests_and_pictures_divide_what_is_unplanned_so_that_neither_waits_for_the_other(limited):
+    pool = MemoryPool("requests", 500 * MB)
+    parts = process_plan()
+    assert parts["requests"] == 200 * MB // 3 and parts["model"] == 300 * MB
+    assert sum(parts.values()) == 600 * MB
+    assert pool.try_take("one", 60 * MB) and not pool.try_take("two", 10 * MB)
+    with pytest.raises(TooLarge, match="three needs 70 MB, but memory_limit leaves only 67 MB"):
+        pool.try_take("three", 70 * MB)
+    with borrow_memory("its picture", 178 * MB, timeout=0):
+        pass
+    pool.give_back(60 * MB)
+    assert pool.try_take("two", 10 * MB)
 
 
 def test_a_large_loan_waits_for_another_but_a_small_one_does_not(limited):
@@ -163,3 +173,17 @@ def test_frames_are_wanted_at_the_largest_size_that_any_plugin_downstream_can_us
         camera.connect(unknown)
         assert camera.frame_side_wanted() is None
         camera.disconnect(unknown)
+
+
+def test_logits_count_for_as_long_as_they_are_kept(tiny, monkeypatch):
+    tokens = list(range(3, 103))
+    size = tiny.logits(tokens).nbytes
+    gc.collect()
+    limit = plan.planned_bytes() + size * 3 // 2 - 30 * MB  # Claims may take 30 MB of what is kept for loans.
+    monkeypatch.setattr(plan.committed_plans()[-1], "budgets", [plan.Budget("memory_limit", limit, None)])
+    kept = tiny.logits(tokens)[-1]
+    with pytest.raises(TooLarge, match=r"logits for 100 positions needs .* memory_limit .* Pass fewer tokens"):
+        tiny.logits(tokens)
+    del kept
+    gc.collect()
+    assert tiny.logits(tokens).nbytes == size

@@ -145,9 +145,13 @@ def test_the_device_has_charts_of_its_sensors_and_the_memory_plan(visit, server,
 
     with server.socket() as socket:
         (plan,) = socket.ask("device.info")["plans"]
-    rows = page.get_by_role("region", name="Memory plan").get_by_role("row")
+    rows = page.get_by_role("region", name=f"Memory of {plan['name']}").get_by_role("row")
     expect(rows.filter(has_text="KV cache")).to_be_visible()
-    expect(rows.last).to_have_text(f"Total{plan['items']['total'] / 1e6:.0f} MB100%")
+    size = f"{(plan['items']['total'] - plan['items']['rest_of_process']) / 1e6:.0f} MB"
+    expect(rows.last).to_have_text(f"Total{size}100%")
+    whole = page.get_by_role("region", name="Memory plan").get_by_role("row")
+    expect(whole.filter(has_text=plan["name"])).to_contain_text(size)
+    expect(whole.filter(has_text="requests")).to_be_visible()
 
 
 def test_every_view_fits_a_phone(visit, server):

@@ -28,6 +28,8 @@ class _PromptList(list[Any]):
 class UserPrompt(Plugin, produces=str):
     """Puts out the given prompts, or else the lines of stdin, and ends with them."""
 
+    is_finite = True
+
     def __init__(self, prompt: str | list[str] | None = None) -> None:
         super().__init__(inputs=0)
         self.prompts = as_list(prompt)

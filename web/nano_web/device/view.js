@@ -2,7 +2,7 @@
 
 import { byId, setText } from "../lib/dom.js";
 import { SPAN } from "./chart.js";
-import { renderPlan } from "./plan.js";
+import { renderModelPlan, renderProcessPlan } from "./plan.js";
 import { SensorCharts } from "./sensors.js";
 
 export class DeviceView {
@@ -22,12 +22,12 @@ export class DeviceView {
   async refresh() {
     setText(byId("device-error"), "");
     try {
-      const { board, cpu, history, plans } = await this.#connection.request("device.info");
+      const { board, cpu, history, plans, memory } = await this.#connection.request("device.info");
       const { model, version } = this.#status;
       const running = model && `${model.quantization} on ${model.device}`;
       setText(byId("device-name"), board ?? "This computer");
       setText(byId("device-summary"), [cpu, running, version && `nano ${version}`].filter(Boolean).join(" · "));
-      byId("plans").replaceChildren(...plans.map(renderPlan));
+      byId("plans").replaceChildren(renderProcessPlan(memory), ...plans.map(renderModelPlan));
       if (history.length) this.#show(history);
     } catch (error) {
       if (this.#connection.isOpen) setText(byId("device-error"), error.message);

@@ -1,0 +1,45 @@
+"""Large requests, against a server whose memory limit leaves little room for them."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tests.support.appliance import serving
+
+LIMIT = 400_000_000
+
+
+@pytest.fixture(scope="module")
+def server(tiny_vlm_folder):
+    with serving("--model", tiny_vlm_folder, "--memory-limit", LIMIT, "--threads", 1) as server:
+        yield server
+
+
+def peak(server):
+    with open(f"/proc/{server.process.pid}/status") as status:  # noqa: PTH123
+        return next(int(line.split()[1]) * 1024 for line in status if line.startswith("VmHWM"))
+
+
+def chat(server, content):
+    body = {"model": server.request("/v1/models")[1]["data"][0]["id"], "max_tokens": 1}
+    return json.dumps(body | {"messages": [{"role": "user", "content": content}]}, ensure_ascii=False).encode()
+
+
+def test_many_large_requests_at_once_stay_within_the_limit(server):
+    room = server.metric("nano_memory_planned_bytes", part="requests")
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "AAAA" * int(room / 17)}}
+    bodies = [
+        chat(server, [picture]),
+        chat(server, "\N{CAT}" + "a" * int(room / 10)),
+        chat(server, "\N{CAT}" + "a" * int(room / 5)),
+        chat(server, "a" * 31_000_000),
+        chat(server, [{"type": "text", "text": ""}] * 100_000),
+    ]
+    with ThreadPoolExecutor(15) as pool:
+        answers = list(pool.map(lambda body: server.request("/v1/chat/completions", body), bodies * 3))
+    assert {status for status, _ in answers} - {429} == {400, 413}
+    assert all(len(answer["error"]["message"]) < 400 for _, answer in answers)
+    assert "memory_limit leaves only" in answers[3][1]["error"]["message"]
+    assert server.request("/v1/chat/completions", chat(server, "Hi"))[0] == 200
+    assert peak(server) <= LIMIT
