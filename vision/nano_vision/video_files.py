@@ -1,31 +1,35 @@
 """Frames from video files."""
 
+import logging
 import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 
 import av
 
 from nano.arguments import check_number
-from nano.errors import InputError
+from nano.errors import InputError, TooLarge
 from nano_vision.address import Address
-from nano_vision.decoding import decode_packet, open_video
-from nano_vision.display import displayed_rgb
+from nano_vision.containers import is_mp4_without_index
+from nano_vision.decoding import decoder_bytes, open_video
+from nano_vision.display import conversion_bytes, displayed_rgb, displayed_size, fitted_size
+from nano_vision.file_reader import FileReader, TimedFrame
 from nano_vision.frame import Frame
 
-_RAW_STREAM_RATE = 25
-"""The frames a second that are assumed for a file without timestamps."""
+log = logging.getLogger(__name__)
 
+_MAX_DELAY = 1.0
+"""The seconds after its time beyond which a frame of a file that plays live is too old to be put out."""
+_SEEK_LEADS = (0, 2, 30)
+"""The seconds before `start` that are tried in turn, since a seek may land too late."""
+_PRECISION = 1e-6
 
-def _decode(address: Address) -> Iterator[Any]:
-    try:
-        with open_video(address.location) as (video, stream):
-            for packet in video.demux(stream):
-                yield from decode_packet(packet)
-    except av.FFmpegError as cause:
-        raise InputError(cause.strerror) from None
+Claim = Callable[[int, tuple[int, int]], None]
+"""Takes the bytes that decoding needs, and the width and height of the frames that are put out."""
 
 
 def check_span(start: float | None, end: float | None) -> None:
@@ -33,7 +37,168 @@ def check_span(start: float | None, end: float | None) -> None:
     if start is not None:
         check_number("start", start, "number of seconds, 0 or more", lambda seconds: seconds >= 0)
     if end is not None:
-        check_number("end", end, f"number of seconds above {start or 0:g}", lambda seconds: seconds > (start or 0))
+        rule = f"number of seconds after start ({start:g})" if start else "number of seconds above 0"
+        check_number("end", end, rule, lambda seconds: seconds > (start or 0))
+
+
+class _RealTime:
+    """Plays a file in real time from its first frame on, and decides what is left out when it falls behind."""
+
+    def __init__(self) -> None:
+        self.late_frames = 0
+        self._zero: float | None = None
+        self._least_delay = math.inf
+        """The least delay since frames began to be late."""
+        self._awaits_keyframe = False
+
+    def due(self, seconds: float) -> float:
+        """Returns the moment, by `time.monotonic`, for a time of the file."""
+        if self._zero is None:
+            self._zero = time.monotonic() - seconds
+        return self._zero + seconds
+
+    def is_late(self, seconds: float) -> bool:
+        """Returns whether a frame is too old. If leaving out such frames does not catch up, decoding stops too."""
+        delay = time.monotonic() - self.due(seconds)
+        if delay <= _MAX_DELAY:
+            self._least_delay = math.inf
+            return False
+        self.late_frames += 1
+        self._least_delay = min(self._least_delay, delay)
+        if delay > self._least_delay + _MAX_DELAY:
+            self._awaits_keyframe = True
+            self._least_delay = math.inf
+        return True
+
+    def skips(self, seconds: float, is_keyframe: bool) -> bool:
+        if self._awaits_keyframe and is_keyframe and self.due(seconds) >= time.monotonic():
+            self._awaits_keyframe = False
+        return self._awaits_keyframe
+
+
+@dataclass
+class _Playback:
+    """One reading of a file from `start` to `end`."""
+
+    address: Address
+    stopping: threading.Event
+    interval: float | None
+    start: float
+    end: float
+    max_side: Callable[[], int | None]
+    report: Callable[[str], None]
+    claim: Claim | None
+
+    def __post_init__(self) -> None:
+        self._real_time = _RealTime()
+        self._claimed: tuple[int, tuple[int, int]] | None = None
+        self._due = self.start
+
+    def _claim(self, size: int, picture_size: tuple[int, int]) -> None:
+        if self.claim and (size, picture_size) != self._claimed:
+            self.claim(size, picture_size)
+            self._claimed = size, picture_size
+
+    @contextmanager
+    def _open(self) -> Iterator[FileReader]:
+        with open_video(self.address.location) as (_, stream):
+            width = float(stream.codec_context.width * (stream.sample_aspect_ratio or 1))
+            self._claim(decoder_bytes(stream), fitted_size(width, stream.codec_context.height, self.max_side()))
+            yield FileReader(self.address.location, stream, self.stopping)
+
+    def _go_to(self, reader: FileReader, seconds: float) -> bool:
+        """Moves a new reader to a keyframe before a time, and returns whether it has left the beginning."""
+        if seconds <= 0 or reader.clock.is_raw:
+            return False
+        if not reader.clock.may_jump:
+            return reader.seek(seconds)
+        with self._open() as scout:
+            packets = scout.packets_before_keyframe(seconds)
+        reader.pass_over(packets)
+        return packets > 0
+
+    def frames(self) -> Iterator[Frame]:
+        for lead in (*_SEEK_LEADS, math.inf):
+            with self._open() as reader:
+                has_moved = self._go_to(reader, self.start - lead)
+                frames = reader.frames(self._real_time.skips)
+                timed = next(frames, None)
+                if self.stopping.is_set():
+                    return
+                if has_moved and (timed is None or timed.time > self.start + _PRECISION):
+                    continue
+                if timed is None:
+                    raise InputError(" and ".join(["none of its frames can be decoded", *reader.faults()[-1:]]))
+                while timed and timed.time < self.start - _PRECISION:
+                    reader.forget_damage()
+                    timed = next(frames, None)
+                self._check_first(reader, timed)
+                try:
+                    while timed and timed.time < self.end - _PRECISION and not self.stopping.is_set():
+                        if self._is_wanted(timed.time):
+                            yield self._frame(reader, timed)
+                        timed = next(frames, None)
+                finally:
+                    self._report_faults(reader)
+                return
+
+    def _check_first(self, reader: FileReader, first: TimedFrame | None) -> None:
+        """Refuses a span that has no frame, and warns of colours that will be wrong."""
+        if self.stopping.is_set():
+            return
+        if first is None:
+            last = f"start is {self.start:g} s, but its video ends at {reader.clock.next_time:g} s"
+            raise InputError(", and ".join([last, *reader.faults()[-1:]]))
+        if first.time >= self.end - _PRECISION:
+            raise InputError(
+                f"it has no frame from {self.start:g} s to {self.end:g} s. The next is at {first.time:g} s"
+            )
+        if reader.stream.codec_context.codec_tag in ("dvh1", "dvhe") and first.decoded.transfer == 2:
+            self.report(
+                f"{self.address.name} is Dolby Vision without an HDR10 or HLG layer. Its colours will be wrong."
+            )
+
+    def _is_wanted(self, seconds: float) -> bool:
+        """Returns whether the frame at a time is put out. In a file that plays live, it waits for that time."""
+        if self.interval is None:
+            if self.stopping.wait(self._real_time.due(seconds) - time.monotonic()):
+                return False
+            is_late = self._real_time.is_late(seconds)
+            if is_late and self._real_time.late_frames == 1:
+                self.report(
+                    f"{self.address.name} cannot be played in real time here, so frames are skipped. "
+                    "With an interval, or every frame, it is read at its own pace."
+                )
+            return not is_late
+        if self.interval:
+            if seconds < self._due - _PRECISION:
+                return False
+            intervals_passed = math.floor((seconds - self.start + _PRECISION) / self.interval)
+            self._due = self.start + (intervals_passed + 1) * self.interval
+        return True
+
+    def _frame(self, reader: FileReader, timed: TimedFrame) -> Frame:
+        max_side = self.max_side()
+        needed = decoder_bytes(reader.stream, timed.decoded) + conversion_bytes(timed.decoded, max_side)
+        self._claim(needed, displayed_size(timed.decoded, max_side))
+        pixels = displayed_rgb(timed.decoded, max_side)
+        live = self.interval is None
+        arrival = self._real_time.due(timed.time) if live else time.monotonic()
+        return Frame(pixels, self.address.name, timed.number, timed.time, arrival, live)
+
+    def _report_faults(self, reader: FileReader) -> None:
+        if faults := reader.faults():
+            self.report(f"{self.address.name} is damaged: {'; '.join(faults)}.")
+        if skipped := self._real_time.late_frames + reader.skipped:
+            self.report(f"{self.address.name} fell behind real time, and {skipped} of its frames were skipped.")
+
+
+def _why_unreadable(path: str) -> str:
+    if not Path(path).stat().st_size:
+        return "it is empty"
+    if is_mp4_without_index(path):
+        return "it is cut short, and lacks the index that an MP4 gets when its recording ends"
+    return "it is not a video, or its header is damaged"
 
 
 def video_frames(
@@ -45,30 +210,26 @@ def video_frames(
     end: float | None = None,
     max_side: Callable[[], int | None] = lambda: None,
     on_problem: Callable[[str], None] | None = None,
-    claim: Callable[[int, tuple[int, int]], None] | None = None,
+    claim: Claim | None = None,
 ) -> Iterator[Frame]:
     """Yields one frame for each `interval` of the file's own clock, or with an interval of 0, every frame.
 
-    Without an interval the file plays in real time, and its frames are live.
+    Without an interval the file plays in real time, and its frames are live. Only frames from `start` to just before
+    `end` are taken. Damage is told to `on_problem`, or else logged. `claim` is called before decoding, and again
+    whenever its arguments change. It may raise TooLarge.
     """
-    plays_live = interval is None
-    started = time.monotonic()
-    first_stamp = None
-    due = 0.0
+    check_span(start, end)
+    report = on_problem or log.warning
+    playback = _Playback(address, stopping, interval, start or 0, end or math.inf, max_side, report, claim)
     try:
-        for number, frame in enumerate(_decode(address)):
-            stamp = number / _RAW_STREAM_RATE if frame.frame.time is None else frame.frame.time
-            if first_stamp is None:
-                first_stamp = stamp
-            position = round(stamp - first_stamp, 6)
-            pause = started + position - time.monotonic() if plays_live else 0
-            if stopping.wait(pause):
-                return
-            if interval:
-                if position < due:
-                    continue
-                intervals_passed = math.floor(position / interval + 1e-6)
-                due = round((intervals_passed + 1) * interval, 6)
-            yield Frame(displayed_rgb(frame, max_side()), address.name, number, position, live=plays_live)
+        yield from playback.frames()
+        return
+    except TooLarge:
+        raise
     except InputError as error:
-        raise InputError(f"Cannot read {address.name}: {str(error).rstrip('.')}.") from None
+        reason = str(error).rstrip(".")
+    except (av.InvalidDataError, av.EOFError):
+        reason = _why_unreadable(address.location)
+    except (av.FFmpegError, OSError) as cause:
+        reason = str(cause.strerror)
+    raise InputError(f"Cannot read {address.name}: {reason}.")
