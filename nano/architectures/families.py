@@ -33,10 +33,16 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
     family = values.get("model_type")
     if family in CLIP_TYPES:
         raise ModelError("This model makes embeddings, not text. Use it with `nano-edge index`, or ClipModel.")
+    if "mm_vision_tower" in values and "vision_config" not in values and str(family).startswith("llava"):
+        raise ModelError(
+            "This LLaVA is in its authors' own format, which nano cannot read. "
+            "Name the same model in transformers' format, such as llava-hf/llava-1.5-7b-hf."
+        )
     if family not in ARCHITECTURES:
+        sees = "vision_config" in values or "vision_tower_cfg" in values  # api="hf" runs no further towers
         raise ModelError(
             f"The compiled engine does not support the architecture {family!r}; "
-            f"it supports {', '.join(ARCHITECTURES)}. {USE_HF}"
+            f"it supports {', '.join(ARCHITECTURES)}. {_USE_SERVER if sees else USE_HF}"
         )
     if family in DECODERS:
         return ModelSpec((DECODERS[family](Config(values)),), _RENAMES.get(family, ()))

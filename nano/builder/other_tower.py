@@ -10,7 +10,7 @@ from nano.errors import InputError, ModelError
 from nano.media.processor import read_processor_file
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.configs import read_config
-from nano.weights.source import METADATA_FILES, CheckpointSource
+from nano.weights.source import CheckpointSource
 
 _PREFIX = "vision_model."
 
@@ -27,7 +27,7 @@ def _tower_config(folder: Path) -> dict[str, Any]:
 
 def fetch_tower_metadata(source: CheckpointSource) -> Path:
     """Returns a folder with all of the tower's model but its weights."""
-    folder = source.folder or source.download(METADATA_FILES)
+    folder = source.local_folder() or source.fetch_small_files()
     _tower_config(folder)
     return folder
 

@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     text = "host (the default), orin, thor, a GPU such as sm_90, or a CPU target; repeatable"
     parser.add_argument("--target", action="append", metavar="NAME", help=text)
-    add_load_flags(parser, [*OPTIONS, "kv_dtype", "api_token"])
+    add_load_flags(parser, [*OPTIONS, "revision", "kv_dtype", "api_token"])
 
 
 def _host_targets() -> list[Target]:
@@ -47,7 +47,7 @@ def run(args: argparse.Namespace) -> None:
         for target in named:
             targets[target.name] = replace(target, kv_dtype=kv_dtype)
     recipe = Recipe.parse({name: getattr(args, name) for name in OPTIONS if getattr(args, name) is not None})
-    source = CheckpointSource.parse(args.model, args.api_token)
+    source = CheckpointSource.parse(args.model, args.api_token, args.revision)
     output = user_path(args.output).resolve()
     bundle = export_bundle(source, recipe, list(targets.values()), output)
     size = megabytes(sum(file["bytes"] for file in bundle.files.values()))

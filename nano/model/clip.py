@@ -40,11 +40,13 @@ class Towers(Protocol):
     def close(self) -> None: ...
 
 
-def full_name(model: str | os.PathLike[str]) -> str:
-    """Returns a name for the model that means the same from any working directory."""
+def full_name(model: str | os.PathLike[str], revision: str | None = None) -> str:
+    """Returns a name for the model that means the same from any working directory, and includes any revision."""
     if isinstance(model, str) and model.startswith(open_clip.PREFIX):
+        if revision:
+            raise InputError("OpenCLIP loads its models by itself, and takes no revision. Leave it out.")
         return model
-    source = CheckpointSource.parse(model)
+    source = CheckpointSource.parse(model, revision=revision)
     return str(source.folder or source.name)
 
 
@@ -71,13 +73,13 @@ class ClipModel:
     _shared: ClassVar[Shared["ClipModel"]] = Shared(lambda model: model._finalizer.alive)
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, **options: Any) -> None:
-        self.name = full_name(model)
         parsed = parse_options(options)
+        self.name = full_name(model, parsed.revision)
         self._towers: Towers
         if self.name.startswith(open_clip.PREFIX):
             self._towers = open_clip.OpenClip(self.name, parsed)
         else:
-            self._towers = CompiledClip(CheckpointSource.parse(model, options.get("api_token")), parsed)
+            self._towers = CompiledClip(CheckpointSource.parse(self.name, options.get("api_token")), parsed)
         self.dimensions = self._towers.dimensions
         self.max_tokens = self._towers.max_tokens
         self._lock = threading.Lock()

@@ -41,11 +41,11 @@ def load_default_vision_model(options: LoadOptions, load: Callable[[str], T]) ->
     If that fails, and the machine or the remote server has the earlier default, it loads that one and warns.
     """
     is_remote = options.api == "openai"
-    if not (is_remote or _is_on_machine(EARLIER_VISION_MODEL, options)):
+    if options.revision or not (is_remote or _is_on_machine(EARLIER_VISION_MODEL, options)):
         return load(str(VISION_MODEL))
     try:
         if not (is_remote or _is_on_machine(VISION_MODEL, options)):
-            CheckpointSource.parse(VISION_MODEL).check_reachable(HUB_TIMEOUT)
+            CheckpointSource.parse(VISION_MODEL).repository().check_reachable(HUB_TIMEOUT)
         return load(str(VISION_MODEL))
     except (DoesNotFit, ModelError) as cause:
         reason = str(cause)

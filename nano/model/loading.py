@@ -97,7 +97,7 @@ def _load_here(
     config = AttributeDict(read_config(main.folder) if is_checkpoint else {})
     config.update(main.details)
     config.update(
-        name=source.name.rpartition("/")[2],
+        name=source.short_name,
         api=options.api,
         type=config.get("model_type"),
         device_reason=reason,

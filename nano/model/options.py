@@ -16,7 +16,7 @@ from nano.errors import InputError, unknown
 from nano.media.tiling import DETAILS, SCALINGS
 from nano.model.loaders.gguf_source import GgufSource, names_gguf
 from nano.option_fields import Declaration, Flag, boolean, declarations, integer, names_with, number, one_of, option
-from nano.weights.source import CheckpointSource
+from nano.weights.source import CheckpointSource, check_revision
 
 COMPILED_APIS = ("mlc", "awq", "auto_gptq")
 """The values of `api` that mean the compiled engine."""
@@ -81,6 +81,12 @@ class LoadOptions:
     )
     recipe: Recipe = field(default_factory=Recipe)
     """The options that decide the compiled engine's weights."""
+    revision: str | None = option(
+        None,
+        lambda name, value: check_revision(value),
+        Flag("a branch, tag or commit of the model on Hugging Face", default_help="main"),
+        traits=[LoadTrait.LOCAL_ONLY, LoadTrait.CLIP],
+    )
     max_context_len: int | None = option(
         None,
         integer(2),
@@ -278,14 +284,14 @@ def locate(
 ) -> CheckpointSource | GgufSource | str:
     """Returns where the model is, without using the network. For a model on a remote server, that is its name."""
     if options.api == "llama_cpp":
-        return GgufSource.parse(model, options.gguf_choice, token)
+        return GgufSource.parse(model, options.gguf_choice, token, options.revision)
     if options.api == "openai":
         if not isinstance(model, str) or not model.strip():
             raise InputError(f"The model must be its name on the server, not {model!r}.")
         return model
     if str(model).lower().endswith(".gguf") and not os.path.isdir(model):
         raise InputError(f"api={options.api!r} cannot read a GGUF file. Leave out api, or use api='llama_cpp'.")
-    return CheckpointSource.parse(model, token)
+    return CheckpointSource.parse(model, token, options.revision)
 
 
 def check_model(model: str, load: Mapping[str, Any]) -> None:

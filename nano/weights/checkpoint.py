@@ -14,7 +14,15 @@ from nano.weights.stored import FLOATS, StoredTensor, check_length, check_presen
 from nano.weights.torch_file import read_torch_file
 
 AUTO_GPTQ_FILES = "gptq_model*.safetensors"
+AUTO_GPTQ_INDEXES = "gptq_model*.safetensors.index.json"
 LLM_AWQ_FILES = "*awq*.pt"
+
+
+def _shard_path(folder: Path, listed: str) -> Path:
+    """Returns the file that an index means by a name. It may be in a subfolder, but never outside the checkpoint."""
+    path = Path(listed)
+    beside_index = folder / path.name
+    return beside_index if path.is_absolute() or ".." in path.parts or beside_index.exists() else folder / path
 
 
 def _whole_or_sharded(folder: Path, name: str) -> list[Path]:
@@ -25,9 +33,9 @@ def _whole_or_sharded(folder: Path, name: str) -> list[Path]:
     if not index.exists():
         return []
     shards = read_json_object(index, ModelError).get("weight_map")
-    if not isinstance(shards, dict):
+    if not isinstance(shards, dict) or not shards:
         raise ModelError(f"{index} has no weight_map.")
-    return [folder / name for name in sorted({Path(str(shard)).name for shard in shards.values()})]
+    return sorted({_shard_path(folder, shard) for shard in set(map(str, shards.values()))})
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -36,9 +44,12 @@ def weight_files(folder: Path) -> list[Path]:
         return usual
     if mlc_shards.is_mlc_folder(folder):
         return mlc_shards.files(folder)
-    others = sorted([*folder.glob(AUTO_GPTQ_FILES), *folder.glob(LLM_AWQ_FILES)])
+    indexes = sorted(folder.glob(AUTO_GPTQ_INDEXES))
+    others = indexes or sorted([*folder.glob(AUTO_GPTQ_FILES), *folder.glob(LLM_AWQ_FILES)])
     if len(others) > 1:
         raise ModelError(f"{folder} has both {others[0].name} and {others[1].name}. Keep the one that is to be run.")
+    if indexes:
+        return _whole_or_sharded(folder, indexes[0].name.removesuffix(".index.json"))
     return others or _whole_or_sharded(folder, "pytorch_model.bin") or [folder / "model.safetensors"]
 
 

@@ -12,6 +12,8 @@ from nano.weights.mlc_shards import INDEXES, is_mlc_folder
 SIDE_FILES = {"quantize_config.json": "gptq", "quant_config.json": "awq"}
 """The files in which early releases of AutoGPTQ and AutoAWQ put their settings, with each one's method."""
 ADAPTER_CONFIG = "adapter_config.json"
+MODELOPT_CONFIG = "hf_quant_config.json"
+"""The file that alone tells an FP8 or NVFP4 checkpoint of NVIDIA's ModelOpt from a plain one."""
 
 
 def _refuse_legacy_mlc(folder: Path) -> None:
@@ -19,12 +21,46 @@ def _refuse_legacy_mlc(folder: Path) -> None:
         raise refuse_legacy(folder)
 
 
+def _section(values: dict[str, Any], key: str) -> dict[str, Any]:
+    section = values.get(key)
+    return section if isinstance(section, dict) else {}
+
+
+def _from_compression_config(old: dict[str, Any]) -> dict[str, Any] | None:
+    """Reads what llm-compressor wrote until September 2024. A checkpoint that is only pruned has plain weights."""
+    settings = old | _section(old, "quantization_config")
+    is_dense = _section(settings, "sparsity_config").get("format", "dense") == "dense"
+    if is_dense and not settings.get("config_groups"):
+        return None
+    return settings | {"quant_method": "compressed-tensors"}
+
+
+def _from_config(config: dict[str, Any]) -> Any:
+    """Returns the quantization that config.json describes, under any of the keys that quantizers use."""
+    if settings := config.get("quantization_config") or _section(config, "text_config").get("quantization_config"):
+        return settings
+    if "bits" in _section(config, "quantization"):
+        return {"quant_method": "mlx"}
+    dtype = str(config.get("dtype") or config.get("torch_dtype"))
+    if dtype.startswith(("float8", "float4")):
+        return {"quant_method": dtype}
+    return _from_compression_config(_section(config, "compression_config"))
+
+
+def _from_modelopt(folder: Path) -> dict[str, Any] | None:
+    if not (folder / MODELOPT_CONFIG).is_file():
+        return None
+    values = read_json_object(folder / MODELOPT_CONFIG, ModelError)
+    algorithm = (_section(values, "quantization") or values).get("quant_algo")
+    return {"quant_method": "modelopt", "quant_algo": algorithm} if algorithm else None
+
+
 def read_quantization(path: Path) -> Any:
     """Returns the `quantization_config` of a folder or a file of weights, or None if they are not quantized."""
     if path.is_file():
         return {"quant_method": "llm-awq"} if path.suffix == ".pt" else None
     config = read_json_object(path / "config.json", ModelError) if (path / "config.json").is_file() else {}
-    if settings := config.get("quantization_config"):
+    if settings := _from_config(config) or _from_modelopt(path):
         return settings
     weights = weight_files(path)[0]
     if weights.name in INDEXES:

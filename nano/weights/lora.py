@@ -52,7 +52,7 @@ def _weights_file(folder: Path) -> Path:
 
 def fetch_adapter(source: CheckpointSource) -> Path:
     """Returns the adapter's folder. Options that are not implemented are refused before the weights download."""
-    folder = source.folder or source.in_hub_cache(ADAPTER_CONFIG) or source.download([ADAPTER_CONFIG])
+    folder = source.folder or source.repository().cached_folder(ADAPTER_CONFIG) or source.download([ADAPTER_CONFIG])
     read_adapter_config(folder)
     for name in ADAPTER_WEIGHTS:
         if not source.folder and not _weights_file(folder).exists():

@@ -10,7 +10,6 @@ from nano.weights.stored import StoredTensor, check_length, check_present
 CONFIG = "mlc-chat-config.json"
 INDEXES = ("tensor-cache.json", "ndarray-cache.json")
 """The index file's present name, and its earlier one."""
-SHARDS = "params_shard_*.bin"
 _DTYPES = {"float32": "F32", "float16": "F16", "bfloat16": "BF16", "uint32": "U32", "int8": "I8"}
 
 

@@ -1,10 +1,11 @@
 """Finds a checkpoint: a folder, or a Hub id that is downloaded once and then read from the standard cache."""
 
-import errno
+import fnmatch
 import hashlib
+import logging
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,9 +13,12 @@ from nano.errors import InputError, ModelError
 from nano.files import user_path
 from nano.weights import mlc_shards
 from nano.weights.bundle import MANIFEST, WEIGHTS, is_built_file, is_bundle
-from nano.weights.checkpoint import AUTO_GPTQ_FILES, LLM_AWQ_FILES, weight_files
-from nano.weights.configs import ADAPTER_CONFIG, SIDE_FILES
+from nano.weights.checkpoint import AUTO_GPTQ_FILES, AUTO_GPTQ_INDEXES, LLM_AWQ_FILES, weight_files
+from nano.weights.configs import ADAPTER_CONFIG, MODELOPT_CONFIG, SIDE_FILES
 from nano.weights.configs import read_config as read_config
+from nano.weights.hub import DEFAULT_REVISION, Repository
+
+logger = logging.getLogger(__name__)
 
 METADATA_FILES = (
     "config.json",
@@ -28,15 +32,37 @@ METADATA_FILES = (
     "processor_config.json",
 )
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
-_SMALL_FILES = (*METADATA_FILES, *SIDE_FILES, MANIFEST, mlc_shards.CONFIG, ADAPTER_CONFIG)
+_SMALL_FILES = (*METADATA_FILES, *SIDE_FILES, MANIFEST, mlc_shards.CONFIG, ADAPTER_CONFIG, MODELOPT_CONFIG)
 _WEIGHT_PATTERNS = (
-    ("model.safetensors", "model.safetensors.index.json", "model-*.safetensors"),
-    (*mlc_shards.INDEXES, mlc_shards.SHARDS),
+    ("model.safetensors",),
+    ("model.safetensors.index.json",),
+    mlc_shards.INDEXES,
+    (AUTO_GPTQ_INDEXES,),
     (AUTO_GPTQ_FILES, LLM_AWQ_FILES),
-    ("pytorch_model.bin", "pytorch_model.bin.index.json", "pytorch_model-*.bin"),
+    ("pytorch_model.bin",),
+    ("pytorch_model.bin.index.json",),
 )
-"""The kinds of weight files, best first. A repository may have several, and only the first is downloaded."""
+"""The files that hold a checkpoint's weights or list its shards, best first. Only the best kind is downloaded."""
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_REVISION = re.compile(r"(?=.{1,200}$)\w[\w.+-]*(/\w[\w.+-]*)*")
+
+
+def check_revision(revision: object) -> str:
+    if not isinstance(revision, str) or not _REVISION.fullmatch(revision):
+        raise InputError(
+            f"revision must be the name of a branch, a tag or a commit, not {revision!r:.80}. "
+            "In a graph file, put it in quotes."
+        )
+    return revision
+
+
+def _hub_name(model: str, revision: str | None) -> str:
+    """Returns a Hub id, followed by `@revision` unless that is the default branch."""
+    repository, at, own = model.partition("@")
+    if at and revision not in (None, own):
+        raise InputError(f"{model} names a revision already. Leave out revision.")
+    revision = check_revision(own if at else revision or DEFAULT_REVISION)
+    return repository if revision == DEFAULT_REVISION else f"{repository}@{revision}"
 
 
 def fingerprint(path: Path) -> str:
@@ -59,27 +85,42 @@ class CheckpointSource:
     """Where a checkpoint comes from: a local folder, or a Hugging Face repository."""
 
     name: str
+    """The folder's name, or the Hub id with any `@revision`. So each revision has a bundle of its own."""
     folder: Path | None
     """The local folder, or None for a Hub id."""
     token: str | None = field(default=None, repr=False, compare=False)
 
     @staticmethod
-    def parse(model: str | os.PathLike[str], token: str | None = None) -> "CheckpointSource":
+    def parse(
+        model: str | os.PathLike[str], token: str | None = None, revision: str | None = None
+    ) -> "CheckpointSource":
         if not isinstance(model, str | os.PathLike) or not str(model).strip():
             raise InputError(f"The model must be a Hugging Face id or a folder, not {model!r}.")
         path = user_path(model)
         token = token or os.environ.get("HF_TOKEN") or os.environ.get("HUGGINGFACE_TOKEN")
+        if revision is not None and os.path.exists(path):
+            raise InputError(f"revision is for a Hugging Face id, and {path} is on this machine. Leave it out.")
         if os.path.isdir(path):
             return CheckpointSource(path.resolve().name, path.resolve(), token)
         if os.path.isfile(path):
             raise ModelError(f"{path} is a file. Name the folder that holds config.json and the weights.")
-        if not isinstance(model, str) or not _HUB_ID.fullmatch(model.rstrip("/")):
+        if not isinstance(model, str) or not _HUB_ID.fullmatch(model.rstrip("/").partition("@")[0]):
             raise ModelError(f"There is no folder {model}, and that is not a Hugging Face id such as owner/name.")
-        return CheckpointSource(model.rstrip("/"), None, token)
+        return CheckpointSource(_hub_name(model.rstrip("/"), revision), None, token)
+
+    @property
+    def short_name(self) -> str:
+        """The name without an owner or a revision."""
+        return self.name if self.folder else self.repository().id.rpartition("/")[2]
+
+    def repository(self) -> Repository:
+        """Returns the Hub's repository, for a source that is not a local folder."""
+        repository, _, revision = self.name.partition("@")
+        return Repository(repository, revision or DEFAULT_REVISION, self.token)
 
     def fetch_metadata(self, check: Callable[[Path], object]) -> Path:
         """Returns a folder that has every file but perhaps the weights. `check` may refuse it before they download."""
-        folder = self.local_folder() or self.download(_SMALL_FILES)
+        folder = self.local_folder() or self.fetch_small_files()
         if not is_bundle(folder) and not _has_weights(folder) and any(is_built_file(f.name) for f in folder.iterdir()):
             raise ModelError(f"The bundle {folder} is damaged: {MANIFEST} is missing. Copy or build it again.")
         check(folder)
@@ -89,68 +130,67 @@ class CheckpointSource:
             )
         return folder
 
+    def fetch_small_files(self) -> Path:
+        """Downloads all but the weights. If that fails, a copy in the cache that has its weights will do."""
+        try:
+            return self.download(_SMALL_FILES)
+        except ModelError as cause:
+            folder = self._cached_weights()
+            if not folder:
+                raise
+            logger.warning("Using the copy of %s in the Hub's cache. %s", self.name, cause)
+            return folder
+
     def fetch_weights(self, folder: Path) -> Path:
         """Downloads the weights if the folder from `fetch_metadata` lacks them, and returns the complete folder."""
+        if self.folder or _has_weights(folder):
+            return folder
+        repository = self.repository()
         kinds = [(WEIGHTS,)] if is_bundle(folder) else _WEIGHT_PATTERNS
-        for patterns in kinds:
-            if not self.folder and not _has_weights(folder):
-                folder = self.download(_SMALL_FILES + patterns)
-        return folder
-
-    def in_hub_cache(self, filename: str) -> Path | None:
-        """Returns the folder in the Hub cache that holds this file of the repository, if any does."""
-        from huggingface_hub import try_to_load_from_cache
-
-        found = try_to_load_from_cache(self.name, filename)
-        return Path(found).parent if isinstance(found, str) else None
+        best = next(filter(None, (_matching(repository.files, patterns) for patterns in kinds)), None)
+        if not best:
+            raise ModelError(f"{self.name} has no weights that nano reads, such as model.safetensors.")
+        folder = repository.download(_matching(repository.files, _SMALL_FILES) + best)
+        if _has_weights(folder):
+            return folder
+        shards = [str(path.relative_to(folder)) for path in weight_files(folder)]
+        for shard in shards:
+            if shard not in repository.files:
+                raise ModelError(f"{self.name} lacks {shard:.200}, which {best[0]} lists. Name another revision.")
+        return repository.download(shards)
 
     def local_folder(self) -> Path | None:
         """Returns the checkpoint's folder if it is local or complete in the Hub cache, and otherwise None."""
         return self.folder or self._cached()
 
+    def _cached_weights(self) -> Path | None:
+        """Returns the Hub cache's copy if it has a config and all the weights."""
+        repository = self.repository()
+        folder = repository.cached_folder("config.json") or repository.cached_folder(mlc_shards.CONFIG)
+        return folder if folder and _has_weights(folder) else None
+
     def _cached(self) -> Path | None:
         """Returns the Hub cache's copy if it is complete. Other tools often leave only the files that they needed."""
-        folder = self.in_hub_cache("config.json") or self.in_hub_cache(mlc_shards.CONFIG)
+        folder = self._cached_weights()
         if not folder:
             return None
         needed = ["tokenizer.json", "tokenizer_config.json"]
-        if "vision_config" in read_config(folder):
+        if "vision_config" in read_config(folder) and not (folder / "processor_config.json").exists():
             needed.append("preprocessor_config.json")
-        return folder if _has_weights(folder) and all((folder / name).exists() for name in needed) else None
+        return folder if all((folder / name).exists() for name in needed) else None
 
-    def check_reachable(self, timeout: float) -> None:
-        """Raises ModelError unless the Hub answers in time. A download would wait for ever on a silent network."""
-        from huggingface_hub import model_info
+    def download(self, names: Sequence[str]) -> Path:
+        """Downloads those of the files that the repository has, and returns their folder in the Hub cache."""
+        repository = self.repository()
+        present = _matching(repository.files, names)
+        if not present:
+            raise ModelError(f"{self.name} has no {names[0]}, so it is not in the Hugging Face format.")
+        return repository.download(present)
 
-        try:
-            model_info(self.name, timeout=timeout, token=self.token)
-        except Exception as cause:
-            raise ModelError(self._explain(cause)) from cause
 
-    def download(self, patterns: Iterable[str]) -> Path:
-        from huggingface_hub import snapshot_download
-
-        try:
-            return Path(snapshot_download(self.name, allow_patterns=list(patterns), token=self.token))
-        except Exception as cause:  # the Hub client lets its HTTP library's errors through
-            raise ModelError(self._explain(cause)) from cause
-
-    def _explain(self, error: BaseException) -> str:
-        """Returns a message with the cause and the fix for an error from the Hub client."""
-        from huggingface_hub import errors
-
-        how = "pass a token with api_token= (--api-token) or HF_TOKEN"
-        if isinstance(error, errors.GatedRepoError):
-            return f"{self.name} is gated. Request access at https://huggingface.co/{self.name}, and {how}."
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        if status in (401, 403, 404) or isinstance(error, errors.HFValidationError):
-            return f"There is no folder or Hugging Face model {self.name}. Check the spelling; if it is private, {how}."
-        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT) or "No space left" in str(error):
-            return f"The disk is full, so {self.name} cannot download. Free some space, or point HF_HOME elsewhere."
-        if isinstance(error, errors.LocalEntryNotFoundError) and error.__cause__:
-            return self._explain(error.__cause__)
-        reason = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
-        return f"Cannot download {self.name}: {reason}. Check the network, or name a local folder."
+def _matching(files: list[str], patterns: Sequence[str]) -> list[str]:
+    """Returns the files at the top of a repository that match any of the patterns."""
+    return [name for pattern in patterns for name in fnmatch.filter(files, pattern) if "/" not in name]
 
 
 def _has_weights(folder: Path) -> bool:

@@ -32,7 +32,7 @@ from nano.weights.source import CheckpointSource, read_config
 from tests.support import oracle
 from tests.support.architectures import WRITERS
 from tests.support.bundles import Weights
-from tests.support.hub import fake_hub
+from tests.support.hub import stand_in_hub
 
 RELEASED = Path(__file__).parents[1] / "data" / "vlm-bundle-v1"
 
@@ -115,16 +115,20 @@ def answers(model, cat):
     return history.generate(choices=["yes", "no"]).wait().probabilities["yes"]
 
 
-def test_a_released_bundle_runs_as_it_is_without_its_checkpoint(released, tiny_vlm, cat, tmp_path, monkeypatch, caplog):
-    hub = fake_hub(tmp_path, monkeypatch)
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    with stand_in_hub(tmp_path, monkeypatch) as hub:
+        yield hub
+
+
+def test_a_released_bundle_runs_as_it_is_without_its_checkpoint(released, tiny_vlm, cat, hub, caplog):
     with NanoLLM("owner/vlm") as cached, NanoLLM(RELEASED) as given:
         assert answers(cached, cat) == answers(given, cat) == pytest.approx(answers(tiny_vlm, cat), abs=0.15)
     assert Bundle(released).files["weights.bin"] == Bundle(RELEASED).files["weights.bin"] and not hub.downloaded
     assert "hf download owner/vlm" in caplog.text and "with nano-edge build" in caplog.text
 
 
-def test_a_released_bundle_is_built_again_once_and_never_lost(released, tiny_vlm_folder, tmp_path, monkeypatch, caplog):
-    hub = fake_hub(tmp_path, monkeypatch)
+def test_a_released_bundle_is_built_again_once_and_never_lost(released, tiny_vlm_folder, hub, monkeypatch, caplog):
     hub.repositories["owner/vlm"] = tiny_vlm_folder
     CheckpointSource.parse("owner/vlm").download(["*"])
     hub.repositories.clear()
@@ -165,10 +169,7 @@ def test_bench_measures_the_shift_on_a_folder_of_pictures(tiny_vlm_folder, photo
     assert shift("q0f16") == 0 < shift("awq") < shift("q4")
 
 
-def test_a_released_bundle_stays_if_its_replacement_would_not_fit(
-    released, tiny_vlm_folder, tmp_path, monkeypatch, caplog
-):
-    hub = fake_hub(tmp_path, monkeypatch)
+def test_a_released_bundle_stays_if_its_replacement_would_not_fit(released, tiny_vlm_folder, hub, monkeypatch, caplog):
     monkeypatch.setattr(plan, "_committed", [])
     with NanoLLM("owner/vlm", max_context_len=128) as model:
         items = model.config.memory_plan

@@ -16,7 +16,7 @@ from nano.weights.source import CheckpointSource
 from tests.support import mlc, oracle, quantizers
 from tests.support.adapters import write_adapter
 from tests.support.checkpoints import edit_json
-from tests.support.hub import fake_hub
+from tests.support.hub import stand_in_hub
 
 pytestmark = pytest.mark.usefixtures("empty_home")
 
@@ -52,7 +52,8 @@ def obtain(monkeypatch):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    return fake_hub(tmp_path, monkeypatch)
+    with stand_in_hub(tmp_path, monkeypatch) as hub:
+        yield hub
 
 
 def weights_of(bundle):
@@ -109,9 +110,9 @@ def test_what_came_from_the_hub_starts_again_without_it(tiny_folder, tmp_path, o
     hub.repositories["owner/mlc"] = mlc.convert(tiny_folder, tmp_path)[0]
     first = [obtain("owner/mlc"), obtain("owner/model", lora="owner/adapter")]
     assert weights_of(first[1]) == weights_of(obtain(tiny_folder, lora=tmp_path / "adapter"))
-    hub.repositories.clear(), hub.downloaded.clear()
+    hub.repositories.clear(), hub.requests.clear(), shutil.rmtree(tmp_path / "hub")
     again = [obtain("owner/mlc"), obtain("owner/model", lora="owner/adapter")]
-    assert [bundle.manifest for bundle in again] == [bundle.manifest for bundle in first]
+    assert [bundle.manifest for bundle in again] == [bundle.manifest for bundle in first] and not hub.requests
     with pytest.raises(NanoError, match="is mlc-q4f16_1, not awq"):
         obtain("owner/mlc", quantization="awq")
 

@@ -13,7 +13,7 @@ from nano.model.defaults import EARLIER_VISION_MODEL, VISION_MODEL
 from nano.weights.source import CheckpointSource
 from tests.support.appliance import serving
 from tests.support.commands import error_of, python
-from tests.support.hub import fake_hub
+from tests.support.hub import stand_in_hub
 from tests.support.servers import serve
 
 
@@ -73,8 +73,7 @@ def test_the_server_names_what_it_runs_and_answers_to_both_defaults(earlier, off
 
 
 def test_a_shared_stand_in_is_not_given_for_the_default_by_name(earlier, tmp_path, monkeypatch):
-    fake_hub(tmp_path, monkeypatch)
-    with NanoLLM.from_pretrained(VISION_MODEL, use_cache=True) as model:
+    with stand_in_hub(tmp_path, monkeypatch), NanoLLM.from_pretrained(VISION_MODEL, use_cache=True) as model:
         assert model is NanoLLM.from_pretrained(EARLIER_VISION_MODEL, use_cache=True)
-        with pytest.raises(NanoError, match="Cannot download"):
+        with pytest.raises(NanoError, match="no folder or Hugging Face model"):
             NanoLLM.from_pretrained(str(VISION_MODEL), use_cache=True)

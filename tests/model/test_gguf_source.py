@@ -1,13 +1,10 @@
 """Which GGUF file runs, and which download."""
 
-import hashlib
-import json
-
 import pytest
 
 from nano import NanoError
 from nano.model.options import LoadOptions, locate
-from tests.support.servers import serve
+from tests.support.hub import stand_in_hub
 
 REPOSITORY = "owner/Tiny-GGUF"
 FILES = [
@@ -27,25 +24,12 @@ def fetch(model, **options):
 
 @pytest.fixture
 def hub(tmp_path, monkeypatch):
-    def answer(path):
-        if path.startswith(f"/api/models/{REPOSITORY}/tree/"):
-            return (
-                200,
-                {},
-                json.dumps([{"type": "file", "path": name, "size": 1, "oid": "0"} for name in FILES]).encode(),
-            )
-        if path.startswith(f"/{REPOSITORY}/resolve/"):
-            return 200, {"X-Repo-Commit": "a" * 40, "ETag": hashlib.sha1(path.encode()).hexdigest()}, b"x"
-        return 404, {"X-Error-Code": "RepoNotFound"}, b"{}"
-
-    with serve(answer) as server:
-        template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-        settings = {"ENDPOINT": server.url, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_CACHE": str(tmp_path)}
-        for name, value in settings.items():
-            monkeypatch.setattr(f"huggingface_hub.constants.{name}", value)
-        monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", server.url)
-        monkeypatch.delenv("HF_TOKEN", raising=False)
-        yield server
+    for name in FILES:
+        (tmp_path / "repository" / name).parent.mkdir(exist_ok=True)
+        (tmp_path / "repository" / name).write_text(name)
+    with stand_in_hub(tmp_path, monkeypatch) as hub:
+        hub.repositories[REPOSITORY] = tmp_path / "repository"
+        yield hub
 
 
 @pytest.mark.parametrize(
@@ -55,7 +39,7 @@ def hub(tmp_path, monkeypatch):
 def test_only_the_chosen_model_downloads_and_only_once(hub, quantization, files):
     names = [file.rpartition("/")[2] for file in files]
     assert fetch(REPOSITORY, quantization=quantization) == names
-    assert {path.partition("/resolve/main/")[2] for path, _ in hub.requests if "/resolve/" in path} == set(files)
+    assert hub.downloaded == {f"{REPOSITORY}/{file}" for file in files}
     hub.requests.clear()
     assert fetch(REPOSITORY, quantization=quantization) == names and not hub.requests
 

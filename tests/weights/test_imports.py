@@ -15,6 +15,7 @@ from compressed_tensors.quantization.utils import calculate_qparams
 
 from nano import NanoError
 from nano.weights import imported, stored
+from nano.weights.configs import read_config
 from nano.weights.formats import find_format
 from nano.weights.torch_file import read_torch_file
 from tests.support import oracle, quantizers
@@ -229,3 +230,12 @@ def test_a_torch_file_runs_no_code_and_must_be_a_state_dict(tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(NanoError, match="is truncated"):
         read_torch_file(path)
+
+
+@pytest.mark.parametrize("old", [compressed() | {"quant_method": "sparseml"}, {"quantization_config": compressed()}])
+def test_the_early_key_of_compressed_tensors(original, tmp_path, old):
+    folder, twin = quantize(original(), tmp_path, early_compressed_tensors, compressed(), rounding())
+    edit_json(folder / "config.json", quantization_config=None, compression_config=old)
+    assert_imported_exactly(Weights(folder), twin)
+    edit_json(twin / "config.json", compression_config={"sparsity_config": {"format": "dense"}})
+    assert not find_format(read_config(twin))

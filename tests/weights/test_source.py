@@ -39,6 +39,12 @@ DAMAGE = {
     "NaN or infinity": lambda f: change_tensors(f, lambda t: t["lm_head.weight"].fill(float("nan"))),
     "config.json implies": lambda f: checkpoints.edit_json(f / "config.json", intermediate_size=128),
     "'mamba'; it supports .*llama.*api=\"hf\"": lambda f: checkpoints.edit_json(f / "config.json", model_type="mamba"),
+    "'gemma4'; it supports .*on a server": lambda f: checkpoints.edit_json(
+        f / "config.json", model_type="gemma4", vision_config={}
+    ),
+    "authors' own format.*llava-hf": lambda f: checkpoints.edit_json(
+        f / "config.json", model_type="llava", mm_vision_tower="openai/clip-vit-large-patch14-336"
+    ),
     "hidden_act='relu'": lambda f: checkpoints.edit_json(f / "config.json", hidden_act="relu"),
     "rope_type='new'": lambda f: checkpoints.edit_json(f / "config.json", rope_scaling={"type": "new"}),
     "hidden_size must be a positive": lambda f: checkpoints.edit_json(f / "config.json", hidden_size="64"),

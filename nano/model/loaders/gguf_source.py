@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
@@ -26,7 +27,8 @@ def names_gguf(model: str | os.PathLike[str]) -> bool:
     path = user_path(model)
     if os.path.isdir(path):
         return not (path / "config.json").exists() and any(path.glob("*.gguf"))
-    return _has_suffix(model) or (not os.path.exists(path) and "gguf" in path.name.lower())
+    without_revision = PurePath(str(model).partition("@")[0])
+    return _has_suffix(model) or (not os.path.exists(path) and "gguf" in without_revision.name.lower())
 
 
 def quantization_of(name: str) -> str | None:
@@ -71,11 +73,19 @@ class GgufSource:
     def name(self) -> str:
         return self.place.name
 
+    @property
+    def short_name(self) -> str:
+        return self.place.short_name
+
     @staticmethod
-    def parse(model: str | os.PathLike[str], quantization: str | None, token: str | None = None) -> "GgufSource":
+    def parse(
+        model: str | os.PathLike[str], quantization: str | None, token: str | None = None, revision: str | None = None
+    ) -> "GgufSource":
         path = user_path(model)
         if os.path.isdir(path) or not (_has_suffix(model) or os.path.isfile(path)):
-            return GgufSource(CheckpointSource.parse(model, token), quantization)
+            return GgufSource(CheckpointSource.parse(model, token, revision), quantization)
+        if revision:
+            raise InputError(f"revision is for a Hugging Face id, and {path.name} is a file. Leave it out.")
         if quantization and quantization.upper() != quantization_of(path.name):
             raise InputError(f"{path.name} is one file, so there is no quantization to choose. Leave that out.")
         if not os.path.isfile(path):
@@ -110,28 +120,10 @@ class GgufSource:
         """Returns the model's files. Only they download, and if they are in the cache the Hub is not asked."""
         if self.place.folder:
             return self._find_in(self.place.folder)
-        return self._cached() or self._download()
-
-    def _cached(self) -> list[Path] | None:
-        from huggingface_hub import constants
-
-        repository = Path(constants.HF_HUB_CACHE, "--".join(["models", *self.name.split("/")]))
-        for snapshot in sorted(repository.glob("snapshots/*"), key=lambda path: -path.stat().st_mtime):
-            try:
+        repository = self.place.repository()
+        for snapshot in repository.cached_folders():
+            with suppress(InputError, ModelError):
                 return self._find_in(snapshot)
-            except (InputError, ModelError):
-                continue
-        return None
-
-    def _download(self) -> list[Path]:
-        from huggingface_hub import hf_hub_download, list_repo_files
-
-        name = self.name
-        token = self.place.token
-        try:
-            parts = _parts(self._pick(_models(list_repo_files(name, token=token))))
-            return [Path(hf_hub_download(name, part, token=token)) for part in parts]
-        except (InputError, ModelError):
-            raise
-        except Exception as cause:  # the Hub client lets its HTTP library's errors through
-            raise ModelError(self.place._explain(cause)) from cause
+        parts = _parts(self._pick(_models(repository.files)))
+        folder = repository.download(parts)
+        return [folder / part for part in parts]

@@ -27,4 +27,5 @@ def find_format(config: Mapping[str, Any]) -> Format | None:
     if not isinstance(values, Mapping):
         raise ModelError("config.json: quantization_config must be an object.")
     settings = Settings(values)
+    settings.forbid("quant_algo")  # ModelOpt's, which names the format: FP8, NVFP4 and so on
     return _FORMATS[settings.option("quant_method", None, _FORMATS)](settings)
