@@ -1,6 +1,7 @@
 """Reads from an H.264 or H.265 sequence parameter set (SPS) how many frames its decoder keeps. PyAV does not say."""
 
 import re
+from functools import lru_cache
 
 _H264_PROFILES_WITH_CHROMA_FORMAT = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
 _MOST_FRAMES = 16
@@ -105,6 +106,7 @@ def _units(codec: str, extradata: bytes) -> list[bytes]:
     return units
 
 
+@lru_cache(maxsize=16)
 def buffered_frames(codec: str, extradata: bytes | None) -> int | None:
     """Returns the number of frames that a decoder of "h264" or "hevc" keeps, or None if the header does not say."""
     try:
