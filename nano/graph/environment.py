@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from nano.errors import InputError
+from nano.expanded_text import ExpandedText, Variable
 
 _REFERENCE = re.compile(r"\$(?P<escape>\$)?\{(?P<name>\w+)\}")
 
@@ -18,20 +19,34 @@ def _map_text(value: Any, change: Callable[[str], str]) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
-def substitute(value: Any, used: dict[str, str] | None = None) -> Any:
-    """Replaces each `${NAME}` in a value's text, and notes each name and its value in `used`."""
-
-    def look_up(reference: re.Match[str]) -> str:
+def _expand(text: str, used: dict[str, str]) -> str:
+    """Returns the text with its references replaced. If it read any variable, the result is an ExpandedText."""
+    result = ""
+    variables = []
+    position = 0
+    for reference in _REFERENCE.finditer(text):
+        result += text[position : reference.start()]
+        position = reference.end()
         name = reference["name"]
         if reference["escape"]:
-            return reference[0][1:]
+            result += reference[0][1:]
+            continue
         if name not in os.environ:
             raise InputError(f"The environment variable {name} is not set.")
-        if used is not None:
-            used[name] = os.environ[name]
-        return os.environ[name]
+        used[name] = os.environ[name]
+        variables.append(Variable(name, len(result), len(result) + len(used[name])))
+        result += used[name]
+    result += text[position:]
+    if not variables:
+        return result
+    expanded = ExpandedText(result)
+    expanded.variables = tuple(variables)
+    return expanded
 
-    return _map_text(value, lambda text: _REFERENCE.sub(look_up, text))
+
+def substitute(value: Any, used: dict[str, str] | None = None) -> Any:
+    """Replaces each `${NAME}` in a value's text, and notes each name and its value in `used`."""
+    return _map_text(value, lambda text: _expand(text, {} if used is None else used))
 
 
 def _escape(text: str) -> str:

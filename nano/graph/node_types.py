@@ -13,6 +13,7 @@ from typing import Any
 import pydantic
 
 from nano.errors import InputError, choose, unknown
+from nano.expanded_text import ExpandedText
 from nano.graph.plugin import Callback, Plugin
 
 _LENIENT = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
@@ -64,9 +65,11 @@ def checked_value(kind: type[Plugin], name: str, value: Any) -> Any:
     # It is checked inside a list, because a hint that is itself a pydantic model would refuse our config.
     in_list: Any = GenericAlias(list, parameter_hint(kind, name))
     try:
-        return pydantic.TypeAdapter(in_list, config=_LENIENT).validate_python([value])[0]
+        checked = pydantic.TypeAdapter(in_list, config=_LENIENT).validate_python([value])[0]
     except pydantic.ValidationError as cause:
         raise InputError(f"{name}: {cause.errors()[0]['msg']}.") from None
+    # pydantic returns a plain string, which no longer says which of its parts came from the environment.
+    return value if isinstance(value, ExpandedText) and type(checked) is str and checked == value else checked
 
 
 def check_methods(plugin: Plugin) -> None:
