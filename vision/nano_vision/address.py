@@ -1,26 +1,29 @@
-"""Parses the name of a video input, and gives it a name to show that has no password in it."""
+"""Parses the name of a video input, and gives it a name to show that has no secret in it."""
 
 import os
 import re
 import shlex
 import shutil
-import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 from urllib.parse import unquote
 
 from nano.errors import InputError
+from nano.expanded_text import unexpanded
 from nano.files import user_path
 from nano.media.photo_folders import find_photos as find_photos
 from nano.media.picture_files import SUFFIXES
-from nano_vision import gstreamer, jetson
+from nano_vision import gstreamer, jetson, urls
 from nano_vision.ros.node import message_type, topic_name
+from nano_vision.url_names import safe_name, short_hash
 
-_URL = re.compile(r"(?P<scheme>[A-Za-z][\w+]*)://(?P<user>.*@)?(?P<rest>.*)", re.DOTALL)
-_SECRET = re.compile(r"\w*(user|pass|pwd|token|key|auth|sig)\w*=", re.IGNORECASE)
-_CHANNEL = re.compile(r"(camera|channel|stream|subtype)=\d{1,3}", re.IGNORECASE)
 _STREAMS = ("rtsp", "rtsps", "http", "https")
+_KINDS_OF_INPUT = f"{', '.join(_STREAMS)}, csi://N, ros://TOPIC, gst:PIPELINE, a device, a file or a folder"
+_LIKE_A_URL = re.compile(r"[:@=]|^\W*(rtsp|https?\W|\d+\.\d+\.\d+\.\d+/)", re.IGNORECASE)
+_LONGEST_INPUT = 8000
+_LONGEST_RTSP_LOGIN = 127
+"""FFmpeg cuts a longer one short."""
 
 
 @dataclass(frozen=True)
@@ -29,73 +32,92 @@ class Address:
 
     kind: Literal["stream", "device", "csi", "gstreamer", "ros", "video", "photos"]
     name: str
-    """The name for logs and events. That of a URL has no user or password."""
+    """The name for logs and events. That of a URL has no user, password or key."""
     location: str = field(repr=False)
     photos: tuple[Path, ...] = field(default=(), repr=False)
+    other_locations: tuple[str, ...] = field(default=(), repr=False)
+    """What to try if the camera refuses the login, when its password can be read in two ways."""
 
     @property
     def is_live(self) -> bool:
         return self.kind not in ("video", "photos")
 
 
-def _short_hash(text: str) -> str:
-    """Returns four hex digits that tell two inputs apart without showing either."""
-    return f"{zlib.crc32(text.encode(errors='replace')) % 65536:04x}"
-
-
-def _safe_name(url: re.Match[str]) -> str:
-    """Returns a URL without credentials. Settings that choose a channel are kept, and the others become a hash."""
-    scheme = url["scheme"].lower()
-    rest = url["rest"]
-    if re.search(r"\?|/.*=", url["user"] or "", re.DOTALL):  # the @ may be inside a password, and so may all after it
-        return f"{scheme}://camera#{_short_hash(url[0])}"
-    # A recorder's URL has settings, such as the channel and the password, in its query or at the end of its path.
-    location = re.split(r"\?|/(?=[^/?]*=)", rest, maxsplit=1)[0]
-    settings = [each for each in re.split(r"[?&;/]|_(?=[a-z]+=)", rest[len(location) :]) if not _SECRET.match(each)]
-    shown = "&".join(filter(_CHANNEL.fullmatch, settings))
-    hidden = "&".join(each for each in settings if each and not _CHANNEL.fullmatch(each))
-    name = f"{scheme}://{location}"
-    if shown:
-        name += f"?{shown}"
-    if hidden:
-        name += f"#{_short_hash(hidden)}"
-    return name
-
-
-def _pipeline(kind: Literal["csi", "gstreamer"], name: str, pipeline: str) -> Address:
-    if not shutil.which(gstreamer.PROGRAM) and not (kind == "csi" and jetson.find_jetson_utils()):
+def _require_gstreamer(name: str) -> None:
+    if not shutil.which(gstreamer.PROGRAM):
         raise InputError(f"{name} needs GStreamer. Run: apt install gstreamer1.0-tools gstreamer1.0-plugins-good")
+
+
+def _csi_camera(sensor: str) -> Address:
+    name = f"csi://{sensor}"
+    if not jetson.find_jetson_utils():
+        _require_gstreamer(name)
+    return Address("csi", name, str(int(sensor)))
+
+
+def _pipeline(text: str, first_element: str) -> Address:
+    name = f"gst:{first_element}-{short_hash(text)}"
+    _require_gstreamer(name)
     try:
-        shlex.split(pipeline)
+        first, *others = urls.pipeline_words(text)
+    except InputError:
+        raise
     except ValueError:
         raise InputError(f"The pipeline {name} has a quote that is not closed.") from None
-    return Address(kind, name, pipeline)
+    words = filter(None, [first[len("gst:") :], *others])
+    return Address("gstreamer", name, shlex.join(words))
 
 
-def parse_address(text: str, deep: bool = False) -> Address:
-    """Works out which kind of input the text names. With `deep`, a folder includes the photos in its subfolders."""
-    if csi := re.fullmatch(r"csi://(\d+)", text, re.IGNORECASE):
-        return _pipeline("csi", text.lower(), gstreamer.csi_pipeline(int(csi[1])))
-    if launch := re.fullmatch(r"gst:\s*((\w+).*)", text, re.IGNORECASE | re.DOTALL):
-        return _pipeline("gstreamer", f"gst:{launch[2]}-{_short_hash(text)}", launch[1])
-    if ros := re.fullmatch(r"ros2?://(.*)", text, re.IGNORECASE | re.DOTALL):
-        topic = topic_name(ros[1])
-        message_type("sensor_msgs/Image")  # fails early if ROS is not installed
-        return Address("ros", f"ros:/{topic}", topic)
-    if url := _URL.fullmatch(text):
-        scheme = url["scheme"].lower()
-        name = _safe_name(url)
-        if scheme in _STREAMS:
-            return Address("stream", name, scheme + text[len(scheme) :])
-        if scheme not in ("file", "v4l2"):
-            raise InputError(
-                f"Cannot open {name}. Use {', '.join(_STREAMS)}, csi://N, ros://TOPIC, gst:PIPELINE, a device, "
-                "a file or a folder."
-            )
-        text = unquote(text.partition("://")[2])
+def _stream(text: str) -> Address:
+    url = urls.split_url(text)
+    name = safe_name(url)
+    if url.scheme not in _STREAMS:
+        raise InputError(f"Cannot open {name}. Use {_KINDS_OF_INPUT}.")
+    location, *others = urls.locations(url)
+    login = location.partition("://")[2].partition("@")[0]
+    if url.scheme.startswith("rtsp") and url.login and len(login.encode()) > _LONGEST_RTSP_LOGIN:
+        raise InputError(f"The user and password of {name} are over {_LONGEST_RTSP_LOGIN} bytes once encoded.")
+    return Address("stream", name, location, other_locations=tuple(others))
+
+
+def _local_input(text: str, deep: bool) -> Address:
     path = user_path(text)
     if text.startswith(("/dev/video", "/dev/v4l/")):
         return Address("device", text, text)  # which may be plugged in later
     if os.path.isfile(path) and not text.lower().endswith(SUFFIXES):
         return Address("video", text, str(path.absolute()))
-    return Address("photos", text, text, find_photos(text, deep))
+    try:
+        return Address("photos", text, text, find_photos(text, deep))
+    except InputError:
+        if os.path.exists(path):
+            raise
+        if _LIKE_A_URL.search(unexpanded(text)):
+            raise InputError(
+                "The video input is neither a file nor a valid URL, such as rtsp://USER:PASSWORD@HOST/PATH. "
+                "It is not shown, since it may hold a password."
+            ) from None
+        if unexpanded(text) != text:
+            raise InputError(f"There is no video, picture or folder {unexpanded(text)}, nor is it a URL.") from None
+        raise
+
+
+def parse_address(text: str, deep: bool = False) -> Address:
+    """Works out which kind of input the text names. With `deep`, a folder includes the photos in its subfolders."""
+    if len(text) > _LONGEST_INPUT or "\0" in text:
+        raise InputError(f"A video input can have at most {_LONGEST_INPUT} characters, and no NUL.")
+    if csi := re.fullmatch(r"csi://([0-9]{1,3})", text.strip(), re.IGNORECASE):
+        return _csi_camera(csi[1])
+    if launch := re.match(r"\s*gst:\s*(\w+)", text, re.IGNORECASE):
+        return _pipeline(text, launch[1])
+    if ros := re.fullmatch(r"ros2?://(.*)", text.strip(), re.IGNORECASE | re.DOTALL):
+        topic = topic_name(ros[1])
+        message_type("sensor_msgs/Image")  # fails early if ROS is not installed
+        return Address("ros", f"ros:/{topic}", topic)
+    if not (url := urls.SCHEME.match(text)):
+        return _local_input(text, deep)
+    if url["scheme"].lower() not in ("file", "v4l2"):
+        return _stream(text)
+    path = unquote(text[url.end() :])
+    if "\0" in path:
+        raise InputError("A file's name cannot hold %00.")
+    return _local_input(path, deep)

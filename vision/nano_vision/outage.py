@@ -19,7 +19,10 @@ class Outage:
         self._verb = verb
 
     def begin(self, reason: str) -> None:
-        problem = f"Cannot {self._verb} {self._name}: {reason.rstrip('.')}. Trying again until it works."
+        self.report(f"Cannot {self._verb} {self._name}: {reason.rstrip('.')}. Trying again until it works.")
+
+    def report(self, problem: str) -> None:
+        """Reports a lasting problem in words of the caller's own."""
         if self._listener:
             self._listener(problem)
         elif problem != self.problem:

@@ -8,23 +8,42 @@ from importlib.util import find_spec
 import av
 
 from nano.cli.doctor import Finding
+from nano.device.board import find_board
 from nano.errors import InputError
 from nano_plugins.nodes.mqtt.broker import paho_version
-from nano_vision import gstreamer, jetson
+from nano_vision import gstreamer, jetson, nvdec
 from nano_vision.ros.node import message_type
 
 
+def _decoder(has_jetson_utils: bool) -> str:
+    """Returns what decodes an RTSP camera's H.264 and H.265, in the order in which a camera tries them."""
+    if nvdec.is_usable():
+        return nvdec.DECODER
+    return "jetson-utils" if has_jetson_utils else "software"
+
+
 def video(args: Namespace) -> Finding:
+    utils = jetson.find_jetson_utils()
+    decoder = _decoder(bool(utils) and jetson.decodes(utils, "rtsp://"))
     details = {
         "pyav": av.__version__,
         "gstreamer": shutil.which(gstreamer.PROGRAM) is not None,
-        "jetson_utils": jetson.find_jetson_utils() is not None,
+        "jetson_utils": utils is not None,
+        "decoder": decoder,
     }
-    others = {"GStreamer (for gst: and csi://)": "gstreamer", "jetson-utils (for hardware decoding)": "jetson_utils"}
+    others = {"GStreamer (for gst:, csi:// and hardware decoding)": "gstreamer", "jetson-utils": "jetson_utils"}
     lines = [f"{name}: {'installed' if details[key] else 'not installed'}" for name, key in others.items()]
-    summary = "\n".join([f"PyAV {av.__version__}", *lines])
-    if find_spec("jetson_utils") and not details["jetson_utils"]:
+    where = "in software" if decoder == "software" else f"in hardware, by {decoder}"
+    summary = "\n".join([f"PyAV {av.__version__}", *lines, f"Cameras' H.264 and H.265 are decoded {where}"])
+    if find_spec("jetson_utils") and not utils:
         fix = "This jetson_utils has no video module, so it is not used. Build it from source with CMake."
+        return Finding(summary, details, "warning", fix)
+    if decoder == "software" and nvdec.has_decoder():
+        missing = ", ".join(nvdec.missing_elements())
+        fix = f"{nvdec.DECODER} is here, but not {missing}. Run: apt install gstreamer1.0-plugins-bad"
+        return Finding(summary, details, "warning", fix)
+    if decoder == "software" and find_board():
+        fix = "For hardware decoding, run: apt install nvidia-l4t-gstreamer gstreamer1.0-tools gstreamer1.0-plugins-bad"
         return Finding(summary, details, "warning", fix)
     return Finding(summary, details)
 

@@ -9,6 +9,18 @@ from nano.errors import InputError
 from nano.model.defaults import VISION_MODEL
 from nano_plugins import FrameGate, FrameQuery, PrintStream, TextOverlay, VideoOutput, VideoSource
 from nano_plugins.commands.question_flags import add_question_flags, query_arguments
+from nano_plugins.nodes.video_source import INPUTS_OF_OPTION, takes_option
+from nano_vision.address import parse_address
+from nano_vision.camera_options import FOURCCS, TRANSPORTS
+
+_FLAGS_FOR_SOME_INPUTS = {
+    "start": "--start",
+    "end": "--end",
+    "size": "--video-size",
+    "rate": "--video-rate",
+    "format": "--video-format",
+    "transport": "--rtsp-transport",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--interval", type=float, metavar="SECONDS", help="between frames; a file goes by its own clock")
     group.add_argument("--every-frame", action="store_true", help="go through a file without dropping any")
     group.add_argument("--timeout", type=float, default=10, metavar="SECONDS", help="of silence before reconnecting")
+    group.add_argument("--start", metavar="TIME", help="where to start in a video file: seconds, or h:mm:ss")
+    group.add_argument("--end", metavar="TIME", help="where to end in a video file")
+    group.add_argument("--max-side", type=int, metavar="PIXELS", help="to shrink frames to; by default, the model's")
+    group.add_argument("--video-size", metavar="WxH", help="of a V4L2 or CSI camera, such as 1280x720")
+    group.add_argument("--video-rate", type=float, metavar="FPS", help="of a V4L2 or CSI camera")
+    group.add_argument("--video-format", type=str.lower, choices=FOURCCS, help="of a V4L2 camera")
+    group.add_argument("--rtsp-transport", type=str.lower, choices=TRANSPORTS, default="auto", help="auto prefers TCP")
+    group.add_argument("--no-hardware-decoding", action="store_true", help="decode streams in software")
     group.add_argument("--no-jetson-utils", action="store_true", help="do not use it, even if it is installed")
     group.add_argument("--gate", type=str.lower, choices=["on", "off"], default="on", help="skip unchanged frames")
     group.add_argument(
@@ -37,6 +57,9 @@ class _Printer(PrintStream):
         self._agent = agent
         self.error: OSError | None = None
 
+    def largest_frame_side(self) -> int:
+        return 0
+
     def process(self, input: Any, partial: bool = False, **metadata: Any) -> None:
         try:
             super().process(input)
@@ -52,12 +75,29 @@ def _gate_for(source: VideoSource, args: argparse.Namespace) -> FrameGate | None
     return FrameGate(max_age=args.max_age)
 
 
+def _sources(args: argparse.Namespace) -> list[VideoSource]:
+    """Gives each input the options that are for its kind. One that is for none of them is refused."""
+    addresses = [parse_address(name) for name in args.video_input]
+    options: list[dict[str, Any]] = [{} for _ in addresses]
+    for option, flag in _FLAGS_FOR_SOME_INPUTS.items():
+        value = getattr(args, flag.removeprefix("--").replace("-", "_"))
+        if value in (None, "auto"):
+            continue
+        takers = [chosen for chosen, address in zip(options, addresses, strict=True) if takes_option(address, option)]
+        if not takers:
+            raise InputError(f"{flag} is for {INPUTS_OF_OPTION[option]}, and no --video-input is one.")
+        for chosen in takers:
+            chosen[option] = value
+    common = {"max_side": args.max_side, "hardware_decoding": not args.no_hardware_decoding}
+    return [
+        VideoSource(name, args.interval, args.every_frame, args.timeout, not args.no_jetson_utils, **common, **chosen)
+        for name, chosen in zip(args.video_input, options, strict=True)
+    ]
+
+
 def run(args: argparse.Namespace) -> int:
     arguments = query_arguments(args)
-    sources = [
-        VideoSource(name, args.interval, args.every_frame, args.timeout, not args.no_jetson_utils)
-        for name in args.video_input
-    ]
+    sources = _sources(args)
     gates = [_gate_for(source, args) for source in sources]
     if args.video_output and len(sources) > 1:
         raise InputError("--video-output takes one --video-input. A graph file can record several.")

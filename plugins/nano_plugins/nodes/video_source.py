@@ -1,15 +1,52 @@
 """A node that reads frames from a camera, a video file or photos."""
 
+import re
 from collections.abc import Iterator
 
 from nano import Plugin
-from nano.arguments import check_number
+from nano.arguments import check_integer, check_number
 from nano.errors import InputError
-from nano_vision.address import parse_address
+from nano.graph.edge import CAPACITY, CAPACITY_BYTES
+from nano_vision.address import Address, parse_address
+from nano_vision.camera_options import parse_options
 from nano_vision.cameras import live_frames
+from nano_vision.capture import Consumer, frames_bytes
 from nano_vision.frame import Frame
 from nano_vision.photos import photo_frames
-from nano_vision.video_files import video_frames
+from nano_vision.video_files import check_span, video_frames
+
+INPUTS_OF_OPTION = {
+    "start": "a video file",
+    "end": "a video file",
+    "size": "a V4L2 or CSI camera",
+    "rate": "a V4L2 or CSI camera",
+    "format": "a V4L2 camera",
+    "transport": "an rtsp:// camera",
+}
+"""The options that only some inputs take."""
+_FIRST_CLAIM = 40_000_000
+"""The bytes that a video is taken to need until its size is known. That is about enough for H.264 at 1080p."""
+_SMALLEST_SIDE = 16
+_TIME = re.compile(
+    r"(?:(?:(?P<hours>\d{1,6}):(?=\d\d?:))?(?P<minutes>\d{1,6}):(?=[0-5]?\d(?!\d)))?(?P<seconds>\d+\.?\d*|\.\d+)"
+)
+
+
+def takes_option(address: Address, option: str) -> bool:
+    """Returns whether one of INPUTS_OF_OPTION means anything for an input."""
+    if option == "transport":
+        return address.kind == "stream" and address.location.startswith("rtsp:")
+    kinds = {"size": ("device", "csi"), "rate": ("device", "csi"), "format": ("device",)}
+    return address.kind in kinds.get(option, ("video",))
+
+
+def _seconds(name: str, value: float | str | None) -> float | None:
+    if not isinstance(value, str):
+        return value
+    time = _TIME.fullmatch(value.strip())
+    if not time or (time["hours"] and int(time["minutes"]) > 59):
+        raise InputError(f"{name} is written as seconds, m:ss or h:mm:ss, not {value[:40]!r}.")
+    return int(time["hours"] or 0) * 3600 + int(time["minutes"] or 0) * 60 + float(time["seconds"])
 
 
 class VideoSource(Plugin, produces=Frame):
@@ -25,6 +62,15 @@ class VideoSource(Plugin, produces=Frame):
         every_frame: bool = False,
         timeout: float = 10.0,
         jetson_utils: bool = True,
+        *,
+        start: float | str | None = None,
+        end: float | str | None = None,
+        max_side: int | None = None,
+        size: str | None = None,
+        rate: float | None = None,
+        format: str | None = None,
+        transport: str = "auto",
+        hardware_decoding: bool = True,
     ) -> None:
         self.address = parse_address(video_input)
         super().__init__(self.address.name, inputs=0)
@@ -33,10 +79,25 @@ class VideoSource(Plugin, produces=Frame):
             check_number("interval", interval, "number of seconds above 0", lambda seconds: seconds > 0)
         if every_frame and (interval or self.address.is_live):
             raise InputError(f"every_frame is for files, and does not go with {'interval' if interval else self.name}.")
+        self._options = parse_options(transport, size, rate, format, hardware_decoding)
+        given = {"start": start, "end": end, "size": size, "rate": rate, "format": format}
+        for option, value in (given | {"transport": self._options.transport}).items():
+            if value not in (None, "auto") and not takes_option(self.address, option):
+                raise InputError(f"{option} is for {INPUTS_OF_OPTION[option]}, and does not go with {self.name}.")
+        self._start = _seconds("start", start)
+        self._end = _seconds("end", end)
+        check_span(self._start, self._end)
+        self._max_side = None if max_side is None else check_integer("max_side", max_side, _SMALLEST_SIDE)
         self.interval = 0.0 if every_frame else interval
         self.timeout = timeout
         self.jetson_utils = jetson_utils
         self.drops_frames = self.address.is_live or (self.address.kind == "video" and self.interval is None)
+        self.is_finite = not self.address.is_live
+        if self.address.kind != "photos":  # A photo borrows its memory while it is decoded.
+            self.claim_memory(_FIRST_CLAIM)
+
+    def _frame_side(self) -> int | None:
+        return self._max_side or self.frame_side_wanted()
 
     def _on_outage(self, problem: str | None) -> None:
         if problem:
@@ -44,14 +105,35 @@ class VideoSource(Plugin, produces=Frame):
         else:
             self.clear_problem()
 
+    def _claim_for_file(self, decoder_bytes: int, frame_size: tuple[int, int]) -> None:
+        # Unless they replace each other, a file's frames also fill the first edge.
+        queued = 0 if self.drops_frames else min(CAPACITY * frame_size[0] * frame_size[1] * 3, CAPACITY_BYTES)
+        self.claim_memory(decoder_bytes + frames_bytes(*frame_size) + queued)
+
     def _frames(self) -> Iterator[Frame]:
         if self.address.is_live:
             return live_frames(
-                self.address, self.stopping, self.timeout, self.interval or 0, self.jetson_utils, self._on_outage
+                self.address,
+                self.stopping,
+                self.timeout,
+                self.interval or 0,
+                self.jetson_utils,
+                self._on_outage,
+                self._options,
+                Consumer(self._frame_side, self.claim_memory, self.report_drop),
             )
         if self.address.kind == "video":
-            return video_frames(self.address, self.stopping, self.interval)
-        return photo_frames(self.address, self.stopping, self.report_problem)
+            return video_frames(
+                self.address,
+                self.stopping,
+                self.interval,
+                start=self._start,
+                end=self._end,
+                max_side=self._frame_side,
+                on_problem=self.report_problem,
+                claim=self._claim_for_file,
+            )
+        return photo_frames(self.address, self.stopping, self.report_problem, self._frame_side)
 
     def run(self) -> None:
         try:

@@ -1,19 +1,22 @@
 """Reads frames from a ROS topic."""
 
-import itertools
 import threading
 import time
 from collections.abc import Iterator
 from typing import Any
 
 from nano.errors import InputError
-from nano_vision.address import Address
+from nano.media.pixels import check_size
+from nano_vision.backlog import Backlog, Received, backlog_bytes, filling
+from nano_vision.capture import Capture
 from nano_vision.frame import Frame, Header
 from nano_vision.outage import Outage
 from nano_vision.ros.node import POLL_SECONDS, message_type, open_node, subscribe
 from nano_vision.ros.pictures import rgb
 
 _PICTURE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
+_COPIES = 3
+"""ROS keeps a message as it came and as it waits, and converting it makes another copy."""
 
 
 def _published_as(node: Any, topic: str) -> tuple[str, Any] | None:
@@ -64,25 +67,38 @@ def _messages(topic: str, stopping: threading.Event, timeout: float, outage: Out
                     outage.begin(f"it was silent for {timeout:g} s")
 
 
-def ros_frames(
-    address: Address, stopping: threading.Event, timeout: float, interval: float, outage: Outage
-) -> Iterator[Frame]:
-    """Yields frames until a stop. They are timed by their arrival, because a stamp may be simulated or zero."""
-    numbers = itertools.count()
-    due = 0.0
-    while not stopping.is_set():
-        for message in _messages(address.location, stopping, timeout, outage):
-            number = next(numbers)
-            now = time.monotonic()
-            if now < due:
+def _frame(capture: Capture, item: Received) -> Frame:
+    message = item.payload
+    if hasattr(message, "encoding"):  # A compressed picture borrows its memory while it is decoded.
+        check_size(message.width, message.height, "its picture")
+        capture.claim(message.width, message.height, backlog_bytes(item.size) + _COPIES * item.size)
+    pixels = rgb(message)
+    height, width = pixels.shape[:2]
+    capture.claim(width, height, backlog_bytes(item.size) + _COPIES * item.size)
+    stamp = message.header.stamp
+    return capture.frame(pixels, item.number, item.captured, Header(stamp.sec, stamp.nanosec, message.header.frame_id))
+
+
+def ros_frames(capture: Capture, topic: str) -> Iterator[Frame]:
+    """Yields frames until a stop. They are timed by their arrival, because a stamp may be simulated or zero.
+
+    The newest is given out however long it has waited, since a picture may come only once.
+    """
+
+    def read(done: threading.Event) -> Iterator[Received]:
+        while not done.is_set():
+            for message in _messages(topic, done, capture.timeout, capture.outage):
+                yield Received(message, len(message.data), next(capture.numbers), time.monotonic())
+
+    backlog = Backlog(capture.count_skip)
+    with filling(backlog, read):
+        while not capture.stopping.is_set():
+            item = backlog.take()
+            if not item or item.captured < capture.due:
                 continue
             try:
-                pixels = rgb(message)
+                frame = _frame(capture, item)
             except InputError as error:
-                outage.begin(str(error))
+                capture.outage.begin(str(error))
                 continue
-            outage.end()
-            due = now + interval
-            stamp = message.header.stamp
-            header = Header(stamp.sec, stamp.nanosec, message.header.frame_id)
-            yield Frame(pixels, address.name, number, time.time(), now, live=True, header=header)
+            yield frame
