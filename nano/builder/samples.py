@@ -14,7 +14,7 @@ from nano.engines.encoders import TowerRunner
 from nano.errors import InputError
 from nano.files import read_text
 from nano.media.photo_folders import find_photos
-from nano.media.pictures import Picture
+from nano.media.pictures import apply_to
 from nano.media.tiling import Tiling, cut
 
 BUILT_IN_TEXT = Path(__file__).with_name("calibration.txt")
@@ -78,7 +78,7 @@ def photo_samples(
     samples: list[Sample] = []
     placeholder = tokenizer.token_to_id(tiling.token)
     for photo, (question, answer) in zip(photos, cycle(_EXCHANGES)):
-        grid, tiles = cut(tiling, Picture(photo).image(), "low")
+        grid, tiles = apply_to(photo, lambda image: cut(tiling, image, "low"))
         rows: list[Array] = []
         for tile in tiles:
             tower.encode(tile)

@@ -1,21 +1,32 @@
-"""Recognizes the paths and URLs of pictures, and reads their bytes."""
+"""Recognizes the paths and URLs of pictures, and opens them."""
 
+import io
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import IO
 from urllib.parse import urlsplit
 
 from nano.errors import InputError
 from nano.files import names_file, user_path
 from nano.http_client import download
-from nano.media.pixels import open_picture
 
 SUFFIXES = (
     ".avif",
     ".bmp",
     ".gif",
     ".heic",
+    ".heif",
+    ".hif",
     ".jfif",
+    ".jpe",
     ".jpeg",
     ".jpg",
+    ".mpo",
+    ".pbm",
+    ".pgm",
     ".png",
+    ".pnm",
     ".ppm",
     ".tga",
     ".tif",
@@ -24,6 +35,16 @@ SUFFIXES = (
 )
 _DOWNLOAD_SECONDS = 30
 _DOWNLOAD_BYTES = 32_000_000
+LARGEST_FILE_IN_MEMORY = _DOWNLOAD_BYTES
+_LONGEST_NAME = 200
+
+
+def shown_name(name: object) -> str:
+    """Returns a file's name for a message: short, and with line breaks and escape codes spelt out."""
+    text = str(name)
+    if len(text) > _LONGEST_NAME:
+        text = f"...{text[-_LONGEST_NAME:]}"
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def is_url(text: str) -> bool:
@@ -53,14 +74,19 @@ def _download_picture(url: str) -> tuple[bytes, str]:
         raise InputError(f"Cannot download {label}: {cause}.") from None
 
 
-def read_picture(location: str) -> tuple[bytes, str]:
-    """Returns the bytes at a path or URL, and a name for it that is safe to show."""
+@contextmanager
+def open_picture(location: str) -> Iterator[tuple[IO[bytes], str]]:
+    """Gives the file at a path or URL, and a name for it that is safe to show."""
     if is_url(location):
-        return _download_picture(location)
+        data, label = _download_picture(location)
+        yield io.BytesIO(data), shown_name(label)
+        return
+    label = shown_name(location)
+    path = user_path(location)
     try:
-        with user_path(location).open("rb") as file:
-            open_picture(file, location)  # refuses from the header, before a huge file is read
-            file.seek(0)
-            return file.read(), location
+        if os.path.exists(path) and not path.is_file():  # Opening a pipe would wait for ever.
+            raise InputError(f"Cannot read the picture {label}: it is not a file.")
+        with path.open("rb") as file:
+            yield file, label
     except OSError as cause:
-        raise InputError(f"Cannot read the picture {location}: {cause.strerror or cause}.") from None
+        raise InputError(f"Cannot read the picture {label}: {cause.strerror or cause}.") from None

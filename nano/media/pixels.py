@@ -1,85 +1,86 @@
-"""Turns picture files, PIL images and arrays into upright 8-bit RGB."""
+"""Turns PIL images and arrays into upright 8-bit RGB, shrunk if they are larger than any model looks at."""
 
-import io
-import os
 import re
 import sys
-import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image
 
 from nano.arrays import Array, is_tensor, to_numpy
-from nano.errors import InputError
+from nano.errors import InputError, NanoError
+from nano.media.blocks import UPRIGHT, Box, Orientation, assemble, boxes
+from nano.media.colours import Conversion, is_near_srgb, profile_conversion
+from nano.media.limits import check_size as check_size
+from nano.media.limits import kept_size
+from nano.media.limits import max_pixels as max_pixels
 
-# Pillow knows more, but some of those (EPS) run other programs.
-_FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "TGA")
-_MAX_USEFUL_SIDE = 2048
+_EXIF_ORIENTATIONS: dict[object, Orientation] = {
+    2: Orientation(mirror_x=True),
+    3: Orientation(mirror_x=True, mirror_y=True),
+    4: Orientation(mirror_y=True),
+    5: Orientation(swap=True),
+    6: Orientation(mirror_y=True, swap=True),
+    7: Orientation(mirror_x=True, mirror_y=True, swap=True),
+    8: Orientation(mirror_x=True, swap=True),
+}
+_LONGEST_REASON = 200
+_STRIP_PIXELS = 200_000
 
 
-def max_pixels() -> int:
-    setting = os.environ.get("NANO_MAX_MEGAPIXELS") or "100"
+@contextmanager
+def refusing_damage(label: str) -> Iterator[None]:
+    """Turns a decoder's error into an InputError. Each decoder fails in its own way."""
     try:
-        return int(float(setting) * 1e6)
-    except (ValueError, OverflowError):
-        raise InputError(f"NANO_MAX_MEGAPIXELS must be a number, not {setting!r}.") from None
+        yield
+    except (NanoError, MemoryError):
+        raise
+    except Exception as cause:
+        raise InputError(f"{label} is broken: {str(cause)[:_LONGEST_REASON].rstrip('.')}.") from None
 
 
-def check_size(width: int, height: int, label: str) -> None:
-    if width * height > max_pixels():
-        raise InputError(
-            f"{label} is too large: {width} x {height} is over {max_pixels() / 1e6:g} megapixels. "
-            "Shrink it, or raise NANO_MAX_MEGAPIXELS."
-        )
-    if not width or not height:
-        raise InputError(f"{label} has no pixels.")
+def _white_level(blocks: Iterable[Array]) -> int:
+    """Infers the value of white, and refuses values that cannot be plain pixels.
 
-
-def open_picture(file: Any, label: str) -> Image.Image:
-    """Reads a picture's header and checks its format and size. No pixels are decoded yet."""
-    Image.init()
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # the limit is ours to apply
-            image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
-    except Image.DecompressionBombError:
-        limit = min(max_pixels(), 2 * (Image.MAX_IMAGE_PIXELS or 0))
-        raise InputError(f"{label} is too large: it is over {limit / 1e6:.0f} megapixels. Shrink it.") from None
-    except Exception:  # each of Pillow's readers fails in its own way
-        raise InputError(
-            f"{label} is broken, or is not a picture in one of these formats: {', '.join(_FORMATS)}."
-        ) from None
-    check_size(*image.size, label)
-    return image
-
-
-def _white_level(highest: float, fractional: bool) -> int:
-    """Infers the value of white. Floats go up to 1, or to 255 as in CUDA images. Integers use 8 bits or 16."""
-    if fractional:
-        return 1 if highest <= 1.25 else 255
-    return 65535 if highest > 255 else 255
-
-
-def _eight_bit(values: Array, white: int | None = None) -> Array:
-    """Scales pixel values to uint8, and refuses those that cannot be plain pixels."""
-    if values.dtype == np.uint8:
-        return values
-    if values.dtype.kind not in "buif":
-        raise InputError(f"A picture cannot be an array of {values.dtype}.")
-    low, high = float(values.min()), float(values.max())
-    fractional = values.dtype.kind in "bf"
-    white = white or _white_level(high, fractional)
+    Floats go up to 1, or to 255 as in CUDA images. Integers use 8 bits or 16.
+    """
+    extremes = []
+    is_float = has_fractions = False
+    for values in blocks:
+        if values.dtype.kind not in "buif":
+            raise InputError(f"A picture cannot be an array of {values.dtype}.")
+        extremes += [float(values.min()), float(values.max())]
+        is_float = values.dtype.kind in "bf"
+        has_fractions = has_fractions or (values.dtype.kind == "f" and bool((values != np.floor(values)).any()))
+    low, high = float(np.min(extremes)), float(np.max(extremes))
+    white = 65535 if high > 255 else 255
+    if is_float:
+        white = 1 if high <= 1.25 else 255
     # Pixels that were normalized for some other model would look black.
-    normalized = fractional and white == 255 and high < 16 and bool((values % 1).any())
+    normalized = has_fractions and white == 255 and high < 16
     in_range = -0.25 * max(high, 0) <= low and high <= 1.25 * white  # resizing overshoots a little
     if normalized or not in_range:
         raise InputError(f"The picture's values run from {low:g} to {high:g}. Pass plain pixels, from 0 to 1 or 255.")
-    return np.asarray(np.rint(np.clip(values.astype(np.float32) * (255 / white), 0, 255)), np.uint8)
+    return white
 
 
-def from_array(source: Any) -> Image.Image:
-    """Converts an array or tensor that is grey, or has its channels first or last, or is a batch of one."""
+def _eight_bit(values: Array, white: int) -> Image.Image:
+    if values.dtype != np.uint8:
+        values = np.asarray(np.rint(np.clip(values.astype(np.float32) * (255 / white), 0, 255)), np.uint8)
+    return Image.fromarray(np.ascontiguousarray(values))
+
+
+def _on_white(image: Image.Image) -> Image.Image:
+    """Returns an 8-bit image as RGB, with white behind whatever is transparent."""
+    if image.has_transparency_data:
+        image = image.convert("LA") if image.mode == "La" else image
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def _channels_last(source: Any) -> Array:
     values = to_numpy(source)
     if values.ndim == 4 and len(values) == 1:
         values = values[0]
@@ -90,8 +91,40 @@ def from_array(source: Any) -> Image.Image:
         values = values[:, :, 0]
     if values.ndim != 2 and not (values.ndim == 3 and values.shape[2] in channels):
         raise InputError(f"An array of shape {values.shape} is not a picture. Pass [height, width, channels].")
-    check_size(values.shape[1], values.shape[0], "The picture")
-    return Image.fromarray(np.ascontiguousarray(_eight_bit(values)))
+    return values
+
+
+def from_array(source: Any) -> Image.Image:
+    """Copies an array or tensor that is grey, or has its channels first or last, or is a batch of one."""
+    values = _channels_last(source)
+    size = values.shape[1], values.shape[0]
+    check_size(*size, "The picture")
+    kept = kept_size(size)
+    if values.dtype == np.uint8 and values.shape[2:] == (3,) and kept == size:  # as a camera's frame is
+        return _eight_bit(values, 255)  # Pillow's RGB never shares an array's memory.
+    parts = {box: values[box[1] : box[3], box[0] : box[2]] for box in boxes((0, 0, *size))}
+    white = 255 if values.dtype == np.uint8 else _white_level(parts.values())
+    return assemble(((box, _on_white(_eight_bit(part, white))) for box, part in parts.items()), size, kept, UPRIGHT)
+
+
+def as_array(image: Image.Image, max_side: int | None = None) -> Array:
+    """Returns an RGB image as uint8 [height, width, 3], scaled down if it is longer than `max_side`.
+
+    It works in strips, as `resize` and `np.asarray` would each make two copies of the whole.
+    """
+    scale = min(max_side / max(image.size), 1) if max_side else 1
+    width, height = (max(round(side * scale), 1) for side in image.size)
+    values = np.empty((height, width, 3), np.uint8)
+    rows = max(round(_STRIP_PIXELS * scale / image.width), 1)
+    for top in range(0, height, rows):
+        bottom = min(top + rows, height)
+        if scale == 1:
+            strip = image.crop((0, top, width, bottom))
+        else:
+            box = 0, top * image.height / height, image.width, bottom * image.height / height
+            strip = image.resize((width, bottom - top), Image.Resampling.BICUBIC, box)
+        values[top:bottom] = np.asarray(strip)
+    return values
 
 
 def from_cuda_image(image: Any) -> Array:
@@ -109,45 +142,66 @@ def from_cuda_image(image: Any) -> Array:
     return values[..., ::-1] if order[0].startswith("bgr") else values
 
 
-def _upright(image: Image.Image) -> Image.Image:
-    """Returns the image turned as its EXIF orientation says, or the same image if it needs no turn."""
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
-    if orientation not in range(2, 9):
-        return image
-    # exif_transpose writes the other tags again, and fails if one is damaged. So it gets an image that shares the
-    # pixels, and has only the orientation.
-    bare = image._new(image.im)
-    bare.info = {key: value for key, value in image.info.items() if key == "transparency"}
-    bare.getexif()[ExifTags.Base.Orientation] = orientation
-    ImageOps.exif_transpose(bare, in_place=True)
-    return bare
+def orientation_of(image: Image.Image) -> Orientation:
+    return _EXIF_ORIENTATIONS.get(image.getexif().get(ExifTags.Base.Orientation), UPRIGHT)
 
 
-def _decode(image: Image.Image) -> Image.Image:
+def _colour_conversion(image: Image.Image) -> Conversion | None:
+    """Returns the conversion to sRGB, if the image would look plainly wrong without it.
+
+    Profiles near sRGB are left alone, so that everyday photos have the pixels that transformers gives a model.
+    """
+    profile = image.info.get("icc_profile")
+    if not isinstance(profile, bytes):
+        return None
+    if image.mode == "CMYK":
+        return profile_conversion(profile, "CMYK")
+    convert = profile_conversion(profile, "RGB")
+    return None if convert is None or is_near_srgb(convert) else convert
+
+
+def is_plain_rgb(image: Image.Image) -> bool:
+    """Returns whether the image needs neither a conversion nor a turn."""
+    is_opaque_rgb = image.mode == "RGB" and not image.has_transparency_data
+    return is_opaque_rgb and orientation_of(image) == UPRIGHT and not _colour_conversion(image)
+
+
+def _rgb_blocks(image: Image.Image) -> Iterator[tuple[Box, Image.Image]]:
+    parts = list(boxes((0, 0, *image.size)))
+    convert = _colour_conversion(image)
+    white = 65535 if ";16" in image.mode else None
+    if image.mode in ("I", "F"):
+        white = _white_level(np.asarray(image.crop(box)) for box in parts)
+    for box in parts:
+        block = image.crop(box)
+        if white:  # Pillow would clip these to 8 bits, not scale them.
+            block = _eight_bit(np.asarray(block), white)
+        if convert:
+            yield box, convert(block if block.mode == "CMYK" else _on_white(block))
+        else:
+            yield box, _on_white(block)
+
+
+def upright_rgb(image: Image.Image, enough_side: int | None = None) -> Image.Image:
+    """Returns upright RGB at the size that is kept, which is the same image if it is that already."""
     image.load()
-    image = _upright(image)
-    if image.mode.startswith(("I", "F")):  # which Pillow would clip to 8 bits, not scale
-        image = Image.fromarray(_eight_bit(np.asarray(image), white=65535 if ";16" in image.mode else None))
-    if image.has_transparency_data:
-        image = image.convert("LA") if image.mode == "La" else image
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+    kept = kept_size(image.size, enough_side)
+    if kept == image.size and is_plain_rgb(image):
+        return image
+    return assemble(_rgb_blocks(image), image.size, kept, orientation_of(image))
 
 
-def upright_rgb(image: Image.Image, label: str) -> Image.Image:
-    """Returns upright RGB: the same image if it is that already, since a copy of a large photo is 100 MB."""
-    check_size(*image.size, label)
-    try:
-        return _decode(image)
-    except (InputError, MemoryError):
-        raise
-    except Exception as cause:  # each of Pillow's decoders fails in its own way
-        raise InputError(f"{label} is broken: {cause}.") from None
-
-
-def from_file(data: bytes, label: str) -> Image.Image:
-    image = open_picture(io.BytesIO(data), label)
-    # A JPEG decodes at a half or a quarter of its size for free. No model looks at a larger picture.
-    width, height = (max(side * _MAX_USEFUL_SIDE // max(image.size), 1) for side in image.size)
-    image.draft(None, (width, height))
-    return upright_rgb(image, label)
+def copy_pixels(source: Any) -> Image.Image:
+    """Returns an upright RGB copy of an image, an array or a tensor."""
+    if type(source).__name__ == "cudaImage":
+        source = from_cuda_image(source)
+    if isinstance(source, Image.Image):
+        check_size(*source.size, "The picture")
+        with refusing_damage("The picture"):
+            image = upright_rgb(source)
+        image = image.copy() if image is source else image
+        image.info.clear()
+        return image
+    if hasattr(source, "__array__") or hasattr(source, "__array_interface__"):
+        return from_array(source)
+    raise InputError(f"Cannot read a picture from a {type(source).__name__}. Pass a path, image or array.")

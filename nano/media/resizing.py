@@ -9,6 +9,8 @@ from nano.device.cpu import default_threads
 
 _MIN_PIXELS_FOR_THREADS = 500_000
 _MOST_THREADS = 8
+_PIXELS_IN_STRIPS = 500_000
+"""The most pixels of a large picture that the threads copy at one time."""
 
 
 def _along(axis: int, image: Image.Image, length: int, resample: int, threads: int) -> Image.Image:
@@ -21,16 +23,21 @@ def _along(axis: int, image: Image.Image, length: int, resample: int, threads: i
         strip = image.crop((*pair(0, edges[0]), *pair(image.size[axis], edges[1])))
         result.paste(strip.resize(pair(length, edges[1] - edges[0]), resample), pair(0, edges[0]))
 
+    if image.size[axis] == length:
+        return image
     lines = image.size[1 - axis]
     result = Image.new(image.mode, pair(length, lines), None)
-    strips = 4 * threads
+    strips = threads * max(4, image.width * image.height // _PIXELS_IN_STRIPS)
     with ThreadPoolExecutor(threads) as pool:
         list(pool.map(resize_strip, pairwise(lines * strip // strips for strip in range(strips + 1))))
     return result
 
 
 def resize(image: Image.Image, size: tuple[int, int], resample: int) -> Image.Image:
-    """Returns exactly the pixels of `image.resize`, which also resizes across and then down, except for a sliver."""
+    """Returns exactly the pixels of `image.resize`, which also resizes across and then down, except for a sliver.
+
+    The result may be the same image, if it has that size already.
+    """
     threads = min(default_threads(), _MOST_THREADS)
     sides = (*image.size, *size)
     is_small = max(image.width * image.height, size[0] * size[1]) < _MIN_PIXELS_FOR_THREADS

@@ -21,11 +21,16 @@ class _TiledPicture:
         self._tiling = tiling
         self._detail = detail
 
+    @property
+    def is_file(self) -> bool:
+        source = self._source
+        return isinstance(source, Picture) and source.is_file
+
     def preprocess(self) -> Iterator[Array]:
         source = self._source
         if not isinstance(source, Picture):
             return map(self._tiling.normalize, source)
-        views = self._tiling.views(source.image(), self._detail)
+        views = source.apply(lambda image: self._tiling.views(image, self._detail))
         source.compact()
         # A program may keep many responses, and each must not keep a whole camera frame alive.
         if source.pixels_in_memory > 2 * sum(view.width * view.height for view in views):
@@ -71,6 +76,6 @@ class PictureLayout:
         first_key = key_from_hash(digest) - sum(tile_lengths) + 1
         tiles = []
         for number, length in enumerate(tile_lengths):
-            tiles.append(Tile(media, number, range(first_key, first_key + length)))
+            tiles.append(Tile(media, number, range(first_key, first_key + length), media.is_file))
             first_key += length
         return PicturePrompt(self.tiling.markup(grid), tiles)

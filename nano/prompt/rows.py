@@ -25,6 +25,8 @@ class Tile:
     """Its place among the tiles of `media`."""
     keys: range
     """The keys of its rows. They follow from the input, so they are known before anything is encoded."""
+    from_file: bool = False
+    """Whether `media` must be decoded first, which can wait for memory and take seconds."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,6 @@ KV cache is never encoded, or even decoded. Any other goes through three states:
 3. It is *stored*: the tower's output is in the engine's media store, on the device, where steps read it.
 """
 
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -19,10 +18,10 @@ from nano.cache.sequence import Sequence
 from nano.engines.protocol import Engine, MediaEncoder
 from nano.prompt.rows import Tile
 from nano.scheduler.job import Job, Priority
-from nano.scheduler.tile_loader import TileLoader
+from nano.scheduler.tile_loader import Lanes, TileLoader
 
 MAX_LOADERS = 3
-"""The most jobs of one priority whose pictures are held in decoded form. The others wait for a loader."""
+"""The most jobs of one priority whose frames are held as tiles, and likewise whose files are. The others wait."""
 
 
 class LoadedTile(NamedTuple):
@@ -59,7 +58,7 @@ class EncoderStage:
         self._wake = wake
         self._clock = clock
         self._loaders: dict[Job, TileLoader] = {}
-        self._loading_locks = {priority: threading.Lock() for priority in Priority}
+        self._lanes = {priority: Lanes() for priority in Priority}
         self._waiting_since: dict[Job, float] = {}
         """The jobs that wait for a tile, with the one that has waited longest first."""
         self._holders: set[Job] = set()
@@ -174,14 +173,18 @@ class EncoderStage:
             if job not in missing:
                 continue
             if job not in self._loaders:
-                if sum(other.priority is job.priority for other in self._loaders) == MAX_LOADERS:
+                from_file = missing[job].from_file
+                if self._count_loaders(job.priority, from_file) == MAX_LOADERS:
                     continue
-                self._loaders[job] = TileLoader(self._loading_locks[job.priority], self._wake)
+                self._loaders[job] = TileLoader(self._lanes[job.priority], from_file, self._wake)
                 self._holders.add(job)
             pixels = self._loaders[job].poll(missing[job])
             if pixels is not None:
                 loaded.append(LoadedTile(job, missing[job], pixels))
         return loaded
+
+    def _count_loaders(self, priority: Priority, from_file: bool) -> int:
+        return sum(job.priority is priority and each.from_file == from_file for job, each in self._loaders.items())
 
     def _close_loader(self, job: Job) -> None:
         if job in self._loaders:

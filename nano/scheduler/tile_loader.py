@@ -9,15 +9,30 @@ from nano.arrays import Array
 from nano.prompt.rows import Media, Tile
 
 
+class Lanes:
+    """The locks under which loaders work one after another, which bounds the memory that resizing takes.
+
+    Files have a lock of their own, so that a camera's frame never waits for one to be decoded.
+    """
+
+    def __init__(self) -> None:
+        self._frames = threading.Lock()
+        self._files = threading.Lock()
+
+    def lock_for(self, tile: Tile) -> threading.Lock:
+        return self._files if tile.from_file else self._frames
+
+
 class TileLoader:
     """Decodes and preprocesses one tile at a time, on a thread of its own.
 
-    That can take a second and can read from disk, so the scheduler must not do it.
+    That can take seconds, read from disk and wait for memory, so the scheduler must not do it.
     """
 
-    def __init__(self, lock: threading.Lock, on_loaded: Callable[[], None]) -> None:
-        """Loaders that share a `lock` work one after another, which bounds the memory of decoded pictures."""
-        self._lock = lock
+    def __init__(self, lanes: Lanes, from_file: bool, on_loaded: Callable[[], None]) -> None:
+        """`from_file` says which kind of tile it was made for."""
+        self.from_file = from_file
+        self._lanes = lanes
         self._on_loaded = on_loaded
         self._loading: tuple[Tile, Future[Array]] | None = None
         self._closed = False
@@ -48,7 +63,7 @@ class TileLoader:
         self._closed = True
 
     def _run(self, tile: Tile, pixels: Future[Array]) -> None:
-        with self._lock:
+        with self._lanes.lock_for(tile):
             if self._closed:
                 return
             try:

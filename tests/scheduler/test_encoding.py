@@ -18,7 +18,7 @@ from nano import ChatHistory, NanoError, NanoLLM
 from nano.cache.media import MediaIndex
 from nano.chat.asker import Asker
 from nano.decoding.options import Options
-from nano.media import pictures
+from nano.media import decoding, pictures
 from nano.server.openai.messages import MessageBody, read_messages
 from tests.scheduler.test_preemption import assert_no_page_is_held, exactly, together
 from tests.scheduler.test_scheduler import Gate
@@ -80,7 +80,7 @@ def test_resent_pictures_are_neither_decoded_nor_encoded_while_their_rows_are_ca
     expected = chat_about(tiny_vlm, *files).generate(**SCORED).wait().scores
     for seed in range(4):
         chat_about(tiny_vlm, noise(seed)).generate(**SCORED).wait()
-    decoded = count_calls(monkeypatch, pictures, "from_file")
+    decoded = count_calls(monkeypatch, decoding.Decoder, "decode")
     encoded = count_calls(monkeypatch, tiny_vlm.backend.scheduler.engine, "encode_tile")
     assert chat_about(tiny_vlm, *files).generate(**SCORED).wait().scores == expected
     assert (decoded, encoded) == ([], [])
@@ -99,7 +99,7 @@ def test_the_api_does_not_decode_or_encode_resent_pictures(tiny_vlm, monkeypatch
         return Asker(tiny_vlm, template).ask(parts, Options.parse(SCORED)).wait()
 
     ask(first)
-    decoded = count_calls(monkeypatch, pictures, "from_file")
+    decoded = count_calls(monkeypatch, decoding.Decoder, "decode")
     encoded = count_calls(monkeypatch, backend.scheduler.engine, "encode_tile")
     reply = ask(first, MessageBody(role="assistant", content="A cat."), MessageBody(role="user", content="Why?"))
     assert (decoded, encoded) == ([], []) and reply.stats.cached_tokens > 2 * backend.picture_tokens

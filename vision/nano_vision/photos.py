@@ -3,10 +3,9 @@
 import threading
 from collections.abc import Callable, Iterator
 
-import numpy as np
-
-from nano.errors import InputError
-from nano.media.pictures import Picture
+from nano.errors import Busy, InputError
+from nano.media.picture_files import shown_name
+from nano.media.pictures import read_pixels
 from nano_vision.address import Address
 from nano_vision.frame import Frame
 
@@ -25,10 +24,13 @@ def photo_frames(
         if stopping.is_set():
             return
         try:
-            image = Picture(path).image()
-            if side := max_side():
-                image.thumbnail((side, side))
-            pixels = np.asarray(image)
-            yield Frame(pixels, str(path), number, path.stat().st_mtime, folder=address.name)
+            modified = path.stat().st_mtime
+            pixels = read_pixels(path, max_side())
         except InputError as error:
             skip(error)
+        except Busy as error:
+            skip(InputError(str(error)))
+        except OSError as cause:
+            skip(InputError(f"Cannot read the picture {shown_name(path)}: {cause.strerror}."))
+        else:
+            yield Frame(pixels, str(path), number, modified, folder=address.name)

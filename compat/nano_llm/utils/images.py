@@ -9,7 +9,7 @@ from PIL import Image
 from nano import NanoError
 from nano.arrays import Array, is_tensor
 from nano.media.picture_files import SUFFIXES
-from nano.media.pictures import Picture
+from nano.media.pictures import apply_to, read_pixels
 from nano_vision.jetson import find_jetson_utils
 
 
@@ -49,7 +49,7 @@ def to_pixels(image: Any) -> Array:
     """Returns any kind of picture as uint8 RGB [height, width, 3]."""
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.shape[2:] == (3,):
         return np.asarray(image)
-    return np.asarray(Picture(image).image())
+    return read_pixels(image)
 
 
 def is_image(image: Any) -> bool:
@@ -58,7 +58,7 @@ def is_image(image: Any) -> bool:
 
 def load_image(path: Any) -> Image.Image:
     """Loads a picture from a path or a URL."""
-    return Picture(path).image()
+    return apply_to(path, lambda image: image)
 
 
 def image_size(image: Any) -> tuple[int, ...]:

@@ -6,7 +6,6 @@ import time
 from functools import partial
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from nano import Plugin
@@ -126,4 +125,4 @@ class Cameras:
         if feeder is not call.client and feeder in self._hub.clients and time.monotonic() - last < _HANDOVER_SECONDS:
             raise Busy(f"Another browser is sending its webcam to {camera}.")
         self._feeders[camera] = call.client, time.monotonic()
-        await self._appliance.workers.run(lambda: cameras[camera].show(np.asarray(picture_from_url(image).image())))
+        await self._appliance.workers.run(lambda: cameras[camera].show(picture_from_url(image)))

@@ -3,9 +3,10 @@
 import itertools
 import threading
 import time
+from typing import Any
 
 from nano import Plugin
-from nano.arrays import Array
+from nano.media.pictures import read_pixels
 from nano_vision.frame import Frame
 
 
@@ -20,8 +21,9 @@ class BrowserCamera(Plugin, produces=Frame):
     def run(self) -> None:
         self.stopping.wait()
 
-    def show(self, pixels: Array) -> None:
+    def show(self, picture: Any) -> None:
         """Puts out a picture as the next frame. The server calls this, on any of its threads."""
+        pixels = read_pixels(picture, self.frame_side_wanted())
         with self._one_at_a_time:
             frame = Frame(pixels, self.name, next(self._numbers), time.time(), live=True)
             self.output(frame, timestamp=frame.time, frame=frame)

@@ -7,7 +7,7 @@ import numpy as np
 
 from nano.arrays import Array
 from nano.errors import InputError
-from nano.media.pictures import Picture
+from nano.media.pictures import read_pixels
 from nano.media.pixels import check_size
 
 # For each encoding, the bytes in a pixel, and which of them hold red, green and blue.
@@ -46,4 +46,4 @@ def rgb(message: Any) -> Array:
         return _raw(message)
     if "compresseddepth" in message.format.lower():
         raise InputError("it holds depths. Choose a topic with colour or grey pictures")
-    return np.asarray(Picture(bytes(message.data)).image())
+    return read_pixels(bytes(message.data))
