@@ -8,6 +8,7 @@ from typing import Any
 
 from nano import Agent
 from nano.cli.flags import add_load_flags
+from nano.media.photo_folders import PhotoSearch, is_folder_or_glob
 from nano.model.clip import DEFAULT_MODEL, OPTIONS
 from nano_plugins import ClipIndex, FrameGate, VideoSource
 from nano_vision.address import parse_address
@@ -35,8 +36,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_index_flags(parser)
 
 
+def _names_photos(source: str) -> bool:
+    if not is_folder_or_glob(source):
+        return parse_address(source).kind == "photos"
+    PhotoSearch(source, deep=True)  # This refuses one with no photos, before the model loads.
+    return True
+
+
 def run(args: argparse.Namespace) -> int:
-    photos = [source for source in args.sources if parse_address(source, deep=True).kind == "photos"]
+    photos = [source for source in args.sources if _names_photos(source)]
     videos = [VideoSource(source, args.interval) for source in args.sources if source not in photos]
     node = ClipIndex(args.index, args.model, args.quota, load_options(args))
     counts = Counter[str]()

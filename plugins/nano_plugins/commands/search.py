@@ -16,6 +16,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_index_flags(parser)
 
 
+def _on_one_line(name: str) -> str:
+    """Quotes a name that has a line break, an escape code or bytes that are not UTF-8."""
+    return name if name.isprintable() else ascii(name)
+
+
 def run(args: argparse.Namespace) -> None:
     query = " ".join(args.query)
     count = check_integer("--count", args.count, 1)
@@ -26,6 +31,6 @@ def run(args: argparse.Namespace) -> None:
         print(json.dumps(results))
         return
     for result in results:
-        path = result["path"] if result["path"].isprintable() else ascii(result["path"])
-        origin = f"  ({result['source']} at {result['time']:.1f})" if "source" in result else ""
+        path = _on_one_line(result["path"])
+        origin = f"  ({_on_one_line(result['source'])} at {result['time']:.1f})" if "source" in result else ""
         print(f"{result['score']:6.3f}  {path}{origin}")

@@ -11,6 +11,7 @@ from typing import Any
 
 from nano.errors import InputError
 from nano.files import read_text, user_path
+from nano.media.photo_folders import is_system_name
 from nano.media.picture_files import SUFFIXES
 from nano_plugins.commands.evaluation.text import counted, printable
 
@@ -18,20 +19,6 @@ logger = logging.getLogger(__name__)
 
 _FILE_KEYS = ("file", "image", "path", "picture", "photo", "filename", "file_name", "file_path", "image_path")
 _ANSWER_KEYS = ("answer", "label", "expected", "class")
-_SYSTEM_NAMES = {
-    "#recycle",
-    "#snapshot",
-    "$recycle.bin",
-    "@eadir",
-    "@recently-snapshot",
-    "@recycle",
-    "__macosx",
-    "desktop.ini",
-    "lost+found",
-    "system volume information",
-    "thumbs.db",
-}
-"""The names that a NAS, an archiver or an operating system leaves among pictures."""
 _LINE_EXAMPLE = '{"file": "door/1.jpg", "answer": "yes"}'
 _LAYOUT = "Give a folder with a subfolder of pictures for each answer, such as yes/ and no/, or a JSON-lines file."
 
@@ -52,7 +39,15 @@ class Dataset:
 
     examples: list[Example]
     ignored: list[Path]
-    """Files in the folder that are not pictures, or are in no answer's subfolder."""
+    """Files in the folder that are not pictures, are hidden, or are in no answer's subfolder."""
+
+
+def _is_hidden(path: Path) -> bool:
+    return path.name.startswith(".")
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and not _is_hidden(path)
 
 
 def _entries(folder: Path) -> list[Path]:
@@ -60,14 +55,15 @@ def _entries(folder: Path) -> list[Path]:
         names = sorted(entry.name for entry in folder.iterdir())
     except OSError as cause:
         raise InputError(f"Cannot look into {printable(folder)}: {cause.strerror}.") from None
-    return [folder / name for name in names if not name.startswith(".") and name.lower() not in _SYSTEM_NAMES]
+    paths = [folder / name for name in names if not is_system_name(name)]
+    return [path for path in paths if not _is_hidden(path) or path.suffix.lower() in SUFFIXES or os.path.isdir(path)]
 
 
 def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
-    """Yields the files at any depth. It follows links, and enters each folder once."""
+    """Yields the files at any depth, and hidden folders unopened. It follows links, and enters each folder once."""
     visited.add(folder.resolve())
     for path in _entries(folder):
-        if not os.path.isdir(path):
+        if _is_hidden(path) or not os.path.isdir(path):
             yield path
         elif path.resolve() not in visited:
             yield from _files_below(path, visited)
@@ -78,13 +74,13 @@ def _read_folder(folder: Path) -> Dataset:
     ignored: list[Path] = []
     empty: list[Path] = []
     for entry in _entries(folder):
-        if not os.path.isdir(entry):
+        if _is_hidden(entry) or not os.path.isdir(entry):
             ignored.append(entry)
             continue
         files = list(_files_below(entry, {folder.resolve()}))
-        pictures = [path for path in files if path.suffix.lower() in SUFFIXES]
+        pictures = [path for path in files if _is_picture(path)]
         examples += [Example(path, entry.name, printable(entry)) for path in pictures]
-        ignored += [path for path in files if path.suffix.lower() not in SUFFIXES]
+        ignored += [path for path in files if not _is_picture(path)]
         if not pictures:
             empty.append(entry)
     if not examples:
