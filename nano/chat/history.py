@@ -19,6 +19,7 @@ from nano.chat.asker import Asker
 from nano.chat.evicting import EvictingCache
 from nano.chat.fields import start_field_reply
 from nano.chat.message import ChatMessage
+from nano.chat.pictures import shelve_old_pictures
 from nano.chat.prompts import ChatPrompts
 from nano.chat.recall.archive import MAX_RECALLED_TOKENS, Archive, Window, choose_quotes, quoted
 from nano.chat.storage import SavedChat, cache_file, load_chat, save_chat
@@ -170,6 +171,7 @@ class ChatHistory(Transcript):
             message.history = self
         stop_replies(self._messages)
         self._messages[:] = messages
+        shelve_old_pictures(messages)
         self.kv_cache = None
         self._archive = archive
         self._quotes = saved.quotes if archive.index else {}

@@ -4,6 +4,7 @@ import os
 from typing import Any, Protocol
 
 import numpy as np
+from PIL import Image
 
 from nano.arguments import is_valid_unicode
 from nano.arrays import Array, to_numpy
@@ -118,7 +119,7 @@ class ChatMessage:
         """The text (so far, for a reply under way), a PIL image, or the embeddings."""
         if isinstance(self.value, StreamingResponse):
             return self.value.text
-        return self.value.image().copy() if isinstance(self.value, Picture) else self.value
+        return self.value.apply(Image.Image.copy) if isinstance(self.value, Picture) else self.value
 
     @content.setter
     def content(self, text: str | StreamingResponse) -> None:

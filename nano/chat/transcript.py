@@ -12,18 +12,17 @@ from nano.backends.kv_cache import KVCache
 from nano.backends.response import StreamingResponse
 from nano.cache.sequence import common_prefix
 from nano.chat.message import ChatMessage, role_name
+from nano.chat.pictures import shelve_old_pictures
 from nano.chat.prompts import ChatPrompts
 from nano.chat.recall.archive import Quotes, quoted
 from nano.chat.tools.loop import ToolLoop
 from nano.chat.tools.toolbox import Toolbox
 from nano.errors import InputError
-from nano.media.pictures import Picture
+from nano.media.other_files import warn_of_named_file
 from nano.model.defaults import VISION_MODEL
 from nano.model.facade import NanoLLM
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template
-
-_PICTURES_IN_MEMORY = 2
 
 
 def stop_replies(messages: Sequence[ChatMessage]) -> None:
@@ -119,6 +118,8 @@ class Transcript:
                 kind = "embedding"
             if kwargs.get(kind) is not None:
                 raise InputError(f"The message's {kind} is given twice.")
+            if kind == "text" and isinstance(msg, str) and role_name(role) == "user":
+                warn_of_named_file(msg)
             kwargs[kind] = msg
         reply = kwargs.get("text")
         if isinstance(reply, StreamingResponse):
@@ -158,9 +159,8 @@ class Transcript:
             message = copy.copy(message)  # A message has one place in one history.
         message.history = self
         self._messages.append(message)
-        pictures = [each.value for each in self._messages if isinstance(each.value, Picture)]
-        for picture in pictures[:-_PICTURES_IN_MEMORY]:
-            picture.shelve()
+        if message.type == "image":
+            shelve_old_pictures(self._messages)
         return message
 
     def pop(self, count: int = 1) -> None:

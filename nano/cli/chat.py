@@ -13,6 +13,7 @@ from nano.chat.recall.indexes import INDEXES
 from nano.cli import flags, prompts, report, terminal
 from nano.cli.prompts import Prompt
 from nano.errors import InputError, NanoError, unknown
+from nano.media.other_files import warn_of_named_file
 from nano.media.picture_files import is_url
 from nano.media.pictures import Picture
 
@@ -78,6 +79,7 @@ class Session:
         elif self.args.disable_automatic_generation and text.lower() == "generate":
             self._reply()
         else:
+            warn_of_named_file(prompt.value)
             question = self.history.append("user", text=prompt.value)
             try:
                 if not self.args.disable_automatic_generation:
@@ -175,12 +177,18 @@ def _read_system_prompt(given: str | None) -> str | None:
     return " ".join(part.value for part in parts)
 
 
+def _read_picture(location: str) -> Picture:
+    picture = Picture(location)
+    picture.compact()  # A script may name many.
+    return picture
+
+
 def run(args: argparse.Namespace) -> int:
     options = flags.generation_options(args)
     script = prompts.expand_flags(args.prompt or [])
     system_prompt = _read_system_prompt(args.system_prompt)
     # Pictures are read before the model loads, so that a wrong path does not cost a download.
-    pictures = {prompt: Picture(prompt.value) for prompt in script if prompt.kind == "picture"}
+    pictures = {prompt: _read_picture(prompt.value) for prompt in script if prompt.kind == "picture"}
     if script and script[-1].kind == "picture":
         raise InputError('A picture needs a question after it, such as: --prompt "Describe this picture."')
     has_pictures = pictures or any(prompt.kind == "typed" and is_url(prompt.value) for prompt in script)

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from nano.cli import flags, prompts, report, terminal
 from nano.errors import InputError, NanoError
+from nano.media.other_files import warn_of_named_file
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,7 +36,8 @@ def run(args: argparse.Namespace) -> int:
     failed = False
     for text in texts:
         try:
-            response = model.generate(prompts.check_line(text), **options)
+            warn_of_named_file(prompts.check_line(text))
+            response = model.generate(text, **options)
             if flags.is_typed(args):
                 terminal.print_typed_reply(response)
             else:

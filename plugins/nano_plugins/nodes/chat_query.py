@@ -1,5 +1,6 @@
 """A conversation with a model, as a node."""
 
+import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +11,8 @@ from PIL import Image
 
 from nano import ChatHistory, NanoLLM
 from nano.arguments import as_list
+from nano.chat.pictures import surplus_pictures
+from nano.chat.prompts import ChatPrompts
 from nano.chat.tools.functions import as_tools
 from nano.chat.tools.toolbox import Toolbox, check_confirm
 from nano.media.pictures import Picture
@@ -18,6 +21,8 @@ from nano_plugins.nodes.event_fields import TEXT_FIELDS, Fields, reply_fields
 from nano_plugins.nodes.model_node import ModelNode
 from nano_plugins.nodes.ros.tool import ros_tool
 from nano_vision.frame import Frame
+
+logger = logging.getLogger(__name__)
 
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 
@@ -63,6 +68,13 @@ class ChatQuery(
             "confirm": check_confirm(confirm),
         }
         self.history: ChatHistory | None = None
+        self._has_dropped_pictures = False
+
+    def largest_frame_side(self) -> int | None:
+        if self.is_remote or self.history is None:
+            return None
+        embedder = self.model.backend.embeddings.provider
+        return embedder.pictures.max_side if embedder and embedder.pictures else 0
 
     def event_fields(self, output: str) -> Fields:
         if output == "tool_calls":
@@ -87,6 +99,19 @@ class ChatQuery(
                 self.history.append("user", image=item.pixels if isinstance(item, Frame) else item)
         if items and isinstance(items[-1], str):
             self._reply(self.history, "".join(item for item in items if isinstance(item, str)))
+        if not all(isinstance(item, str | Reset) for item in items):
+            self._drop_surplus_pictures(self.history)
+
+    def _drop_surplus_pictures(self, history: ChatHistory) -> None:
+        """Drops the oldest pictures, so that a camera can send frames for as long as nobody asks anything."""
+        backend = self.model.backend
+        prompts = ChatPrompts(backend, history.template, Toolbox(as_tools(self._tools)), history.thinking)
+        surplus = surplus_pictures(history.messages, prompts.length, backend.context)
+        for message in surplus:
+            history.messages.remove(message)
+        if surplus and not self._has_dropped_pictures:
+            self._has_dropped_pictures = True
+            logger.warning("%s gets more pictures than a chat can hold, so it keeps only the newest.", self.name)
 
     def _reply(self, history: ChatHistory, prompt: str) -> None:
         reply = history.generate(**self.options)
