@@ -8,6 +8,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from nano.server import picture_conversion
 from nano.server.appliance import Appliance
 from nano.server.http import HttpError
 
@@ -29,6 +30,7 @@ def _read(folder: Any, prefix: str = "") -> Iterator[tuple[str, tuple[bytes, str
 
 
 def install(appliance: Appliance) -> None:
+    picture_conversion.install(appliance)
     pages = dict(_read(files("nano_web")))
 
     async def page(request: Request) -> Response:
