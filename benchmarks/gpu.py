@@ -20,6 +20,8 @@ from nano.builder.generated import llama_config, write_generated_bundle, write_r
 from nano.builder.recipe import Recipe
 from nano.builder.store import export_bundle
 from nano.cli import flags, speed
+from nano.device import clocks
+from nano.device.board import find_board
 from nano.device.cuda import find_gpu
 from nano.device.targets import parse_targets
 from nano.runtime import peak_rates
@@ -127,6 +129,11 @@ def measure(model: NanoLLM, rounds: int) -> None:
     read = per_token * medians["nano, decode"]
     limit = medians["bandwidth"]
     print(f"  decode reads {read / 1e9:.1f} GB/s of weights: {read / limit:.0%} of the measured {limit / 1e9:.1f} GB/s")
+    speed.decode_rate(model, NEW_TOKENS)  # so that the clocks are read as decoding leaves them
+    if readings := clocks.read_clocks():
+        print(f"  {clocks.describe(readings)}")
+    if find_board() and clocks.can_fall(readings):
+        print(f"  {clocks.ADVICE}")
 
 
 def run_kit(kit: Path, rounds: int) -> bool:

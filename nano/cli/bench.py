@@ -2,9 +2,11 @@
 
 import argparse
 import json
+import logging
 import os
 import statistics
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -13,6 +15,7 @@ from nano.arguments import check_integer
 from nano.cli import flags, speed
 from nano.cli.picture_quality import measure_picture_quality
 from nano.cli.quality import measure_quality
+from nano.device import clocks
 from nano.device.board import find_board
 from nano.device.cpu import cpu_name
 from nano.device.cuda import find_gpu
@@ -24,6 +27,8 @@ from nano.model import NanoLLM
 from nano.model.options import COMPILED_APIS
 from nano.runtime import peak_rates
 from nano.weights.bundle import Bundle
+
+logger = logging.getLogger(__name__)
 
 Report = dict[str, Any]
 
@@ -95,6 +100,17 @@ def _energy(model: NanoLLM, tokens: int) -> Report:
     return {"decode_watts": round(watts, 2), "decode_joules_per_token": round(watts / statistics.mean(rates), 4)}
 
 
+def _clocks(model: NanoLLM, tokens: int) -> Report:
+    """Reads a Jetson's clocks at the end of a reply, before their governors have had time to lower them."""
+    if not find_board():
+        return {}
+    speed.decode_rate(model, tokens)
+    readings = clocks.read_clocks()
+    if clocks.can_fall(readings):
+        logger.warning(clocks.ADVICE)
+    return {f"{name}_clock_{key}": mhz for name, clock in readings.items() for key, mhz in asdict(clock).items()}
+
+
 def _speed(args: argparse.Namespace) -> Report:
     sizes = {name: getattr(args, name) for name in ("prompt_tokens", "new_tokens", "depth", "runs")}
     for name, size in sizes.items():
@@ -118,6 +134,7 @@ def _speed(args: argparse.Namespace) -> Report:
     medians = {name: statistics.median(figures[name] for figures in rounds) for name in measures}
     return {
         **_describe_machine(config),
+        **_clocks(model, args.new_tokens),
         "model": config.name,
         "quantization": config.quant,
         "target": config.target,

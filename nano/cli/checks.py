@@ -16,8 +16,9 @@ from nano.builder.generated import llama_config, write_generated_bundle
 from nano.builder.job import check_compilers
 from nano.builder.recipe import Recipe
 from nano.builder.store import export_bundle
-from nano.cli.doctor import Finding
+from nano.cli.doctor import Finding, Status
 from nano.device import board as boards
+from nano.device import clocks
 from nano.device.cpu import allowed_targets, cpu_features, cpu_name, default_threads
 from nano.device.cuda import Gpu, NoDriver, find_gpu
 from nano.device.memory import available_bytes, cgroup_available_bytes, megabytes, total_bytes
@@ -35,22 +36,32 @@ _CPU_TOLERANCE = 0.1  # the CPU rounds activations to 8 bits
 _OPTIONAL_PARTS = {"torch": "api='hf'", "transformers": "api='hf' and model.tokenizer", "open_clip": "OpenCLIP models"}
 
 
+def _board_problem(found: boards.Board) -> tuple[Status, list[str]]:
+    """Returns the status of a board's software and power mode, with the fix for what is worst."""
+    if found.jetpack and found.jetpack < "6":
+        return "problem", ["Upgrade to JetPack 6 or later."]
+    if found.l4t == "36.4.7":
+        return "warning", ["L4T 36.4.7 can refuse GPU allocations. Upgrade to JetPack 6.2.2."]
+    unlimited = [number for number, name in found.power_modes.items() if name.startswith("MAXN")]
+    if unlimited and found.power_mode and not found.power_mode.startswith("MAXN"):
+        return "warning", [f"For full speed, if the supply and cooling allow: sudo nvpmodel -m {unlimited[-1]}"]
+    return "ok", []
+
+
 def board(args: Namespace) -> Finding:
     found = boards.find_board()
     if found is None:
         return Finding(f"Not a Jetson: {platform.machine()}, Python {platform.python_version()}", {"model": None})
     summary = f"{found.model}, JetPack {found.jetpack or 'unknown'} (L4T {found.l4t or 'unknown'})"
     summary += f", power mode {found.power_mode or 'unknown'}"
-    if found.jetpack and found.jetpack < "6":
-        return Finding(summary, asdict(found), "problem", "Upgrade to JetPack 6 or later.")
-    if found.l4t == "36.4.7":
-        fix = "L4T 36.4.7 can refuse GPU allocations. Upgrade to JetPack 6.2.2."
-        return Finding(summary, asdict(found), "warning", fix)
-    unlimited = [number for number, name in found.power_modes.items() if name.startswith("MAXN")]
-    if unlimited and found.power_mode and not found.power_mode.startswith("MAXN"):
-        fix = f"For full speed, if the supply and cooling allow: sudo nvpmodel -m {unlimited[-1]}"
-        return Finding(summary, asdict(found), "warning", fix)
-    return Finding(summary, asdict(found))
+    readings = clocks.read_clocks()
+    if readings:
+        summary += "\n" + clocks.describe(readings)
+    details = asdict(found) | {"clocks": {name: asdict(clock) for name, clock in readings.items()}}
+    status, fixes = _board_problem(found)
+    if clocks.can_fall(readings):  # This is no warning, since it is the right setting on a battery.
+        fixes.append(clocks.ADVICE)
+    return Finding(summary, details, status, "\n".join(fixes) or None)
 
 
 def cpu(args: Namespace) -> Finding:

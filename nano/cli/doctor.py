@@ -13,6 +13,8 @@ from typing import Any, Literal
 _ORDER = ("board", "cpu", "cuda", "memory", "compilers", "kernels", "cameras", "video", "optional")
 """The checks that run first. Any others follow."""
 
+Status = Literal["ok", "warning", "problem"]
+
 
 @dataclass
 class Finding:
@@ -20,7 +22,7 @@ class Finding:
 
     summary: str
     details: dict[str, Any] = field(default_factory=dict)
-    status: Literal["ok", "warning", "problem"] = "ok"
+    status: Status = "ok"
     fix: str | None = None
 
 

@@ -31,6 +31,17 @@ def system_text(*paths: str) -> str:
     return ""
 
 
+def system_number(*paths: str) -> int | None:
+    """Returns the integer in the first of these files under ROOT that can be read, or None if there is none."""
+    text = system_text(*paths)
+    return int(text) if re.fullmatch(r"-?\d+", text) else None
+
+
+def find_files(pattern: str) -> list[str]:
+    """Returns the paths under ROOT that match a glob pattern, in the form that `system_text` takes."""
+    return sorted(str(path.relative_to(ROOT)) for path in ROOT.glob(pattern))
+
+
 @dataclass(frozen=True)
 class Board:
     """A Jetson module, with its software versions and power mode. What cannot be read is None."""

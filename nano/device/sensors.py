@@ -1,13 +1,13 @@
 """Reads load, temperature and power, from files that need no privileges. What a machine lacks is left out."""
 
 import ctypes
-import re
+import math
 import time
 from collections.abc import Callable
 from typing import Any
 
 from nano.device import board, memory
-from nano.device.board import system_text
+from nano.device.board import find_files, system_number, system_text
 
 NVML_LIBRARY = "libnvidia-ml.so.1"
 _ORIN_GPU_LOAD = ("sys/devices/platform/gpu.0/load", "sys/class/devfreq/17000000.gpu/device/load")
@@ -15,35 +15,29 @@ _COLDEST = -100
 """Readings at or below this many degrees are dropped, since a zone that is switched off reads -256."""
 
 
-def _number(*paths: str) -> int | None:
-    text = system_text(*paths)
-    return int(text) if re.fullmatch(r"-?\d+", text) else None
-
-
-def _find(pattern: str) -> list[str]:
-    return sorted(str(path.relative_to(board.ROOT)) for path in board.ROOT.glob(pattern))
-
-
 def _zones() -> dict[str, str]:
     """Returns the temperature file of each thermal zone, by the zone's name."""
-    folders = _find("sys/class/thermal/thermal_zone*")
+    folders = find_files("sys/class/thermal/thermal_zone*")
     return {system_text(f"{folder}/type").removesuffix("-thermal"): f"{folder}/temp" for folder in folders}
 
 
-def _rails() -> dict[str, tuple[str, str]]:
-    """Returns the files of each power rail's millivolts and milliamps, by the rail's name."""
+def _rails() -> dict[str, list[str]]:
+    """Returns, by each power rail's name, the files whose numbers multiply to its microwatts."""
     rails = {}
-    for folder in _find("sys/bus/i2c/devices/*/hwmon/hwmon*"):
-        if system_text(f"{folder}/name") == "ina3221":
+    for folder in find_files("sys/bus/i2c/devices/*/hwmon/hwmon*"):
+        monitor = system_text(f"{folder}/name")
+        if monitor == "ina3221":
             for channel in (1, 2, 3):  # The higher channels are shunt voltages and their sum.
                 label = system_text(f"{folder}/in{channel}_label")
                 if label not in ("", "NC"):  # NC is "not connected".
-                    rails[label] = f"{folder}/in{channel}_input", f"{folder}/curr{channel}_input"
+                    rails[label] = [f"{folder}/in{channel}_input", f"{folder}/curr{channel}_input"]  # mV and mA
+        elif monitor == "ina238":  # It measures the supply of Thor's carrier board, which tegrastats calls VIN.
+            rails.setdefault("VIN", [f"{folder}/power1_input"])
     return rails
 
 
 def _orin_gpu_load() -> float | None:
-    per_mille = _number(*_ORIN_GPU_LOAD)
+    per_mille = system_number(*_ORIN_GPU_LOAD)
     return None if per_mille is None else per_mille / 10
 
 
@@ -87,7 +81,7 @@ class Sensors:
         """Returns each thermal zone's temperature, in degrees Celsius."""
         degrees = {}
         for name, path in self._zones.items():
-            millidegrees = _number(path)
+            millidegrees = system_number(path)
             if millidegrees is not None and millidegrees / 1000 > _COLDEST:
                 degrees[name] = millidegrees / 1000
         return degrees
@@ -95,11 +89,10 @@ class Sensors:
     def power(self) -> dict[str, float]:
         """Returns each rail's power, in watts."""
         watts = {}
-        for name, (voltage_path, current_path) in self._rails.items():
-            millivolts = _number(voltage_path)
-            milliamps = _number(current_path)
-            if millivolts is not None and milliamps is not None:
-                watts[name] = millivolts * milliamps / 1e6
+        for name, paths in self._rails.items():
+            factors = [number for number in map(system_number, paths) if number is not None]
+            if len(factors) == len(paths):
+                watts[name] = math.prod(factors) / 1e6
         return watts
 
     def sample(self) -> dict[str, Any]:
