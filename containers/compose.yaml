@@ -1,8 +1,9 @@
-# Run containers/build first. Then, in this folder:
+# Run containers/build first. Then one of:
 #
-#   docker compose up --detach cpu
-#   NANO_PLATFORM=$(./platform) RENDER_GID=$(getent group render | cut -d: -f3) docker compose up --detach jetson
+#   containers/compose up --detach cpu
+#   containers/compose up --detach jetson
 #
+# That script sets NANO_PLATFORM, VIDEO_GID, RENDER_GID and NANO_MEMORY to suit the machine. Without it, set them yourself.
 # Compose cannot look for devices, so uncomment those that you have.
 name: nano-edge
 
@@ -15,7 +16,7 @@ x-common: &common
   tmpfs: ["/tmp:exec"]
   cap_drop: [ALL]
   security_opt: [no-new-privileges]
-  mem_limit: ${NANO_MEMORY:-6g}
+  mem_limit: ${NANO_MEMORY:-0}  # 0 is no limit, and the memory plan then keeps to what is available.
   logging: {driver: local}
   environment: [NANO_TOKEN, HF_TOKEN, HF_HUB_DISABLE_PROGRESS_BARS=1]
   # devices: [/dev/video0]
@@ -36,7 +37,9 @@ services:
     image: nano-edge:${NANO_PLATFORM:-jetpack6}
     command: serve --device cuda ${NANO_OPTIONS:-}
     runtime: nvidia
-    group_add: ["${VIDEO_GID:-44}", "${RENDER_GID:-104}"]
+    # The render group's number differs between boards, and a wrong one shows only as CUDA's error 801.
+    # So without RENDER_GID, Docker refuses to start, for want of a group with this name.
+    group_add: ["${VIDEO_GID:-44}", "${RENDER_GID:-RENDER_GID-is-not-set}"]
     volumes:
       - data:/var/lib/nano-edge
       - /etc/nv_tegra_release:/etc/nv_tegra_release:ro

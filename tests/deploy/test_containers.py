@@ -120,6 +120,21 @@ def test_compose_confines_the_server_as_the_script_does(machine, service):
     assert composed["read_only"] and "privileged" not in composed
 
 
+def test_compose_gets_the_boards_own_groups_and_memory(machine):
+    machine.become_jetson(39)
+
+    def settings(**variables):
+        machine.run("containers/compose", "up", "jetson", **variables)
+        arguments, environment = machine.docker["arguments"], machine.docker["environment"]
+        assert arguments[:2] + arguments[3:] == ["compose", "--file", "up", "jetson"]
+        text = re.sub(r"\$\{(\w+):-(.*?)\}", lambda m: environment.get(m[1]) or m[2], Path(arguments[2]).read_text())
+        service = yaml.safe_load(text)["services"]["jetson"]
+        return service["image"], service["group_add"], service["mem_limit"]
+
+    assert settings() == ("nano-edge:jetpack7", ["44", "993"], "6800000k")
+    assert settings(RENDER_GID="7", NANO_MEMORY="3g") == ("nano-edge:jetpack7", ["44", "7"], "3g")
+
+
 def test_the_build_context_has_every_package():
     folders = re.search(r"^where = (.*)", (ROOT / "pyproject.toml").read_text(), re.MULTILINE)[1]
     needed = {"nano" if folder == "." else folder for folder in yaml.safe_load(folders)}
