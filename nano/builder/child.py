@@ -28,6 +28,7 @@ from nano.builder.other_tower import copy_processor
 from nano.builder.recipe import Recipe
 from nano.builder.samples import BUILT_IN_PHOTOS, BUILT_IN_TEXT, Sample, choose_photos, photo_samples, text_samples
 from nano.device.memory import megabytes
+from nano.device.reclaim import drop_from_page_cache
 from nano.device.targets import Target
 from nano.errors import ModelError, NanoError
 from nano.files import read_text
@@ -119,7 +120,7 @@ def _carry_over(job: Job) -> Manifest:
     return replace(bundle.manifest, origin=replace(bundle.manifest.origin, fingerprint=job.fingerprint), kernels=kept)
 
 
-def build(job: Job) -> None:
+def _write_bundle(job: Job) -> None:
     source = Path(job.source)
     output = Path(job.output)
     check_tokenizer(source)
@@ -140,6 +141,15 @@ def build(job: Job) -> None:
     if job.self_test or any(kernels.cuda for kernels in manifest.kernels.values()):
         write_known_results(Bundle(output, manifest), spec, _stage)
     seal(output, manifest)
+
+
+def build(job: Job) -> None:
+    """Writes the bundle. Its inputs then leave the page cache, where they would crowd out a Jetson's GPU."""
+    try:
+        _write_bundle(job)
+    finally:
+        for path in (job.source, *job.recipe.inputs.values()):
+            drop_from_page_cache(Path(path))
 
 
 def main() -> None:

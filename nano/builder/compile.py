@@ -5,20 +5,21 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from nano.architectures.spec import ModelSpec
+from nano.architectures.spec import Decoder, ModelSpec
 from nano.arrays import Array
 from nano.builder.job import c_compiler, compiler_digest
 from nano.builder.nvrtc import find_nvrtc
-from nano.device.targets import Target
+from nano.device.targets import DEFAULT_KV_DTYPE, Target, has_int8_cache
 from nano.engines import self_test
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
+from nano.engines.self_test_decoder import REFERENCE_PAGES
 from nano.kernels.forward import trace_model
 from nano.kernels.transformer import Matrices
 from nano.runtime.reference import ReferenceRuntime
 from nano.weights.bundle import SELF_TEST, Bundle, Kernels, checksum
-from nano.weights.program import INTERFACE, PAGE
+from nano.weights.program import INTERFACE, PAGE, Buffer
 
 Stage = Callable[[str, int], Callable[[int], None]]
 """Starts a progress bar with a name and a total, and returns the function that advances it."""
@@ -53,16 +54,34 @@ def compile_kernels(spec: ModelSpec, matrices: Matrices, target: Target, folder:
     return Kernels(library.name, program, INTERFACE, compiler_digest())
 
 
+def reference_engine(
+    bundle: Bundle, spec: ModelSpec, read_tensor: Callable[[str], Array], kv_dtype: str = DEFAULT_KV_DTYPE
+) -> CompiledEngine:
+    """Returns an engine that runs in numpy, and has room for the self-test."""
+    context = 2 * PAGE
+    trace = trace_model(spec, bundle.matrices, kv_dtype=kv_dtype)
+    buffers = trace.program.buffers
+    for name, buffer in buffers.items():
+        if buffer.per == "table_entry":  # The test's page tables are far longer than its cache.
+            buffers[name] = Buffer(buffer.dtype, buffer.size * (REFERENCE_PAGES + pages_for(context)))
+    buffers |= media_buffers(spec, context)
+    return CompiledEngine(bundle, spec, context, ReferenceRuntime(trace, read_tensor, pages_for(context)))
+
+
 def write_known_results(bundle: Bundle, spec: ModelSpec, stage: Stage) -> None:
     """Runs the self-test in numpy, and stores its results in the bundle."""
-    advance = stage("Working out the self-test", bundle.weight_bytes)
 
-    def read_tensor(name: str) -> Array:
-        advance(bundle.manifest.tensors[name].nbytes)
-        return bundle.read_tensor(name)
+    def reference(stage_name: str, kv_dtype: str) -> CompiledEngine:
+        advance = stage(stage_name, bundle.weight_bytes)
 
-    trace = trace_model(spec, bundle.matrices)
-    trace.program.buffers |= media_buffers(spec, PAGE)
-    runtime = ReferenceRuntime(trace, read_tensor, pages_for(PAGE))
-    known = self_test.known_results(CompiledEngine(bundle, spec, PAGE, runtime), spec)
+        def read_tensor(name: str) -> Array:
+            advance(bundle.manifest.tensors[name].nbytes)
+            return bundle.read_tensor(name)
+
+        return reference_engine(bundle, spec, read_tensor, kv_dtype)
+
+    known = self_test.known_results(reference("Working out the self-test", DEFAULT_KV_DTYPE), spec)
+    decoder = spec.find(Decoder)
+    if decoder and any(map(has_int8_cache, bundle.manifest.kernels)):
+        known |= self_test.known_int8_results(reference("Working it out with the int8 cache", "int8"), decoder)
     (bundle.folder / SELF_TEST).write_text(json.dumps(known))

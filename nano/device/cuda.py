@@ -1,10 +1,14 @@
 """Calls the CUDA driver API through libcuda. That library comes with the GPU, so no CUDA runtime has to match it."""
 
 import ctypes
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
+from nano.device.board import find_board
+from nano.device.memory import available_bytes, megabytes
+from nano.device.reclaim import DROP_CACHES, reclaim
 from nano.errors import DeviceError
 
 LIBRARY = "libcuda.so.1"
@@ -32,10 +36,28 @@ _BLOCKING_CALLS = {
     "cuModuleLoadData",
     "cuModuleUnload",
 }
+_RECLAIM_MARGINS = (64 << 20, 512 << 20)
+"""For each retry of an allocation, how much more than its size is reclaimed first."""
 
 
 class NoDriver(DeviceError):
     """The CUDA driver is not installed, as is usual on a machine without an NVIDIA GPU."""
+
+
+class OutOfMemory(DeviceError):
+    """The driver has refused an allocation."""
+
+
+def _still_out_of_memory() -> OutOfMemory:
+    available = megabytes(available_bytes())
+    message = (
+        f"The GPU is out of memory, even after nano reclaimed page cache. The system has {available} available. "
+        f"If that is little, close other programs. If not, run `{DROP_CACHES}`, or reboot."
+    )
+    board = find_board()
+    if board and board.l4t == "36.4.7":
+        message += " L4T 36.4.7 is known to refuse allocations, so upgrade JetPack."
+    return OutOfMemory(message)
 
 
 class Driver:
@@ -47,17 +69,19 @@ class Driver:
             self._holding_gil = ctypes.PyDLL(LIBRARY)
         except OSError:
             raise NoDriver(f"there is no CUDA driver ({LIBRARY})") from None
+        self.shares_memory = False
+        """Whether the GPU's memory is the system's."""
         self.call("cuInit", 0)
 
-    def call(self, name: str, *arguments: Any) -> None:
-        """Calls a function of the driver, and raises a DeviceError if it fails."""
-        library = self._releasing_gil if name in _BLOCKING_CALLS else self._holding_gil
+    def call(self, name: str, *arguments: Any, blocks: bool = False) -> None:
+        """Calls a function of the driver, and raises a DeviceError if it fails.
+
+        `blocks` is for a function that does not always block, but may with these arguments.
+        """
+        library = self._releasing_gil if blocks or name in _BLOCKING_CALLS else self._holding_gil
         status = getattr(library, name)(*arguments)
         if status == _OUT_OF_MEMORY:
-            raise DeviceError(
-                "The GPU is out of memory. Close other programs, or lower max_context_len. "
-                "On L4T 36.4.7, which refuses large allocations, upgrade JetPack."
-            )
+            raise OutOfMemory("The GPU is out of memory. Close other programs, or lower max_context_len.")
         if status:
             reason = ctypes.c_char_p()
             self._holding_gil.cuGetErrorName(status, ctypes.byref(reason))
@@ -68,6 +92,21 @@ class Driver:
         result = kind()
         self.call(name, ctypes.byref(result), *arguments)
         return result
+
+    def acquire(self, kind: Any, name: str, *arguments: Any, size: int = 0) -> Any:
+        """Calls `get` for something that takes memory, of `size` bytes if that is known.
+
+        A Jetson's driver may refuse while the page cache is full, so this reclaims some and tries again.
+        """
+        if not self.shares_memory:
+            return self.get(kind, name, *arguments)
+        for margin in _RECLAIM_MARGINS:
+            with suppress(OutOfMemory):
+                return self.get(kind, name, *arguments)
+            reclaim(size + margin)
+        with suppress(OutOfMemory):
+            return self.get(kind, name, *arguments)
+        raise _still_out_of_memory()
 
 
 @dataclass(frozen=True)
@@ -118,7 +157,7 @@ def find_gpu() -> Gpu:
     buffer = ctypes.create_string_buffer(256)
     driver.call("cuDeviceGetName", buffer, len(buffer), device)
     name = buffer.value.decode()
-    integrated = bool(attribute(_INTEGRATED))
+    integrated = driver.shares_memory = bool(attribute(_INTEGRATED))
     capability = 10 * attribute(_CAPABILITY_MAJOR) + attribute(_CAPABILITY_MINOR)
     # The driver gives its version as 1000 * major + 10 * minor.
     version = divmod(driver.get(ctypes.c_int, "cuDriverGetVersion").value // 10, 100)
@@ -127,5 +166,11 @@ def find_gpu() -> Gpu:
     if version[0] < OLDEST_DRIVER:
         raise DeviceError(f"the driver is for CUDA {version[0]}, and nano needs {OLDEST_DRIVER} (JetPack 6) or later")
     # The primary context is the one that torch and jetson-utils use, so the process pays for only one.
-    context = driver.get(ctypes.c_void_p, "cuDevicePrimaryCtxRetain", device)
+    context = driver.acquire(ctypes.c_void_p, "cuDevicePrimaryCtxRetain", device)
     return Gpu(name, capability, version, integrated, driver, context)
+
+
+def integrated_gpu_in_use() -> Gpu | None:
+    """Returns the GPU if `find_gpu` has found one that shares the system's memory. It never starts the driver."""
+    gpu = find_gpu() if find_gpu.cache_info().currsize else None
+    return gpu if gpu and gpu.integrated else None

@@ -1,12 +1,16 @@
 """The memory plan: adds up what a model will take, and finds a context length that fits or says what would."""
 
 import bisect
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from nano.arrays import round_up
-from nano.device import memory
+from nano.device import gpu_memory, memory
+from nano.device.board import find_board
+from nano.device.cuda import integrated_gpu_in_use
 from nano.device.memory import megabytes
+from nano.device.reclaim import DROP_CACHES
 from nano.errors import DoesNotFit
 
 SHORTEST_CHOSEN = 512
@@ -14,6 +18,9 @@ SHORTEST_CHOSEN = 512
 CONTEXT_STEP = 128
 LEFT_FOR_SYSTEM = 200_000_000
 _SLACK = 10_000_000
+_AVAILABLE = "the available memory"
+_CGROUP = "the room under this container's or service's limit"
+_SHORTAGE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -76,7 +83,7 @@ class Plan:
     def remeasured(self, limit: int | None, gpu_free: int | None) -> "Plan":
         """Returns the same needs and context, with the budgets as they are now."""
         in_use = _bytes_in_use()
-        return replace(self, in_use=in_use, budgets=_budgets(in_use, limit, gpu_free))
+        return replace(self, in_use=in_use, budgets=_budgets(in_use, limit, gpu_free, self.needs.total(self.context)))
 
     def items(self) -> dict[str, int]:
         needs = self.needs
@@ -119,6 +126,19 @@ class Share:
             _shares.pop(id(self), None)
 
 
+@dataclass
+class _Shortage:
+    """The room that was found when the driver's pool last proved too small."""
+
+    room: int = 0
+    expires: float = 0.0
+
+    def worth_seeking(self, wanted: int) -> int:
+        """Returns `wanted`, or less if that much was not there a moment ago. A vain search costs the page cache."""
+        return min(wanted, self.room - _SLACK) if time.monotonic() < self.expires else wanted
+
+
+_last_shortage = _Shortage()
 _committed: list[Plan] = []
 _shares: dict[int, Share] = {}
 
@@ -141,16 +161,18 @@ def planned_bytes() -> int:
     return _models_and_shares() + min((plan.rest for plan in committed_plans()), default=0)
 
 
-def headroom(on_loan: int = 0) -> tuple[int, str]:
+def headroom(on_loan: int = 0, wanted: int = 0) -> tuple[int, str]:
     """Returns how far the plan could grow, and the name of the limit that it would meet first.
 
-    `on_loan` is memory outside the plan that is in use for the moment, and will come back.
+    `on_loan` is memory outside the plan that is in use for the moment, and will come back. `wanted` is the room that
+    the caller needs: with less than that, a Jetson's GPU driver is asked for the freed memory that it has kept.
     """
     plans = committed_plans()
     planned = planned_bytes()
     on_gpu = sum(plan.needs.on_device(plan.context) for plan in plans if plan.needs.on_gpu)
     untouched = max(planned - on_gpu - memory.resident_bytes(), -on_loan)
-    rooms = [(size - untouched, name) for name, size in _system_rooms().items()]
+    limits = _system_rooms(_last_shortage.worth_seeking(wanted + untouched))
+    rooms = [(size - untouched, name) for name, size in limits.items()]
     if plans:  # The limit is that of the latest model, whose plan took in the whole process.
         rooms += [(budget.size - planned, budget.name) for budget in plans[-1].budgets if budget.name == "memory_limit"]
     return min(rooms)
@@ -171,25 +193,54 @@ def _untouched_shares(in_use: int) -> int:
     return min(claimed, max(planned_bytes() - in_use, 0)) if _committed else claimed
 
 
-def _system_rooms() -> dict[str, int]:
-    """Returns the memory that the process could still take, under the system's limit and under its cgroup's."""
+def _reported_rooms() -> dict[str, int]:
+    """Returns the memory that the system and the cgroup say the process could still take."""
     # The models' mapped weights look available, but taking their place would have them read from disk for each token.
     mapped = sum(plan.needs.weights + plan.needs.vision for plan in committed_plans() if plan.needs.mapped)
-    rooms = {"the available memory": memory.available_bytes() - mapped - LEFT_FOR_SYSTEM}
+    rooms = {_AVAILABLE: memory.available_bytes() - mapped - LEFT_FOR_SYSTEM}
     room = memory.cgroup_available_bytes()
     if room is not None:
-        rooms["the room under this container's or service's limit"] = room - mapped
+        rooms[_CGROUP] = room - mapped
     return rooms
 
 
-def _budgets(in_use: int, limit: int | None, gpu_free: int | None) -> list[Budget]:
-    """Returns every limit that applies, smallest first."""
+def _system_rooms(wanted: int) -> dict[str, int]:
+    """Returns the memory that the process could still take, under the system's limit and under its cgroup's.
+
+    With an integrated GPU both reports are off. The driver's pool is measured if they leave less than `wanted`.
+    """
+    reported = _reported_rooms()
+    gpu = integrated_gpu_in_use()
+    if not gpu:
+        return reported
+    held = sum(plan.needs.on_device(plan.context) for plan in committed_plans() if plan.needs.on_gpu)
+    charged = gpu_memory.charged_bytes() if _CGROUP in reported else 0
+
+    def with_pool(pooled: int) -> dict[str, int]:
+        # Whichever of them the driver has charged, what the models hold counts against a limit and the pool does not.
+        corrections = {_AVAILABLE: pooled, _CGROUP: min(charged, held + pooled) - held}
+        return {name: room + corrections[name] for name, room in reported.items()}
+
+    room = min(with_pool(0).values())
+    if wanted <= max(room, 0):
+        return with_pool(0)
+    helpful = min(wanted, *with_pool(wanted - room).values()) - room
+    pooled = gpu_memory.measure_pool(gpu, helpful) if helpful > 0 else 0
+    rooms = with_pool(pooled)
+    if pooled < helpful:
+        _last_shortage.room = min(rooms.values())
+        _last_shortage.expires = time.monotonic() + _SHORTAGE_SECONDS
+    return rooms
+
+
+def _budgets(in_use: int, limit: int | None, gpu_free: int | None, wanted: int) -> list[Budget]:
+    """Returns every limit that applies to a model of `wanted` bytes, smallest first."""
 
     def on_host(needs: Needs, context: int) -> int:
         return needs.total(context) if gpu_free is None else needs.runtime
 
     promised = _untouched_shares(memory.resident_bytes())
-    budgets = [Budget(name, room - promised, on_host) for name, room in _system_rooms().items()]
+    budgets = [Budget(name, room - promised, on_host) for name, room in _system_rooms(wanted + promised).items()]
     if gpu_free is not None:
         budgets.append(Budget("the GPU's free memory", gpu_free, Needs.on_device))
     if limit is not None:
@@ -228,6 +279,8 @@ def _refusal(plan: Plan, wanted_context: int, alternatives: Mapping[str, Needs])
         advice.append(f"{megabytes(missing + _SLACK)} more free memory")
     problem = f"{plan.name} needs {megabytes(missing)} more than {budget.name} ({megabytes(max(budget.size, 0))})."
     fixes = ["It would fit with any of:", *(f"  {line}" for line in advice), "Or choose a smaller model."]
+    if budget.name == _AVAILABLE and (find_board() or integrated_gpu_in_use()):
+        fixes.append(f"If a GPU program has just stopped, its driver may still hold memory. To free it: {DROP_CACHES}")
     return DoesNotFit("\n".join([problem, plan.table(), *fixes]))
 
 
@@ -246,7 +299,7 @@ def make_plan(
     `gpu_free` is for a GPU with memory of its own. `alternatives` names other settings, for a refusal to suggest.
     """
     in_use = _bytes_in_use()
-    budgets = _budgets(in_use, limit, gpu_free)
+    budgets = _budgets(in_use, limit, gpu_free, needs.total(context))
     shortest = min(SHORTEST_CHOSEN, context) if may_shorten else context
     if fitting := _longest(needs, context, shortest, budgets):
         return Plan(needs, fitting, in_use, budgets, name)

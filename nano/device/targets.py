@@ -35,6 +35,11 @@ class Target:
         return next(machine for machine, targets in CPU_TARGETS.items() if self.name in targets)
 
 
+def has_int8_cache(kernels: str) -> bool:
+    """Returns whether the kernels that have this name in a bundle are for the int8 cache."""
+    return kernels.endswith("-int8")
+
+
 # Orin's kernels come from CUDA 12, so that one bundle serves JetPack 6 and 7.
 BOARDS = {
     "orin": [Target("sm_87", cuda=12), Target("arm-dotprod")],

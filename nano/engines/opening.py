@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from nano.architectures.spec import ModelSpec
-from nano.device.cuda import Gpu
+from nano.architectures.spec import Decoder, ModelSpec
+from nano.device.cuda import Gpu, OutOfMemory
+from nano.device.targets import has_int8_cache
 from nano.engines import self_test
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
@@ -13,9 +14,9 @@ from nano.files import read_json_object
 from nano.runtime.cpu import CpuRuntime
 from nano.runtime.cuda import CudaRuntime
 from nano.runtime.offload import LayerMatrices, OffloadRuntime, cut_program
-from nano.runtime.protocol import Runtime
+from nano.runtime.protocol import NotFinite, Runtime
 from nano.weights.bundle import SELF_TEST, Bundle, DamagedBundle
-from nano.weights.program import Program
+from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, Program
 
 
 def _program(bundle: Bundle, spec: ModelSpec, context: int, kernels: str, streamed: Sequence[LayerMatrices]) -> Program:
@@ -40,6 +41,15 @@ def open_on_cpu(
     return CompiledEngine(bundle, spec, context, runtime, kernels)
 
 
+def _prepare_graphs(runtime: CudaRuntime) -> None:
+    """Builds the CUDA graphs of every size of step and move, so that no request waits for one."""
+    sizes = [1 << power for power in range(MAX_ROWS.bit_length())]
+    for rows in sizes:
+        runtime.prepare("move", {"decoder.rows": rows})
+        for outputs in [0, *(size for size in sizes if size <= min(rows, MAX_OUTPUTS))]:
+            runtime.prepare("step", {"decoder.rows": rows, "decoder.outputs": outputs})
+
+
 def open_on_gpu(
     bundle: Bundle, spec: ModelSpec, context: int, gpu: Gpu, kernels: str = "", streamed: Sequence[LayerMatrices] = ()
 ) -> CompiledEngine:
@@ -54,19 +64,25 @@ def open_on_gpu(
         for name, entry in bundle.manifest.tensors.items()
         if name not in on_disk
     }
-    runtime: Runtime = CudaRuntime(gpu, cubin, program, weights, program.sizes(pages_for(context)))
-    if streamed:
-        runtime = OffloadRuntime(runtime, bundle, streamed)
+    on_gpu = CudaRuntime(gpu, cubin, program, weights, program.sizes(pages_for(context)))
+    try:
+        runtime: Runtime = OffloadRuntime(on_gpu, bundle, streamed) if streamed else on_gpu
+    except BaseException:
+        on_gpu.close()
+        raise
     try:
         known = read_json_object(bundle.folder / SELF_TEST, DamagedBundle)
         engine = CompiledEngine(bundle, spec, context, runtime, kernels)
-        self_test.check(engine, spec, known, self_test.GPU_TOLERANCE)
+        self_test.check(engine, spec, known, self_test.GPU_TOLERANCE, has_int8_cache(kernels))
+        if spec.find(Decoder):
+            _prepare_graphs(on_gpu)
     except BaseException as error:
         runtime.close()
-        if not isinstance(error, DeviceError):
+        if isinstance(error, OutOfMemory) or not isinstance(error, DeviceError | NotFinite):
             raise
+        symptom = "it met NaN, or a number too large for float16" if isinstance(error, NotFinite) else str(error)
         raise DeviceError(
-            f"{gpu} failed the self-test of {bundle.manifest.origin.name}: {str(error).rstrip('.')}. "
+            f"{gpu} failed the self-test of {bundle.manifest.origin.name}: {symptom.rstrip('.')}. "
             "Use device='cpu' (--device cpu), and report this with the output of `nano-edge doctor`."
         ) from None
     return engine

@@ -1,20 +1,19 @@
-"""A short run through each of a model's components, to check a device's kernels.
+"""A short run through each of a model's components, which launches every kernel that the model can use.
 
-The builder works out the results in numpy and stores them in the bundle, so their names and the inputs below are part
-of the bundle format. It runs every kind of kernel except the one that adds up attention scores for eviction.
+The builder works out the results in numpy and stores them in the bundle, so their names and the inputs are part of the
+bundle format. A bundle from an earlier release has fewer results, and is checked against those that it has.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from nano.architectures.spec import Decoder, ModelSpec, TextEncoder, VisionTower
 from nano.arrays import Array
-from nano.cache.prefix import Move
 from nano.engines.compiled import CompiledEngine
 from nano.engines.encoders import TextEncoderRunner
-from nano.engines.protocol import Chunk, OutputRequest
+from nano.engines.self_test_decoder import Outputs, device_outputs, reference_outputs, tokens_for
 from nano.errors import DeviceError
 
 GPU_TOLERANCE = 0.05
@@ -24,22 +23,12 @@ Results = dict[str, list[float]]
 """A sample of the values from each part of the test, by a name that an error message can use."""
 
 _SAMPLES = 256
-_PREFILLED = 40
-_BATCHED = 52
-_LENGTH = 53
-_PAGES = [2, 0, 3, 1]
-_SPARE_PAGE = 4
-_SHIFT = 7
-_DECODER_ROWS = {
-    "prefill": range(_PREFILLED - 1, _PREFILLED),
-    "a short step": range(_PREFILLED, _BATCHED),
-    "batched decode after a move": range(_BATCHED - 1, _LENGTH),
-}
-"""The rows whose logits each of the decoder's steps gives. The steps have the sizes that choose each GPU kernel."""
-
-
-def _tokens(count: int, vocab_size: int) -> list[int]:
-    return [(row * 7919 + 13) % vocab_size for row in range(count)]
+_INT8 = ", with the int8 cache"
+_UNKNOWN_INT8_LOSS = 0.1
+"""What the int8 cache may cost in a bundle that has results for the float16 cache alone."""
+_ROW_RANGES = (8, 32)
+"""The row counts at which the GPU changes to another kernel for a matrix product."""
+_SHORT_TEXTS = (5, 24)
 
 
 def _pixels(size: int) -> Array:
@@ -53,95 +42,97 @@ def _sample(rows: Array) -> list[float]:
     return [float(value) for value in values[np.linspace(0, values.size - 1, _SAMPLES).astype(int)]]
 
 
-def _compare(found: Results, known: Results, tolerance: float) -> None:
-    for name, values in found.items():
-        expected = known[name]
-        error = np.linalg.norm(np.subtract(values, expected)) / max(float(np.linalg.norm(expected)), 1e-20)
-        if not error <= tolerance:
-            raise DeviceError(f"{name} is off by {error:.0%}")
+def _error(values: list[float], expected: list[float]) -> float:
+    return float(np.linalg.norm(np.subtract(values, expected)) / max(float(np.linalg.norm(expected)), 1e-20))
 
 
-def _chunk(decoder: Decoder, pages: list[int], start: int, stop: int, want: OutputRequest, shift: int = 0) -> Chunk:
-    tokens = _tokens(_LENGTH, decoder.vocab_size)[start:stop]
-    return Chunk(tokens, {}, pages, start, range(start + shift, stop + shift), want)
-
-
-def _decoder_results(engine: CompiledEngine, decoder: Decoder) -> Results:
-    """Computes all the rows in one step, because numpy spends its time unpacking weights."""
-    first = _PREFILLED - 1
-    (logits,) = engine.step([_chunk(decoder, _PAGES, 0, _LENGTH, OutputRequest(_LENGTH - first, logits=True))])
-    return {name: _sample(logits[rows.start - first : rows.stop - first]) for name, rows in _DECODER_ROWS.items()}
-
-
-def _check_decoder(engine: CompiledEngine, decoder: Decoder, known: Results, tolerance: float) -> None:
-    """Computes the same rows by a prefill, a short step, a move and a batched decode."""
-    (prefill,) = engine.step([_chunk(decoder, _PAGES, 0, _PREFILLED, OutputRequest(1, logits=True))])
-    (short,) = engine.step(
-        [_chunk(decoder, _PAGES, _PREFILLED, _BATCHED, OutputRequest(_BATCHED - _PREFILLED, logits=True))]
-    )
-
-    # Rotary attention sees only distances, so shifting every position must change nothing.
-    shift = _SHIFT if decoder.can_shift else 0
-    moved = [_SPARE_PAGE, *_PAGES[1:]]
-    before = _chunk(decoder, _PAGES, 0, _BATCHED, OutputRequest(0)).slots()
-    after = _chunk(decoder, moved, 0, _BATCHED, OutputRequest(0)).slots()
-    engine.move([Move(source, destination, shift) for source, destination in zip(before, after, strict=True)])
-    batch = [
-        (_BATCHED - 1, OutputRequest(1, logits=True)),
-        (_BATCHED, OutputRequest(1, logits=True)),
-        (_BATCHED, OutputRequest(1)),
-    ]
-    *decoded, choice = engine.step([_chunk(decoder, moved, row, row + 1, want, shift) for row, want in batch])
-
-    samples = map(_sample, (prefill, short, np.concatenate(decoded)))
-    _compare(dict(zip(_DECODER_ROWS, samples, strict=True)), known, tolerance)
-    if choice[0] != decoded[-1].argmax():
-        raise DeviceError("it chose a token that does not have the highest score")
-
-
-def _tower_results(engine: CompiledEngine, tower: VisionTower) -> Results:
-    side = tower.image_size
-    if tower.view == "native":
-        side = min(side, 8 * tower.patch_size * tower.merge)
+def _tile_rows(engine: CompiledEngine, tower: VisionTower, side: int) -> Array:
     engine.encode_tile(_pixels(side))
     rows = engine.read_tile()
     if not tower.head.pools:  # a step gets its rows by way of the media store
         engine.store_tile(range(len(rows)))
         rows = engine.read_media(range(len(rows)))
-    without_fields = rows[:, : tower.head.out_width * (1 + len(tower.taps))]
-    return {f"the {tower.name} tower": _sample(without_fields)}
+    return rows[:, : tower.head.out_width * (1 + len(tower.taps))]  # without the coordinate fields
 
 
-def _text_encoder_results(engine: CompiledEngine, encoder: TextEncoder) -> Results:
-    vector = engine.runner(TextEncoderRunner).encode(_tokens(encoder.max_positions, encoder.vocab_size))
-    return {f"the {encoder.name} tower": _sample(vector)}
+def _small_sides(tower: VisionTower, largest: int) -> list[int]:
+    """Returns the sides of the small tiles that bring in the kernels for few rows, in the layers or in the head."""
+    if tower.view == "square":
+        return []
+    sides: dict[tuple[str, int], int] = {}
+    for cells in (3, 2, 1):  # Each cell of merged patches is one row for the head.
+        for part, rows in {"layers": (cells * tower.merge) ** 2, "head": cells**2}.items():
+            if rows <= _ROW_RANGES[-1]:
+                sides[part, min(end for end in _ROW_RANGES if rows <= end)] = cells * tower.merge * tower.patch_size
+    return sorted({side for side in sides.values() if side < largest})
 
 
-_RESULTS: dict[type, Callable[[CompiledEngine, Any], Results]] = {
-    Decoder: _decoder_results,
-    VisionTower: _tower_results,
-    TextEncoder: _text_encoder_results,
+def _tower_outputs(engine: CompiledEngine, tower: VisionTower) -> Outputs:
+    side = tower.image_size
+    if tower.view == "native":
+        side = min(side, 8 * tower.patch_size * tower.merge)
+    name = f"the {tower.name} tower"
+    sides = {name: side} | {f"{name} at {small} pixels": small for small in _small_sides(tower, side)}
+    return {name: _tile_rows(engine, tower, side) for name, side in sides.items()}
+
+
+def _text_encoder_outputs(engine: CompiledEngine, encoder: TextEncoder) -> Outputs:
+    name = f"the {encoder.name} tower"
+    lengths = {name: encoder.max_positions}
+    if encoder.causal:  # Otherwise every text is padded to the full length.
+        lengths |= {f"{name} on {count} tokens": count for count in _SHORT_TEXTS if count < encoder.max_positions}
+    runner = engine.runner(TextEncoderRunner)
+    return {name: runner.encode(tokens_for(count, encoder.vocab_size)) for name, count in lengths.items()}
+
+
+_OUTPUTS: dict[type, Callable[[CompiledEngine, Any], Outputs]] = {
+    Decoder: reference_outputs,
+    VisionTower: _tower_outputs,
+    TextEncoder: _text_encoder_outputs,
 }
-_CHECKS: dict[type, Callable[[CompiledEngine, Any, Results, float], None]] = {Decoder: _check_decoder}
-"""The checks that reach a component's results in another way. Any other component is run as the reference was."""
+"""How the reference runs each kind of component. A device runs all but a decoder in the same way."""
 
 
 def known_results(reference: CompiledEngine, spec: ModelSpec) -> Results:
     """Returns the results that `check` expects, from an engine that runs in numpy."""
     known: Results = {}
     for component in spec.components:
-        known |= _RESULTS[type(component)](reference, component)
+        known |= {name: _sample(rows) for name, rows in _OUTPUTS[type(component)](reference, component).items()}
     return known
 
 
-def check(engine: CompiledEngine, spec: ModelSpec, known: Results, tolerance: float) -> None:
-    """Raises a DeviceError, worded as a clause, if the engine gets a result wrong.
+def known_int8_results(reference: CompiledEngine, decoder: Decoder) -> Results:
+    """Returns the further results that an engine with the int8 cache needs, from a reference that has one too."""
+    return {name + _INT8: _sample(rows) for name, rows in reference_outputs(reference, decoder).items()}
+
+
+def _compare(found: Iterable[Outputs], known: Results, tolerance: float, int8: bool = False) -> None:
+    for outputs in found:
+        for name, rows in outputs.items():
+            if name not in known:
+                continue
+            expected = known[name]
+            allowed = tolerance
+            if int8 and name + _INT8 in known:
+                # The least difference can tip a value into the next level, so two runs may be as far apart as int8
+                # is from float16.
+                expected = known[name + _INT8]
+                allowed += _error(expected, known[name])
+            elif int8:
+                allowed += _UNKNOWN_INT8_LOSS
+            error = _error(_sample(rows), expected)
+            if not error <= allowed:
+                raise DeviceError(f"{name}{_INT8 + ',' if int8 else ''} is off by {error:.0%}")
+
+
+def check(engine: CompiledEngine, spec: ModelSpec, known: Results, tolerance: float, int8: bool = False) -> None:
+    """Raises a DeviceError, worded as a clause, if the engine gets a result wrong. `int8` is its KV cache's dtype.
 
     It overwrites the first pages and media slots, so it must run before they are used.
     """
     for component in spec.components:
-        kind = type(component)
-        if kind in _CHECKS:
-            _CHECKS[kind](engine, component, known, tolerance)
+        if isinstance(component, Decoder):
+            # A shift would round the int8 keys a second time, which the reference does not do.
+            _compare(device_outputs(engine, component, tolerance, may_shift=not int8), known, tolerance, int8)
         else:
-            _compare(_RESULTS[kind](engine, component), known, tolerance)
+            _compare([_OUTPUTS[type(component)](engine, component)], known, tolerance)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from nano.kernels.operations import Operation
-from nano.weights.program import Buffer, Launch, Program
+from nano.weights.program import OUT_OF_RANGE, Buffer, Launch, Program
 
 if TYPE_CHECKING:
     from nano.kernels.emit import Kernel
@@ -46,6 +46,8 @@ class Trace:
             kernel = self.kernels[name]
             # An operation's kernels share their scratch buffers, which are named after the first kernel.
             scratch = {key: self.declare(f"{names[0]}.{key}", buffer) for key, buffer in kernel.scratch.items()}
+            if OUT_OF_RANGE in kernel.parameters:  # all kernels share this one
+                scratch[OUT_OF_RANGE] = self.declare(OUT_OF_RANGE, Buffer("int32", 1, role="result"))
             launch = Launch(
                 name,
                 [(buffers | scratch)[parameter] for parameter in kernel.parameters],

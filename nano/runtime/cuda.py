@@ -12,21 +12,36 @@ from nano.arrays import Array, ceil_div, round_up
 from nano.device.cuda import Gpu
 from nano.errors import DeviceError
 from nano.runtime.cuda_graph import GraphBuilder
-from nano.weights.program import Program
+from nano.runtime.protocol import NotFinite
+from nano.weights.program import OUT_OF_RANGE, Program
 
 _NON_BLOCKING_STREAM = 1
 _SLEEPING_EVENT = 1 | 2  # CU_EVENT_BLOCKING_SYNC and CU_EVENT_DISABLE_TIMING: waiting takes no core
 _ALIGNMENT = 256
 _LARGEST_ALLOCATION = 128 << 20  # unless one tensor is larger: some Jetson releases refuse large ones
-_GRAPHS_KEPT = 16
+_STAGING_BYTES = 2 << 20  # enough for a row of logits
+_MOST_GRAPHS = 96  # of a routine. The usual sizes of a step have 19, and attention scores make up to four times that.
 
 TensorPieces = Iterable[tuple[int, bytes]]
 """A tensor's bytes, in pieces that each come with their offset."""
 
 
-def _bucket(rows: int) -> int:
-    """Rounds up to a power of two. One graph serves any number of rows up to that, as kernels read the real number."""
-    return 1 << (rows - 1).bit_length() if rows else 0
+def _row_bucket(rows: int) -> int:
+    """Rounds a routine's rows up to 1, 8 or a higher power of two.
+
+    One graph serves any number of rows up to that, since kernels read the real number and spare blocks do nothing.
+    """
+    return rows if rows <= 1 else max(1 << (rows - 1).bit_length(), 8)
+
+
+def _coarse_bucket(count: int) -> int:
+    """Rounds any other count up to 8, 32, 256, 2,048 and so on, since each combination takes a graph of its own."""
+    if count <= 8:
+        return 8 if count else 0
+    bucket = 32
+    while bucket < count:
+        bucket *= 8
+    return bucket
 
 
 class CudaRuntime:
@@ -48,11 +63,13 @@ class CudaRuntime:
         self._addresses: dict[str, int] = {}
         self._mirrors: dict[str, Array] = {}
         """The pinned host copy of each input and result."""
-        self._graphs: dict[tuple[Any, ...], c_void_p] = {}
+        self._graphs: dict[str, dict[tuple[int, ...], c_void_p]] = {name: {} for name in program.routines}
+        """Each routine's graphs by their buckets, with the least recently used first."""
         self._counts = {
-            name: sorted({launch.arguments[0] for launch in steps}) for name, steps in program.routines.items()
+            name: list(dict.fromkeys(launch.arguments[0] for launch in steps))
+            for name, steps in program.routines.items()
         }
-        """Maps each routine to the buffers that hold the row counts of its launches."""
+        """Maps each routine to the buffers that hold the row counts of its launches, in order of first use."""
         try:
             self._stream = self._acquire(c_void_p, "cuStreamCreate", "cuStreamDestroy_v2", _NON_BLOCKING_STREAM)
             self._event = self._acquire(c_void_p, "cuEventCreate", "cuEventDestroy_v2", _SLEEPING_EVENT)
@@ -61,6 +78,7 @@ class CudaRuntime:
             self._kernels = {
                 name: self._driver.get(c_void_p, "cuModuleGetFunction", module, name.encode()) for name in names
             }
+            self._staging = self._allocate_pinned(_STAGING_BYTES)
             self._transfers = {role: self._mirror(role, sizes) for role in ("input", "result")}
             for name, buffer in program.buffers.items():
                 if buffer.role == "work":
@@ -70,16 +88,25 @@ class CudaRuntime:
             self.close()
             raise
 
-    def _acquire(self, kind: Any, create: str, destroy: str, *arguments: Any) -> Any:
+    def _acquire(self, kind: Any, create: str, destroy: str, *arguments: Any, size: int = 0) -> Any:
         """Creates a handle with one driver function, and has `close` destroy it with another."""
-        handle = self._driver.get(kind, create, *arguments)
+        handle = self._driver.acquire(kind, create, *arguments, size=size)
         self._resources.callback(self._driver.call, destroy, handle)
         return handle
 
     def _allocate(self, size: int) -> int:
-        address = self._acquire(c_uint64, "cuMemAlloc_v2", "cuMemFree_v2", c_size_t(size))
-        self._driver.call("cuMemsetD8Async", address, 0, c_size_t(size), self._stream)
-        return int(address.value)
+        address = int(self._acquire(c_uint64, "cuMemAlloc_v2", "cuMemFree_v2", c_size_t(size), size=size).value)
+        self._clear(address, size)
+        return address
+
+    def _clear(self, address: int, size: int) -> None:
+        self._driver.call("cuMemsetD8Async", c_uint64(address), 0, c_size_t(size), self._stream)
+
+    def _allocate_pinned(self, size: int) -> Array:
+        """Returns zeroed bytes on the host, which the GPU can copy to and from while the host does something else."""
+        address = self._acquire(c_void_p, "cuMemAllocHost_v2", "cuMemFreeHost", c_size_t(size), size=size)
+        ctypes.memset(address, 0, size)
+        return np.frombuffer(memoryview((ctypes.c_char * size).from_address(address.value)), np.uint8)
 
     def _mirror(self, role: str, sizes: Mapping[str, int]) -> tuple[int, int, int]:
         """Lays the buffers with one role side by side, on the GPU and in pinned memory, so that one copy moves all.
@@ -89,16 +116,14 @@ class CudaRuntime:
         buffers = {name: buffer for name, buffer in self.program.buffers.items() if buffer.role == role}
         spans = {name: round_up(sizes[name] * np.dtype(buffer.dtype).itemsize, 16) for name, buffer in buffers.items()}
         size = max(sum(spans.values()), 16)
-        host = self._acquire(c_void_p, "cuMemAllocHost_v2", "cuMemFreeHost", c_size_t(size))
+        pinned = self._allocate_pinned(size)
         device = self._allocate(size)
-        ctypes.memset(host, 0, size)
-        pinned = memoryview((ctypes.c_char * size).from_address(host.value))
         offset = 0
         for name, buffer in buffers.items():
             self._addresses[name] = device + offset
             self._mirrors[name] = np.frombuffer(pinned, buffer.dtype, sizes[name], offset)
             offset += spans[name]
-        return host.value, device, size
+        return pinned.ctypes.data, device, size
 
     def _upload(self, weights: Mapping[str, tuple[int, TensorPieces]]) -> None:
         """Copies the weights to the GPU. They share allocations, as the driver rounds each up to as much as 2 MB."""
@@ -113,12 +138,32 @@ class CudaRuntime:
             for name in batch:
                 self._addresses[name] = address
                 for offset, piece in weights[name][1]:
-                    self._copy_in(address + offset, piece)
+                    self._copy_in(address + offset, np.frombuffer(piece, np.uint8))
                 address += spans[name]
 
-    def _copy_in(self, address: int, data: bytes) -> None:
-        self._driver.call("cuMemcpyHtoDAsync_v2", c_uint64(address), data, c_size_t(len(data)), self._stream)
+    def _copy_in(self, address: int, data: Array) -> None:
+        """Copies bytes to the GPU.
+
+        The driver may block over ordinary memory, so such a call releases the GIL. A small copy goes by way of pinned
+        memory instead, and so has to win the GIL back only once.
+        """
+        is_small = len(data) <= _STAGING_BYTES
+        if is_small:
+            self._staging[: len(data)] = data
+        source = c_void_p((self._staging if is_small else data).ctypes.data)
+        size = c_size_t(len(data))
+        self._driver.call("cuMemcpyHtoDAsync_v2", c_uint64(address), source, size, self._stream, blocks=not is_small)
         self._finish()
+
+    def _copy_out(self, address: int, data: Array) -> None:
+        """Fills an array of bytes from the GPU, by the same two ways as `_copy_in`."""
+        is_small = len(data) <= _STAGING_BYTES
+        target = c_void_p((self._staging if is_small else data).ctypes.data)
+        size = c_size_t(len(data))
+        self._driver.call("cuMemcpyDtoHAsync_v2", target, c_uint64(address), size, self._stream, blocks=not is_small)
+        self._finish()
+        if is_small:
+            data[:] = self._staging[: len(data)]
 
     def _finish(self) -> None:
         """Sleeps until the stream has done all its work."""
@@ -130,18 +175,15 @@ class CudaRuntime:
             self._mirrors[buffer][start : start + len(values)] = values
             return
         self._gpu.enter()
-        array = np.asarray(values, self.program.buffers[buffer].dtype)
-        self._copy_in(self._addresses[buffer] + start * array.itemsize, array.tobytes())
+        array = np.ascontiguousarray(values, self.program.buffers[buffer].dtype)
+        self._copy_in(self._addresses[buffer] + start * array.itemsize, array.reshape(-1).view(np.uint8))
 
     def read(self, buffer: str, start: int, stop: int) -> Array:
         if buffer in self._mirrors:
             return self._mirrors[buffer][start:stop].copy()
         array = np.empty(stop - start, self.program.buffers[buffer].dtype)
-        source = c_uint64(self._addresses[buffer] + start * array.itemsize)
-        self._gpu.enter().call(
-            "cuMemcpyDtoHAsync_v2", c_void_p(array.ctypes.data), source, c_size_t(array.nbytes), self._stream
-        )
-        self._finish()
+        self._gpu.enter()
+        self._copy_out(self._addresses[buffer] + start * array.itemsize, array.view(np.uint8))
         return array
 
     def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
@@ -156,15 +198,35 @@ class CudaRuntime:
         )
 
     def run(self, routine: str) -> None:
+        """Runs a routine, and raises NotFinite if a kernel has met NaN or a number that float16 cannot hold."""
         self._gpu.enter()
-        buckets = {name: _bucket(int(self._mirrors[name][0])) for name in self._counts[routine]}
-        key = (routine, *buckets.values())
-        graph = self._graphs.pop(key, None) or self._build_graph(routine, buckets)
-        self._graphs[key] = graph  # last, which keeps the graphs in order of use
-        if len(self._graphs) > _GRAPHS_KEPT + len(self.program.routines):
-            self._driver.call("cuGraphExecDestroy", self._graphs.pop(next(iter(self._graphs))))
+        graph = self._graph_for(routine, {name: int(self._mirrors[name][0]) for name in self._counts[routine]})
         self._driver.call("cuGraphLaunch", graph, self._stream)
         self._finish()
+        flag = self._mirrors.get(OUT_OF_RANGE)
+        if flag is not None and flag[0]:
+            self._clear(self._addresses[OUT_OF_RANGE], flag.nbytes)
+            raise NotFinite(
+                "The model's output is not finite: the GPU met NaN, or a number too large for float16. "
+                "Its weights or the given embeddings are out of range. If neither, try device='cpu'."
+            )
+
+    def prepare(self, routine: str, counts: Mapping[str, int]) -> None:
+        """Builds the graph for a run with these counts now, so that no request waits for it. Other counts are 0."""
+        self._gpu.enter()
+        self._graph_for(routine, counts)
+
+    def _graph_for(self, routine: str, counts: Mapping[str, int]) -> c_void_p:
+        rows, *others = self._counts[routine]
+        buckets = {rows: _row_bucket(counts.get(rows, 0))}
+        buckets |= {name: _coarse_bucket(counts.get(name, 0)) for name in others}
+        graphs = self._graphs[routine]
+        key = tuple(buckets.values())
+        graph = graphs.pop(key, None) or self._build_graph(routine, buckets)
+        graphs[key] = graph
+        if len(graphs) > _MOST_GRAPHS:
+            self._driver.call("cuGraphExecDestroy", graphs.pop(next(iter(graphs))))
+        return graph
 
     def _build_graph(self, routine: str, buckets: Mapping[str, int]) -> c_void_p:
         with closing(GraphBuilder(self._gpu)) as graph:
@@ -180,8 +242,10 @@ class CudaRuntime:
 
     def close(self) -> None:
         self._mirrors.clear()
+        self._staging = np.empty(0, np.uint8)
         # After a fault every call fails, and so they do at exit once the driver has shut down.
         with suppress(DeviceError), self._resources:
             self._gpu.enter()
-            while self._graphs:
-                self._driver.call("cuGraphExecDestroy", self._graphs.popitem()[1])
+            for graphs in self._graphs.values():
+                while graphs:
+                    self._driver.call("cuGraphExecDestroy", graphs.popitem()[1])

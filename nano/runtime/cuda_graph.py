@@ -73,7 +73,7 @@ class GraphBuilder:
         self._add("cuGraphAddKernelNode_v2", node)
 
     def instantiate(self) -> c_void_p:
-        executable: c_void_p = self._driver.get(c_void_p, "cuGraphInstantiateWithFlags", self._graph, c_uint64(0))
+        executable: c_void_p = self._driver.acquire(c_void_p, "cuGraphInstantiateWithFlags", self._graph, c_uint64(0))
         return executable
 
     def close(self) -> None:

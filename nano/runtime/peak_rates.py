@@ -69,7 +69,7 @@ def cpu_peak(bundle: Bundle, target: str, threads: int) -> float:
 def gpu_bandwidth(gpu: Gpu) -> float:
     """Returns the bytes a second, read plus written, of a large copy within the GPU's memory."""
     driver = gpu.enter()
-    source = driver.get(c_uint64, "cuMemAlloc_v2", c_size_t(2 * COPY_BYTES))
+    source = driver.acquire(c_uint64, "cuMemAlloc_v2", c_size_t(2 * COPY_BYTES), size=2 * COPY_BYTES)
 
     def copy() -> None:
         driver.call("cuMemcpyDtoD_v2", c_uint64(source.value + COPY_BYTES), source, c_size_t(COPY_BYTES))

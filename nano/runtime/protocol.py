@@ -3,7 +3,12 @@
 from typing import Protocol
 
 from nano.arrays import Array
+from nano.errors import ModelError
 from nano.weights.program import Program
+
+
+class NotFinite(ModelError):
+    """A run has met NaN or an overflow. Its results are void, and the runtime is as good as before."""
 
 
 class Runtime(Protocol):

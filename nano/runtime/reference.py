@@ -46,7 +46,25 @@ class _Call:
         return np.split(used.reshape(self.count, -1, heads.size), [heads.queries, heads.queries + heads.keys], axis=1)
 
     def cache(self, heads: op.Heads) -> Array:
-        return self.whole("cache", "float16").reshape(-1, 2, heads.keys, heads.size)
+        """Returns the keys and values by slot. An int8 cache holds the float32 values that its levels stand for."""
+        values = self.whole("cache", "float32" if heads.int8 else "float16")
+        slot_size = 2 * heads.keys * heads.size
+        return values[: len(values) // slot_size * slot_size].reshape(-1, 2, heads.keys, heads.size)
+
+
+def _rounded_to_int8(heads: Array) -> Array:
+    """Rounds each head to 8-bit levels, with a scale of 12 significant bits."""
+    exact = np.abs(heads).max(-1, keepdims=True).clip(1e-20, 65504) * np.float32(1 / 127)
+    fraction, exponent = np.frexp(exact)
+    scale = np.ldexp(np.floor(fraction * 4096 + 0.5) / 4096, exponent)
+    return np.asarray(np.rint(heads / scale).clip(-127, 127) * scale)
+
+
+def _scores(operation: op.Attend, products: Array, ages: Array) -> Array:
+    """Applies the soft cap, and the causal and window masks. The last key that a query sees has an age of 1."""
+    if operation.cap:
+        products = operation.cap * np.tanh(products / operation.cap)
+    return np.where((ages > 0) & (ages <= (operation.window or np.inf)), products, -np.inf)
 
 
 class ReferenceRuntime:
@@ -56,9 +74,11 @@ class ReferenceRuntime:
         self.program = trace.program
         self._operations = trace.operations
         self._read_tensor = read_tensor
-        self._buffers = {
-            name: np.zeros(size, trace.program.buffers[name].dtype) for name, size in trace.program.sizes(pages).items()
-        }
+        self._buffers = {}
+        for name, size in trace.program.sizes(pages).items():
+            buffer = trace.program.buffers[name]
+            bytes_per_level = 4 if buffer.per == "page" and trace.kv_dtype == "int8" else 1
+            self._buffers[name] = np.zeros(size * bytes_per_level, buffer.dtype)
 
     def write(self, buffer: str, values: Array | list[int], start: int = 0) -> None:
         self._buffers[buffer][start : start + len(values)] = values
@@ -166,7 +186,8 @@ class ReferenceRuntime:
             cos, sin = np.split(call.rows("angles", operation.heads.size)[:, None], 2, axis=2)
             first, second = np.split(heads, 2, axis=2)
             heads[:] = np.concatenate([first * cos - second * sin, second * cos + first * sin], axis=2)
-        call.cache(operation.heads)[call.numbers("slots")] = np.stack([keys, values], axis=1)
+        rows = np.stack([keys, values], axis=1)
+        call.cache(operation.heads)[call.numbers("slots")] = _rounded_to_int8(rows) if operation.heads.int8 else rows
 
     @_apply.register
     def _load_kv(self, operation: op.LoadKV, call: _Call) -> None:
@@ -186,17 +207,30 @@ class ReferenceRuntime:
             rows = np.arange(visible[mine].max())
             cached = call.cache(heads)[call.whole("tables", "int32")[start + rows // PAGE] * PAGE + rows % PAGE]
             ages = visible[mine, None] - rows
-            hidden = (ages <= 0) | (ages > (operation.window or len(rows)))
             for head in range(heads.queries):
                 keys, values = cached[:, :, head // heads.group].astype(np.float32).swapaxes(0, 1)
-                scores = queries[mine, head] @ keys.T
-                if operation.cap:
-                    scores = operation.cap * np.tanh(scores / operation.cap)
-                scores[hidden] = -np.inf
-                weights = np.exp(scores - scores.max(1, keepdims=True))
-                out[mine, head * heads.size : (head + 1) * heads.size] = (
-                    weights @ values / weights.sum(1, keepdims=True)
-                )
+                scores = _scores(operation, queries[mine, head] @ keys.T, ages)
+                peaks = scores.max(1, keepdims=True)
+                weights = np.exp(scores - peaks)
+                totals = weights.sum(1, keepdims=True)
+                out[mine, head * heads.size : (head + 1) * heads.size] = weights @ values / totals
+                if operation.normalizes:
+                    call.rows("normalizers", heads.queries)[mine, head] = (peaks + np.log(totals))[:, 0] / math.log(2)
+
+    @_apply.register
+    def _attention_scores(self, operation: op.AttentionScores, call: _Call) -> None:
+        attend = operation.attend
+        heads = attend.heads
+        entries = call.whole("entries", "int32")[: 4 * call.count].reshape(-1, 4)
+        for sums, (page, first_key, first_row, count) in zip(call.rows("out", PAGE), entries, strict=True):
+            rows = slice(first_row, first_row + count)
+            qkv = call.whole("qkv").reshape(-1, heads.qkv_width)[rows]
+            queries = qkv[:, : heads.queries * heads.size].reshape(count, heads.keys, heads.group, heads.size)
+            keys = call.cache(heads)[page * PAGE : (page + 1) * PAGE, 0].astype(np.float32)
+            products = (queries @ keys.transpose(1, 2, 0)).reshape(count, heads.queries, PAGE) * attend.scale
+            ages = call.whole("visible", "int32")[rows, None, None] - first_key - np.arange(PAGE)
+            normalizers = call.whole("normalizers").reshape(-1, heads.queries)[rows, :, None] * math.log(2)
+            sums += np.exp(_scores(attend, products, ages) - normalizers).sum((0, 1))
 
     @_apply.register
     def _argmax(self, operation: op.Argmax, call: _Call) -> None:

@@ -10,6 +10,7 @@ from nano.cache.eviction import Eviction
 from nano.cache.prefix import PrefixCache
 from nano.cache.sequence import Sequence, StatefulEngine, common_prefix
 from nano.engines.protocol import Chunk, Engine
+from nano.runtime.protocol import NotFinite
 from nano.scheduler.admission import Aging, Claim, grant
 from nano.scheduler.batching import Batcher
 from nano.scheduler.edits import PageEditor
@@ -56,7 +57,9 @@ class JobRunner:
         return failures[-1] if len(failures) == _FAILURES_OF_A_BROKEN_ENGINE else None
 
     def note_failure(self, error: BaseException) -> None:
-        """Counts an error of the engine towards `breakdown`."""
+        """Counts an error of the engine towards `breakdown`. One request's bad numbers are no fault of the engine."""
+        if isinstance(error, NotFinite):
+            return
         message = str(error) or type(error).__name__
         self._failures = [*self._failures, message][-_FAILURES_OF_A_BROKEN_ENGINE:]
 

@@ -17,6 +17,8 @@ MAX_ROWS = 256
 """The most rows in a step."""
 MAX_OUTPUTS = 32
 """The most rows of a step that get logits."""
+OUT_OF_RANGE = "out_of_range"
+"""The result that a GPU's kernels set to 1 on NaN or an overflow. The first release's programs lack it."""
 LIMIT_TASK_BYTES = 1 << 20
 """The bytes that one task reads, in the kernel that measures the memory's bandwidth."""
 LIMIT_TASK_PRODUCTS = 1 << 24

@@ -109,12 +109,17 @@ def plant(emulated_gpu, bug):
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_planted_bug_is_refused_at_load_and_fails_the_comparison(emulated_gpu, tiny_folder, monkeypatch, bug):
     plant(emulated_gpu, bug)
-    with pytest.raises(NanoError, match=r"failed the self-test.*is off by"):
+    makes_nan = bug == "a wrong shuffle"  # The softmax gets another query's peak, and overflows.
+    with pytest.raises(NanoError, match=f"failed the self-test.*{'met NaN' if makes_nan else 'is off by'}"):
         NanoLLM(tiny_folder, quantization="q4")
     assert emulated_gpu.state.allocated == 0
     monkeypatch.setattr(self_test, "check", lambda *arguments: None)
     with NanoLLM(tiny_folder, quantization="q4") as model:
-        assert not any(error < CLOSE for error in errors_through_a_conversation(model, tiny_folder).values())
+        if makes_nan:
+            with pytest.raises(NanoError, match="not finite"):
+                errors_through_a_conversation(model, tiny_folder)
+        else:
+            assert not any(error < CLOSE for error in errors_through_a_conversation(model, tiny_folder).values())
 
 
 def test_greedy_decoding_is_one_replay_a_token_and_copies_back_no_logits(emulated_gpu, tiny_folder):
@@ -122,7 +127,7 @@ def test_greedy_decoding_is_one_replay_a_token_and_copies_back_no_logits(emulate
     with NanoLLM(tiny_folder, quantization="q4") as model:
         replays, copied = state.replays, state.bytes_to_host
         model.generate([20], max_new_tokens=10, min_new_tokens=10, speculate=False).wait()
-        assert (state.replays - replays, state.bytes_to_host - copied) == (10, 10 * 128)
+        assert (state.replays - replays, state.bytes_to_host - copied) == (10, 10 * (128 + 16))  # tokens, and the flag
     assert (state.allocated, state.handles) == (0, 0)
 
 
@@ -146,3 +151,23 @@ def test_running_out_of_memory_frees_what_was_taken(emulated_gpu, tiny_folder):
     with pytest.raises(NanoError, match="out of memory"):
         NanoLLM(tiny_folder, quantization="q4")
     assert (emulated_gpu.state.allocated, emulated_gpu.state.handles) == (0, 0)
+
+
+def test_steps_of_every_size_find_their_graphs_built(emulated_gpu, tiny_folder):
+    with NanoLLM(tiny_folder, quantization="q4") as model:
+        engine, built = model.backend.scheduler.engine, emulated_gpu.state.graphs_built
+        emulated_gpu.watch_blocks(lambda *block: False)  # Only the graphs matter here.
+        for rows in (1, 2, 7, 9, 17, 33, 65, 129, 256):
+            engine.move([Move(row, row + 256, 0) for row in range(rows)])
+            for outputs in {min(rows, count) for count in (0, 1, 3, 9, 32)}:
+                engine.step([Chunk([5] * rows, {}, range(16), 0, range(rows), OutputRequest(outputs))])
+        assert emulated_gpu.state.graphs_built == built
+
+
+@pytest.mark.parametrize("staging", [1 << 21, 1000])
+def test_no_copy_with_pageable_memory_holds_the_gil(emulated_gpu, tiny_folder, monkeypatch, staging):
+    """With little staging memory, most copies go the way of a large picture's."""
+    monkeypatch.setattr("nano.runtime.cuda._STAGING_BYTES", staging)
+    with NanoLLM(tiny_folder, quantization="q4") as model:  # whose self-test checks what is copied
+        model.generate([20], max_new_tokens=2, do_sample=True).wait()
+    assert emulated_gpu.state.pageable_bytes_with_gil == 0

@@ -10,11 +10,8 @@ from PIL import Image
 
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.architectures.families import read_spec
+from nano.builder.compile import reference_engine
 from nano.engines import self_test
-from nano.engines.compiled import CompiledEngine
-from nano.engines.context import pages_for
-from nano.kernels.forward import trace_model
-from nano.runtime.reference import ReferenceRuntime
 from nano.weights.bundle import Bundle
 from nano.weights.source import read_config
 from tests.support import oracle
@@ -126,8 +123,7 @@ def test_the_self_test_notices_one_lost_layer_of_thirty(smollm):
         def read_tensor(name):
             return bundle.read_tensor(name) * (name != lost)
 
-        runtime = ReferenceRuntime(trace_model(spec, bundle.matrices), read_tensor, pages_for(16))
-        return CompiledEngine(bundle, spec, 16, runtime)
+        return reference_engine(bundle, spec, read_tensor)
 
     known = self_test.known_results(reference(), spec)
     self_test.check(reference(), spec, known, self_test.GPU_TOLERANCE / 5)

@@ -1,9 +1,14 @@
+import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 from nano import NanoLLM
 from tests.support.oracle import random_tokens
+
+ROOT = Path(__file__).parents[2]
 
 
 def test_every_task_runs_exactly_once_with_more_threads_than_cores(tiny_folder):
@@ -24,3 +29,14 @@ def test_idle_threads_use_no_processor_time(tiny_folder):
         before = time.process_time()
         time.sleep(0.5)
         assert time.process_time() - before < 0.1
+
+
+def test_thread_sanitizer_finds_no_race(tmp_path):
+    """It checks the C11 ordering and not this processor's, so it speaks for Arm too."""
+    program = tmp_path / "stress"
+    sources = [f"-I{ROOT / 'nano/kernels/cpu'}", ROOT / "tests/support/pool_stress.c"]
+    subprocess.run(["cc", "-O1", "-g", "-fsanitize=thread", *sources, "-o", program], check=True)
+    result = subprocess.run([program], capture_output=True, text=True, timeout=300)
+    if "unexpected memory mapping" in result.stderr:
+        pytest.skip("needs a ThreadSanitizer that knows this kernel's address space")
+    assert result.returncode == 0, result.stderr

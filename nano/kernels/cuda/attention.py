@@ -66,14 +66,15 @@ class _Warp:
         starts = [
             qkv + (row * heads.qkv_width + head * heads.size) for row, head in zip(rows, query_heads, strict=True)
         ]
-        self.queries = [
-            [
-                k.pack(*(x * scale for x in parts(start.load(first + late + 2 * k.t, 2))))
+        self.queries: list[list[Expr]] = []
+        for first in range(0, heads.size, 16):
+            pairs = [
+                [k.let(x * scale) for x in parts(start.load(first + late + 2 * k.t, 2))]
                 for late in (0, 8)
                 for start in starts
             ]
-            for first in range(0, heads.size, 16)
-        ]
+            self.queries.append([k.pack(*pair) for pair in pairs])
+            k.check_range([x for pair in pairs for x in pair])
         self.sums = [k.register(splat(0.0, 4)) for _ in range(heads.size // 8)]
         self.peaks = [k.register(real(_LOWEST_PEAK)) for _ in rows]
         self.totals = [k.register(real(0)) for _ in rows]

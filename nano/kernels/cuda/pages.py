@@ -94,6 +94,7 @@ def _store_levels(heads: Heads) -> CudaKernel:
         largest = k.register(real(0))
         with k.strided(heads.size) as dimension:
             value = source.load(dimension)
+            k.check_range([value])
             largest.set(tirx.max(largest.get(), tirx.max(value, -value)))
         scale = scale_for(k, k.warp_reduce(largest.get(), tirx.max))
         with k.when(tirx.EQ(k.lane, index(0))):
@@ -124,8 +125,10 @@ def store_kv(operation: StoreKV) -> Iterator[CudaKernel]:
         if not heads.int8:
             with k.when(head >= heads.queries):
                 cached = CachedRow(k, heads, k.pointer("slots", "int32").load(row), head - heads.queries)
-                for offset in (0, half):
-                    cached.address(dimension + offset).store(0, cast(k.pack(pair.load(offset), real(0)), "uint16"))
+                values = {offset: pair.load(offset) for offset in (0, half)}
+                k.check_range(list(values.values()))
+                for offset, value in values.items():
+                    cached.address(dimension + offset).store(0, cast(k.pack(value, real(0)), "uint16"))
     if operation.rotary or not heads.int8:
         yield k
     if heads.int8:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tvm import tirx
 
 from nano.kernels.angles import angle_and_gain
-from nano.kernels.cuda.threads import WARP, CudaKernel, parts, real, word
+from nano.kernels.cuda.threads import LARGEST_FLOAT, WARP, CudaKernel, parts, real, word
 from nano.kernels.emit import Expr, cast, divide, index
 from nano.kernels.operations import Angles, Argmax, Inject, Lookup, Normalize, NormalizeHeads, Prepare
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE
@@ -67,6 +67,7 @@ def normalize(operation: Normalize) -> Iterator[CudaKernel]:
         if operation.kind == "layer":
             mean = k.let(total(1) / width)
         variance = (total(2) - mean * mean * float(padded - width)) / width  # each zero of padding added mean ** 2
+        k.check_range([variance], LARGEST_FLOAT)  # an infinite one would turn the row into zeros
         factor = k.call("float32", "rsqrtf", variance + operation.eps)
         with k.strided(padded // 4) as quad:
             weights = parts(k.pointer("weight", "float32").load(4 * quad, 4))
@@ -93,6 +94,7 @@ def normalize_heads(operation: NormalizeHeads) -> Iterator[CudaKernel]:
             value = head.load(dimension)
             squares.set(squares.get() + value * value)
         mean = k.warp_reduce(squares.get(), operator.add) / heads.unpadded_size
+        k.check_range([mean], LARGEST_FLOAT)
         factor = k.call("float32", "rsqrtf", mean + operation.eps)
         with k.strided(heads.size) as dimension:
             head.store(dimension, head.load(dimension) * factor * weight.load(dimension))
@@ -130,7 +132,9 @@ def argmax(operation: Argmax) -> Iterator[CudaKernel]:
         with k.strided(width // 4) as quad:
             first = k.let(cast(4 * quad, "int32"))
             mask = k.pointer("allowed", "uint32").load(k.block * (width // 32) + (quad >> 3))
-            for offset, logit in enumerate(parts(k.pointer("logits", "float32").load(k.block * width + 4 * quad, 4))):
+            logits = parts(k.pointer("logits", "float32").load(k.block * width + 4 * quad, 4))
+            k.check_range(logits, LARGEST_FLOAT)
+            for offset, logit in enumerate(logits):
                 allowed = tirx.NE(mask >> cast((first & 31) + offset, "uint32") & word(1), word(0))
                 with k.when(tirx.And(allowed, logit > best.get())):
                     best.set(logit)

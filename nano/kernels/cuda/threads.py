@@ -10,12 +10,14 @@ The tensor core's product spreads its matrices over a warp. With g = lane // 4 a
 import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import reduce
 from typing import Any
 
 from tvm import ir, tirx
 
 from nano.arrays import ceil_div
 from nano.kernels.emit import Expr, Kernel, Pointer, Register, divide, index, lanes_of
+from nano.weights.program import OUT_OF_RANGE
 from nano.weights.quantize import GROUP
 
 WARP = 32
@@ -23,6 +25,7 @@ OPERAND_ROWS = 8
 HALF2_1024 = 0x64006400
 """Two float16s of 1024. Its last bit is worth 1, so OR-ing in a small integer n gives the float16 1024 + n."""
 _LARGEST_HALF = 65504.0
+LARGEST_FLOAT = 3.4e38
 
 Combine = Callable[[Expr, Expr], Expr]
 
@@ -80,8 +83,18 @@ class CudaKernel(Kernel):
         """Emits c += a @ b on the tensor cores. The whole warp must call it."""
         self.run(tirx.call_extern("void", "mma_16x8x16", tirx.address_of(tirx.BufferLoad(c.buffer, [0])), *a, *b))
 
+    def check_range(self, values: Sequence[Expr], largest: float = _LARGEST_HALF) -> None:
+        """Sets the program's flag if any value is NaN or has a magnitude over `largest`, by default float16's."""
+        # NaN fails every comparison, so it is the values in range that are picked out.
+        in_range = [self.call("float32", "fabsf", value) <= real(largest) for value in values]
+        with self.when(tirx.Not(reduce(tirx.And, in_range))):
+            self.pointer(OUT_OF_RANGE, "int32").store(0, tirx.const(1, "int32"))
+
     def pack(self, first: Expr, second: Expr) -> Expr:
-        """Packs two floats as a finite half2. Stale values are multiplied by zero, and infinity would give NaN."""
+        """Packs two floats as a finite half2. Stale values are multiplied by zero, and infinity would give NaN.
+
+        That hides NaN and overflow, so the caller must pass the values to `check_range` too.
+        """
         limited = (tirx.min(tirx.max(value, real(-_LARGEST_HALF)), real(_LARGEST_HALF)) for value in (first, second))
         return self.call("uint32", "pack_half2", *limited)
 
@@ -134,6 +147,7 @@ class CudaKernel(Kernel):
         if operand_bits is None:
             self.pointer("out", "float32").store(row * width + column, vector(values))
             return
+        self.check_range(values)
         tile, line = divide(row, OPERAND_ROWS)
         group, offset = divide(column, GROUP)
         pairs = vector([self.pack(values[0], values[2]), self.pack(values[1], values[3])])

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from nano.architectures.families import SpecReader, read_spec
 from nano.architectures.spec import Decoder, ModelSpec
@@ -31,6 +32,11 @@ from nano.weights.source import CheckpointSource
 logger = logging.getLogger(__name__)
 
 _SMALLER_SCHEMES = ("q8f16_0", "awq", "q4f16_1")
+
+
+def _has_outlying_keys(config: dict[str, Any]) -> bool:
+    """Returns whether the decoder is of Qwen2's family, in which a few dimensions of the keys have huge biases."""
+    return bool((config.get("text_config") or config).get("model_type") == "qwen2")
 
 
 @dataclass(frozen=True)
@@ -69,7 +75,7 @@ class CompiledLoader(Loader):
         tensors = contents.tensors(spec)
         layers = decoder_layers(tensors)
         smaller_cache = {}
-        if self.options.kv_dtype != "int8":
+        if self.options.kv_dtype != "int8" and not _has_outlying_keys(contents.config):
             smaller_cache["kv_dtype=int8"] = compiled_needs(spec, tensors, needs.on_gpu, "int8")
         if self.options.offload:
             return {setting: offloaded(other, layers) for setting, other in smaller_cache.items()}
@@ -86,15 +92,18 @@ class CompiledLoader(Loader):
         tensors = contents.tensors(spec)
         needs = compiled_needs(spec, tensors, bool(gpu), self.options.kv_dtype)
         alternatives = partial(self._alternatives, contents, spec, needs)
-        plan = partial(self.plan, max_positions=spec.text.max_positions, gpu_free=gpu.free_bytes() if gpu else None)
+        gpu_free = gpu.free_bytes() if gpu else None
+        plan = partial(self.plan, max_positions=spec.text.max_positions, gpu_free=gpu_free)
         if not self.options.offload:
             return _PlannedModel(spec, tensors, plan(needs, alternatives=alternatives), [])
         with suppress(DoesNotFit):
             return _PlannedModel(spec, tensors, plan(needs), [])
         layers = decoder_layers(tensors)
         all_streamed = plan(offloaded(needs, layers), alternatives=alternatives)
+        # A plan looks only for the memory that it needs, and the whole model's finds all that there is.
+        whole = replace(all_streamed, needs=needs).remeasured(self.options.memory_limit, gpu_free)
         for resident in range(len(layers) - 1, 0, -1):
-            candidate = replace(all_streamed, needs=offloaded(needs, layers[resident:]))
+            candidate = replace(whole, needs=offloaded(needs, layers[resident:]))
             if not candidate.exceeded():
                 return _PlannedModel(spec, tensors, candidate, layers[resident:])
         return _PlannedModel(spec, tensors, all_streamed, layers)
@@ -134,6 +143,12 @@ class CompiledLoader(Loader):
 
     def load(self, gpu: Gpu | None) -> LoadedEngine[CompiledEngine]:
         pending, planned = self._find_and_plan(gpu)
+        if self.options.kv_dtype == "int8" and _has_outlying_keys(pending.contents.config):
+            logger.warning(
+                "kv_dtype=int8 can spoil the answers of %s: Qwen2 and Qwen2.5 have a few huge values in their keys, "
+                "beside which the rest are rounded away. Leave it out, and lower max_context_len instead.",
+                self.source.name,
+            )
         bundle = pending.obtain()
         if bundle is not pending.existing:
             planned = self._after_build(planned, contents_of_bundle(bundle, self.options.recipe), gpu)

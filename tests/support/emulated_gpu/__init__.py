@@ -17,15 +17,22 @@ from tests.support.tools import require_program
 
 HERE = Path(__file__).parent
 _LibraryFor = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p)
+_Account = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int64)
+_OnBlock = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int, ctypes.c_int, ctypes.c_int)
 _SETTINGS = {"capability": 87, "version": 12060, "integrated": 1, "capacity": 8 << 30, "fault": 0}
+_SETTINGS |= {"refusals": 0, "pinned_refusals": 0, "pageable_bytes_with_gil": 0, "reverse": 0}
 _ELF_HEADER = 64
 
 
 class State(ctypes.Structure):
     _fields_ = (
         ("library_for", _LibraryFor),
+        ("account", _Account),
+        ("on_block", _OnBlock),
         *((name, ctypes.c_int64) for name in ("capability", "version", "integrated", "capacity")),
         *((name, ctypes.c_int64) for name in ("allocated", "handles", "replays", "bytes_to_host", "fault")),
+        *((name, ctypes.c_int64) for name in ("refusals", "pinned_refusals")),
+        *((name, ctypes.c_int64) for name in ("graphs_built", "pageable_bytes_with_gil", "reverse")),
     )
 
 
@@ -56,6 +63,18 @@ class EmulatedGpu:
         self.plant = lambda source: source
         for name, value in _SETTINGS.items():
             setattr(self.state, name, value)
+        self.state.account = _Account()
+        self.state.on_block = _OnBlock()
+
+    def use_memory(self, memory):
+        """Takes all allocations from a BoardMemory."""
+        self._account = _Account(lambda change: memory.take(change) if change > 0 else memory.give(-change) or True)
+        self.state.account = self._account
+
+    def watch_blocks(self, should_run):
+        """Calls `should_run(kernel, rows, x, y)` before each thread block, and skips the block if that is false."""
+        self._on_block = _OnBlock(lambda kernel, *numbers: bool(should_run(kernel.decode(), *numbers)))
+        self.state.on_block = self._on_block
 
     def _library_for(self, image):
         try:

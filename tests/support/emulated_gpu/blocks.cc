@@ -76,13 +76,14 @@ const Offer *exchange_in_warp(Offer mine) {
     return offers;
 }
 
-// False if the threads disagree about an exchange or a barrier.
-bool run_block(const std::function<void()> &body, unsigned count) {
+// False if the threads disagree about an exchange or a barrier. With `reverse`, the last warp goes first.
+bool run_block(const std::function<void()> &body, unsigned count, bool reverse) {
     kernel = &body;
     for (;;) {
         for (unsigned number = 0; number < count; number++) threads[number].state = State::ready;
         bool agreed = true;
-        for (unsigned first = 0; first < count && agreed; first += 32) agreed = run_warp(first);
+        for (unsigned first = 0; first < count && agreed; first += 32)
+            agreed = run_warp(reverse ? count - 32 - first : first);
         unsigned finished = std::count_if(threads, threads + count, [](Thread &t) { return t.state == State::finished; });
         if (!agreed || (finished && finished < count)) {
             for (Thread &thread : threads) thread.created = false;

@@ -14,7 +14,7 @@
 
 #include "warp.h"
 
-bool run_block(const std::function<void()> &body, unsigned count);
+bool run_block(const std::function<void()> &body, unsigned count, bool reverse);
 
 using Queue = std::vector<std::function<void()>>;
 using Kernel = int(void **);
@@ -27,13 +27,19 @@ struct CUgraphExec_st : Queue {};
 // Mirrored in __init__.py.
 struct State {
     const char *(*library_for)(const void *cubin);
+    int (*account)(int64_t change);  // if set, hears of each allocation and free, and may refuse the first
+    int (*on_block)(const char *kernel, int rows, int x, int y);  // if set, hears of each block, and may skip it
     int64_t capability, version, integrated, capacity;
     int64_t allocated, handles, replays, bytes_to_host;
     int64_t fault;
+    int64_t refusals, pinned_refusals;  // how many of the next allocations fail, for no lasting reason
+    int64_t graphs_built, pageable_bytes_with_gil, reverse;
 } emulator;
 
 static thread_local CUcontext context;
 static std::map<char *, size_t> allocations;
+static std::map<char *, size_t> pinned;
+static std::map<CUfunction, std::string> kernel_names;
 static constexpr size_t PAGE = 4096;
 
 #define NEEDS_CONTEXT if (!context) return CUDA_ERROR_INVALID_CONTEXT
@@ -45,9 +51,17 @@ static CUresult submit(CUstream stream, std::function<void()> work) {
     return CUDA_SUCCESS;
 }
 
-static bool is_allocated(const void *start, size_t size) {
-    auto after = allocations.upper_bound((char *)start);
-    return after != allocations.begin() && (char *)start + size <= std::prev(after)->first + std::prev(after)->second;
+static bool is_within(const std::map<char *, size_t> &blocks, const void *start, size_t size) {
+    auto after = blocks.upper_bound((char *)start);
+    return after != blocks.begin() && (char *)start + size <= std::prev(after)->first + std::prev(after)->second;
+}
+
+static bool is_allocated(const void *start, size_t size) { return is_within(allocations, start, size); }
+
+// A real driver may not return from a copy with pageable memory until it is done.
+static void note_copy(const void *host, size_t size) {
+    static auto holds_gil = (int (*)())dlsym(RTLD_DEFAULT, "PyGILState_Check");
+    if (!is_within(pinned, host, size) && holds_gil()) emulator.pageable_bytes_with_gil += size;
 }
 
 template <class Handle> static CUresult create(Handle *handle, Handle value) {
@@ -85,29 +99,52 @@ CUresult cuMemGetInfo(size_t *free, size_t *total) {
     return CUDA_SUCCESS;
 }
 
-CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+static CUresult allocate(std::map<char *, size_t> &blocks, int64_t &refusals, char **address, size_t size) {
     NEEDS_CONTEXT;
     if (!size) return CUDA_ERROR_INVALID_VALUE;
-    if (emulator.allocated + size > emulator.capacity) return CUDA_ERROR_OUT_OF_MEMORY;
+    if (refusals > 0) return refusals--, CUDA_ERROR_OUT_OF_MEMORY;
+    if (emulator.account && !emulator.account(size)) return CUDA_ERROR_OUT_OF_MEMORY;
     size_t body = round_up(size, PAGE);
     char *base = (char *)mmap(nullptr, body + PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     memset(base, 0xff, body);
     mprotect(base + body, PAGE, PROT_NONE);
-    char *start = base + body - round_up(size, 16);
-    allocations[start] = size, emulator.allocated += size, *address = (CUdeviceptr)start;
+    *address = base + body - round_up(size, 16);
+    blocks[*address] = size;
     return CUDA_SUCCESS;
+}
+
+// Returns the block's size, or 0 if there is no such block.
+static int64_t release(std::map<char *, size_t> &blocks, char *address) {
+    auto found = blocks.extract(address);
+    if (!found) return 0;
+    int64_t size = found.mapped();
+    munmap((void *)((size_t)address / PAGE * PAGE), round_up(size, PAGE) + PAGE);
+    if (emulator.account) emulator.account(-size);
+    return size;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
+    if (emulator.allocated + size > emulator.capacity) return CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = allocate(allocations, emulator.refusals, (char **)address, size);
+    if (result == CUDA_SUCCESS) emulator.allocated += size;
+    return result;
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-    auto found = allocations.extract((char *)address);
-    if (!found) return CUDA_ERROR_INVALID_VALUE;
-    munmap((void *)(address / PAGE * PAGE), round_up(found.mapped(), PAGE) + PAGE);
-    emulator.allocated -= found.mapped();
-    return CUDA_SUCCESS;
+    int64_t size = release(allocations, (char *)address);
+    emulator.allocated -= size;
+    return size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemAllocHost(void **address, size_t size) { return cuMemAlloc((CUdeviceptr *)address, size); }
-CUresult cuMemFreeHost(void *address) { return cuMemFree((CUdeviceptr)address); }
+CUresult cuMemAllocHost(void **address, size_t size) {
+    CUresult result = allocate(pinned, emulator.pinned_refusals, (char **)address, size);
+    if (result == CUDA_SUCCESS) emulator.handles++;
+    return result;
+}
+
+CUresult cuMemFreeHost(void *address) {
+    return release(pinned, (char *)address) ? (emulator.handles--, CUDA_SUCCESS) : CUDA_ERROR_INVALID_VALUE;
+}
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
     if (!is_allocated((void *)to, size)) return CUDA_ERROR_INVALID_VALUE;
@@ -117,12 +154,14 @@ CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstr
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
     NEEDS_CONTEXT;
     if (!is_allocated((void *)to, size)) return CUDA_ERROR_INVALID_VALUE;
+    note_copy(from, size);
     return submit(stream, [=] { memcpy((void *)to, from, size); });
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
     NEEDS_CONTEXT;
     if (!is_allocated((void *)from, size)) return CUDA_ERROR_INVALID_VALUE;
+    note_copy(to, size);
     return submit(stream, [=] { memcpy(to, (void *)from, size), emulator.bytes_to_host += size; });
 }
 
@@ -167,6 +206,7 @@ CUresult cuModuleUnload(CUmodule) { return emulator.handles--, CUDA_SUCCESS; }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     *function = (CUfunction)dlsym(module, (std::string("emulated_") + name).c_str());
+    kernel_names.emplace(*function, name);
     return *function ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
@@ -189,12 +229,16 @@ CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
     Kernel *kernel = (Kernel *)p.func;
     std::vector<void *> values(kernel(nullptr));  // copied now, as on a GPU
     for (size_t n = 0; n < values.size(); n++) values[n] = *(void **)p.kernelParams[n];
+    const char *name = kernel_names[p.func].c_str();
     return add_node(node, graph, before, count, [=]() mutable {
-        for (unsigned y = 0; y < p.gridDimY; y++)
-            for (unsigned x = 0; x < p.gridDimX && !emulator.fault; x++) {
-                blockIdx = {x, y, 0};
-                if (!run_block([&] { kernel(values.data()); }, p.blockDimX)) emulator.fault = CUDA_ERROR_LAUNCH_FAILED;
-            }
+        unsigned blocks = p.gridDimX * p.gridDimY;
+        for (unsigned turn = 0; turn < blocks && !emulator.fault; turn++) {
+            unsigned block = emulator.reverse ? blocks - 1 - turn : turn;
+            blockIdx = {block % p.gridDimX, block / p.gridDimX, 0};
+            if (emulator.on_block && !emulator.on_block(name, *(int *)values[0], blockIdx.x, blockIdx.y)) continue;
+            if (!run_block([&] { kernel(values.data()); }, p.blockDimX, emulator.reverse))
+                emulator.fault = CUDA_ERROR_LAUNCH_FAILED;
+        }
     });
 }
 
@@ -206,12 +250,13 @@ CUresult cuGraphAddMemcpyNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
     void *to = to_host ? p->dstHost : (void *)p->dstDevice;
     size_t size = p->WidthInBytes;
     bool one_row = p->Height == 1 && p->Depth == 1 && p->srcPitch >= size && p->dstPitch >= size && !p->srcXInBytes && !p->dstXInBytes;
-    if (!(to_host || to_device) || !one_row || owner != context || !is_allocated(from, size) || !is_allocated(to, size))
-        return CUDA_ERROR_INVALID_VALUE;
+    bool in_bounds = is_within(pinned, to_host ? to : from, size) && is_allocated(to_host ? from : to, size);
+    if (!(to_host || to_device) || !one_row || owner != context || !in_bounds) return CUDA_ERROR_INVALID_VALUE;
     return add_node(node, graph, before, count, [=] { memcpy(to, from, size), emulator.bytes_to_host += to_host * size; });
 }
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph, unsigned long long) {
+    emulator.graphs_built++;
     return create(executable, new CUgraphExec_st{*graph});
 }
 
