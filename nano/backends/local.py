@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from nano.arrays import Array, to_numpy
 from nano.backends.cache_control import CacheControl
@@ -24,7 +24,7 @@ from nano.decoding.sampling_defaults import read_sampling_defaults
 from nano.decoding.scores import Token
 from nano.decoding.speculation import DraftModel
 from nano.engines.protocol import Engine
-from nano.errors import ContextError, InputError
+from nano.errors import ContextError, InputError, NanoError
 from nano.media.pictures import Picture
 from nano.media.tiling import Tiling
 from nano.prompt.pictures import PictureLayout
@@ -59,7 +59,8 @@ class LocalBackend(Backend[Rows]):
         self.pictures = PictureLayout(tiling, detail) if tiling else None
         self.sampling_defaults = read_sampling_defaults(folder)
         self._embedder = Embedder(self.scheduler, self.pictures)
-        self._job_factory = JobFactory(self.scheduler, tokenizer, draft_model)
+        self._job_factory = JobFactory(self.scheduler, tokenizer, draft_model, self._turn_ends)
+        self.hidden_tokens = self._job_factory.hidden_tokens
 
         self.context = engine.limits.context
         self.evicts = eviction is not None
@@ -76,18 +77,34 @@ class LocalBackend(Backend[Rows]):
     # Prompts
 
     def template(self, choice: Any) -> Template:
-        return load_template(choice, self.tokenizer)
+        return load_template(self.default_template if choice is None else choice, self.tokenizer)
+
+    def _turn_ends(self) -> list[int]:
+        """Returns the tokens that end a turn in the default template, if there is one."""
+        try:
+            return [stop for stop in self.template(None).stop if isinstance(stop, int)]
+        except NanoError:
+            return []
 
     def count_picture_tokens(self, picture: Picture, detail: str | None) -> int:
         assert self.pictures
         return len(self.pictures.place(picture, detail).rows)
 
     def render(self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()) -> Rows:
-        renderer = Renderer(template, cast(Any, self.tokenizer), self.pictures)
-        return renderer.render(parts, add_generation_prompt, tools)
+        renderer = Renderer(template, self.tokenizer, self.pictures)
+        return renderer.render(parts, add_generation_prompt, tools, self.limits.context)
+
+    def render_any_length(
+        self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()
+    ) -> Rows:
+        return Renderer(template, self.tokenizer, self.pictures).render(parts, add_generation_prompt, tools)
+
+    def check_size(self, texts: Sequence[str]) -> None:
+        self.tokenizer.check_size(texts, self.limits.context)
 
     def plain_prompt(self, text: str | list[int]) -> Rows:
         if isinstance(text, str):
+            self.check_size([text])
             return self.rows(self.tokenizer.encode(text, add_special_tokens=True, literal=True))
         return self.rows(text)
 
@@ -97,6 +114,7 @@ class LocalBackend(Backend[Rows]):
     def rows(self, inputs: Any, at_start: bool = True) -> Rows:
         """Returns the rows of text, token ids or embeddings. Text at the start gets the model's BOS token, if any."""
         if isinstance(inputs, str):
+            self.check_size([inputs])
             inputs = self.tokenizer.encode(inputs, add_special_tokens=at_start)
         array = to_numpy(inputs)
         if array.dtype.kind not in "iuf":

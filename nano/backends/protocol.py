@@ -1,7 +1,7 @@
 """The interface between a model and the chat, graph and server that use it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Sized
+from collections.abc import Callable, Collection, Sequence, Sized
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -14,6 +14,7 @@ from nano.backends.response import AttributeDict, StreamingResponse
 from nano.decoding.options import Options
 from nano.decoding.scores import Token
 from nano.media.pictures import Picture
+from nano.prompt.long_text import TextTooLong
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
 from nano.prompt.vocabulary import Vocabulary
@@ -22,6 +23,8 @@ from nano.scheduler.job import Priority
 P = TypeVar("P", bound=Sized)
 """A prompt in the backend's own form. Its length is in tokens."""
 
+MAX_CHARACTERS_PER_TOKEN = 32
+"""No ordinary text has as many on average."""
 _SUMMED_STATS = ("input_tokens", "cached_tokens", "output_tokens", "prefill_time", "decode_time")
 
 
@@ -51,6 +54,10 @@ class Backend(ABC, Generic[P]):
     """The fewest tokens that a picture takes."""
     evicts = False
     """Whether a prompt and its reply may be longer than the context."""
+    default_template: Any = None
+    """What `template` takes None to mean. A server's --chat-template sets it."""
+    hidden_tokens: Collection[Token] = ()
+    """The control tokens that add nothing to a reply's text."""
 
     tokenization: Capability[Tokenization]
     embeddings: Capability[Embedder]
@@ -86,7 +93,21 @@ class Backend(ABC, Generic[P]):
 
     @abstractmethod
     def render(self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()) -> P:
-        """Returns the prompt for a conversation. No picture is decoded or encoded for it."""
+        """Returns the prompt for a conversation. No picture is decoded or encoded for it.
+
+        It may raise TextTooLong, in place of counting the tokens of a prompt that is far beyond the context.
+        """
+
+    def render_any_length(
+        self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()
+    ) -> P:
+        """Does as `render`, for a caller who wants the tokens of a conversation that need not fit the context."""
+        return self.render(parts, template, add_generation_prompt, tools)
+
+    def check_size(self, texts: Sequence[str]) -> None:
+        """Refuses texts that cannot possibly fit the context, at little cost. Without a tokenizer it has to guess."""
+        if sum(map(len, texts)) >= MAX_CHARACTERS_PER_TOKEN * self.context:
+            raise TextTooLong(f"The text is far over the context of {self.context} tokens. Shorten it.")
 
     @abstractmethod
     def plain_prompt(self, text: str | list[int]) -> P:

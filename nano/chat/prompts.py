@@ -1,6 +1,6 @@
 """Renders a chat's messages as a prompt."""
 
-from collections.abc import Hashable, Sequence, Sized
+from collections.abc import Callable, Hashable, Sequence, Sized
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,10 @@ import numpy as np
 from nano.backends.protocol import Backend
 from nano.chat.message import ROLES, ChatMessage
 from nano.chat.tools.toolbox import Toolbox
+from nano.chat.wrapping import UNCOUNTED
+from nano.errors import TooLarge
 from nano.media.pictures import Picture
+from nano.prompt.long_text import TextTooLong
 from nano.prompt.rendering import Part
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template
@@ -47,18 +50,24 @@ class ChatPrompts:
 
     def render(self, messages: Sequence[ChatMessage]) -> Sized:
         """Returns the prompt in the backend's form. If it is the bot's turn, it ends where the reply will start."""
-        key = tuple(_content_key(message) for message in messages)
-        if key not in self._rendered:
-            self._rendered[key] = self._render(self.parts(messages))
-        return self._rendered[key]
+        return self._remembered(messages, self._backend.render_any_length)
 
     def length(self, messages: Sequence[ChatMessage]) -> int:
-        return len(self.render(messages))
+        """Returns the prompt's length, or UNCOUNTED if it is far too long for the context or for memory."""
+        try:
+            return len(self._remembered(messages, self._backend.render))
+        except (TextTooLong, TooLarge):
+            return UNCOUNTED
 
-    def _render(self, parts: list[Part]) -> Sized:
+    def _remembered(self, messages: Sequence[ChatMessage], render: Callable[..., Sized]) -> Sized:
+        key = tuple(_content_key(message) for message in messages)
+        if key not in self._rendered:
+            self._rendered[key] = self._render(self.parts(messages), render)
+        return self._rendered[key]
+
+    def _render(self, parts: list[Part], render: Callable[..., Sized]) -> Sized:
         if not parts:
             return Rows()
         shown, tools = self._toolbox.present(parts, self._template)
         is_bots_turn = parts[-1].role in ("user", "tool")
-        prompt: Sized = self._backend.render(shown, self._template.with_thinking(self._thinking), is_bots_turn, tools)
-        return prompt
+        return render(shown, self._template.with_thinking(self._thinking), is_bots_turn, tools)

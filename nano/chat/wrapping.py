@@ -12,6 +12,8 @@ from nano.errors import ContextError
 
 Messages = list[ChatMessage]
 Length = Callable[[Sequence[ChatMessage]], int]
+UNCOUNTED = sys.maxsize
+"""The length of a prompt that is so long that its tokens were not counted."""
 
 
 class Budget(NamedTuple):
@@ -90,7 +92,7 @@ def fit(messages: Messages, length: Length, budget: Budget) -> Messages:
     for message in messages[start:]:
         message.was_refused = True
     raise ContextError(
-        f"The latest turn and the system prompt take {needed} tokens, "
+        f"The latest turn and the system prompt take {'far too many' if needed == UNCOUNTED else needed} tokens, "
         f"but the context has room for {budget.hard_limit}. "
         "Shorten them, or raise max_context_len (--max-context-len)."
     )

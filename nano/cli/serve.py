@@ -3,12 +3,16 @@
 import argparse
 import asyncio
 import logging
+from collections.abc import Callable
+from functools import partial
 
 from nano.arguments import check_integer
 from nano.cli import flags
 from nano.device.memory import parse_size
 from nano.errors import InputError
 from nano.model.clip import DEFAULT_MODEL, full_name
+from nano.prompt.templates import Template, read_template
+from nano.prompt.vocabulary import Vocabulary
 from nano.server.app import listen, serve, tls_context
 from nano.server.appliance import Appliance
 from nano.server.guard import Access, choose_token
@@ -23,6 +27,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--graph", metavar="FILE", help="a graph to run (default: one for the browser's webcam)")
     text = f"for /v1/embeddings and search, or none (default: {DEFAULT_MODEL}, loaded on first use)"
     parser.add_argument("--embedding-model", metavar="MODEL", help=text)
+    text = "a name, or a .json or .jinja file, for the API, the chat page and the graph (default: the model's)"
+    parser.add_argument("--chat-template", metavar="NAME", help=text)
     group = parser.add_argument_group("network")
     group.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: %(default)s)")
     group.add_argument("--port", type=int, default=8050, help="or 0 for any that is free (default: %(default)s)")
@@ -42,15 +48,27 @@ def _embedding_name(given: str | None) -> str | None:
     return full_name(given or DEFAULT_MODEL)
 
 
+def _use_template(appliance: Appliance, make_template: Callable[[Vocabulary], Template]) -> None:
+    """Makes a template the default of the server's model, for all who share that."""
+    assert appliance.loaded
+    backend = appliance.loaded.backend
+    backend.default_template = backend.template(make_template)
+
+
 def _make_appliance(args: argparse.Namespace) -> Appliance:
     """Checks the flags and the graph file, and returns the appliance with nothing loaded yet."""
     size = parse_size(args.max_request_size, "--max-request-size")
     traffic = Traffic(size, check_integer("--max-requests", args.max_requests, 1))
     choice = ModelChoice.make(args.model, flags.load_options(args), args.graph, flags.VISION_MODEL)
+    if args.chat_template and choice.options.get("base_url"):
+        raise InputError("A remote server applies its own chat template. Leave out --chat-template.")
+    make_template = None if args.chat_template is None else read_template(args.chat_template)
     graph = None if args.graph is None else choice.open_graph(args.graph)
     folder = open_state_folder()
     access = Access(choose_token(args.token, args.host, folder / "token"), args.host, args.allow_host or ())
     appliance = Appliance(choice, _embedding_name(args.embedding_model), graph, folder, access, traffic)
+    if make_template:
+        appliance.preparations.append(partial(_use_template, appliance, make_template))
     if appliance.embedding_name and args.embedding_model:  # A named one loads at the start, the default on first use.
         appliance.preparations.append(appliance.embedding_model)
     return appliance

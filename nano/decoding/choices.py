@@ -10,6 +10,7 @@ import numpy as np
 
 from nano.arrays import Array
 from nano.decoding.reply_job import ReplyJob
+from nano.decoding.reply_size import check_tree
 from nano.decoding.request import Request
 from nano.decoding.sampling import Sampler
 from nano.engines.protocol import OutputRequest
@@ -50,6 +51,7 @@ class ChoiceJob(ReplyJob):
                 f"A choice has {longest} tokens, but max_new_tokens and the context leave room for {room}."
             )
         self._spellings = {path: choice for path, choice in _spellings(choices, encode).items() if len(path) <= room}
+        check_tree(map(len, self._spellings))
         super().__init__(request, max(longest, *map(len, self._spellings)))
 
         self._branches: dict[Tokens, list[int]] = {}

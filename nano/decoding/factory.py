@@ -1,13 +1,15 @@
 """Turns a request into the job that generates its kind of reply."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 from nano.decoding.choices import ChoiceJob
 from nano.decoding.grammar import Constraint, ConstraintFactory
 from nano.decoding.options import Options
 from nano.decoding.reply_job import ReplyJob
-from nano.decoding.reply_text import Detokenizer, Stops
+from nano.decoding.reply_size import check_scores
+from nano.decoding.reply_text import Detokenizer, Stops, hidden_tokens
 from nano.decoding.request import Request
 from nano.decoding.search.endings import FreeEndings
 from nano.decoding.search.jobs import SearchRun
@@ -25,13 +27,26 @@ from nano.scheduler.loop import Scheduler
 class JobFactory:
     """Makes the jobs of one model's replies. A *typed* reply is one with a schema, a regex or choices."""
 
-    def __init__(self, scheduler: Scheduler, tokenizer: Vocabulary, draft_model: DraftModel | None) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        tokenizer: Vocabulary,
+        draft_model: DraftModel | None,
+        turn_ends: Callable[[], list[int]],
+    ) -> None:
+        """`turn_ends` gives the tokens with which the chat template ends a turn."""
+        self.hidden_tokens = hidden_tokens(tokenizer.control_tokens)
+        self._turn_ends = turn_ends
         self._scheduler = scheduler
         self._tokenizer = tokenizer
         self._draft_model = draft_model
         self._vocab_size = scheduler.limits.vocab_size
         self._end_tokens = [token for token in tokenizer.end_tokens if 0 <= token < self._vocab_size]
-        self._grammars = ConstraintFactory(tokenizer, self._vocab_size, self._end_tokens)
+
+    @cached_property
+    def _grammars(self) -> ConstraintFactory:
+        ends = [token for token in self._turn_ends() if 0 <= token < self._vocab_size]
+        return ConstraintFactory(self._tokenizer, self._vocab_size, list(dict.fromkeys(self._end_tokens + ends)))
 
     def prepare_prompt(self, prompt: Rows, options: Options) -> Rows:
         """Settles whether a typed reply thinks first, since its grammar would not let the model open a block itself.
@@ -47,7 +62,8 @@ class JobFactory:
         return replace(opened, thinking=replace(block, is_open=True))
 
     def stops(self, options: Options) -> Stops:
-        return Stops.parse([*self._end_tokens, *options.stop_tokens], self._tokenizer.control_tokens, self._vocab_size)
+        stops = [*self._end_tokens, *options.stop_tokens]
+        return Stops.parse(stops, self._tokenizer.control_tokens, self.hidden_tokens, self._vocab_size)
 
     def reply_text(self, prompt: Rows, options: Options, stops: Stops, trim: bool) -> Detokenizer:
         """Returns the detokenizer for a reply to the prompt. `trim` drops a space at the reply's start."""
@@ -58,6 +74,7 @@ class JobFactory:
     def first_job(self, request: Request, stops: Stops, trim: bool) -> Job:
         """Returns the job that starts the reply. With `trim`, the template expects the reply to start with a space."""
         options = request.options
+        self._check_sizes(request)
         thinks_first = options.typed and request.prompt.thinking is not None
         leading_space = " " if trim and not thinks_first else ""
         if options.speculate:
@@ -74,6 +91,15 @@ class JobFactory:
         if thinks_first:
             return ThinkingJob(request, stops.single_tokens, self._tokenizer, start_answer)
         return self._answer_job(request, constraint, stops, leading_space)
+
+    def _check_sizes(self, request: Request) -> None:
+        options = request.options
+        context = request.limits.context
+        for choice in options.choices:
+            self._tokenizer.check_size([choice], context)
+        if options.logprobs:
+            tokens = min(options.max_new_tokens, context - len(request.prompt))
+            check_scores(tokens, min(options.logprobs, self._vocab_size))
 
     def _answer_job(
         self,

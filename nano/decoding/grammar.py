@@ -94,6 +94,8 @@ def regex_grammar(regex: Any) -> str:
         return f"reply\n{regex.rules}"
     if not isinstance(regex, str) or not regex:
         raise InputError(f"regex must be some text, not {regex!r}.")
+    if len(regex) > MAX_BYTES:
+        raise InputError(f"The regex is over {MAX_BYTES // 10**6} MB.")
     escapes = {"/": r"\/", "\n": r"\n", "\r": r"\r"}
     return "/" + re.sub(r"\\.|[/\n\r]", lambda match: escapes.get(match[0], match[0]), without_anchors(regex)) + "/"
 

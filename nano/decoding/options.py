@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from nano.arguments import as_list
-from nano.decoding.grammar import Lark, check_grammar, regex_grammar, schema_grammar
+from nano.decoding.grammar import MAX_BYTES, Lark, check_grammar, regex_grammar, schema_grammar
 from nano.decoding.schemas import read_schema_file
 from nano.decoding.search.plan import AGGREGATIONS, MAX_CANDIDATES, METHODS, SCORES, SearchOptions, describe_default
 from nano.errors import InputError, unknown
@@ -223,6 +223,9 @@ class Options:
             declaration.checked(getattr(self, name))
         if self.min_new_tokens > self.max_new_tokens:
             raise InputError(f"min_new_tokens is {self.min_new_tokens}, so max_new_tokens must be at least that.")
+        for name in ("stop_tokens", "choices"):
+            if sum(len(text) for text in getattr(self, name) if isinstance(text, str)) > MAX_BYTES:
+                raise InputError(f"{name} may have {MAX_BYTES:,} characters in all. Give fewer or shorter ones.")
         if self.typed:
             self._check_typed()
         if self.plan:

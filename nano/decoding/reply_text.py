@@ -1,38 +1,53 @@
 """The incremental detokenizer. It holds back whatever might be half a character or the start of a stop."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from nano.errors import InputError
+from nano.prompt.calls.markers import MARKERS
 from nano.prompt.rows import token_list
-from nano.prompt.thinking import ThinkingSplitter
+from nano.prompt.thinking import CHANNEL, THINK, ThinkingSplitter
 
 Decode = Callable[[list[int]], str]
 _INCOMPLETE = "\ufffd"
+_PARSED_TEXT = (*MARKERS, THINK.opening, THINK.closing, CHANNEL.opening, CHANNEL.closing)
+
+
+def hidden_tokens(control_tokens: Mapping[str, int]) -> dict[int, str]:
+    """Returns the control tokens that a reply's text leaves out: all but those that mark thinking or a tool call."""
+    parsed = {text[:length] for text in _PARSED_TEXT for length in range(2, len(text) + 1)}
+    return {token: name for name, token in control_tokens.items() if name not in parsed}
 
 
 @dataclass(frozen=True)
 class Stops:
-    """The strings and the token sequences that end a reply."""
+    """The strings and the token sequences that end a reply, and the tokens that its text leaves out."""
 
     strings: tuple[str, ...] = ()
     sequences: tuple[list[int], ...] = ()
+    hidden: Collection[int] = ()
 
     @staticmethod
-    def parse(stops: Iterable[Any], control_tokens: dict[str, int], vocab_size: int) -> "Stops":
-        """Reads `stop_tokens`. A string that names a control token also stops at that token."""
+    def parse(stops: Iterable[Any], control_tokens: dict[str, int], hidden: dict[int, str], vocab_size: int) -> "Stops":
+        """Reads `stop_tokens`. A string that names a control token also stops at that token.
+
+        So does one that begins like the name of a hidden token, since the text will never have that.
+        """
         strings, sequences = [], []
         for stop in stops:
-            if isinstance(stop, str):
-                strings.append(stop)
-                if stop in control_tokens:
-                    sequences.append([control_tokens[stop]])
-            else:
+            if not isinstance(stop, str):
                 sequences.append(token_list(stop, vocab_size))
+                continue
+            strings.append(stop)
+            if stop in control_tokens:
+                sequences.append([control_tokens[stop]])
+            elif stop:
+                named = (token for token, name in hidden.items() if name.startswith(stop) or stop.startswith(name))
+                sequences += [[token] for token in named]
         if not all(strings) or not all(sequences):
             raise InputError("stop_tokens holds an empty entry, which would end every reply at once.")
-        return Stops(tuple(strings), tuple(sequences))
+        return Stops(tuple(strings), tuple(sequences), hidden)
 
     @property
     def single_tokens(self) -> set[int]:
@@ -69,6 +84,8 @@ class Detokenizer:
         """Whether the latest token and all those before it are known to belong to a thinking block."""
         self._decode = decode
         self._stops = stops or Stops()
+        self._stop_tokens = self._stops.single_tokens
+        self._longer_stops = [sequence for sequence in self._stops.sequences if len(sequence) > 1]
         self._trim = trim
         self._context = [] if _INCOMPLETE in decode(list(before)) else list(before)
         self._held_tokens: list[int] = []
@@ -85,16 +102,17 @@ class Detokenizer:
         """Takes the next token, and returns the text that it releases."""
         self.was_thinking = False
         tokens = [*self._held_tokens, token]
-        sequences = self._stops.sequences
-        matched = [len(stop) for stop in sequences if may_stop and tokens[-len(stop) :] == stop]
-        if matched:
+        matched = [len(stop) for stop in self._longer_stops if tokens[-len(stop) :] == stop]
+        if token in self._stop_tokens:
+            matched.append(1)
+        if matched and may_stop:
             self._held_tokens = tokens[: -max(matched)]
             released = self.flush()
             self.stopped = True
             return released
-        safe_length = len(tokens) - _partial_stop_length(tokens, sequences)
+        safe_length = len(tokens) - _partial_stop_length(tokens, self._longer_stops)
         self._held_tokens = tokens[safe_length:]
-        self._undecoded += tokens[:safe_length]
+        self._undecoded += self._shown(tokens[:safe_length])
         text = self._pending_text()
         if text.endswith(_INCOMPLETE) or not self._undecoded:
             return ""
@@ -109,7 +127,7 @@ class Detokenizer:
         """Ends the reply. Returns all that was held back, except for a last character that is incomplete."""
         if self.stopped:
             return ""
-        self._undecoded += self._held_tokens
+        self._undecoded += self._shown(self._held_tokens)
         # Some decoders spoil a whole run of byte tokens when its last character is incomplete.
         endings = (self._pending_text(len(self._undecoded) - cut).rstrip(_INCOMPLETE) for cut in range(4))
         answer = self._split(max(endings, key=len)) + self.splitter.flush()
@@ -118,6 +136,9 @@ class Detokenizer:
         self._undecoded = []
         self._held_text = ""
         return released
+
+    def _shown(self, tokens: list[int]) -> list[int]:
+        return [token for token in tokens if token not in self._stops.hidden]
 
     def _pending_text(self, count: int | None = None) -> str:
         """Returns the text of the undecoded tokens, or of the first `count` of them."""

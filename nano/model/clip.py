@@ -30,6 +30,8 @@ class Towers(Protocol):
     dimensions: int
     max_tokens: int
     logit_scale: float
+    max_side: int | None
+    """The longest side beyond which a larger picture shows the tower nothing more, or None if that is not known."""
 
     def tokenize(self, text: str) -> list[int]: ...
 

@@ -35,6 +35,7 @@ class CompiledClip:
         except BaseException:
             self.close()
             raise
+        self.max_side: int | None = self._square.max_side
         self.logit_scale = loaded.engine.runner(TextEncoderRunner).logit_scale
         # SigLIP was trained on text of one length only.
         pad_token = self._tokenizer.named_tokens.get("pad_token", "</s>")

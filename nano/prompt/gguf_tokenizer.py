@@ -8,7 +8,7 @@ from typing import Any
 
 from nano.engines.gguf import GgufFile
 from nano.engines.llama_library import llama, load_model
-from nano.prompt.vocabulary import Vocabulary, check_text
+from nano.prompt.vocabulary import Vocabulary
 
 
 class GgufTokenizer(Vocabulary):
@@ -37,8 +37,7 @@ class GgufTokenizer(Vocabulary):
     def _name(self, token: int) -> str:
         return self.token_bytes(token).decode(errors="replace")
 
-    def encode(self, text: str, add_special_tokens: bool = False, literal: bool = False) -> list[int]:
-        check_text(text)
+    def _encode(self, text: str, add_special_tokens: bool, literal: bool) -> list[int]:
         data = text.encode()
 
         def tokenize(capacity: int) -> list[int]:

@@ -1,22 +1,32 @@
 """Renders a conversation as rows.
 
-The tokens are those that transformers would give, except that a control token's name in a message stays plain text.
+The text is that of transformers' `apply_chat_template`, and its tokens are those of the checkpoint's tokenizer.json.
+transformers 5 overrides that file for some Llama tokenizers, such as Phi-3.5's and TinyLlama's, and then differs in the
+space after a control token. A control token's name in a message stays plain text.
 """
 
 import itertools
 import re
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from nano.device.shares import borrow_memory
 from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.prompt.call_text import call_ids
 from nano.prompt.pictures import PictureLayout
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template, Tools, Turns
-from nano.prompt.tokenizer import Tokenizer
+from nano.prompt.vocabulary import Vocabulary
+
+_SHORT_TEXT = 200_000
+"""The most characters that are rendered without borrowing memory."""
+_TEXT_COPIES = 8
+"""How many copies of the messages' text a template and the renderer may hold at once."""
+_MARK_CHARACTERS = 30
 
 
 class Part(NamedTuple):
@@ -40,6 +50,36 @@ def _groups(parts: Sequence[Part], with_tools: bool) -> Iterator[tuple[str, list
             yield role, list(members)
 
 
+def _system_as_user(parts: Sequence[Part]) -> list[Part]:
+    """Puts each system text at the start of the user's turn after it, with a blank line between as in Gemma 3."""
+    folded = []
+    for part, following in itertools.zip_longest(parts, parts[1:]):
+        if part.role == "system":
+            if isinstance(part.content, str) and following and following.role == "user":
+                part = part._replace(content=part.content + "\n")
+            part = part._replace(role="user")
+        folded.append(part)
+    return folded
+
+
+def _always_shown(parts: Sequence[Part]) -> list[str]:
+    """Returns the texts of the system prompt and the question. A template may leave out others, such as thinking."""
+    system = itertools.takewhile(lambda part: part.role == "system", parts)
+    question = itertools.takewhile(lambda part: part.role == "user", reversed(parts))
+    return [part.content for part in (*system, *question) if isinstance(part.content, str)]
+
+
+def _strings(value: Any) -> Iterator[str]:
+    """Yields every string in some JSON data, or in a conversation's parts."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping):
+        yield from _strings(list(value.items()))
+    elif isinstance(value, list | tuple):
+        for member in value:
+            yield from _strings(member)
+
+
 def _with_call_ids(turns: Turns) -> Turns:
     """Gives each call an id, and each result that of its call. Mistral's and Gemma 4's templates need them."""
     ids = call_ids()
@@ -60,22 +100,44 @@ class Renderer:
     messages. They are swapped back when the template's output is tokenized.
     """
 
-    def __init__(self, template: Template, tokenizer: Tokenizer, layout: PictureLayout | None) -> None:
+    def __init__(self, template: Template, tokenizer: Vocabulary, layout: PictureLayout | None) -> None:
         """A model without vision has no `layout`."""
         self._template = template
         self._tokenizer = tokenizer
         self._layout = layout
         self._secret = f"{secrets.randbits(64):020}"
-        self._hidden_text: list[str] = []
+        self._hidden_names: dict[str, str] = {}
+        """The name of the control token that each mark stands for."""
         self._embeddings: list[Rows] = []
         self._pictures: list[tuple[Picture, str | None]] = []
 
-    def render(self, parts: Sequence[Part], add_generation_prompt: bool, tools: Tools = ()) -> Rows:
+    def render(
+        self, parts: Sequence[Part], add_generation_prompt: bool, tools: Tools = (), context: int | None = None
+    ) -> Rows:
+        """With a `context`, it raises TextTooLong for a prompt that is far beyond it, and never tokenizes that."""
         template = self._template
-        if template.variables:
-            template = template.with_variables({name: self._mark_data(v) for name, v in template.variables.items()})
-        text = template.render(self._turns(parts, bool(tools)), add_generation_prompt, self._mark_data(tools))
-        return replace(self._rows(text), thinking=template.thinking_block(text) if add_generation_prompt else None)
+        if context is not None:
+            self._tokenizer.check_size(_always_shown(parts), context)
+        with self._memory_for(list(_strings([list(parts), list(tools), template.variables]))):
+            if template.variables:
+                template = template.with_variables({name: self._mark_data(v) for name, v in template.variables.items()})
+            if any(part.role == "system" for part in parts) and not self._template.takes_system:
+                parts = _system_as_user(parts)
+            text = template.render(self._turns(parts, bool(tools)), add_generation_prompt, self._mark_data(tools))
+            if context is not None:
+                self._tokenizer.check_size(re.split(rf"{self._secret}e\d+_", self._restore_names(text)), context)
+            thinking = template.thinking_block(text) if add_generation_prompt else None
+        return replace(self._rows(text), thinking=thinking)
+
+    def _memory_for(self, texts: list[str]) -> AbstractContextManager[None]:
+        """Borrows what it takes to run the template on these texts, if they are long."""
+        length = sum(map(len, texts))
+        if length <= _SHORT_TEXT:
+            return nullcontext()
+        names = sum(1 for text in texts for _ in self._tokenizer.control_pattern.finditer(text))
+        bytes_per_character = 1 if all(map(str.isascii, texts)) else 4
+        size = (length + names * _MARK_CHARACTERS) * bytes_per_character * _TEXT_COPIES
+        return borrow_memory(f"A conversation of {length:,} characters", size)
 
     # From parts to the template's input
 
@@ -125,12 +187,16 @@ class Renderer:
             return f"{self._secret}e{len(self._embeddings) - 1}_"
 
         def hide(name: re.Match[str]) -> str:
-            self._hidden_text.append(name[0])
-            return f"{self._secret}t{len(self._hidden_text) - 1}_"
+            mark = f"{self._secret}t{self._tokenizer.control_tokens[name[0]]}_"
+            self._hidden_names[mark] = name[0]
+            return mark
 
         return self._tokenizer.control_pattern.sub(hide, content)
 
     # From the template's output to rows
+
+    def _restore_names(self, text: str) -> str:
+        return re.sub(rf"{self._secret}t\d+_", lambda mark: self._hidden_names[mark[0]], text)
 
     def _rows(self, text: str) -> Rows:
         picture_rows = Rows()
@@ -177,7 +243,7 @@ class Renderer:
         unmarked = ""
         for stretch in self._tokenizer.control_pattern.split(text):
             if self._secret in stretch:
-                restored = re.sub(rf"{self._secret}t(\d+)_", lambda mark: self._hidden_text[int(mark[1])], stretch)
+                restored = self._restore_names(stretch)
                 tokens += self._tokenizer.encode(unmarked) + self._tokenizer.encode(restored, literal=True)
                 unmarked = ""
             else:

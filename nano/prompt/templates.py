@@ -6,10 +6,10 @@ import math
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from types import MappingProxyType
 from typing import Any, NoReturn
 
@@ -155,6 +155,21 @@ def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
     return json.dumps(value, ensure_ascii=ensure_ascii, **options)  # Jinja's own would escape HTML
 
 
+@lru_cache(maxsize=8)
+def _compile(name: str, source: str) -> jinja2.Template:
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
+    )
+    environment.filters["tojson"] = _to_json
+    environment.globals.update(raise_exception=_refuse, strftime_now=lambda form: datetime.now().strftime(form))
+    # {% generation %} only marks text for training.
+    source = re.sub(r"(\{%[-+]?\s*)(end)?generation\b", lambda tag: tag[1] + ("endif" if tag[2] else "if true"), source)
+    try:
+        return environment.from_string(source)
+    except jinja2.TemplateSyntaxError as cause:
+        raise InputError(f"The chat template {name} has an error on line {cause.lineno}: {cause.message}") from None
+
+
 class JinjaTemplate(Template):
     """A template in Jinja, as transformers has them, run in a sandbox."""
 
@@ -164,20 +179,8 @@ class JinjaTemplate(Template):
     def __init__(self, name: str, source: str, tokenizer: Vocabulary) -> None:
         self.name = name
         self.stop = list(tokenizer.end_tokens)
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-        )
-        environment.filters["tojson"] = _to_json
-        environment.globals.update(raise_exception=_refuse, strftime_now=lambda form: datetime.now().strftime(form))
-        environment.globals.update(tokenizer.named_tokens)
-        # {% generation %} only marks text for training.
-        source = re.sub(
-            r"(\{%[-+]?\s*)(end)?generation\b", lambda tag: tag[1] + ("endif" if tag[2] else "if true"), source
-        )
-        try:
-            self._template = environment.from_string(source)
-        except jinja2.TemplateSyntaxError as cause:
-            raise InputError(f"The chat template {name} has an error on line {cause.lineno}: {cause.message}") from None
+        self._template = _compile(name, source)
+        self._named_tokens = tokenizer.named_tokens
         turns = [[{"role": "user", "content": content}] for content in ("probe", [{"type": "text", "text": "probe"}])]
         with suppress(InputError):  # a template that refuses the probe will give its reason for a real conversation
             if not any("probe" in self.render(probe, add_generation_prompt=True) for probe in turns):
@@ -188,6 +191,14 @@ class JinjaTemplate(Template):
         if self.thinking_tags and "message.thinking" in source:
             self.reasoning_key = "thinking"
         self._find_switch(source)
+        self.stop += [token for token in self._end_of_turn(tokenizer) if token not in self.stop]
+
+    def _end_of_turn(self, tokenizer: Vocabulary) -> list[int]:
+        """Returns the control token that it writes after a reply, if any. Gemma 2's config.json leaves that out."""
+        turns = [self._turn("user", "Q"), self._turn("assistant", "probe"), self._turn("user", "Q")]
+        _, found, after = self._try_render(turns).partition("probe")
+        name = tokenizer.control_pattern.match(after.lstrip())
+        return [tokenizer.control_tokens[name[0]]] if found and name else []
 
     def _find_switch(self, source: str) -> None:
         """Finds the variable that turns thinking on, and its default, by seeing which one changes a prompt."""
@@ -230,7 +241,10 @@ class JinjaTemplate(Template):
     def _run(self, variables: dict[str, Any], turns: Turns, add_generation_prompt: bool, tools: Tools) -> str:
         try:
             return self._template.render(
-                variables, messages=turns, add_generation_prompt=add_generation_prompt, tools=tools or None
+                self._named_tokens | variables,
+                messages=turns,
+                add_generation_prompt=add_generation_prompt,
+                tools=tools or None,
             )
         except Exception as cause:  # a template is a program, and can fail in any way
             raise InputError(f"The chat template {self.name} refuses this conversation: {cause}") from None
@@ -285,31 +299,39 @@ def _checkpoint_template(tokenizer: Vocabulary) -> Template:
     return JinjaTemplate("auto", source, tokenizer)
 
 
-def load_template(choice: Any, tokenizer: Vocabulary) -> Template:
-    """Returns the template that `choice` stands for.
+def _jinja(name: str, source: str) -> Callable[[Vocabulary], Template]:
+    _compile(name, source)
+    return partial(JinjaTemplate, name, source)
 
-    That is None or "auto" (the checkpoint's own), a name, a .json or .jinja file, Jinja source, or a dict of wrappers.
-    It may also be a function that takes the tokenizer and returns one of those.
+
+def read_template(choice: Any) -> Callable[[Vocabulary], Template]:
+    """Returns the function that makes a template for a tokenizer. So a mistake shows before any model has loaded.
+
+    `choice` is None or "auto" (the checkpoint's own), a name, a .json or .jinja file, Jinja source, or a dict of
+    wrappers.
     """
-    if callable(choice):
-        choice = choice(tokenizer)
-    if isinstance(choice, Template):
-        return choice
     if isinstance(choice, Mapping):
-        return WrapperTemplate("custom", choice, tokenizer)
+        return partial(WrapperTemplate, "custom", choice)
     if choice is None or str(choice).lower() == "auto":
-        return _checkpoint_template(tokenizer)
+        return _checkpoint_template
     if not isinstance(choice, str | os.PathLike):
         raise InputError(f"chat_template must be a name, a file or a dict, not {type(choice).__name__}.")
     if "{{" in str(choice):
-        return JinjaTemplate("custom", str(choice), tokenizer)
+        return _jinja("custom", str(choice))
     path = user_path(choice)
     if path.suffix.lower() == ".json":
         fields = read_json_object(path)
         if isinstance(fields.get("chat_template"), str):
-            return JinjaTemplate(path.name, fields["chat_template"], tokenizer)
-        return WrapperTemplate(path.name, fields, tokenizer)
+            return _jinja(path.name, fields["chat_template"])
+        return partial(WrapperTemplate, path.name, fields)
     if path.suffix.lower() in (".jinja", ".j2"):
-        return JinjaTemplate(path.name, read_text(path), tokenizer)
+        return _jinja(path.name, read_text(path))
     name = choose("chat template", choice, NAMED_TEMPLATES)
-    return WrapperTemplate(name, NAMED_TEMPLATES[name], tokenizer)
+    return partial(WrapperTemplate, name, NAMED_TEMPLATES[name])
+
+
+def load_template(choice: Any, tokenizer: Vocabulary) -> Template:
+    """Returns the template for what `read_template` takes, or for a function of the tokenizer that returns such."""
+    if callable(choice):
+        choice = choice(tokenizer)
+    return choice if isinstance(choice, Template) else read_template(choice)(tokenizer)

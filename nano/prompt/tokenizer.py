@@ -9,7 +9,7 @@ import tokenizers
 
 from nano.errors import ModelError
 from nano.files import read_json_object, read_text
-from nano.prompt.vocabulary import Vocabulary, check_text
+from nano.prompt.vocabulary import Vocabulary
 
 # A byte-level vocabulary writes these bytes as themselves, and the others as the characters from 256 on.
 _PRINTABLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -20,6 +20,11 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
 
 def optional_json(path: Path) -> dict[str, Any]:
     return read_json_object(path, ModelError) if path.exists() else {}
+
+
+def _is_from_mlc(config: dict[str, Any]) -> bool:
+    settings = config.get("quantization_config")
+    return isinstance(settings, dict) and settings.get("quant_method") == "mlc"
 
 
 def same_tokens(first: Path, second: Path) -> bool:
@@ -39,7 +44,7 @@ class Tokenizer(Vocabulary):
             raise ModelError(f"{folder / 'tokenizer.json'} is damaged: {cause}") from None
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._folder = folder
+        self._match_control_tokens_as_written()
         self._lock = threading.Lock()
 
         special_tokens = optional_json(folder / "special_tokens_map.json")
@@ -53,17 +58,34 @@ class Tokenizer(Vocabulary):
         decoder = self._tokenizer.decoder
         self._byte_level = decoder is not None and decoder.decode(["a\u0120a"]) == "a a"
         self.end_tokens = self._end_tokens(folder)
+        self._chat_template = self._read_template(folder)  # now, because the folder may be deleted while in use
+
+    def _match_control_tokens_as_written(self) -> None:
+        """Mends Llama 2's tokenizers of July 2023, which know <s> and </s> only after a space."""
+        added = self._tokenizer.get_added_tokens_decoder().values()
+        mended = [
+            tokenizers.AddedToken(token.content, lstrip=token.lstrip, rstrip=token.rstrip, normalized=False)
+            for token in added
+            if token.special and token.normalized
+        ]
+        if mended and self._tokenizer.normalizer:
+            self._tokenizer.add_special_tokens(mended)
 
     def _end_tokens(self, folder: Path) -> list[int]:
         """Returns every token that ends a reply. Checkpoints name them in up to three files, which often differ."""
         found = [self._tokenizer.token_to_id(self.named_tokens.get("eos_token", ""))]
-        for name in ("generation_config.json", "config.json"):
-            ids = optional_json(folder / name).get("eos_token_id")
+        config = optional_json(folder / "config.json")
+        for values in (optional_json(folder / "generation_config.json"), config):
+            ids = values.get("eos_token_id")
             found += ids if isinstance(ids, list) else [ids]
-        return list(dict.fromkeys(token for token in found if isinstance(token, int)))
+        ends = list(dict.fromkeys(token for token in found if isinstance(token, int)))
+        if not _is_from_mlc(config):
+            return ends
+        # MLC's templates give Llama's end token, 2, for any model. In Qwen's vocabulary that is "#".
+        added = self._tokenizer.get_added_tokens_decoder()
+        return [token for token in ends if token in added or token == found[0]]
 
-    def encode(self, text: str, add_special_tokens: bool = False, literal: bool = False) -> list[int]:
-        check_text(text)
+    def _encode(self, text: str, add_special_tokens: bool, literal: bool) -> list[int]:
         with self._lock:
             self._tokenizer.encode_special_tokens = literal
             return list(self._tokenizer.encode(text, add_special_tokens=add_special_tokens).ids)
@@ -76,13 +98,23 @@ class Tokenizer(Vocabulary):
             return bytes.fromhex(single[1])
         return piece.replace("\u2581", " ").encode()
 
-    def chat_template(self) -> str:
-        if (path := self._folder / "chat_template.jinja").exists():
-            return read_text(path, ModelError)
-        source = (self.config | optional_json(self._folder / "chat_template.json")).get("chat_template") or ""
+    def _read_template(self, folder: Path) -> str | ModelError:
+        """Returns the template's source, or the error of a damaged file, which matters only to a chat."""
+        try:
+            if (folder / "chat_template.jinja").exists():
+                return read_text(folder / "chat_template.jinja", ModelError)
+            source = (self.config | optional_json(folder / "chat_template.json")).get("chat_template") or ""
+        except ModelError as error:
+            return error
         if isinstance(source, list):
-            source = next((entry["template"] for entry in source if entry["name"] == "default"), "")
+            named = (entry for entry in source if isinstance(entry, dict) and entry.get("name") == "default")
+            source = next((entry.get("template", "") for entry in named), "")
         return str(source)
+
+    def chat_template(self) -> str:
+        if isinstance(self._chat_template, ModelError):
+            raise ModelError(str(self._chat_template))
+        return self._chat_template
 
     def for_grammars(self, vocab_size: int, end_tokens: list[int]) -> Any:
         from llguidance import LLTokenizer

@@ -106,3 +106,18 @@ def tiny_clip(folder, family="CLIP", seed=0, **changes):
 
 def edit_json(path, **changes):
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def sentencepiece_tokenizer(folder):
+    """A tokenizer built as Llama 2's is."""
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(unk_token="<unk>", fuse_unk=True))
+    normalizers, decoders = tokenizers.normalizers, tokenizers.decoders
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")])
+    tokenizer.decoder = decoders.Sequence([decoders.Replace("▁", " "), decoders.Fuse(), decoders.Strip(" ", 1, 0)])
+    control = [tokenizers.AddedToken(name, normalized=False, special=True) for name in ("<unk>", "<s>", "</s>")]
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=200, special_tokens=control, show_progress=False)
+    tokenizer.train_from_iterator([*_WORDS.split(), "aaaaaaaa", "        ", "<s/>[INST]12.."], trainer)
+    tokenizer.post_processor = tokenizers.processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    folder.mkdir(exist_ok=True)
+    tokenizer.save(str(folder / "tokenizer.json"))
+    return folder

@@ -80,7 +80,7 @@ def test_mlcs_conversation_stands_in_for_a_missing_template(folder, tmp_path, ch
     template = load_template(None, Tokenizer(bundle))
     turns = [*system, ("user", "A"), ("assistant", "B"), ("user", "C")]
     assert template.render([{"role": role, "content": text} for role, text in turns], True) == expected
-    assert template.stop == [1, 7]
+    assert template.stop == [1]  # MLC's other stop id, 7, is ordinary text
 
 
 def as_legacy_build(folder):

@@ -7,6 +7,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from nano.server.appliance import Appliance
+from nano.server.http import HttpError
 from nano.server.openai.chat import ChatResponse
 from nano.server.openai.completions import CompletionResponse
 from nano.server.openai.delivery import GenerationResponse
@@ -18,6 +19,15 @@ async def _generate(response_class: type[GenerationResponse], appliance: Applian
     return response_class(appliance, await request.body())
 
 
+async def _no_responses(request: Request) -> Response:
+    raise HttpError(
+        404,
+        "nano has no Responses API, so use Chat Completions. In openai-agents that is OpenAIChatCompletionsModel, "
+        "and in Pydantic AI it is openai-chat:NAME.",
+        "unsupported_route",
+    )
+
+
 def install(appliance: Appliance) -> None:
     appliance.routes += [
         Route("/v1/models", partial(list_models, appliance)),
@@ -25,4 +35,5 @@ def install(appliance: Appliance) -> None:
         Route("/v1/chat/completions", partial(_generate, ChatResponse, appliance), methods=["POST"]),
         Route("/v1/completions", partial(_generate, CompletionResponse, appliance), methods=["POST"]),
         Route("/v1/embeddings", partial(embeddings, appliance), methods=["POST"]),
+        Route("/v1/responses", _no_responses, methods=["POST"]),
     ]

@@ -5,14 +5,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from nano.backends.protocol import Backend
 from nano.decoding.options import Options
 from nano.decoding.search.plan import MAX_CANDIDATES, SEARCH_OPTIONS
 from nano.errors import InputError, unknown
 from nano.server.http import HttpError, as_http_error, parse_object
+from nano.server.openai import other_servers
 
+NO_LIMIT = (-1, -2)
+"""The values of `max_tokens` with which llama.cpp's and Ollama's clients ask for a reply of any length."""
 MAX_REPLIES = 16
 """The most replies that one request may ask for."""
 
@@ -26,6 +29,18 @@ class ParameterError(ValueError):
         self.code = code
 
 
+def unsupported_error(key: str, accepted: tuple[Any, ...] = ()) -> ParameterError:
+    """Returns the error for a parameter that is not implemented, though it may have one of the `accepted` values."""
+    advice = f"Leave it out, or set it to {json.dumps(accepted[0])}." if accepted else "Leave it out."
+    advice = other_servers.ALTERNATIVES.get(key, advice)
+    return ParameterError(key, f"This is not supported. {advice}", "unsupported_parameter")
+
+
+def _whole(value: Any) -> Any:
+    """Returns 40.0 as 40. Clients such as Home Assistant keep every number as a float."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 2**53 else value
+
+
 class Body(BaseModel):
     """A JSON object in a request. Unknown keys are refused, and null counts as left out."""
 
@@ -36,19 +51,22 @@ class Body(BaseModel):
     unsupported: ClassVar[dict[str, tuple[Any, ...]]] = {}
     """The keys that are not implemented, each with the values that are accepted because they turn it off."""
 
+    @classmethod
+    def _translated(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Returns the keys and values in nano's own terms, where other servers have others."""
+        return given
+
     @model_validator(mode="before")
     @classmethod
     def _check_keys(cls, given: Any) -> Any:
         if not isinstance(given, dict):
             raise ValueError("It must be an object.")
-        given = {key: value for key, value in given.items() if value is not None}
+        given = cls._translated({key: _whole(value) for key, value in given.items() if value is not None})
         known = [field.alias or name for name, field in cls.model_fields.items()]
         for key, value in given.items():
             if key in cls.unsupported:
-                accepted = cls.unsupported[key]
-                if value not in accepted:
-                    advice = f", or set it to {json.dumps(accepted[0])}" if accepted else ""
-                    raise ParameterError(key, f"This is not supported. Leave it out{advice}.", "unsupported_parameter")
+                if value not in cls.unsupported[key]:
+                    raise unsupported_error(key, cls.unsupported[key])
             elif key not in known and key not in cls.ignored:
                 raise ParameterError(key[:100], str(unknown("parameter", key[:100], known)), "unknown_parameter")
         return given
@@ -75,11 +93,12 @@ def read_body(body_class: type[B], data: bytes) -> B:
 
 @contextmanager
 def for_parameter(param: str) -> Iterator[None]:
-    """Turns an InputError into a 400 that names `param`, since lower layers know nothing of requests."""
+    """Turns an InputError into a refusal that names `param`, since lower layers know nothing of requests."""
     try:
         yield
     except InputError as error:
-        raise HttpError(400, str(error), as_http_error(error).code, param) from None
+        refusal = as_http_error(error)
+        raise HttpError(refusal.status, str(error), refusal.code, param) from None
 
 
 OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str) else value)
@@ -87,7 +106,7 @@ _Stop = Annotated[str, Field(min_length=1, max_length=256)]
 
 
 class StreamOptions(Body):
-    ignored = ("include_obfuscation",)
+    ignored = ("include_obfuscation", "continuous_usage_stats")
 
     include_usage: bool = False
 
@@ -95,7 +114,7 @@ class StreamOptions(Body):
 class GenerationBody(Body):
     """The parameters that chats and completions share, with OpenAI's defaults."""
 
-    model: str
+    model: str | None = None
     n: int = Field(1, ge=1, le=MAX_REPLIES)
     temperature: float = Field(1, ge=0, le=2)
     top_p: float = Field(1, ge=0, le=1)
@@ -121,6 +140,28 @@ class GenerationBody(Body):
     finalists: int | None = Field(None, ge=1)
     block_tokens: int | None = Field(None, ge=1)
     mh_steps: int | None = Field(None, ge=1, le=100)
+
+    @classmethod
+    def _translated(cls, given: dict[str, Any]) -> dict[str, Any]:
+        ollama_options = given.pop("options", {})
+        if not isinstance(ollama_options, dict):
+            raise ParameterError("options", "It must be an object.")
+        values: dict[str, Any] = {}
+        for key, value in (*given.items(), *ollama_options.items()):
+            name = other_servers.SYNONYMS.get(key, key)
+            if value is None or value in other_servers.UNSET_VALUES.get(name, ()):
+                continue
+            if values.setdefault(name, _whole(value)) != value:
+                raise ParameterError(key, f"The request has another value for {name}. Give only one.")
+        # The penalty covers all the tokens so far, so a window over them is accepted only without one.
+        if values.pop("repeat_last_n", None) is not None and values.get("repetition_penalty", 1) != 1:
+            raise unsupported_error("repeat_last_n", (-1,))
+        return values
+
+    @field_validator("top_k", mode="before")
+    @classmethod
+    def _all_tokens(cls, top_k: Any) -> Any:
+        return 0 if top_k == -1 else top_k
 
     def options(self, number: int, sampling_defaults: Mapping[str, float], **others: Any) -> Options:
         """Returns the options for one of the `n` replies. Each has a seed of its own, which no request can give.

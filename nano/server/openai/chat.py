@@ -18,6 +18,7 @@ from nano.chat.tools.toolbox import present
 from nano.decoding.grammar import check_grammar, schema_grammar
 from nano.decoding.options import Options
 from nano.decoding.scores import Token, TokenScore
+from nano.errors import ContextError
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template
 from nano.prompt.vocabulary import check_text
@@ -122,11 +123,11 @@ class ChatResponse(GenerationResponse):
         }
         request.check_metrics(backend, request.logprobs)
         with for_parameter("prediction"):
-            check_size(backend.context, characters=len(common["draft"] or ""))
+            check_size(backend, [common["draft"] or ""])
             check_text(common["draft"] or "")
         with for_parameter("chat_template_kwargs"):
             variables = {name: value for name, value in request.chat_template_kwargs.items() if value is not None}
-            check_size(backend.context, characters=len(json.dumps(variables)))
+            check_size(backend, [json.dumps(variables, ensure_ascii=False)])
             if variables:
                 template = template.with_variables(variables)
         options = [request.options(number, backend.sampling_defaults, **common) for number in range(request.n)]
@@ -140,11 +141,28 @@ class ChatResponse(GenerationResponse):
     def _prompt(self, asker: Asker, parts: list[Part], options: Options) -> Sized:
         """Renders the conversation with the request's tools, and checks that it leaves room for a reply."""
         specs = [function.spec for function in self.request.functions]
+        try:
+            prompt = self._render(asker, parts, options, specs)
+            self.model.backend.check_length(prompt, room=1)
+        except ContextError as error:
+            if not specs:
+                raise
+            raise ContextError(f"{error} {self._share_of_tools(asker, options, specs)}") from None
+        return prompt
+
+    def _render(self, asker: Asker, parts: list[Part], options: Options, specs: list[dict[str, Any]]) -> Sized:
         if specs or any(message.tool_calls for message in self.request.messages):
             parts, specs = present(parts, asker.template, specs)
-        prompt = asker.render(parts, options, specs)
-        self.model.backend.check_length(prompt, room=1)
-        return prompt
+        return asker.render(parts, options, specs)
+
+    def _share_of_tools(self, asker: Asker, options: Options, specs: list[dict[str, Any]]) -> str:
+        """Says how much of a prompt the tools take. Open WebUI adds dozens to a chat, which its user does not see."""
+        greeting = [Part("user", "Hi")]
+        try:
+            tokens = len(self._render(asker, greeting, options, specs)) - len(asker.render(greeting, options))
+        except ContextError:
+            return "The tools alone are too long, so have the client send fewer."
+        return f"The tools take {tokens} tokens, so it may help to have the client send fewer."
 
     def _start_choices(self, asker: Asker, parts: list[Part], options: list[Options]) -> Iterator[Choice]:
         """Yields each of the `n` choices as soon as it has started."""

@@ -4,7 +4,8 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from nano.server.openai.bodies import Body, GenerationBody, ParameterError
+from nano.server.openai import other_servers
+from nano.server.openai.bodies import NO_LIMIT, Body, GenerationBody, ParameterError
 from nano.server.openai.messages import MessageBody
 from nano.server.openai.tools import Function, ToolBody
 
@@ -76,12 +77,14 @@ class ChatBody(GenerationBody):
         "service_tier",
         "store",
         "user",
+        *other_servers.IGNORED,
     )
     unsupported: ClassVar = {
+        **other_servers.OFF_VALUES,
+        **other_servers.CHAT_OFF_VALUES,
         "audio": (),
         "function_call": ("none",),
         "functions": ([],),
-        "logit_bias": ({},),
         "modalities": (["text"],),
         "moderation": (),
         "verbosity": ("medium",),
@@ -99,6 +102,8 @@ class ChatBody(GenerationBody):
     parallel_tool_calls: bool = True
     prediction: PredictionBody | None = None
     reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    think: bool | Literal["low", "medium", "high"] | None = None
+    """Ollama's switch for thinking."""
     chat_template_kwargs: dict[str, Any] = Field({}, max_length=MAX_TEMPLATE_VARIABLES)
 
     @field_validator("messages", mode="before")
@@ -114,6 +119,11 @@ class ChatBody(GenerationBody):
             raise ValueError(f"The messages, their parts and their calls may number {MAX_PARTS} in all.")
         return messages
 
+    @field_validator("max_tokens", mode="before")
+    @classmethod
+    def _no_limit(cls, tokens: Any) -> Any:
+        return None if tokens in NO_LIMIT else tokens
+
     @field_validator("tool_choice", mode="before")
     @classmethod
     def _as_object(cls, choice: Any) -> Any:
@@ -121,10 +131,12 @@ class ChatBody(GenerationBody):
 
     @property
     def thinking(self) -> bool | None:
-        """Whether the request turns thinking on or off. `enable_thinking` wins over `reasoning_effort`."""
+        """Whether the request turns thinking on or off. `enable_thinking` wins, and then `reasoning_effort`."""
         enabled: bool | None = self.chat_template_kwargs.get("enable_thinking")
         if enabled is None and self.reasoning_effort:
             return self.reasoning_effort != "none"
+        if enabled is None and self.think is not None:
+            return bool(self.think)
         return enabled
 
     @property

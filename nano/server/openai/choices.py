@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from nano.backends.response import StreamingResponse
-from nano.decoding.scores import Token, TokenScore
+from nano.decoding.scores import TokenScore
 from nano.server.openai.tools import Reader, Reading
 
 
@@ -37,26 +37,30 @@ class Delta(NamedTuple):
 class _ScoreCursor:
     """Hands out a token's score once its text is shown, so that those of stop strings and tool calls are never sent."""
 
-    def __init__(self, reply: StreamingResponse, token_bytes: Callable[[Token], bytes], trim: bool) -> None:
+    def __init__(self, reply: StreamingResponse, trim: bool) -> None:
         self._reply = reply
         self._scores = reply.scores
-        self._token_bytes = token_bytes
+        self._backend = reply.model.backend
         self._trim = trim
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._next_index = 0
         self._offset = 0
+        self._is_first = True
 
     def take_before(self, length: float) -> list[tuple[int, TokenScore]]:
         """Returns the offset and score of each further token that starts in the first `length` characters."""
         found = []
         while self._next_index < len(self._scores) and self._offset < length:
             score = self._scores[self._next_index]
-            found.append((self._offset, score))
-            text = self._decoder.decode(self._token_bytes(score.token))
-            self._offset += len(text)
-            if self._next_index == 0:
-                self._offset -= self._hidden_characters(text)
             self._next_index += 1
+            if score.token in self._backend.hidden_tokens:
+                continue
+            found.append((self._offset, score))
+            text = self._decoder.decode(self._backend.token_bytes(score.token))
+            self._offset += len(text)
+            if self._is_first:
+                self._offset -= self._hidden_characters(text)
+                self._is_first = False
         return found
 
     def _hidden_characters(self, first: str) -> int:
@@ -75,7 +79,7 @@ class Choice:
         """The first reply and any retry of it. The last one is being read."""
         self._reader = reader
         self._seen = Reading("")
-        self._scores = _ScoreCursor(reply, reply.model.backend.token_bytes, trim)
+        self._scores = _ScoreCursor(reply, trim)
         self._seen_reasoning = 0
 
     def stop(self) -> None:

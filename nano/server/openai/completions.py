@@ -8,10 +8,11 @@ from pydantic import Field, field_validator, model_validator
 from nano.decoding.scores import Token, TokenScore
 from nano.decoding.search.plan import MAX_CANDIDATES
 from nano.scheduler.job import Priority
-from nano.server.openai.bodies import MAX_REPLIES, GenerationBody, ParameterError, for_parameter, read_body
+from nano.server.openai import other_servers
+from nano.server.openai.bodies import MAX_REPLIES, NO_LIMIT, GenerationBody, ParameterError, for_parameter, read_body
 from nano.server.openai.choices import Choice, Delta
 from nano.server.openai.delivery import GenerationResponse
-from nano.server.openai.messages import check_size
+from nano.server.openai.messages import check_rows, check_size
 from nano.server.openai.models import resolve_model
 from nano.server.openai.tools import Reader
 
@@ -24,11 +25,11 @@ def _is_prompt(value: Any) -> bool:
 class CompletionBody(GenerationBody):
     """The parameters of a text completion."""
 
-    ignored = ("user",)
-    unsupported: ClassVar = {"logit_bias": ({},), "suffix": ("",)}
+    ignored = ("user", *other_servers.IGNORED)
+    unsupported: ClassVar = {**other_servers.OFF_VALUES, "add_special_tokens": (True,), "suffix": ("",)}
 
     prompt: list[str | list[int]]
-    max_tokens: int = Field(16, ge=0)
+    max_tokens: int = Field(16, ge=min(NO_LIMIT))
     logprobs: int | None = Field(None, ge=0, le=5)
     echo: bool = False
     best_of: int = Field(1, ge=1, le=MAX_CANDIDATES)
@@ -71,11 +72,11 @@ class CompletionResponse(GenerationResponse):
     def _prompt(self, given: str | list[int]) -> Sized:
         backend = self.model.backend
         if isinstance(given, str):
-            check_size(backend.context, characters=len(given))
+            check_size(backend, [given])
         else:
-            check_size(backend.context, rows=len(given) - 1)
+            check_rows(backend.context, len(given) - 1)
         prompt: Sized = backend.plain_prompt(given)
-        backend.check_length(prompt, room=min(self.request.max_tokens, 1))
+        backend.check_length(prompt, room=1 if self.request.max_tokens else 0)
         return prompt
 
     def start(self) -> None:
@@ -86,7 +87,8 @@ class CompletionResponse(GenerationResponse):
             prompts = list(map(self._prompt, request.prompt))
         self._prompt_texts = [each if isinstance(each, str) else self.model.detokenize(each) for each in request.prompt]
         request.check_metrics(self.model.backend, request.logprobs is not None)
-        common = {"max_new_tokens": request.max_tokens, "stop_tokens": request.stop, "logprobs": request.logprobs}
+        longest = self.model.backend.context if request.max_tokens in NO_LIMIT else request.max_tokens
+        common = {"max_new_tokens": longest, "stop_tokens": request.stop, "logprobs": request.logprobs}
         for prompt in prompts:
             for number in range(request.n):
                 options = request.options(

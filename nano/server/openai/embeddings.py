@@ -2,9 +2,9 @@
 
 import base64
 from functools import partial
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from starlette.requests import Request
 from starlette.responses import Response
 
@@ -20,12 +20,28 @@ MAX_INPUTS = 256
 class EmbeddingBody(Body):
     """The parameters of an embedding request. Each input is text, or a picture as a data URL."""
 
-    ignored = ("user",)
+    ignored = ("user", "keep_alive", "ttl", "request_id", "priority")
+    unsupported: ClassVar = {
+        "add_special_tokens": (True,),
+        "embd_normalize": (2,),
+        "normalize": (True,),
+        "options": ({},),
+        "truncate": (False,),
+        "truncate_prompt_tokens": (),
+    }
 
-    model: str
+    model: str | None = None
     input: Annotated[list[str], Field(min_length=1, max_length=MAX_INPUTS), OneOrMore]
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = None
+
+    @field_validator("input", mode="before")
+    @classmethod
+    def _refuse_token_ids(cls, given: Any) -> Any:
+        """Clients that send ids have made them with OpenAI's tokenizer, so they mean other words to this model."""
+        if isinstance(given, list) and given and isinstance(given[0], int | list):
+            raise ValueError("Send text, not token ids. In LangChain, pass check_embedding_ctx_length=False.")
+        return given
 
 
 def _is_picture(text: str) -> bool:
@@ -52,7 +68,8 @@ def _embed(model: ClipModel, body: EmbeddingBody, index: int) -> dict[str, Any]:
 
 
 async def embeddings(appliance: Appliance, request: Request) -> Response:
-    _ = appliance.model  # This raises a 503 until the language model has loaded, as it has the first claim on memory.
+    if not appliance.ready:
+        _ = appliance.model  # This raises a 503. The language model loads first, as it has the first claim on memory.
     body = await appliance.workers.run(partial(read_body, EmbeddingBody, await request.body()))
     if appliance.embedding_name is None:
         raise HttpError(404, "This server was started with --embedding-model none.", "model_not_found", "model")

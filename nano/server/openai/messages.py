@@ -1,13 +1,13 @@
 """Converts OpenAI's messages to the parts of a prompt. Text is only ever text, and nothing is dropped to fit."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from threading import Event
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from nano.backends.protocol import Backend, P
+from nano.backends.protocol import MAX_CHARACTERS_PER_TOKEN, Backend, P
 from nano.errors import ContextError, InputError, NanoError
 from nano.model.defaults import VISION_MODEL
 from nano.prompt.call_text import written
@@ -16,7 +16,6 @@ from nano.prompt.templates import Template
 from nano.server.http import HttpError, picture_from_url
 from nano.server.openai.bodies import Body, ParameterError, for_parameter
 
-_MAX_CHARACTERS_PER_TOKEN = 32
 _DETAILS = {"auto": None, "low": "low", "high": "high", "original": "high"}
 
 
@@ -25,13 +24,17 @@ class ImageUrl(Body):
     detail: Literal["auto", "low", "high", "original"] = "auto"
 
 
+def _as_image_url(value: Any) -> Any:
+    return {"url": value} if isinstance(value, str) else value
+
+
 class ContentPart(Body):
-    ignored = ("prompt_cache_breakpoint",)
-    unsupported: ClassVar = {"input_audio": (), "file": ()}
+    ignored = ("prompt_cache_breakpoint", "cache_control", "uuid")
+    unsupported: ClassVar = {"input_audio": (), "file": (), "video_url": (), "audio_url": ()}
 
     type: Literal["text", "image_url", "refusal"]
     text: str | None = None
-    image_url: ImageUrl | None = None
+    image_url: Annotated[ImageUrl | None, BeforeValidator(_as_image_url)] = None
     refusal: str | None = None
 
     @model_validator(mode="after")
@@ -41,11 +44,15 @@ class ContentPart(Body):
         return self
 
 
+def _as_json(arguments: Any) -> Any:
+    return json.dumps(arguments, ensure_ascii=False) if isinstance(arguments, dict) else arguments
+
+
 class FunctionCall(Body):
     ignored = ("parsed_arguments",)
 
     name: str
-    arguments: str
+    arguments: Annotated[str, BeforeValidator(_as_json)]
 
 
 class ToolCallBody(Body):
@@ -65,8 +72,9 @@ def _as_parts(content: Any) -> Any:
 class MessageBody(Body):
     """One entry of a request's `messages`."""
 
-    ignored = ("annotations", "parsed")  # These come along when a client sends a reply back as it got it.
-    unsupported: ClassVar = {"audio": (), "function_call": ()}
+    # Most of these come along when a client sends a reply back as it got it.
+    ignored = ("annotations", "parsed", "provider_specific_fields", "cache_control")
+    unsupported: ClassVar = {"audio": (), "function_call": (), "images": ([],)}
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[list[ContentPart], BeforeValidator(_as_parts)] = Field([])
@@ -87,9 +95,10 @@ class MessageBody(Body):
         if self.role != "assistant" and self.given_reasoning:
             key = "reasoning_content" if self.reasoning_content else "reasoning"
             raise ParameterError(key, "Only an assistant's message can have this.")
-        if not (self.content or self.tool_calls or self.refusal or self.given_reasoning):
+        if self.role == "user" and not self.content:
             raise ParameterError("content", "The message has none.", "missing_required_parameter")
-        if (self.role == "tool") != (self.tool_call_id is not None):
+        is_result = self.role == "tool"
+        if (is_result and self.tool_call_id is None) or (self.tool_call_id and not is_result):
             raise ParameterError("tool_call_id", "A tool's message must have this, and no other can.")
         if self.role != "user" and any(part.image_url for part in self.content):
             raise ParameterError("content", "Only a user's message can hold pictures.")
@@ -114,12 +123,17 @@ class MessageBody(Body):
         return pieces
 
 
-def check_size(context: int, characters: int = 0, rows: int = 0) -> None:
-    """Refuses a prompt that cannot possibly fit. It comes before tokenizing, which would hold up every reply."""
-    if characters // _MAX_CHARACTERS_PER_TOKEN + rows >= context:
+def check_rows(context: int, rows: int) -> None:
+    if rows >= context:
         raise ContextError(
             f"The prompt is over the context of {context} tokens. Shorten it, or raise --max-context-len."
         )
+
+
+def check_size(backend: Backend[P], texts: Sequence[str]) -> None:
+    """Refuses texts that cannot possibly fit, before anything parses them. Others are measured as they are rendered."""
+    if sum(map(len, texts)) >= MAX_CHARACTERS_PER_TOKEN * backend.context:
+        backend.check_size(texts)
 
 
 def _in_call_order(messages: list[MessageBody]) -> Iterator[tuple[int, MessageBody]]:
@@ -161,18 +175,18 @@ def _parts(backend: Backend[P], messages: list[MessageBody], abandoned: Event) -
             detail = _DETAILS[piece.detail]
             picture.compact()
             picture_rows += backend.count_picture_tokens(picture, detail)
-            check_size(backend.context, rows=picture_rows)
+            check_rows(backend.context, picture_rows)
             yield Part(role, picture, detail=detail)
 
 
-def _reasoning_characters(messages: list[MessageBody], template: Template) -> int:
-    """Counts the characters of reasoning that may reach the prompt.
+def _kept_reasoning(messages: list[MessageBody], template: Template) -> list[str]:
+    """Returns the reasoning that may reach the prompt.
 
     A template keeps the reasoning of earlier turns only if one of its variables tells it to.
     """
     last_question = max((index for index, message in enumerate(messages) if message.role == "user"), default=0)
     start = 0 if template.variables.keys() - {"enable_thinking"} else last_question
-    return sum(len(message.given_reasoning) for message in messages[start:])
+    return [message.given_reasoning for message in messages[start:]]
 
 
 def read_messages(
@@ -180,8 +194,10 @@ def read_messages(
 ) -> list[Part]:
     """Returns the conversation as parts. One that is plainly too long is refused before any picture is read."""
     pieces = [piece for message in messages for piece in message.pieces()]
-    characters = sum(len(piece) + 1 for piece in pieces if isinstance(piece, str)) + len(json.dumps(specs))
-    characters += _reasoning_characters(messages, template)
-    pictures = sum(1 for piece in pieces if isinstance(piece, ImageUrl))
-    check_size(backend.context, characters, pictures * backend.picture_tokens)
-    return list(_parts(backend, messages, abandoned))
+    texts = [piece for piece in pieces if isinstance(piece, str)]
+    check_size(backend, [*texts, json.dumps(specs, ensure_ascii=False), *_kept_reasoning(messages, template)])
+    check_rows(backend.context, (len(pieces) - len(texts)) * backend.picture_tokens)
+    parts = list(_parts(backend, messages, abandoned))
+    if template.system_prompt and parts[0].role != "system":  # Llama 2's format opens its first turn only with this.
+        parts.insert(0, Part("system", template.system_prompt))
+    return parts

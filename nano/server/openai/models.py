@@ -18,8 +18,10 @@ def _served(appliance: Appliance) -> list[str]:
     return [name for name in (appliance.model_name, appliance.embedding_name) if name]
 
 
-def resolve(asked: str, *served: str) -> str:
-    """Returns the served name that `asked` means. Its last part is enough, so clients need not know paths."""
+def resolve(asked: str | None, *served: str) -> str:
+    """Returns the served name that `asked` means. Its last part is enough, and no name at all means the first."""
+    if not asked:
+        return served[0]
     for name in served:
         if asked in (name, PurePath(name).name):
             return name
@@ -27,7 +29,7 @@ def resolve(asked: str, *served: str) -> str:
     raise HttpError(404, problem, "model_not_found", "model")
 
 
-def resolve_model(asked: str, appliance: Appliance) -> str:
+def resolve_model(asked: str | None, appliance: Appliance) -> str:
     """Returns the name of the language model that answers, which is not always the one that was asked for."""
     if any(asked in (alias, PurePath(alias).name) for alias in appliance.model_aliases):
         return appliance.model_name
@@ -37,7 +39,7 @@ def resolve_model(asked: str, appliance: Appliance) -> str:
 def _card(appliance: Appliance, name: str) -> dict[str, Any]:
     """Returns a model's entry in the list. It gives the context length under vLLM's name, `max_model_len`."""
     card = {"id": name, "object": "model", "created": _STARTED, "owned_by": "nano"}
-    if appliance.ready and name == appliance.model_name:
+    if appliance.ready and appliance.loaded and name == appliance.model_name:
         card["max_model_len"] = appliance.model.backend.context
     return card
 

@@ -36,6 +36,7 @@ class Function(Body):
 
 
 class ToolBody(Body):
+    ignored = ("cache_control",)
     unsupported: ClassVar = {"custom": ()}
 
     type: Literal["function"]
