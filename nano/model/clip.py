@@ -11,7 +11,7 @@ from PIL import Image
 
 from nano.arrays import Array
 from nano.errors import ContextError, InputError, ModelError, NanoError, unknown
-from nano.media.pictures import Picture
+from nano.media.pictures import apply_to
 from nano.model.compiled_clip import CompiledClip
 from nano.model.loaders import open_clip
 from nano.model.options import LoadOptions, LoadTrait, load_options_with
@@ -133,8 +133,7 @@ class ClipModel:
 
     def embed_image(self, image: Any) -> Array:
         """Returns the vector of a path, URL, PIL image or array, as float32 [dimensions]."""
-        picture = image if isinstance(image, Picture) else Picture(image)
-        return self._embed(self._towers.embed_image, picture.image())
+        return apply_to(image, lambda pixels: self._embed(self._towers.embed_image, pixels))
 
     def probabilities(self, image: Array, texts: Array) -> Array:
         """Returns how likely each text is to describe the picture, if exactly one does. It takes their vectors."""
