@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from nano.chat.message import ChatMessage
 from nano.chat.storage import load_messages, save_messages
+from tests.support import heif
 from tests.web.pages import (
     MARKUP,
     ask,
@@ -188,3 +189,10 @@ def test_a_chat_is_written_and_deleted_by_keyboard(page):
         page.keyboard.press(key)
     expect(delete).to_have_count(0)
     expect(button(page, "New chat")).to_be_focused()
+
+
+def test_a_heic_is_attached_although_the_browser_cannot_read_it(page, chats, cat):
+    give_file(page, "drop", "IMG_1.HEIC", heif.phone_photo(cat, heif.turn_left(1)))
+    expect_picture(page.get_by_role("list", name="Pictures to send").locator("img"), cat.height)
+    ask(page, "what is this")
+    assert [each.value.size for each in saved(chats, page) if each.type == "image"] == [(cat.height, cat.width)]
