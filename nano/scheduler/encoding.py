@@ -88,6 +88,11 @@ class EncoderStage:
                 return offset
         return len(job.rows) - start
 
+    def awaits_file(self, job: Job) -> bool:
+        """Returns whether a running job's next step needs a tile that must first be decoded from a file."""
+        ahead = self._tiles_ahead(job, len(self._running[job]))
+        return any(tile.from_file and tile.keys not in self.stored for _, tile in ahead)
+
     def jobs_in_the_way(self, loaded: LoadedTile) -> dict[Job, Sequence]:
         """Returns the jobs that must compute their stored tiles before there is room for this one, if any.
 

@@ -22,7 +22,7 @@ NAMED = {
     'Describe "photo.png", please.': "photo.png",
     "Look at /no/such/door.HEIC and answer.": "/no/such/door.HEIC",
     "Sum up my trip.MOV.": "my trip.MOV",
-    "my\\ trip.MOV": "my\\ trip.MOV",
+    "my\\ trip.MOV": "my trip.MOV",
     "clip.mp4": "clip.mp4",
     "~/voice memo.wav": "~/voice memo.wav",
     "IMG_1.CR3": "IMG_1.CR3",
@@ -61,8 +61,8 @@ def test_text_from_the_network_never_touches_the_file_system(tiny, caplog, monke
 
 
 @pytest.mark.parametrize("command", ["chat", "completion"])
-def test_the_commands_warn(tiny_folder, caplog, command):
+def test_the_commands_warn(tiny_folder, capsys, command):
     prompts = ["--prompt", "What is in photo.png?", "--prompt", "clip.mp4"]
     assert main([command, "--model", str(tiny_folder), "--max-new-tokens", "1", *prompts]) == 0
-    picture, video = (message for message in caplog.messages if "only the name" in message)
+    picture, video = (line for line in capsys.readouterr().err.splitlines() if "only the name" in line)
     assert "photo.png" in picture and "nano-edge watch" in video

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -19,7 +18,7 @@ from nano.media.pictures import Picture, read_pixels
 from tests.support import heif
 from tests.support.commands import python
 from tests.support.graphs import until
-from tests.support.pictures import blank_png, difference, saved, turned, with_png_size
+from tests.support.pictures import blank_png, difference, open_descriptors, saved, turned, with_png_size
 
 MB = 1_000_000
 MEASURE = """
@@ -168,14 +167,14 @@ def test_a_huge_file_is_not_kept(cat, tmp_path, monkeypatch):
 def test_a_chat_keeps_few_files_in_memory_and_closes_the_others(tiny_vlm):
     files = [saved(Image.new("RGB", (1000, 1000), (shade, 0, 0)), "BMP") for shade in range(12)]
     gc.collect()
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = open_descriptors()
     history = ChatHistory(tiny_vlm)
     for file in files:
         history.append("user", image=file)
     assert sum(message.value.file_bytes_in_memory for message in history) < 25 * MB
     assert [message.value.file() for message in history] == files
     history.reset()
-    assert len(os.listdir("/proc/self/fd")) <= descriptors
+    assert open_descriptors() <= descriptors
 
 
 def test_decodes_that_hang_do_not_hold_up_a_cameras_frame(tiny_vlm, cat, monkeypatch):

@@ -53,10 +53,10 @@ def test_an_mpo_gives_its_first_picture(cat):
     assert difference(read_pixels(file), cat) < 2.5
 
 
-@pytest.mark.parametrize("format", ["GIF", "PNG"])
-def test_an_animation_gives_its_first_frame(cat, format):
-    first = cat.convert("L")
-    file = saved(first, format, save_all=True, append_images=[first.rotate(180)], disposal=2)
+@pytest.mark.parametrize(("format", "disposal"), [("GIF", 2), ("PNG", 1)])
+def test_an_animation_gives_its_first_frame(cat, format, disposal):
+    first = cat.convert("L").convert("RGBA" if format == "PNG" else "L")
+    file = saved(first, format, save_all=True, append_images=[first.rotate(180)], disposal=disposal)
     assert difference(read_pixels(file), first.convert("RGB")) == 0
 
 

@@ -119,15 +119,16 @@ def test_eval_counts_what_it_leaves_out():
     assert sorted(path.name for path in dataset.ignored) == [".b.jpg", ".more", "c.arw"]
 
 
-def test_index_and_search_print_each_name_on_one_line(tiny_clip_folder, capsys, caplog):
+def test_index_and_search_print_each_name_on_one_line(tiny_clip_folder, capsys):
     forged = "\n 0.999  forged\x1b[2J"
     write(f"a{forged}.jpg", f"b{forged}.cr2", *SYSTEM_FILES)
     Path(f"album/c{forged}.jpg").write_text("not a picture")
     flags = ["--index", "index", "--model", str(tiny_clip_folder)]
     assert main(["index", "album", "--json", *flags]) == 1
-    assert json.loads(capsys.readouterr().out) == {"added": 1, "unchanged": 0, "removed": 0, "failed": 1, "total": 1}
-    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert len(warnings) == 2 and all(warning.isprintable() for warning in warnings)
+    out, errors = capsys.readouterr()
+    assert json.loads(out) == {"added": 1, "unchanged": 0, "removed": 0, "failed": 1, "total": 1}
+    warnings = [line for line in errors.splitlines() if "forged" in line]
+    assert len(warnings) == 2 and all(warning.isprintable() and "album/" in warning for warning in warnings)
     assert not main(["search", "cat", *flags])
     (line,) = capsys.readouterr().out.splitlines()
     assert line.isprintable() and "forged" in line

@@ -1,7 +1,5 @@
 """The nodes that take or give pictures keep few of them, at no more than a useful size."""
 
-import os
-
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,7 +9,7 @@ from nano.chat import pictures
 from nano_plugins import BrowserCamera, ChatQuery
 from nano_vision.frame import Frame
 from tests.support.graphs import until
-from tests.support.pictures import saved
+from tests.support.pictures import open_descriptors, saved
 
 
 def frame(number):
@@ -30,13 +28,13 @@ def chat(tiny_vlm):
 
 
 def test_frames_between_questions_are_bounded(chat, tiny_vlm, caplog):
-    descriptors = len(os.listdir("/proc/self/fd"))
+    descriptors = open_descriptors()
     for number in range(200):
         chat.process(frame(number))
     kept = kept_shades(chat)
     assert 1 < len(kept) <= min(tiny_vlm.backend.context // tiny_vlm.backend.picture_tokens, pictures.MOST_PICTURES)
     assert kept == list(range(200 - len(kept), 200))
-    assert len(os.listdir("/proc/self/fd")) - descriptors <= len(kept)
+    assert open_descriptors() - descriptors <= len(kept)
     assert caplog.text.count("keeps only the newest") == 1
     chat.process("What?")
     assert chat.history[-1].role == "bot" and kept_shades(chat) == kept

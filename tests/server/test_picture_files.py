@@ -25,7 +25,8 @@ def test_every_way_in_takes_a_heic_and_refuses_what_does_not_fit(tiny_vlm_folder
     with serving("--model", tiny_vlm_folder, "--embedding-model", tiny_clip_folder, "--threads", 1) as server:
         for url, status in ((photo, 200), (bomb, 413)):
             chat = {"model": str(tiny_vlm_folder), "max_tokens": 1, "messages": [user([picture(url)])]}
-            assert server.request("/v1/chat/completions", chat)[0] == status
+            answer = server.request("/v1/chat/completions", chat)
+            assert answer[0] == status, answer
             assert server.request("/v1/embeddings", {"model": str(tiny_clip_folder), "input": url})[0] == status
         with server.socket() as websocket:
             assert websocket.ask("chat.send", text="What?", images=[photo])["finish_reason"]

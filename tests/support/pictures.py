@@ -1,8 +1,9 @@
-"""Makes picture files."""
+"""Makes picture files, and measures what holding them takes."""
 
 import io
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -25,6 +26,10 @@ def difference(pixels, expected):
     pixels, expected = np.asarray(pixels, int), np.asarray(expected, int)
     assert pixels.shape == expected.shape
     return np.abs(pixels - expected).mean()
+
+
+def open_descriptors():
+    return len(list(Path("/proc/self/fd").iterdir()))
 
 
 def blank_png(width, height, bits=8, colour_type=6, interlaced=False):
