@@ -7,7 +7,10 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import numpy as np
+import pytest
 
+import nano_llm.plugins
+from nano import NanoError
 from nano_vision import jetson
 from nano_vision.address import parse_address
 from nano_vision.cameras import live_frames
@@ -46,6 +49,9 @@ def test_its_pipeline_gets_a_password_with_no_character_that_gstreamer_would_rea
     first_problem('rtsp://me:a! "é#:%41@127.0.0.1:1/door')
     login = "rtsp://me:a%21%20%22%C3%A9%23%3A"
     assert uris == [f"{login}A@127.0.0.1:1/door", f"{login}%2541@127.0.0.1:1/door"]
+    with pytest.raises(NanoError, match="cannot open"):
+        nano_llm.plugins.VideoSource("rtsp://me:a#b@127.0.0.1:1/door")
+    assert uris[-1] == "rtsp://me:a%23b@127.0.0.1:1/door"
 
 
 def test_a_csi_camera_through_a_stand_in_for_jetson_utils(monkeypatch):

@@ -179,6 +179,27 @@ def test_mjpeg_whose_first_frame_is_cut_short(kept):
         assert abs(first_frame(f"http://{host}/").pixels.mean() - 200) < 2
 
 
+def test_mjpeg_goes_on_after_a_part_that_is_shorter_than_it_says():
+    def talk(client):
+        client.recv(4096)
+        client.sendall(MULTIPART + part(encoded(grey(0)))[:300])
+        while True:
+            client.sendall(part(encoded(grey(200))))
+            time.sleep(0.02)
+
+    with tcp_server(talk) as host, reading(f"http://{host}/", until_lost=True) as camera:
+        assert any(frame.number >= 3 and frame.pixels.mean() > 190 for frame in camera.frames)
+
+
+def test_a_snapshot_need_not_state_its_length():
+    def talk(client):
+        client.recv(4096)
+        client.sendall(b"HTTP/1.0 200 OK\r\n\r\n" + encoded(grey(200)))
+
+    with tcp_server(talk) as host, reading(f"http://{host}/snap.cgi", interval=0.05) as camera:
+        assert len(list(itertools.islice(camera.frames, 3))) == 3 and not camera.problems
+
+
 def test_a_file_on_a_web_server_plays_by_its_own_clock(tmp_path):
     clip = Path(write_video(tmp_path / "clip.mkv", [grey(20 * n) for n in range(5)])).read_bytes()
     with serve(lambda _: (200, {}, clip)) as server, reading(f"{server.url}/clip.mkv") as camera:

@@ -21,7 +21,8 @@ from nano_vision.url_names import safe_name, short_hash
 _STREAMS = ("rtsp", "rtsps", "http", "https")
 _KINDS_OF_INPUT = f"{', '.join(_STREAMS)}, csi://N, ros://TOPIC, gst:PIPELINE, a device, a file or a folder"
 _LIKE_A_URL = re.compile(r"[:@=]|^\W*(rtsp|https?\W|\d+\.\d+\.\d+\.\d+/)", re.IGNORECASE)
-_LONGEST_INPUT = 8000
+_NOT_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
+_LONGEST_INPUT = 4000
 _LONGEST_RTSP_LOGIN = 127
 """FFmpeg cuts a longer one short."""
 
@@ -103,11 +104,13 @@ def _local_input(text: str, deep: bool) -> Address:
 
 def parse_address(text: str, deep: bool = False) -> Address:
     """Works out which kind of input the text names. With `deep`, a folder includes the photos in its subfolders."""
-    if len(text) > _LONGEST_INPUT or "\0" in text:
-        raise InputError(f"A video input can have at most {_LONGEST_INPUT} characters, and no NUL.")
+    if len(text) > _LONGEST_INPUT:
+        raise InputError(f"A video input can have at most {_LONGEST_INPUT} characters.")
+    if _NOT_IN_A_PATH.search(text):
+        raise InputError("A video input cannot hold a NUL or half of a surrogate pair.")
     if csi := re.fullmatch(r"csi://([0-9]{1,3})", text.strip(), re.IGNORECASE):
         return _csi_camera(csi[1])
-    if launch := re.match(r"\s*gst:\s*(\w+)", text, re.IGNORECASE):
+    if launch := re.match(r"\s*gst:\s*(\w{1,40})", text, re.IGNORECASE):
         return _pipeline(text, launch[1])
     if ros := re.fullmatch(r"ros2?://(.*)", text.strip(), re.IGNORECASE | re.DOTALL):
         topic = topic_name(ros[1])

@@ -27,6 +27,10 @@ _FRAMES_IN_FLIGHT = 5
 _WINDOW_SECONDS = 10
 _BEHIND_SECONDS = 3
 """A camera is behind once it has skipped pictures from this many of the last seconds, until it skips none."""
+_BEHIND = (
+    "Cannot keep up with {}, so frames are being skipped. The processor or the network is too slow for it. "
+    "Lower its size or rate, or use a substream."
+)
 
 
 def frames_bytes(width: int, height: int) -> int:
@@ -122,10 +126,7 @@ class Capture:
     def report_behind(self) -> None:
         with self._lock:
             self._behind_until = time.monotonic() + _WINDOW_SECONDS
-            self.outage.report(
-                f"Cannot keep up with {self.name}, so frames are being skipped. The processor or the network is too "
-                "slow for it. Lower its size or rate, or use a substream."
-            )
+            self.outage.report(_BEHIND.format(self.name))
 
     def wants(self, item: Received) -> bool:
         """Returns whether a picture is due and fresh. One that has waited too long is counted as skipped."""
@@ -143,7 +144,9 @@ class Capture:
         if self.interval:
             self.due = self._last_captured + self.interval
         with self._lock:
-            if time.monotonic() >= self._behind_until:
+            if time.monotonic() < self._behind_until:
+                self.outage.report(_BEHIND.format(self.name))
+            else:
                 self.outage.end()
         taken = time.time() - (time.monotonic() - self._last_captured)
         return Frame(pixels, self.name, self._last_number, taken, self._last_captured, live=True, header=header)

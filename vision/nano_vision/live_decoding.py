@@ -13,7 +13,7 @@ from nano_vision.capture import DAMAGED, Capture, Reconnect
 from nano_vision.decoding import Damage, DecodedFrame, decode_packet, decoder_bytes
 from nano_vision.display import conversion_bytes
 from nano_vision.frame import Frame
-from nano_vision.packets import is_device, is_intra_only, read_packets
+from nano_vision.packets import is_device, is_intra_only, is_picture_file, read_packets
 
 _MOST_HELD_BACK = 64
 _MOST_HALVINGS = 3
@@ -125,7 +125,6 @@ def decode_connection(capture: Capture, video: Any, stream: Any, hardware: bool)
     """Yields the frames of an open camera until a stop, or raises what ended it."""
     packets = Backlog(capture.count_skip)
     software = _SoftwareDecoder(capture, video, stream, packets)
-    is_picture_format = video.format.name == "image2" or video.format.name.endswith("_pipe")
     # This may run a program, so it comes before the reader starts to queue packets.
     tries_hardware = hardware and stream.codec_context.name in nvdec.CODECS and nvdec.has_decoder()
     try:
@@ -138,8 +137,8 @@ def decode_connection(capture: Capture, video: Any, stream: Any, hardware: bool)
                 packets.resume_at_keyframe()
             yield from software.frames()
     except StreamEnded:
-        if is_picture_format and software.pictures == 1:
-            raise SnapshotTaken from None
-        if is_picture_format and not software.pictures:
+        if not is_picture_file(video):
+            raise
+        if not software.pictures:
             raise InputError("its picture cannot be decoded") from None
-        raise
+        raise SnapshotTaken from None

@@ -1,8 +1,9 @@
 """Reads a camera's packets from FFmpeg, and works out when each was captured."""
 
+import errno
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import av
@@ -56,9 +57,25 @@ def is_device(video: Any) -> bool:
     return "v4l2" in video.format.name
 
 
+def is_picture_file(video: Any) -> bool:
+    return video.format.name in ("image2", "gif") or video.format.name.endswith("_pipe")
+
+
 def is_intra_only(stream: Any) -> bool:
     """Returns whether each picture is coded by itself, as in MJPEG, so that any may be left out."""
     return bool(stream.codec_context.codec.intra_only)
+
+
+def _packets(video: Any) -> Iterator[Any]:
+    """Yields the packets of all streams, and None for each line of MJPEG that lies outside its parts."""
+    while True:
+        try:
+            yield from video.demux()
+            return
+        except av.InvalidDataError:
+            if video.format.name != "mpjpeg":
+                raise
+        yield None  # A part was not as long as its header said. FFmpeg finds the next if it is asked again.
 
 
 def _demux(capture: Capture, video: Any, stream: Any, done: threading.Event) -> Generator[Any, None, None]:
@@ -67,17 +84,19 @@ def _demux(capture: Capture, video: Any, stream: Any, done: threading.Event) -> 
     try:
         with av.logging.Capture() as ffmpeg_log:  # It quotes URLs too, if the program has turned it on.
             # All streams are read, so that the timeout is checked while sound goes on and pictures do not.
-            for packet in video.demux():
+            for packet in _packets(video):
                 ffmpeg_log.clear()
-                if done.is_set() or is_end(packet):
+                if done.is_set() or (packet is not None and is_end(packet)):
                     return
-                if packet.stream is stream and packet.size:
+                if packet is not None and packet.stream is stream and packet.size:
                     yield packet
                     heard = time.monotonic()
                 elif time.monotonic() - heard >= capture.timeout:
                     raise InputError(f"it sent no picture for {capture.timeout:g} s")
         return
     except av.FFmpegError as cause:
+        if cause.errno == errno.EIO and is_picture_file(video):  # That is how a body of unstated length ends.
+            return
         timed_out = time.monotonic() - heard >= capture.timeout  # RTSP reports it as invalid data.
         failure = capture.silence() if timed_out else InputError(cause.strerror)
     finally:

@@ -10,7 +10,6 @@ from nano.errors import InputError
 from nano.expanded_text import variables_in
 
 SCHEME = re.compile(r"\s*(?P<scheme>[A-Za-z][A-Za-z0-9+]{0,15})://")
-_LONGEST_URL = 4000
 _HOST = re.compile(r"(?P<name>[\w.-]+|\[[0-9A-Fa-f:.]+(%[\w.-]+)?\])(:(?P<port>[0-9]{0,5}))?(?=[/?#]|\Z)")
 _SETTING = re.compile(r"[/?&;_][A-Za-z]{3,}=")
 
@@ -71,7 +70,9 @@ def _is_numeric(host: re.Match[str]) -> bool:
 def _is_likelier(later: re.Match[str], standard: re.Match[str]) -> bool:
     """Returns whether the host after a later @ is meant, although the URL is also valid by the standard's reading."""
     between = later.string[standard.end() : later.start()]
-    if between.startswith("#"):  # A camera has no use for a fragment.
+    if between.startswith("#") or standard["port"] == "":  # A camera has no use for a fragment or an empty port.
+        return True
+    if _is_numeric(later) and "." not in standard["name"] and not _is_numeric(standard) and "://" not in between:
         return True
     if _SETTING.search(between):  # as in ?user=me@site.com
         return False
@@ -98,14 +99,12 @@ def _find_host(text: str) -> tuple[re.Match[str], bool]:
         )
     for later in reversed(later_hosts):
         if _is_likelier(later, standard):
-            return later, "=" in text[standard.end() : later.start()]
+            return later, standard["port"] != "" and "=" in text[standard.end() : later.start()]
     return standard, "@" in text[standard.end() :]
 
 
 def split_url(text: str) -> Url:
     """Splits a text that matches SCHEME. No error quotes it."""
-    if len(text) > _LONGEST_URL or "\0" in text:
-        raise InputError(f"A camera's URL can have at most {_LONGEST_URL} characters, and no NUL.")
     scheme = SCHEME.match(text)
     assert scheme
     after_scheme = _shielded(text)[scheme.end() :].rstrip()
@@ -122,12 +121,8 @@ def split_url(text: str) -> Url:
 
 def _encode(text: str, characters: str) -> str:
     """Percent-encodes the characters of a regular expression's class, and all that are blank or not valid Unicode."""
-
-    def encode(match: re.Match[str]) -> str:
-        is_raw_byte = "\udc80" <= match[0] <= "\udcff"
-        return quote(match[0], safe="", errors="surrogateescape" if is_raw_byte else "surrogatepass")
-
-    return re.sub(rf"[\x00-\x20\x7f\ud800-\udfff{characters}]", encode, text)
+    special = rf"[\x00-\x20\x7f\udc80-\udcff{characters}]"
+    return re.sub(special, lambda match: quote(match[0], safe="", errors="surrogateescape"), text)
 
 
 def _logins(written: str) -> list[str]:

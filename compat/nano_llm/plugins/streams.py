@@ -16,6 +16,7 @@ from nano_llm.options import logger
 from nano_llm.utils.images import Pixels, to_pixels
 from nano_vision.address import Address
 from nano_vision.cameras import live_frames
+from nano_vision.capture import MAX_WAIT_SECONDS
 from nano_vision.frame import Frame
 from nano_vision.output import VideoWriter, check_new_video
 from nano_vision.photos import photo_frames
@@ -66,6 +67,8 @@ class Camera(_Input):
 
     def Capture(self, format: str = "rgb8", timeout: int = 1000) -> Pixels | None:
         with self._arrived:
+            if self._newest and time.monotonic() - self._newest.arrival > MAX_WAIT_SECONDS:
+                self._newest = None  # The camera has stopped since.
             self._arrived.wait_for(lambda: self._newest, timeout / 1000 if timeout >= 0 else None)
             frame = self._newest
             self._newest = None

@@ -14,6 +14,7 @@ from nano_llm.plugins.streams import Camera, Files, Recording
 from nano_llm.utils.images import Pixels, cuda_image, to_pixels
 from nano_vision.address import parse_address
 from nano_vision.jetson import find_jetson_utils
+from nano_vision.urls import for_gstreamer
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -57,12 +58,22 @@ class VideoSource(Plugin):
     def _is_files(self) -> bool:
         return isinstance(self.stream, Files)
 
+    def _resource_for_jetson_utils(self) -> str:
+        """Encodes a URL's password, and silences the library's log if that would show a secret."""
+        if not self.resource.strip().lower().startswith("rtsp://"):
+            return self.resource
+        address = parse_address(self.resource)
+        if address.name != address.location and hasattr(self._utils, "Log"):
+            self._utils.Log.SetLevel("silent")
+        return for_gstreamer(address.location)
+
     def _open(self) -> Any:
         if self._utils:
+            resource = self._resource_for_jetson_utils()
             try:
-                return self._utils.videoSource(self.resource, options=self.options)
+                return self._utils.videoSource(resource, options=self.options)
             except Exception:  # The library raises nothing more specific, and the name may hold a password.
-                raise InputError("jetson-utils cannot open the video input. Its log says why.") from None
+                raise InputError("jetson-utils cannot open the video input.") from None
         _check_without_jetson_utils(self.options, "codec", "framerate")
         address = parse_address(self.resource)
         size = (self.options.get("width"), self.options.get("height"))
@@ -88,7 +99,7 @@ class VideoSource(Plugin):
                 raise
             if self.file and self.eos:  # jetson-utils raises the same for an end as for a failure.
                 return None
-            raise InputError("jetson-utils cannot read the video input. Its log says why.") from None
+            raise InputError("jetson-utils cannot read the video input.") from None
 
     def capture(self, timeout: int = 2500, retries: int = 8, **kwargs: Any) -> Any:
         """Returns the next frame, which also goes to the output, or None. `timeout` is in milliseconds."""
