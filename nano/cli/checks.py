@@ -22,6 +22,7 @@ from nano.device import clocks
 from nano.device.cpu import allowed_targets, cpu_features, cpu_name, default_threads
 from nano.device.cuda import Gpu, NoDriver, find_gpu
 from nano.device.memory import available_bytes, cgroup_available_bytes, megabytes, total_bytes
+from nano.device.reclaim import DROP_CACHES
 from nano.device.targets import Target
 from nano.engines import self_test
 from nano.engines.opening import open_on_cpu, open_on_gpu
@@ -103,7 +104,10 @@ def memory(args: Namespace) -> Finding:
         if in_cgroup <= _LITTLE_MEMORY:
             return Finding(summary, details, "warning", "Raise that limit.")
     elif available < _LITTLE_MEMORY:
-        return Finding(summary, details, "warning", "Stop other programs. To stop the desktop: sudo init 3")
+        fix = "Stop other programs. To stop the desktop: sudo init 3"
+        if boards.find_board():
+            fix += f"\nThat figure omits memory that the GPU's driver has kept for reuse. To free it: {DROP_CACHES}"
+        return Finding(summary, details, "warning", fix)
     return Finding(summary, details)
 
 

@@ -48,7 +48,7 @@ def test_an_orin(doctor, system, emulated_gpu):
     )
     assert "nvpmodel -m 2" in checks["board"]["fix"]
     assert checks["cuda"]["details"]["version"] == "12.6" and "sm_87" in checks["kernels"]["details"]["ran"]
-    assert checks["memory"]["status"] == "warning"
+    assert checks["memory"]["status"] == "warning" and "drop_caches" in checks["memory"]["fix"]
     assert checks["cameras"]["details"]["v4l2"] == {"/dev/video0": "USB Camera"}
 
 

@@ -34,7 +34,7 @@ def short_by(monkeypatch):
 @pytest.mark.parametrize(("missing", "streamed"), [(0, 0), (1, 3), (2 * LAYER_BYTES + 1, 5), (4 * LAYER_BYTES, 6)])
 def test_as_few_layers_as_needed_come_from_disk_and_nothing_changes(deep, short_by, missing, streamed):
     with NanoLLM(deep, **OPTIONS) as whole:
-        logits, tokens = whole.logits(random_tokens(70)), whole.generate([20], max_new_tokens=30).wait().tokens
+        logits, tokens = whole.logits(random_tokens(70)).copy(), whole.generate([20], max_new_tokens=30).wait().tokens
     short_by(whole, missing)
     with NanoLLM(deep, offload=True, **OPTIONS) as model:
         assert model.config.offloaded_layers == streamed

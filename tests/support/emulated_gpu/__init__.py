@@ -1,6 +1,6 @@
 """A GPU made of a stand-in driver and g++. nano builds and loads real cubins, and their CUDA C is what runs.
 
-It cannot check speed, the prelude's inline PTX, or races between blocks.
+It cannot check speed, the prelude's inline PTX, or blocks that run at the same time.
 """
 
 import ctypes
