@@ -1,15 +1,51 @@
 """Finds and reads the user's files, and writes files atomically."""
 
+import errno
+import itertools
 import json
+import logging
 import os
 import time
 import uuid
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from nano.errors import InputError, NanoError
+
+logger = logging.getLogger(__name__)
+
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
+_WRONG_PLACE = (errno.EACCES, errno.EPERM, errno.EEXIST, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP)
+_SECTOR = 512
+
+
+class DiskError(NanoError):
+    """A failure to store something. `code` is the system's error number, if there is one."""
+
+    def __init__(self, message: str, code: int | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the disk is out of blocks or inodes, or the user is over a quota. Deleting files may help then."""
+        return self.code in _NO_ROOM
+
+    @property
+    def is_wrong_place(self) -> bool:
+        """Whether the path or its permissions are at fault, which no amount of waiting puts right."""
+        return self.code in _WRONG_PLACE
+
+
+@contextmanager
+def disk_errors(action: str) -> Iterator[None]:
+    """Turns an OSError into a DiskError that says "Cannot `action`", and why."""
+    try:
+        yield
+    except OSError as cause:
+        raise DiskError(f"Cannot {action}: {cause.strerror}.", cause.errno) from None
 
 
 def nano_home() -> Path:
@@ -69,7 +105,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes], mode: int = 0o66
     """Writes a file so that, after a crash or on a full disk, it holds either its old content or all of `data`."""
     target = Path(os.path.realpath(path))  # so that a symbolic link stays one
     partial = target.parent / f".{uuid.uuid4().hex}.partial"
-    try:
+    with disk_errors(f"write {path}"):
         try:
             with os.fdopen(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
                 if os.path.isfile(target):
@@ -80,8 +116,7 @@ def write_atomically(path: Path, data: bytes | Iterable[bytes], mode: int = 0o66
             partial.replace(target)
         finally:
             partial.unlink(missing_ok=True)
-    except OSError as cause:
-        raise NanoError(f"Cannot write {path}: {cause.strerror}.") from None
+    flush_folder(target.parent)
 
 
 def remove_partials(folder: Path) -> None:
@@ -99,3 +134,30 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def flush_folder(folder: Path) -> None:
+    """Makes a folder's entries survive a power cut, if it can. Some file systems refuse."""
+    with suppress(OSError):
+        flush_to_disk(folder)
+
+
+def is_blank(path: Path) -> bool:
+    """Returns whether a file is empty or begins with nothing but zeros, which is how a power cut leaves a new one."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        with path.open("rb") as file:
+            return not any(file.read(_SECTOR))
+    except OSError:
+        return False
+
+
+def set_aside(path: Path) -> None:
+    """Gives a damaged file or folder another name, with a warning, so that a new one can take its place."""
+    suffixes = itertools.chain([".damaged"], (f".damaged-{number}" for number in itertools.count(2)))
+    names = (path.with_name(path.name + suffix) for suffix in suffixes)
+    aside = next(name for name in names if not os.path.lexists(name))
+    with disk_errors(f"set aside {path}, which is damaged"):
+        path.rename(aside)
+    logger.warning("%s is damaged, perhaps by a power cut, and is made anew. The old one is now %s.", path, aside.name)
