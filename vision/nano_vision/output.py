@@ -1,21 +1,18 @@
-"""Draws captions on frames, and writes frames to a video file."""
+"""Draws captions on frames."""
 
 from bisect import bisect_right
 from collections.abc import Sequence
-from fractions import Fraction
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from nano.arrays import Array
-from nano.errors import InputError, NanoError
+from nano_vision.video_writer import VideoWriter, check_new_video
 
-SUFFIXES = (".mp4", ".mkv")
-_TICK = Fraction(1, 1000)
+__all__ = ["VideoWriter", "caption", "check_new_video"]
+
 _MOST_CHARACTERS = 2000
 _LINE_SPACING = 4
 _ELLIPSIS = "..."
@@ -82,45 +79,3 @@ def caption(pixels: Array, texts: str | Sequence[str]) -> Array:
         draw.rectangle((0, 0, image.width, bottom), _SHADE)
         draw.text((margin, margin), shown, "white", font)
     return np.asarray(image)
-
-
-def check_new_video(path: Path) -> None:
-    if path.suffix.lower() not in SUFFIXES:
-        raise InputError(f"{path} must end in {' or '.join(SUFFIXES)}.")
-    if path.exists():
-        raise InputError(f"{path} exists. Choose another name.")
-    if not path.parent.is_dir():
-        raise InputError(f"There is no folder {path.parent}.")
-
-
-class VideoWriter:
-    """Encodes H.264 on the CPU, at the first frame's size. It writes fragments, so a crash loses only the last."""
-
-    def __init__(self, path: Path) -> None:
-        check_new_video(path)
-        self._path = path
-        self._ticks = -1
-        options = {"movflags": "frag_keyframe+empty_moov"} if path.suffix.lower() == ".mp4" else {}
-        self._file = av.open(str(path.absolute()), "w", options=options)
-        self._stream: Any = None
-        self._start = 0.0
-
-    def write(self, pixels: Array, time: float) -> None:
-        if self._stream is None:
-            self._start = time
-            self._stream = self._file.add_stream("libx264", options={"preset": "ultrafast", "g": "30"})
-            self._stream.height, self._stream.width = (side + side % 2 for side in pixels.shape[:2])
-            self._stream.codec_context.time_base = _TICK
-        frame = av.VideoFrame.from_ndarray(pixels, format="rgb24")
-        self._ticks = max(round((time - self._start) / _TICK), self._ticks + 1)
-        frame.pts = self._ticks
-        frame.time_base = _TICK
-        try:
-            self._file.mux(self._stream.encode(frame))
-        except av.FFmpegError as cause:
-            raise NanoError(f"Cannot write {self._path}: {cause.strerror}.") from None
-
-    def close(self) -> None:
-        with self._file:
-            if self._stream:
-                self._file.mux(self._stream.encode())
