@@ -21,6 +21,7 @@ from nano.server.hub import Call, Json
 from nano.server.threads import soon
 from nano_plugins import EventLog
 from nano_plugins.live.cameras import answering
+from nano_plugins.nodes.sinks import to_json
 
 PAGE = 30
 OWN_QUOTA = "200MB"
@@ -38,6 +39,11 @@ async def snapshot_response(appliance: Appliance, path: Path | None) -> Response
     if jpeg is None:
         raise HttpError(404, "There is no such snapshot. It may have been deleted to keep within the quota.")
     return Response(jpeg, headers={"Cache-Control": "private, max-age=60"}, media_type="image/jpeg")
+
+
+def _event_json(log: str, number: int, record: bytes, has_snapshot: bool) -> Json:
+    snapshot = f"/events/{quote(log)}/{number}.jpg" if has_snapshot else None
+    return {"id": f"{log}/{number}", "snapshot": snapshot, "record": json.loads(record, parse_constant=str)}
 
 
 class Timeline:
@@ -78,19 +84,20 @@ class Timeline:
             log.observers.append(partial(self._on_event, name))
 
     def _on_event(self, log: str, record: Json, metadata: dict[str, Any]) -> None:
+        """Pushes an event that has just been stored. It reads no file, since the alarm after the log is waiting."""
         number = self.logs[log].latest
-        event = None if number is None else self.read(log, number)
-        if event:
+        if number is not None:
+            has_snapshot = record.get("snapshot") == self.logs[log].path(number, ".jpg").name
+            event = _event_json(log, number, to_json(record), has_snapshot)
             soon(self._loop, self._appliance.hub.push, "live", {"type": "event", "event": event})
 
     def read(self, log: str, number: int) -> Json | None:
-        """Returns an event, or None if it has just been deleted or a crash left only its snapshot."""
+        """Returns an event, or None if it has just been deleted, or a crash left it damaged or without its record."""
+        path = self.logs[log].path
         try:
-            record = json.loads(self.logs[log].path(number, ".json").read_bytes(), parse_constant=str)
+            return _event_json(log, number, path(number, ".json").read_bytes(), path(number, ".jpg").exists())
         except (OSError, ValueError):
             return None
-        snapshot = f"/events/{quote(log)}/{number}.jpg" if self.logs[log].path(number, ".jpg").exists() else None
-        return {"id": f"{log}/{number}", "snapshot": snapshot, "record": record}
 
     def newest_first(self) -> Iterator[tuple[str, int]]:
         logs = [[(event.written, name, event.number) for event in log.stored.copy()] for name, log in self.logs.items()]

@@ -1,87 +1,82 @@
 """A node that keeps events on disk, within a quota."""
 
-import re
 from collections import deque
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from nano import Plugin
+from nano.arguments import check_integer
 from nano.device.memory import parse_size
 from nano.errors import InputError, NanoError
-from nano.files import remove_partials, user_path, write_atomically
+from nano.files import DiskError, user_path
+from nano_plugins.nodes.event_backlog import MOST_BYTES, EventBacklog, Pending
+from nano_plugins.nodes.event_folder import EventFolder, Stored
 from nano_plugins.nodes.sinks import as_event, to_json
 from nano_vision.frame import Frame
+from nano_vision.snapshots import SNAPSHOT_SIDE, snapshot_of
 
-_SUFFIXES = (".jpg", ".json")
-
-
-class Stored(NamedTuple):
-    """An event on disk: its number, the bytes that its files take, and when they were written."""
-
-    number: int
-    size: int
-    written: float
+_CLOSING_SECONDS = 3
 
 
 class EventLog(Plugin, produces=dict, delivery="queued"):
-    """Keeps each event as a JSON file, with a JPEG of its frame. The oldest go when the folder is over its quota."""
+    """Keeps each event as a JSON file, with a JPEG of its frame. The oldest go when the folder is over its quota.
 
-    def __init__(self, folder: str, quota: str = "500MB", snapshots: bool = True) -> None:
+    Whatever the disk does, the event goes on within a second, so that an alarm after the log is never silenced.
+    """
+
+    def __init__(
+        self, folder: str, quota: str = "500MB", snapshots: bool = True, snapshot_side: int | None = SNAPSHOT_SIDE
+    ) -> None:
         super().__init__()
         self.folder = user_path(folder)
         self.quota = parse_size(quota, "quota")
         self.snapshots = snapshots
-        self.stored: deque[Stored] = deque()
-        """The events, oldest first. They are numbered, because a board without a battery starts at the wrong date."""
         self.latest: int | None = None
-        """The number of the event that is being passed on, or None if it could not be stored."""
-        self._size = 0
+        """The number of the event that is being passed on, or None if it is not stored yet."""
+        self._snapshot_side = None if snapshot_side is None else check_integer("snapshot_side", snapshot_side, 16)
+        self._files = EventFolder(self.folder, self.quota)
+        self._backlog = EventBacklog(self._files, self._show_problem, self.report_drop)
+        self.claim_memory(MOST_BYTES)
+
+    @property
+    def stored(self) -> deque[Stored]:
+        """The events, oldest first. They are numbered, because a board without a battery starts at the wrong date."""
+        return self._files.stored
 
     def path(self, number: int, suffix: str) -> Path:
-        return self.folder / f"event-{number:012}{suffix}"
+        return self._files.path(number, suffix)
 
-    def _measure(self, number: int) -> Stored:
-        paths = [self.path(number, suffix) for suffix in _SUFFIXES]
-        files = [path.stat() for path in paths if path.exists()]
-        size = sum(max(status.st_size, 512 * status.st_blocks) for status in files)
-        return Stored(number, size, max((status.st_mtime for status in files), default=0))
+    def largest_frame_side(self) -> int | None:
+        return self._snapshot_side if self.snapshots else 0
+
+    def _show_problem(self, problem: str | None) -> None:
+        if problem:
+            self.report_problem(problem, lasting=True)
+        else:
+            self.clear_problem()
 
     def open(self) -> None:
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            remove_partials(self.folder)
-            names = (re.fullmatch(r"event-(\d{12})\.(json|jpg)", path.name) for path in self.folder.iterdir())
-            self.stored = deque(map(self._measure, sorted({int(name[1]) for name in names if name})))
-        except OSError as cause:
-            raise InputError(f"Cannot keep events in {self.folder}: {cause.strerror}.") from None
-        self._size = sum(event.size for event in self.stored)
+            self._files.refresh()
+        except DiskError as error:
+            if error.is_wrong_place:
+                raise InputError(str(error)) from None
+            self._backlog.retry_folder(error)
 
-    def _make_room(self) -> None:
-        while self._size > self.quota and len(self.stored) > 1:
-            oldest = self.stored.popleft()
-            for suffix in reversed(_SUFFIXES):  # The record goes first, so that none outlasts its snapshot.
-                self.path(oldest.number, suffix).unlink(missing_ok=True)
-            self._size -= oldest.size
+    def close(self) -> None:
+        if lost := self._backlog.drain(_CLOSING_SECONDS):
+            raise NanoError(f"{lost} of the events could not be stored in {self.folder} before the log closed.")
 
     def process(self, input: Any, frame: Frame | None = None, **metadata: Any) -> dict[str, Any]:
         event = as_event(input, metadata)
         self.latest = None
         try:
-            return self._store(event, frame)
-        except NanoError as error:  # A full disk must not silence the alarm that comes after the log.
-            self.report_problem(error)
+            record = to_json(event)
+            jpeg = snapshot_of(frame, self._snapshot_side) if frame and self.snapshots else None
+        except (TypeError, ValueError, OSError, RecursionError) as error:
+            self.report_problem(f"An event cannot be stored: {error}.")
             return event
-
-    def _store(self, event: dict[str, Any], frame: Frame | None) -> dict[str, Any]:
-        number = self.stored[-1].number + 1 if self.stored else 0
-        while self._measure(number).size:  # Another process writes here too.
-            number += 1
-        if frame and self.snapshots:
-            write_atomically(self.path(number, ".jpg"), frame.jpeg())
-            event = event | {"snapshot": self.path(number, ".jpg").name}
-        write_atomically(self.path(number, ".json"), to_json(event) + b"\n")
-        self.stored.append(self._measure(number))
-        self._size += self.stored[-1].size
-        self._make_room()
-        self.latest = number
-        return event
+        pending = Pending(record, jpeg)
+        self._backlog.add(pending)
+        self.latest = pending.number
+        return event | {"snapshot": pending.snapshot} if self.latest is not None and pending.snapshot else event

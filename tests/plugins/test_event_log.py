@@ -1,0 +1,192 @@
+"""The event log on disks that fill, vanish and hang."""
+
+import json
+import os
+import resource
+import shutil
+import threading
+from contextlib import contextmanager
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from nano import Agent, NanoError, disk_room
+from nano.files import write_atomically
+from nano_plugins import EventLog
+from nano_plugins.nodes import event_backlog
+from nano_vision.frame import Frame
+from tests.support.appliance import eventually
+from tests.support.disks import small_disk
+
+FRAME = Frame(np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8), "door", 0, 0)
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with small_disk(tmp_path / "disk") as mounted:
+        yield mounted
+
+
+@pytest.fixture(autouse=True)
+def patient(monkeypatch):
+    monkeypatch.setattr(event_backlog, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(event_backlog, "_RETRY_SECONDS", 0.02)
+
+
+@contextmanager
+def running(folder, **options):
+    """Gives a log, a function that sends it numbered events, and the list of those that it has passed on."""
+    log, passed = EventLog(str(folder), **options), []
+    agent = Agent(log.add(passed.append)).start()
+
+    def send(numbers, frame=FRAME, text=""):
+        for number in numbers:
+            log({"n": number, "text": text}, frame=frame)
+            assert agent.wait(60) and passed[-1]["n"] == number
+
+    try:
+        yield log, send, passed
+    finally:
+        agent.stop()
+
+
+def records(log):
+    return [json.loads(path.read_text()) for path in sorted(log.folder.glob("*.json"))]
+
+
+def stored(log):
+    return [record["n"] for record in records(log)]
+
+
+@pytest.mark.parametrize("what", ["blocks", "inodes"])
+def test_a_full_disk_costs_only_the_oldest_events(disk, what, caplog):
+    with running(disk.path / "events") as (log, send, passed):
+        send(range(40))
+        disk.fill(what)
+        send(range(40, 50))
+        assert log.runner.problem is None
+    assert stored(log) == list(range(10, 50)) and records(log) == passed[10:]
+    assert {path.name for path in log.folder.glob("*.jpg")} == {record["snapshot"] for record in records(log)}
+    assert caplog.text.count("The disk is full, so the oldest events") == 1
+
+
+@pytest.mark.parametrize("trouble", ["blocks", "inodes", "read-only"])
+def test_events_wait_for_a_disk_that_takes_nothing_from_the_start(disk, trouble):
+    disk.fill(trouble)
+    with running(disk.path / "events") as (log, send, _):
+        send(range(5))
+        assert "wait in memory" in log.runner.problem and not stored(log)
+        disk.free()
+        eventually(lambda: log.runner.problem is None)
+        assert stored(log) == list(range(5))
+
+
+def test_the_backlog_gives_up_snapshots_before_events(disk, monkeypatch):
+    monkeypatch.setattr(event_backlog, "MOST_BYTES", 3.5 * len(FRAME.jpeg()))
+    monkeypatch.setattr(event_backlog, "MOST_EVENTS", 10)
+    monkeypatch.setattr(event_backlog, "_RETRY_SECONDS", 60)
+    with running(disk.path / "events") as (log, send, _):
+        disk.fill("read-only")
+        send(range(14))
+        disk.free()
+    assert stored(log) == list(range(4, 14))
+    assert [record["n"] for record in records(log) if "snapshot" in record] == [11, 12, 13]
+    assert log.runner.inbox.drops["not stored"] == 4
+
+
+def test_events_that_are_never_stored_are_reported_at_the_stop(disk):
+    disk.fill()
+    with running(disk.path / "events") as (log, send, _):
+        send(range(3))
+    assert "3 of the events could not be stored" in log.runner.problem
+
+
+def test_what_could_never_fit_deletes_nothing_and_holds_up_nothing(disk):
+    huge = Frame(np.random.default_rng(0).integers(0, 256, (1000, 1000, 3), np.uint8), "door", 0, 0)
+    with running(disk.path / "events") as (log, send, passed):
+        send(range(20))
+        disk.fill()
+        send([20], None, "x" * 3_000_000)
+        assert stored(log) == list(range(20))
+        send([21], huge)
+        assert stored(log) == [*range(1, 20), 21] and "snapshot" not in passed[-1]
+
+
+def test_deleting_stops_when_it_frees_nothing(disk, monkeypatch, caplog):
+    monkeypatch.setattr(disk_room, "_FIRST_PAUSE", 0)
+    with running(disk.path / "events") as (log, send, _):
+        send(range(40))
+        shutil.copytree(log.folder, disk.path / "backup", copy_function=os.link)
+        disk.fill()
+        send(range(40, 80))
+        assert len(stored(log)) >= 24 and "made no room" in caplog.text
+        disk.free()
+        shutil.rmtree(disk.path / "backup")
+        eventually(lambda: stored(log)[-40:] == list(range(40, 80)))
+
+
+def test_a_limit_on_a_files_size_costs_the_snapshot_and_no_history(disk):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    with running(disk.path / "events") as (log, send, _):
+        send(range(3))
+        log.report_problem = lambda *args, **keywords: None  # The limit applies to the test's own log file too.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, limits[1]))
+        try:
+            send([3])
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert ["snapshot" in record for record in records(log)] == [True, True, True, False]
+
+
+@pytest.mark.parametrize("change", ["removed", "emptied", "mounted anew"])
+def test_the_log_follows_its_folder(disk, change):
+    with running(disk.path / "events") as (log, send, _):
+        send(range(5))
+        if change == "mounted anew":
+            disk.unmount()
+            disk.mount()
+        else:
+            shutil.rmtree(log.folder)
+        if change == "emptied":
+            log.folder.mkdir()
+        send(range(5, 8))
+        assert stored(log) == [event.number for event in log.stored] == [5, 6, 7]
+
+
+def test_a_disk_that_hangs_does_not_silence_the_alarm(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_backlog, "WAIT_SECONDS", 0.05)
+    answers = threading.Event()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: answers.wait())
+    with running(tmp_path) as (log, send, _):
+        send(range(30))
+        assert "not keeping up" in log.runner.problem
+        answers.set()
+        eventually(lambda: log.runner.problem is None)
+        assert stored(log) == list(range(30))
+
+
+def test_an_event_that_is_not_json_still_goes_on(tmp_path):
+    with running(tmp_path) as (log, send, _):
+        send([0], text={(1, 2): 3})
+        assert "cannot be stored" in log.runner.problem
+
+
+def test_snapshots_are_shrunk(tmp_path):
+    with running(tmp_path, snapshot_side=80) as (log, send, passed):
+        send([0])
+    with Image.open(tmp_path / passed[0]["snapshot"]) as snapshot:
+        assert snapshot.size == (80, 60)
+    assert log.largest_frame_side() == 80 and EventLog("events", snapshots=False).largest_frame_side() == 0
+
+
+def test_a_file_in_place_of_the_folder_is_refused():
+    with pytest.raises(NanoError, match="Cannot keep events"):
+        Agent(EventLog(__file__)).start()
+
+
+def test_an_atomic_write_flushes_the_file_and_then_its_folder(tmp_path, monkeypatch):
+    flushed = []
+    monkeypatch.setattr(os, "fsync", lambda file: flushed.append((os.fstat(file).st_ino, (tmp_path / "a").exists())))
+    write_atomically(tmp_path / "a", b"new")
+    assert flushed == [((tmp_path / "a").stat().st_ino, False), (tmp_path.stat().st_ino, True)]
