@@ -1,18 +1,23 @@
 """Stores an image index in SQLite, so that it survives a crash. docs/clip.md describes the format."""
 
+import errno
 import os
+import re
 import sqlite3
+import tempfile
 import threading
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nano.arrays import Array
+from nano.disk_room import RoomMaker, size_on_disk
 from nano.errors import InputError, NanoError
-from nano.files import flush_to_disk
+from nano.files import DiskError, disk_errors, flush_folder, flush_to_disk, set_aside
 from nano_vision.nearest import BLOCK, Nearest
 
 VERSION = 1
@@ -20,6 +25,12 @@ DATABASE = "index.sqlite"
 FRAMES = "frames"
 _SPARE_CANDIDATES = 100
 """Rounding to 8 bits reorders near-ties, so this many more than were asked for are scored exactly."""
+_JOURNAL_PAGES = 32
+"""SQLite's journal grows to this before it is reused. Its own default, 4 MB, would cost many frames on a full disk."""
+_COMMIT_BYTES = 65_536
+"""About what a commit or an opening writes: some pages of the journal, and the journal's index."""
+_DAMAGE = ("not a database", "malformed", "no such table")
+_FRAME_NAME = re.compile(r"[0-9]{12}\.jpg")
 
 _TABLES = f"""
 BEGIN IMMEDIATE;
@@ -42,36 +53,120 @@ def _vectors(blobs: list[bytes]) -> Array:
     return np.frombuffer(b"".join(blobs), "<f2").reshape(len(blobs), -1)
 
 
+def frame_path(folder: Path, id: int) -> Path:
+    return folder / FRAMES / f"{id:012}.jpg"
+
+
+class DamagedIndex(NanoError):
+    """An index whose database SQLite cannot read."""
+
+
+def set_index_aside(folder: Path) -> None:
+    """Renames an index's database and frames, so that a new index can be made in its folder."""
+    for name in (f"{DATABASE}-wal", FRAMES, DATABASE):
+        if os.path.lexists(folder / name):
+            set_aside(folder / name)
+
+
+class _FrameFiles:
+    """The saved frames, as what a full disk may cost. It needs no database, which cannot even be opened then."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def names(self) -> list[str]:
+        """Returns the files' names, oldest first."""
+        try:
+            with os.scandir(self._folder) as entries:
+                return sorted(entry.name for entry in entries if _FRAME_NAME.fullmatch(entry.name))
+        except OSError:
+            return []
+
+    def deletable_bytes(self) -> int:
+        """Returns the size of the oldest thousand, which is more than any write needs."""
+        size = 0
+        for name in self.names()[:1000]:
+            with suppress(OSError):
+                size += size_on_disk((self._folder / name).stat())
+        return size
+
+    def delete_oldest(self) -> int | None:
+        names = self.names()
+        if not names:
+            return None
+        size = size_on_disk((self._folder / names[0]).stat())
+        (self._folder / names[0]).unlink()
+        return size
+
+
 class Catalog:
     """An image index's database and saved frames. Any number of threads and processes may use it at once."""
 
     def __init__(self, folder: Path, create: bool) -> None:
         self.folder = folder
+        self.is_damaged = False
+        self.is_open = True
         self._lock = threading.Lock()
         self._nearest = Nearest()
         self._newest_id = 0
         self._refreshed_at: tuple[int, int] | None = None
-        if not create and not os.path.isfile(folder / DATABASE):
+        self._frames = _FrameFiles(folder / FRAMES)
+        self._room = RoomMaker(folder, "frames", self._frames)
+        if create:
+            self._room.write(_COMMIT_BYTES, self._connect)
+        elif not os.path.isfile(folder / DATABASE):
             raise InputError(f"There is no image index in {folder}. Make one with: nano-edge index FOLDER")
+        else:
+            self._connect()
+
+    def _connect(self) -> None:
         with self._readable_errors():
-            folder.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(folder / DATABASE, timeout=10, check_same_thread=False)
-            (version,) = self._database.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise InputError(
-                    f"The index {folder} has format {version}, and this nano reads {VERSION}. Upgrade nano."
-                )
-            if not version:
-                self._database.execute("PRAGMA journal_mode = WAL")
-                self._database.executescript(_TABLES)
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(self.folder / DATABASE, timeout=10, check_same_thread=False)
+            try:
+                self._prepare()
+                self._identity = (self.folder / DATABASE).stat()
+            except BaseException:
+                self._database.close()
+                raise
+
+    def _prepare(self) -> None:
+        has_frames = bool(self._frames.names())
+        (version,) = self._database.execute("PRAGMA user_version").fetchone()
+        if version > VERSION:
+            raise InputError(
+                f"The index {self.folder} has format {version}, and this nano reads {VERSION}. Upgrade nano."
+            )
+        if not version:
+            if has_frames:  # The database that listed them is lost, and new frames would take their names.
+                set_aside(self.folder / FRAMES)
+            self._database.execute("PRAGMA journal_mode = WAL")
+            self._database.executescript(_TABLES)
+        self._database.execute(f"PRAGMA wal_autocheckpoint = {_JOURNAL_PAGES}")
+
+    @property
+    def is_in_place(self) -> bool:
+        """Whether the folder still holds this database, and has not been removed, replaced or mounted over."""
+        try:
+            return os.path.samestat((self.folder / DATABASE).stat(), self._identity)
+        except OSError:
+            return False
 
     @contextmanager
     def _readable_errors(self) -> Iterator[None]:
+        action = f"use the image index {self.folder}"
         try:
-            yield
-        except (OSError, sqlite3.Error) as cause:
-            reason = getattr(cause, "strerror", None) or cause
-            raise NanoError(f"Cannot use the image index {self.folder}: {reason}.") from None
+            with disk_errors(action):
+                yield
+        except sqlite3.Error as cause:
+            if any(symptom in str(cause) for symptom in _DAMAGE):
+                self.is_damaged = True
+                raise DamagedIndex(f"Cannot {action}: {cause}. Delete it, or choose another.") from None
+            if isinstance(cause, sqlite3.OperationalError):
+                # SQLite does not pass on the system's error, so a write of our own shows what the disk says.
+                with disk_errors(action), tempfile.TemporaryFile(dir=self.folder) as probe:
+                    probe.write(bytes(_COMMIT_BYTES))
+            raise DiskError(f"Cannot {action}: {cause}.", errno.ENOSPC if "is full" in str(cause) else None) from None
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
@@ -80,6 +175,7 @@ class Catalog:
 
     def close(self) -> None:
         with self._lock:
+            self.is_open = False
             self._database.close()
 
     def __len__(self) -> int:
@@ -118,34 +214,45 @@ class Catalog:
             database.executemany("DELETE FROM entries WHERE path = ?", ([os.fsencode(path)] for path in paths))
 
     def frame_path(self, id: int) -> Path:
-        return self.folder / FRAMES / f"{id:012}.jpg"
+        return frame_path(self.folder, id)
 
     def put_frame(self, jpeg: bytes, source: str, time: float, vector: Array, quota: int) -> None:
-        """Saves a frame, and then deletes the oldest others until all are within `quota` bytes.
+        """Saves a frame, and deletes the oldest others: until all are within `quota` bytes, and on a full disk."""
+        values = (source.encode(errors="replace").decode(), time, len(jpeg) + 2 * len(vector), _blob(vector))
+        self._room.write(len(jpeg) + _COMMIT_BYTES, partial(self._insert_frame, jpeg, values, quota))
 
-        The file is written before the commit. After a crash between the two, the next frame takes its id and file.
-        """
-        with self._transaction() as database:
-            values = (source.encode(errors="replace").decode(), time, len(jpeg) + 2 * len(vector), _blob(vector))
-            id = database.execute(
-                "INSERT INTO entries (source, time, bytes, vector) VALUES (?, ?, ?, ?)", values
-            ).lastrowid
-            assert id
-            path = self.frame_path(id)
-            path.parent.mkdir(exist_ok=True)
-            path.write_bytes(jpeg)
-            flush_to_disk(path)
-        with self._transaction() as database:
-            frames = "FROM entries INDEXED BY frames WHERE path IS NULL"
-            excess = database.execute(f"SELECT total(bytes) {frames}").fetchone()[0] - quota
-            while excess > 0:
-                oldest = database.execute(f"SELECT id, bytes {frames} ORDER BY id").fetchone()
-                if oldest is None or oldest[0] >= id:
-                    break
-                oldest_id, size = oldest
-                database.execute("DELETE FROM entries WHERE id = ?", [oldest_id])
-                self.frame_path(oldest_id).unlink(missing_ok=True)
-                excess -= size
+    def _insert_frame(self, jpeg: bytes, values: tuple[Any, ...], quota: int) -> None:
+        """Writes the file before the commit. After a crash between the two, the next frame takes its id and file."""
+        path = None
+        try:
+            with self._transaction() as database:
+                id = database.execute(
+                    "INSERT INTO entries (source, time, bytes, vector) VALUES (?, ?, ?, ?)", values
+                ).lastrowid
+                assert id
+                path = self.frame_path(id)
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(jpeg)
+                flush_to_disk(path)
+                flush_folder(path.parent)
+                self._drop_old_frames(database, id, quota)
+        except NanoError:
+            if path:
+                with suppress(OSError):
+                    path.unlink()
+            raise
+
+    def _drop_old_frames(self, database: sqlite3.Connection, newest: int, quota: int) -> None:
+        """Drops the oldest frames while they are over the quota, or their files have gone to make room."""
+        frames = "FROM entries INDEXED BY frames WHERE path IS NULL"
+        excess = database.execute(f"SELECT total(bytes) {frames}").fetchone()[0] - quota
+        while True:
+            id, size = database.execute(f"SELECT id, bytes {frames} ORDER BY id").fetchone()
+            if id >= newest or (excess <= 0 and self.frame_path(id).exists()):
+                return
+            database.execute("DELETE FROM entries WHERE id = ?", [id])
+            self.frame_path(id).unlink(missing_ok=True)
+            excess -= size
 
     def _refresh_vectors(self, database: sqlite3.Connection) -> None:
         """Brings the vectors in memory up to date with the database.
@@ -172,6 +279,8 @@ class Catalog:
             for id in self._nearest.candidates(query, count + _SPARE_CANDIDATES):
                 row = database.execute("SELECT path, source, time, vector FROM entries WHERE id = ?", [id]).fetchone()
                 path, source, time, blob = row
+                if not path and not self.frame_path(id).exists():  # It has been deleted to make room.
+                    continue
                 result = {"path": os.fsdecode(path or self.frame_path(id)), "score": float(_vectors([blob])[0] @ query)}
                 results.append(result if path else result | {"source": source, "time": time})
         return sorted(results, key=lambda result: -result["score"])[:count]

@@ -2,7 +2,9 @@
 
 import logging
 import os
+import threading
 from collections.abc import Iterable
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +14,9 @@ from nano.errors import InputError
 from nano.files import nano_home, user_path
 from nano.model.clip import DEFAULT_MODEL, ClipModel
 from nano_vision.address import find_photos
-from nano_vision.catalog import Catalog
+from nano_vision.catalog import DATABASE, Catalog, DamagedIndex, set_index_aside
 from nano_vision.frame import Frame
+from nano_vision.snapshots import SNAPSHOT_SIDE, snapshot_of
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +24,7 @@ FRAME_QUOTA = "1GB"
 _PROBE_TEXT = "a photo of a door"
 """A model is recognized by its embedding of this text, so it may be renamed, moved or quantized in another way."""
 _SAME_MODEL_COSINE = 0.98
+_SQLITE_HEADER = b"SQLite format 3"
 
 
 def stamp(path: str | os.PathLike[str]) -> str:
@@ -41,6 +45,17 @@ def _is_gone(path: str) -> bool:
     return False
 
 
+def index_folder(path: str | os.PathLike[str] | None) -> Path:
+    return (nano_home() / "index" if path is None else user_path(path)).resolve()
+
+
+def _was_database(path: Path) -> bool:
+    """Returns whether a file begins as SQLite's do, or as a power cut leaves one: blank, or cut off."""
+    with suppress(OSError), path.open("rb") as file:
+        return _SQLITE_HEADER.startswith(file.read(len(_SQLITE_HEADER)).rstrip(b"\0"))
+    return False
+
+
 class ImageIndex:
     """A searchable index of photos and frames, stored in a folder."""
 
@@ -52,27 +67,71 @@ class ImageIndex:
         **options: Any,
     ) -> None:
         """Without a `model`, it loads the one that the index was made with. `options` are that model's."""
-        self.path = (nano_home() / "index" if path is None else user_path(path)).resolve()
-        self.catalog = Catalog(self.path, create)
+        self.path = index_folder(path)
+        self._create = create
+        self._lock = threading.Lock()
+        self._is_closed = False
+        catalog = self._open_catalog()
         try:
-            known = self.catalog.model()
+            known = catalog.model()
             model = (known[0] if known else DEFAULT_MODEL) if model is None else model
             self.model = model if isinstance(model, ClipModel) else ClipModel.from_pretrained(model, True, **options)
-            probe = self.model.embed_text(_PROBE_TEXT)
-            if not known:
-                self.catalog.claim(self.model.name, probe)
-            name, expected = self.catalog.model() or ("", probe)
-            if expected.shape != probe.shape or expected @ probe < _SAME_MODEL_COSINE:
-                raise InputError(
-                    f"The index {self.path} was made with {name}, and the vectors of {self.model.name} do not match "
-                    "it. Use that model, or another index."
-                )
+            self._probe = self.model.embed_text(_PROBE_TEXT)
+            self._claim(catalog)
         except BaseException:
-            self.close()
+            catalog.close()
             raise
+        self._catalog = catalog
+
+    def _open_catalog(self) -> Catalog:
+        """Opens the database. One that a power cut has damaged is set aside, if this index may create another."""
+        try:
+            with ExitStack() as stack:
+                catalog = stack.enter_context(closing(Catalog(self.path, self._create)))
+                catalog.model()
+                stack.pop_all()
+                return catalog
+        except DamagedIndex:
+            if not (self._create and _was_database(self.path / DATABASE)):
+                raise
+        set_index_aside(self.path)
+        return Catalog(self.path, create=True)
+
+    def _claim(self, catalog: Catalog) -> None:
+        """Records the model in a new index, and refuses an index that another model has made."""
+        if not catalog.model():
+            catalog.claim(self.model.name, self._probe)
+        name, expected = catalog.model() or ("", self._probe)
+        if expected.shape != self._probe.shape or expected @ self._probe < _SAME_MODEL_COSINE:
+            raise InputError(
+                f"The index {self.path} was made with {name}, and the vectors of {self.model.name} do not match "
+                "it. Use that model, or another index."
+            )
+
+    @property
+    def catalog(self) -> Catalog:
+        """The database. It is opened again if its folder has been removed or replaced, or it has proved damaged."""
+        with self._lock:
+            old = self._catalog
+            is_current = old.is_open and old.is_in_place
+            is_spoilt = is_current and old.is_damaged and self._create
+            if self._is_closed or (is_current and not is_spoilt):
+                return old
+            old.close()
+            if is_spoilt:
+                set_index_aside(self.path)
+            with ExitStack() as stack:
+                new = stack.enter_context(closing(self._open_catalog()))
+                self._claim(new)
+                stack.pop_all()
+            logger.warning("The index %s was removed or changed. It now has %d entries.", self.path, len(new))
+            self._catalog = new
+            return new
 
     def close(self) -> None:
-        self.catalog.close()
+        with self._lock:
+            self._is_closed = True
+            self._catalog.close()
 
     def __enter__(self) -> "ImageIndex":
         return self
@@ -119,7 +178,8 @@ class ImageIndex:
     def add_frame(self, frame: Frame, quota: str = FRAME_QUOTA) -> None:
         """Saves a copy of the frame, and deletes the oldest frames that are over the quota."""
         vector = self.model.embed_image(frame.pixels)
-        self.catalog.put_frame(frame.jpeg(), frame.source, frame.time, vector, parse_size(quota, "quota"))
+        jpeg = snapshot_of(frame, SNAPSHOT_SIDE)
+        self.catalog.put_frame(jpeg, frame.source, frame.time, vector, parse_size(quota, "quota"))
 
     def search(self, text: str | None = None, image: Any = None, count: int = 10) -> list[dict[str, Any]]:
         """Returns the `path` and `score` of the best matches, and for a frame also its `source` and `time`."""
@@ -128,3 +188,12 @@ class ImageIndex:
             raise InputError("Search by either text or image.")
         query = self.model.embed_image(image) if text is None else self.model.embed_text(text)
         return self.catalog.search(query, count)
+
+
+def open_anyway(path: str | os.PathLike[str] | None, model: str | ClipModel | None, **options: Any) -> ImageIndex:
+    """Opens an index for work that nobody attends. A database with any kind of damage is set aside."""
+    try:
+        return ImageIndex(path, model, **options)
+    except DamagedIndex:
+        set_index_aside(index_folder(path))
+        return ImageIndex(path, model, **options)

@@ -1,5 +1,6 @@
 """Finds past frames by a description: in the graph's image index, or else among the timeline's snapshots."""
 
+import logging
 import time
 from contextlib import suppress
 from functools import cached_property, partial
@@ -10,12 +11,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from nano.errors import InputError
+from nano.errors import Busy, InputError
+from nano.files import DiskError
 from nano.server.appliance import Appliance
 from nano.server.hub import Call, Json
 from nano_plugins import ClipIndex
 from nano_plugins.live.timeline import Timeline, snapshot_response
-from nano_vision.index import ImageIndex
+from nano_vision.catalog import frame_path
+from nano_vision.index import ImageIndex, open_anyway
+
+logger = logging.getLogger(__name__)
 
 RESULTS = 12
 _INDEXING_SECONDS = 5
@@ -34,12 +39,15 @@ class Search:
 
     def _graph_index(self) -> ImageIndex | None:
         nodes = self._appliance.nodes.values() if self._appliance.ready else ()
-        return next((node.index for node in nodes if isinstance(node, ClipIndex)), None)
+        node = next((node for node in nodes if isinstance(node, ClipIndex)), None)
+        if node and node.index is None:
+            raise Busy(f"The index of {node.name} is not open. The server's health says why.")
+        return node.index if node else None
 
     @cached_property
     def _own_index(self) -> ImageIndex:
         name = quote(self._appliance.embedding_name or "", safe="")[-200:]  # Each model needs its own index.
-        return ImageIndex(self._appliance.folder / "index" / name, self._appliance.embedding_model())
+        return open_anyway(self._appliance.folder / "index" / name, self._appliance.embedding_model())
 
     def _among_frames(self, index: ImageIndex, text: str) -> Json:
         frames = [found for found in index.search(text, count=_CANDIDATES) if "source" in found][:RESULTS]
@@ -55,12 +63,17 @@ class Search:
         if not snapshots:
             return {"results": [], "pending": 0}
         index = self._own_index
-        index.catalog.drop_photos(index.catalog.stamps().keys() - set(map(str, snapshots)))
         pending = index.outdated(snapshots)[::-1]
         deadline = time.monotonic() + _INDEXING_SECONDS
-        while pending and time.monotonic() < deadline:
-            with suppress(InputError):  # The quota has just deleted it.
-                index.add_photo(pending.pop())
+        try:
+            # The index follows the event log, so it too loses its oldest entries first when the disk is full.
+            index.catalog.drop_photos(index.catalog.stamps().keys() - set(map(str, snapshots)))
+            while pending and time.monotonic() < deadline:
+                with suppress(InputError):  # The quota has just deleted it.
+                    index.add_photo(pending[-1])
+                pending.pop()
+        except DiskError as error:
+            logger.warning("%s The search leaves out %d snapshots that are not indexed yet.", error, len(pending))
         results = []
         for found in index.search(text, count=RESULTS):
             place = places.get(Path(found["path"]))
@@ -77,5 +90,5 @@ class Search:
 
     async def _frame(self, request: Request) -> Response:
         index = self._graph_index()
-        path = None if index is None else index.catalog.frame_path(request.path_params["number"])
+        path = None if index is None else frame_path(index.path, request.path_params["number"])
         return await snapshot_response(self._appliance, path)

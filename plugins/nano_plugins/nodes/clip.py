@@ -1,20 +1,28 @@
 """Nodes on CLIP embeddings: one that makes frames searchable, and one that labels them."""
 
+import threading
 import time
+from concurrent.futures import Future, wait
 from typing import Any
 
 import numpy as np
 
 from nano import ClipModel, Plugin
 from nano.device.memory import parse_size
-from nano.errors import InputError
+from nano.errors import InputError, NanoError
+from nano.files import DiskError
 from nano.model.clip import DEFAULT_MODEL, full_name, parse_options
 from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields
 from nano_plugins.nodes.frame_query import describe
 from nano_vision.frame import Frame
-from nano_vision.index import FRAME_QUOTA, ImageIndex
+from nano_vision.index import FRAME_QUOTA, ImageIndex, open_anyway
+from nano_vision.snapshots import SNAPSHOT_SIDE
 
 _MOST_LABELS = 1000
+_LABELS_SIDE = 1280
+"""A 16:9 frame of this width still has more rows than a CLIP or SigLIP model's square."""
+_WAIT_SECONDS = 10
+_UNTIL_IT_WORKS = "Frames are passed on without being indexed until it works again."
 
 
 def _check_model(model: str | ClipModel | None, load: dict[str, Any]) -> None:
@@ -42,23 +50,73 @@ class ClipIndex(Plugin, produces="input", delivery="queued"):
         parse_size(quota, "quota")
         self._last_frame: tuple[str, int] | None = None
         """The source and number of the frame that was added last, which several answers may share."""
+        self.index: ImageIndex | None = None
+        """The index, or None for as long as its disk does not let it open."""
+        self._adding: Future[None] | None = None
+        """The work on a live frame that has outlasted its wait."""
+
+    def largest_frame_side(self) -> int:
+        return SNAPSHOT_SIDE
 
     def open(self) -> None:
-        self.index = ImageIndex(self._path, self._model, **self._load)
+        try:
+            self.index = open_anyway(self._path, self._model, **self._load)
+        except DiskError as error:
+            if error.is_wrong_place:
+                raise
+            self.report_problem(f"{error} {_UNTIL_IT_WORKS}", lasting=True)
 
     def close(self) -> None:
-        self.index.close()
+        if self.index is not None:
+            self.index.close()
+
+    def _add(self, frame: Frame) -> None:
+        if self.index is None:
+            self.index = open_anyway(self._path, self._model, **self._load)
+        if frame.folder:
+            self.index.add_photo(frame.source)
+        else:
+            self.index.add_frame(frame, self._quota)
+
+    def _add_in_time(self, frame: Frame) -> None:
+        """Adds a live frame on another thread, so that a disk that hangs does not hold up what comes after the node."""
+        slow = NanoError("The index's disk or model is not answering.")
+        if self._adding and not self._adding.done():
+            raise slow
+        adding = self._adding = Future[None]()
+
+        def add() -> None:
+            try:
+                self._add(frame)
+                adding.set_result(None)
+            except Exception as error:
+                adding.set_exception(error)
+
+        threading.Thread(target=add, name=self.name, daemon=True).start()
+        if not wait([adding], _WAIT_SECONDS).done:
+            raise slow
+        adding.result()
 
     def process(self, input: Any, **metadata: Any) -> Any:
         if not isinstance(input, Frame) and "frame" not in metadata:
             raise InputError("ClipIndex takes frames, or answers about them.")
         frame = input if isinstance(input, Frame) else metadata["frame"]  # An answer that waited long has lost it.
-        if frame and (frame.source, frame.number) != self._last_frame:
-            if frame.folder:
-                self.index.add_photo(frame.source)
+        if not frame or (frame.source, frame.number) == self._last_frame:
+            return input
+        try:
+            if frame.live:
+                self._add_in_time(frame)
             else:
-                self.index.add_frame(frame, self._quota)
+                self._add(frame)
+        except NanoError as error:
+            if frame.live:
+                self.report_drop("not indexed")
+                self.report_problem(f"{error} {_UNTIL_IT_WORKS}", lasting=True)
+            else:
+                self.report_problem(error)
+        else:
             self._last_frame = frame.source, frame.number
+            self.clear_problem()
         return input
 
 
@@ -92,6 +150,9 @@ class ClipLabels(Plugin, accepts=Frame, produces=dict):
         self.labels = list(labels)
         self.template = template
         self._embedded_labels = (list(labels), vectors)  # They change as one, for the thread that reads them.
+
+    def largest_frame_side(self) -> int:
+        return _LABELS_SIDE
 
     def event_fields(self, output: str) -> Fields:
         probabilities: Fields = {label: {} for label in self.labels}
