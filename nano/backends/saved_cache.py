@@ -15,7 +15,7 @@ from nano.arrays import ceil_div
 from nano.cache.sequence import NO_SALT
 from nano.engines.protocol import SerializableCache
 from nano.errors import InputError, NanoError
-from nano.files import write_atomically
+from nano.files import is_blank, write_atomically
 from nano.prompt.rows import Rows
 from nano.scheduler.loop import Scheduler
 
@@ -30,9 +30,10 @@ class UnusableCache(NanoError):
 
 
 def is_saved_cache(path: Path) -> bool:
+    """Returns whether a file is a saved cache, or what a power cut has left of one."""
     try:
         with path.open("rb") as file:
-            return file.read(len(_KIND)) == _KIND
+            return _KIND.startswith(file.read(len(_KIND))) or is_blank(path)
     except OSError:
         return False
 
@@ -115,8 +116,10 @@ def _read_page(file: BinaryIO, page_bytes: int) -> bytes:
 
 def _read_keys(file: BinaryIO, scheduler: Scheduler) -> list[int]:
     """Checks the file's header, and returns as many of its keys as fit in this model's context."""
-    if file.read(len(_FIRST_LINE)) != _FIRST_LINE:
-        raise UnusableCache("is from a newer nano")
+    first_line = file.read(len(_FIRST_LINE))
+    if first_line != _FIRST_LINE:
+        is_whole = first_line.startswith(_KIND) and len(first_line) == len(_FIRST_LINE)
+        raise UnusableCache("is from a newer nano" if is_whole else "is damaged")
     try:
         header: Any = json.loads(_read_frame(file, _LONGEST_HEADER))
         identity = header["engine"]

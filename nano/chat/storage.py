@@ -4,6 +4,7 @@ import base64
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,11 +14,12 @@ from nano.chat.message import ChatMessage
 from nano.chat.recall.archive import Quotes
 from nano.chat.recall.passages import PASSAGE_CHARACTERS, SPEAKERS, Passage
 from nano.errors import InputError
-from nano.files import read_json, write_atomically
+from nano.files import is_blank, read_json, set_aside, write_atomically
 from nano.media.pictures import Picture
 
 KIND = "nano-chat"
 VERSION = 1
+_BEGINNING = b'{\n "format": "nano-chat"'
 
 
 @dataclass(frozen=True)
@@ -81,9 +83,9 @@ def _message_from_json(entry: dict[str, Any]) -> ChatMessage:
     return ChatMessage(entry["role"], entry.get("text"), picture, embedding=entry.get("embedding"), reasoning=reasoning)
 
 
-def _read(path: Path) -> dict[str, Any]:
-    """Returns the file's JSON object, after checking that it is marked as a saved chat."""
-    data = read_json(path)
+def _read(path: Path, content: bytes | None = None) -> dict[str, Any]:
+    """Returns a saved chat's JSON object. `content` stands in for a file that could not be written yet."""
+    data = read_json(path) if content is None else json.loads(content)
     if not isinstance(data, dict) or data.get("format") != KIND:
         raise InputError(f"{path} is not a saved chat.")
     return data
@@ -94,9 +96,9 @@ def cache_file(path: Path) -> Path:
     return path.with_name(f"{path.name}.kv")
 
 
-def first_question(path: Path) -> str:
+def first_question(path: Path, content: bytes | None = None) -> str:
     """Returns the text of a saved chat's first user message, or "" if it has none. No picture is decoded."""
-    entries = _read(path).get("messages")
+    entries = _read(path, content).get("messages")
     if not isinstance(entries, list):
         return ""
     for entry in entries:
@@ -105,23 +107,37 @@ def first_question(path: Path) -> str:
     return ""
 
 
-def save_chat(path: Path, chat: SavedChat) -> None:
-    """Writes a chat atomically. It replaces only an empty file or another saved chat."""
-    if os.path.exists(path) and not (path.is_file() and path.stat().st_size == 0):
-        try:
-            _read(path)
-        except InputError:
-            raise InputError(f"{path} exists and is not a saved chat. Choose another name, or delete it.") from None
+def encode_chat(chat: SavedChat) -> bytes:
     entries = [_message_to_json(message, chat.quotes.get(message, ())) for message in chat.messages]
     data = {"format": KIND, "version": VERSION, "messages": entries}
     if chat.earlier:
         data["earlier"] = _passages_to_json(chat.earlier)
-    write_atomically(path, json.dumps(data, ensure_ascii=False, indent=1).encode() + b"\n")
+    return json.dumps(data, ensure_ascii=False, indent=1).encode() + b"\n"
 
 
-def load_chat(path: Path) -> SavedChat:
+def _was_chat(path: Path) -> bool:
+    """Returns whether a file begins as a saved chat does, or as a power cut leaves one: blank, or cut off."""
+    with suppress(OSError), path.open("rb") as file:
+        return is_blank(path) or _BEGINNING.startswith(file.read(len(_BEGINNING)))
+    return False
+
+
+def save_chat(path: Path, chat: SavedChat) -> None:
+    """Writes a chat atomically. It replaces only an empty file or another saved chat, and sets a damaged one aside."""
+    content = encode_chat(chat)
+    if os.path.exists(path) and not (path.is_file() and path.stat().st_size == 0):
+        try:
+            _read(path)
+        except InputError:
+            if not (path.is_file() and _was_chat(path)):
+                raise InputError(f"{path} exists and is not a saved chat. Choose another name, or delete it.") from None
+            set_aside(path)
+    write_atomically(path, content)
+
+
+def load_chat(path: Path, content: bytes | None = None) -> SavedChat:
     """Reads a saved chat. A file that is damaged, or of another version, raises InputError."""
-    data = _read(path)
+    data = _read(path, content)
     if type(data.get("version")) is not int:
         raise InputError(f"{path} is damaged: its version must be a number.")
     if data["version"] != VERSION:
@@ -148,5 +164,5 @@ def save_messages(path: Path, messages: list[ChatMessage]) -> None:
     save_chat(path, SavedChat(messages))
 
 
-def load_messages(path: Path) -> list[ChatMessage]:
-    return load_chat(path).messages
+def load_messages(path: Path, content: bytes | None = None) -> list[ChatMessage]:
+    return load_chat(path, content).messages

@@ -16,13 +16,15 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from nano.errors import InputError
-from nano.files import read_text, write_atomically
+from nano.files import read_text
 from nano.server.http import HttpError, error_response, parse_object
+from nano.server.state_folder import renew
 
 logger = logging.getLogger(__name__)
 
 _COOKIE = "nano_session"
 _COOKIE_SECONDS = 365 * 86400
+_SHORTEST_CUT_TOKEN = 16
 _PUBLIC_PATHS = ("/", "/healthz", "/login")
 
 
@@ -31,6 +33,16 @@ def is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
+
+
+def _is_damaged_token(path: Path) -> bool:
+    """Returns whether the file is as a power cut may leave it: blank, partly zeros, or cut off too short to be safe."""
+    try:
+        data = path.read_bytes()
+    except OSError:
+        return False
+    is_cut_off = len(data) < _SHORTEST_CUT_TOKEN and not data.endswith(b"\n")
+    return is_cut_off or not data.strip() or b"\0\0" in data
 
 
 def choose_token(given: str | None, host: str, path: Path) -> str | None:
@@ -42,10 +54,12 @@ def choose_token(given: str | None, host: str, path: Path) -> str | None:
     if token is None:
         token = os.environ.get("NANO_TOKEN") or None
     if token is None and not is_loopback(host):
-        if not path.exists():
-            write_atomically(path, secrets.token_urlsafe(24).encode() + b"\n", mode=0o600)
+        if not os.path.exists(path) or _is_damaged_token(path):
+            token = secrets.token_urlsafe(24)
+            renew(path, token.encode() + b"\n", mode=0o600)
+        else:
+            token = read_text(path)
         logger.info("The token is in %s.", path)
-        token = read_text(path)
     if token is None:
         return None
     stripped = token.strip()

@@ -1,7 +1,13 @@
 """The server's Live view: what the graph's cameras see, what its nodes answer, and what happened earlier."""
 
-from nano.files import write_atomically
+import os
+from pathlib import Path
+
+from nano.errors import InputError
+from nano.files import disk_errors
+from nano.graph.file import GraphFile
 from nano.server.appliance import Appliance
+from nano.server.state_folder import renew
 from nano_plugins.live.cameras import Cameras
 from nano_plugins.live.search import Search
 from nano_plugins.live.timeline import Timeline
@@ -21,13 +27,42 @@ edges:
 """
 
 
+def _open_if_whole(appliance: Appliance, path: Path) -> GraphFile | None:
+    """Opens a graph file, or returns None if it is missing or as a power cut leaves it. A mistake in it is an error."""
+    if not os.path.exists(path):
+        return None
+    with disk_errors(f"read {path}"):
+        content = path.read_bytes()
+    is_part_of_default = _DEFAULT_GRAPH[:-2].startswith(content)
+    ends_inside_line = not content.rstrip(b"\0").endswith(b"\n")
+    if not content.strip() or b"\0\0\0\0" in content or (is_part_of_default and ends_inside_line):
+        return None
+    try:
+        return appliance.choice.open_graph(path)
+    except InputError:
+        if is_part_of_default or ends_inside_line:
+            return None
+        raise
+
+
+def _open_default_graph(appliance: Appliance) -> GraphFile:
+    """Opens the server's own graph file, and makes it if need be. If the disk refuses, a copy in memory serves."""
+    path = appliance.folder / "graph.yaml"
+    if whole := _open_if_whole(appliance, path):
+        return whole
+    if renew(path, _DEFAULT_GRAPH):
+        return appliance.choice.open_graph(path)
+    with os.fdopen(os.memfd_create("graph"), "wb", buffering=0) as memory:
+        memory.write(_DEFAULT_GRAPH)
+        graph = appliance.choice.open_graph(f"/proc/self/fd/{memory.fileno()}")
+    graph.path = path
+    return graph
+
+
 def install(appliance: Appliance) -> None:
     def provide_graph() -> None:
         if not appliance.graph and appliance.loaded and appliance.loaded.has_vision:
-            path = appliance.folder / "graph.yaml"
-            if not path.exists():
-                write_atomically(path, _DEFAULT_GRAPH)
-            appliance.graph = appliance.choice.open_graph(path)
+            appliance.graph = _open_default_graph(appliance)
 
     appliance.hub.add_topic("live")
     appliance.preparations.append(provide_graph)
