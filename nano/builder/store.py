@@ -177,7 +177,13 @@ def _use_stored(bundle: Bundle, source: CheckpointSource, recipe: Recipe, target
         if is_whole and _runnable(bundle, [target]):
             return bundle  # an earlier nano's kernels, which still work
         raise
-    return _build_stored(source, recipe, target)
+    try:
+        return _build_stored(source, recipe, target)
+    except ModelError as cause:  # A full disk must not stop a model that ran before the upgrade.
+        if not (is_whole and _runnable(bundle, [target]) and _is_whole(bundle)):
+            raise
+        logger.warning("%s keeps its earlier kernels, because new ones could not be built: %s", bundle.folder, cause)
+        return bundle
 
 
 def _lacks_photos(bundle: Bundle, contents: BundleContents) -> bool:
