@@ -10,6 +10,8 @@ _PACKAGES = {
     "ffmpeg": "ffmpeg",
     "g++": "g++",
     "gst-launch-1.0": "gstreamer1.0-tools gstreamer1.0-plugins-good",
+    "heif-convert": "libheif-examples",
+    "heif-enc": "libheif-examples",
     "ip": "iproute2",
     "mosquitto": "mosquitto",
     "openssl": "openssl",

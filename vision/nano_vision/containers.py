@@ -130,6 +130,7 @@ def container_crop(path: str, stream: Any) -> Crop:
 def is_mp4_without_index(path: str) -> bool:
     """Returns whether a file is an MP4 that ends before its index does, as when a recorder loses power."""
     with Path(path).open("rb") as file:
-        whole = _whole(file)
-        indexes = _find(file, _boxes, whole, b"moov")
-        return _read(file, 4, 4) == b"ftyp" and all(index.end == whole.end for index in indexes)
+        for index in _find(file, _boxes, _whole(file), b"moov"):
+            stated_size = int.from_bytes(_read(file, index.start - 8, 4), "big")
+            return stated_size > index.end - index.start + 8
+        return _read(file, 4, 4) == b"ftyp"

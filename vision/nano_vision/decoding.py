@@ -21,6 +21,7 @@ from nano_vision.containers import NO_CROP, Crop
 from nano_vision.decoder_memory import estimate_bytes
 
 _MAX_THREADS = 4
+_GENERATE_PTS: Any = ContainerFlags.gen_pts.value
 _NO_HEADER = FormatFlags.ts_discont.value | FormatFlags.no_timestamps.value | FormatFlags.no_file.value
 """The flags of formats in which only the codec describes the picture: MPEG-TS, raw streams and RTSP."""
 _CODECS_WITH_NAMED_SIDE_DATA = ("png", "apng")
@@ -94,7 +95,7 @@ def open_video(
         if decoder.width and decoder.height:
             check_size(decoder.width, decoder.height, "its picture")
         _configure(decoder)
-        video.flags &= ~ContainerFlags.gen_pts.value  # PyAV's default holds packets back, and misorders B-frames.
+        video.flags &= ~_GENERATE_PTS  # PyAV's default holds packets back, and misorders B-frames.
         yield video, stream
 
 
@@ -108,7 +109,7 @@ def _display_matrix(frame: Any, codec: str) -> Matrix:
     if codec not in _CODECS_WITH_NAMED_SIDE_DATA:
         with suppress(ValueError):  # PyAV 14 raises it for kinds of side data that it does not know.
             # There, `frame.side_data` also makes a cycle that keeps the pixels until the garbage collector runs.
-            data = SideDataContainer(frame).get("DISPLAYMATRIX")
+            data = SideDataContainer(frame).get("DISPLAYMATRIX")  # type: ignore[call-arg]
             a, b, _, c, d = struct.unpack_from("5i", bytes(data)) if data else (1, 0, 0, 0, 1)
             return a, b, c, d
     return rotation_matrix(frame)
@@ -141,7 +142,7 @@ def decode_packet(packet: Any, damage: Damage | None = None) -> list[DecodedFram
         frames = []
         if damage and packet.size:
             damage.packets += 1
-    if decoder.width and decoder.height and frames:
+    if decoder.width and decoder.height:
         check_size(decoder.width, decoder.height, "its picture")
     aspect = _pixel_aspect(stream)
     return [

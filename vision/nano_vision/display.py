@@ -127,7 +127,7 @@ def _filtered(frame: Any, crop: Crop) -> Any:
 
 def _converted(decoded: DecodedFrame, size: tuple[int, int], format: str) -> Any:
     """Scales a frame and converts it to a kind of RGB, in one pass."""
-    frame = decoded.frame
+    frame = _filtered(decoded.frame, _valid_crop(decoded.crop, decoded.frame.width, decoded.frame.height))
     if name := _UNSUPPORTED_MATRICES.get(frame.colorspace):
         raise InputError(f"its colours are coded as {name}, which nano cannot show. Convert it to BT.709")
     matrix = _SCALER_MATRICES.get(frame.colorspace, _BT2020 if _is_hdr(decoded) else _BT601)
@@ -141,7 +141,6 @@ def _converted(decoded: DecodedFrame, size: tuple[int, int], format: str) -> Any
             "dst_colorspace": _BT709 if matrix == _BT601 else _BT601,
             "dst_color_range": ColorRange.JPEG,
         }
-    frame = _filtered(frame, _valid_crop(decoded.crop, frame.width, frame.height))
     return VideoReformatter().reformat(frame, *size, format, interpolation="BICUBIC", **colours)
 
 

@@ -10,6 +10,8 @@ _DEFAULT_RATE = 25
 """The frames a second that FFmpeg assumes for a stream that states none."""
 _LONGEST_GAP = 10.0
 """The seconds beyond which a gap is a jump of the clock, in a format that allows jumps. It is ffmpeg's limit too."""
+_ABSURD_GAP = 30 * 3600
+"""The seconds beyond which a gap in any format comes from a damaged timestamp, as ffmpeg also holds."""
 _JITTER = 0.1
 """The seconds by which a timestamp may fall back without counting as a restart."""
 
@@ -38,6 +40,8 @@ class FileClock:
             self.origin = video.start_time / av.time_base
         self.next_time = 0.0
         """The time at which the last frame ends."""
+        self.has_jumped = False
+        """Whether the timestamps restarted or jumped at the last packet."""
 
         self._duration = self.period
         self._shift = 0
@@ -67,6 +71,7 @@ class FileClock:
         stamps = [None if stamp is None else stamp + self._shift for stamp in (packet.pts, packet.dts)]
         jump = self._jump(stamps[0], stamps[1], packet.is_keyframe)
         self._shift -= jump
+        self.has_jumped = bool(jump)
         pts, dts = (None if stamp is None else stamp - jump for stamp in stamps)
         packet.pts = pts
         packet.dts = dts
@@ -94,7 +99,8 @@ class FileClock:
         """Returns the time of the next frame that the decoder has given. It is always after that of the last."""
         stamp = self._best_stamp(frame)
         seconds = self.next_time if stamp is None else max(stamp * self.tick - self.origin, 0)
-        if seconds <= self._last_time:
+        is_absurd = math.isfinite(self._last_time) and seconds > self._last_time + _ABSURD_GAP
+        if seconds <= self._last_time or is_absurd:
             seconds = self.next_time
         self._last_time = seconds
         self.next_time = seconds + (self.period if stamp is None else self._duration)

@@ -2,6 +2,7 @@
 
 import itertools
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -48,6 +49,8 @@ class FileReader:
         self._number: int | None = 0
         """The number of the next frame. It is None after a seek."""
         self._patched_frames = 0
+        self._patched_packets = 0
+        self._packets_before_keyframe = 0
         self._read_errors = 0
         self._reached_end = False
         self._gave_up = False
@@ -85,7 +88,7 @@ class FileReader:
                 self._last_byte = max(self._last_byte, (packet.pos or 0) + packet.size)
                 yield packet, self.clock.mend(packet)
 
-    def packets_before_keyframe(self, seconds: float) -> int:
+    def count_to_keyframe(self, seconds: float) -> int:
         """Counts the packets before the last keyframe at or before a time. It uses up this pass."""
         found = 0
         for count, (packet, time) in enumerate(self._packets):
@@ -99,14 +102,13 @@ class FileReader:
         """Reads packets without decoding them. That is how to seek in a file whose clock may jump."""
         self._number = sum(1 for _ in itertools.islice(self._packets, packets))
 
-    def seek(self, seconds: float) -> bool:
-        """Goes to a keyframe near a time by the file's index, and returns whether that was possible."""
+    def seek(self, seconds: float) -> None:
+        """Goes to a keyframe near a time by the file's index. If that fails, this pass gives no frames."""
+        self._number = None
         try:
             self._video.seek(int((seconds + self.clock.origin) / self.clock.tick), stream=self.stream)
         except (av.FFmpegError, OverflowError):
-            return False
-        self._number = None
-        return True
+            self._packets = iter(())
 
     def _pass_frames(self, count: int) -> None:
         for _ in range(count):
@@ -115,20 +117,29 @@ class FileReader:
             self._number += count
 
     def _decoded(self, skips: Callable[[float, bool], bool]) -> Iterator[DecodedFrame]:
-        after_gap = False
+        is_skipping = False
+        had_keyframe = False
+        incomplete: deque[bool] = deque(maxlen=3)
         for packet, time in self._packets:
+            had_keyframe |= packet.is_keyframe
+            self._packets_before_keyframe += not had_keyframe
             if skips(time, packet.is_keyframe):
+                if not is_skipping:
+                    yield from self._drain()
+                    self.stream.codec_context.flush_buffers()
+                is_skipping = True
                 self.skipped += 1
                 self._pass_frames(1)
-                after_gap = True
                 continue
-            if after_gap:
-                yield from self._drain()
-                self.stream.codec_context.flush_buffers()
-                after_gap = False
+            is_skipping = False
             damaged_before = self.damage.packets
             frames = decode_packet(packet, self.damage)
-            self._pass_frames(self.damage.packets - damaged_before)
+            is_skipped = self.damage.packets > damaged_before
+            self._pass_frames(is_skipped)
+            if self.clock.has_jumped:  # Where two MPEG-TS files were joined, a sound packet is marked as incomplete.
+                incomplete.clear()
+            incomplete.append(packet.is_corrupt and not is_skipped)
+            self._patched_packets += len(incomplete) == incomplete.maxlen and incomplete[0]
             while frames:  # Nothing here may hold a frame while the next is decoded, or the decoder makes another.
                 yield frames.pop(0)
         yield from self._drain()
@@ -144,8 +155,12 @@ class FileReader:
         for decoded in self._decoded(skips):
             time = self.clock.time_of(decoded.frame)
             if self._number is None:
+                if decoded.frame.pts is None and decoded.frame.dts is None:  # Nothing says where the seek has landed.
+                    return
                 first_time = (self.stream.start_time or 0) * self.clock.tick - self.clock.origin
                 self._number = round((time - first_time) * float(self.stream.average_rate or 1 / self.clock.period))
+            if aspect is None and decoded.frame.key_frame:  # A decoder drops what comes before it without an error.
+                self.damage.packets = max(self.damage.packets, self._packets_before_keyframe)
             # The decoder announces a new pixel aspect while it still holds frames from before that keyframe.
             if aspect is None or decoded.frame.key_frame:
                 aspect = decoded.pixel_aspect
@@ -157,9 +172,10 @@ class FileReader:
         """Forgets the damage so far. After a seek, frames that refer to earlier ones would count as such."""
         self.damage.packets = 0
         self._patched_frames = 0
+        self._patched_packets = 0
         self._read_errors = 0
 
-    def _stated_length(self) -> float:
+    def stated_length(self) -> float:
         """Returns the seconds that the file's header promises, or 0."""
         if self._video.format.name == "avi":  # FFmpeg shortens the duration of an AVI that is cut short.
             return float(self.stream.frames * self.clock.tick)
@@ -173,7 +189,7 @@ class FileReader:
             return f"it cannot be read past {self.clock.next_time:.1f} s"
         if not self._reached_end:
             return None
-        stated = self._stated_length()
+        stated = self.stated_length()
         if self._read_until < stated - self.clock.period - _LENGTH_TOLERANCE:
             return f"it is cut short, and ends at {self._read_until:.1f} s of {stated:.1f} s"
         unread = self._file_size - self._last_byte
@@ -186,8 +202,8 @@ class FileReader:
         found = []
         if self.damage.packets:
             found.append(str(self.damage))
-        if self._patched_frames:
-            found.append(_count(self._patched_frames, "frame was", "frames were") + " partly lost")
+        if patched := max(self._patched_frames, self._patched_packets):  # The demuxer or the decoder may notice.
+            found.append(_count(patched, "frame was", "frames were") + " partly lost")
         if self._read_errors > self._gave_up:
             found.append(
                 _count(self._read_errors - self._gave_up, "unreadable part was", "unreadable parts were") + " skipped"

@@ -12,6 +12,8 @@ HLG = 18
 BITS = 12
 """The depth of the RGB signal that is taken."""
 
+_FULL_SIGNAL = 255 << (BITS - 8)
+"""The level that FFmpeg's scaler gives the top of the range."""
 _WHITE_NITS = 203
 """The brightness of white paper in HDR (ITU-R BT.2408). All light here is in multiples of it."""
 _HLG_PEAK_NITS = 1000
@@ -34,7 +36,7 @@ _TO_BT709 = {
 @cache
 def _light_table(transfer: int) -> Array:
     """Returns the light for each level of the signal: that of the display for PQ, and that of the scene for HLG."""
-    signal = np.linspace(0, 1, 2**BITS)
+    signal = np.minimum(np.arange(2**BITS) / _FULL_SIGNAL, 1)
     if transfer == PQ:
         power = signal ** (1 / 78.84375)
         nits = 10000 * (np.maximum(power - 0.8359375, 0) / (18.8515625 - 18.6875 * power)) ** (1 / 0.1593017578125)
@@ -59,7 +61,7 @@ def _map_strip(signal: Array, transfer: int, to_bt709: Array) -> Array:
     brightest = np.maximum(light.max(axis=0), _KNEE)
     compressed = 1 - (1 - _KNEE) ** 2 / (brightest + (1 - 2 * _KNEE))
     light *= compressed / brightest * _LEVELS
-    return _gamma_table().take(light.astype(np.intp), mode="clip")
+    return np.asarray(_gamma_table().take(light.astype(np.intp), mode="clip"))
 
 
 def tone_map(planes: list[Array], transfer: int, primaries: int) -> Array:

@@ -100,8 +100,8 @@ class _Playback:
             self._claimed = size, picture_size
 
     @contextmanager
-    def _open(self) -> Iterator[FileReader]:
-        with open_video(self.address.location) as (_, stream):
+    def _open(self, options: dict[str, str] | None = None) -> Iterator[FileReader]:
+        with open_video(self.address.location, options=options) as (_, stream):
             width = float(stream.codec_context.width * (stream.sample_aspect_ratio or 1))
             self._claim(decoder_bytes(stream), fitted_size(width, stream.codec_context.height, self.max_side()))
             yield FileReader(self.address.location, stream, self.stopping)
@@ -111,16 +111,20 @@ class _Playback:
         if seconds <= 0 or reader.clock.is_raw:
             return False
         if not reader.clock.may_jump:
-            return reader.seek(seconds)
+            reader.seek(seconds)
+            return True
         with self._open() as scout:
-            packets = scout.packets_before_keyframe(seconds)
+            packets = scout.count_to_keyframe(seconds)
         reader.pass_over(packets)
         return packets > 0
 
     def frames(self) -> Iterator[Frame]:
+        # FFmpeg decodes a few frames when it opens a file. So the size is first checked and claimed without that.
+        with self._open({"skip_frame": "all"}) as reader:
+            last_seek = reader.stated_length() or math.inf
         for lead in (*_SEEK_LEADS, math.inf):
             with self._open() as reader:
-                has_moved = self._go_to(reader, self.start - lead)
+                has_moved = self._go_to(reader, min(self.start, last_seek) - lead)
                 frames = reader.frames(self._real_time.skips)
                 timed = next(frames, None)
                 if self.stopping.is_set():
@@ -197,7 +201,7 @@ def _why_unreadable(path: str) -> str:
     if not Path(path).stat().st_size:
         return "it is empty"
     if is_mp4_without_index(path):
-        return "it is cut short, and lacks the index that an MP4 gets when its recording ends"
+        return "it lacks its index, as an MP4 does whose recording or copy was cut short"
     return "it is not a video, or its header is damaged"
 
 
