@@ -1,12 +1,16 @@
 """Checked access to a checkpoint's JSON settings: config.json, and its image processor's."""
 
-import math
+import sys
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from nano.errors import ModelError
 
 USE_HF = 'Run it with api="hf" (--api hf) instead.'
+
+_LARGEST_SIZE = 2**31 - 1
+_SMALLER_LIMITS = {"num_hidden_layers": 1024, "head_dim": 1 << 17, "hidden_size": 1 << 17}
+"""Merely reading a config takes time or memory in proportion to these. No real model comes near them."""
 
 
 class Config:
@@ -33,11 +37,14 @@ class Config:
         value = self.get(key, default)
         if type(value) is not int or value < 1:
             raise ModelError(f"config.json: {key} must be a positive integer, not {value!r}.")
+        limit = _SMALLER_LIMITS.get(key, _LARGEST_SIZE)
+        if value > limit:
+            raise ModelError(f"config.json: {key} can be at most {limit:,}, not {value}.")
         return value
 
     def number(self, key: str, default: float | None = None) -> float:
         value = self.get(key, default)
-        if type(value) not in (int, float) or not 0 < value < math.inf:
+        if type(value) not in (int, float) or not 0 < value <= sys.float_info.max:
             raise ModelError(f"config.json: {key} must be a positive number, not {value!r}.")
         return float(value)
 

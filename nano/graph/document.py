@@ -110,7 +110,9 @@ class _YamlReader:
                 root = parser.compose(self._text)
         except YAMLError as cause:  # Its own text quotes the line, and with it any password.
             mark = getattr(cause, "problem_mark", None)
-            problem = getattr(cause, "problem", "it holds a control character")
+            problem = str(getattr(cause, "problem", "it holds a control character"))
+            if "alias" in problem or "tag handle" in problem:  # These quote the value, which may be a password.
+                problem = "a value that starts with *, & or ! needs quotes"
             line = mark.line + 1 if mark else 1
             raise InputError(f"{self._path}:{line}: This is not valid YAML or JSON: {problem}.") from None
         except (AssertionError, ValueError, OverflowError):  # It raises these for a bad %YAML line or \U escape.

@@ -309,8 +309,9 @@ def _encoded_like(original: bytes, text: str) -> bytes:
 
 def save_parameters(path: Path, changes: Mapping[str, Mapping[str, Any]]) -> None:
     """Writes into the file as it is now, so that edits made by hand since it was loaded are kept."""
-    text = read_text(path)
+    original = text = read_text(path)
     for name, parameters in changes.items():
         for parameter, value in parameters.items():
             text = _set_parameter(text, path, name, parameter, value)
-    write_atomically(path, _encoded_like(path.read_bytes(), text))
+    if text != original:
+        write_atomically(path, _encoded_like(path.read_bytes(), text))

@@ -15,6 +15,7 @@ from nano.decoding.grammar import ConstraintFactory
 from nano.decoding.options import Options
 from nano.decoding.schemas import as_json_schema, check_meaning, read_schema_file
 from nano.prompt.tokenizer import Tokenizer
+from nano_plugins.nodes.answer_fields import answer_fields
 from nano_plugins.nodes.model_node import ModelNode
 from tests.support.architectures import tiny_decoder
 
@@ -251,3 +252,27 @@ def test_a_tokenizer_may_have_more_tokens_than_its_model(tmp_path, api):
             jsonschema.validate(model.generate("the", schema=DOOR, **options).wait().data, DOOR)
             response = model.generate("the", regex="[a-z0-9]{12}", **options).wait()
             assert len(response.data) == 12 and max(response.tokens) < size
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"\ud800": "string"}, "surrogate"),
+        ({"enum": [2, 2**63]}, "9223372036854775808, which has too many digits"),
+        ({"properties": {"a": {"const": {"id": [2**53 + 1]}}}}, "too many digits"),
+        ({"const": 10**400}, "too many digits"),
+    ],
+)
+def test_what_a_reply_could_not_spell_is_refused(schema, message):
+    with pytest.raises(NanoError, match=message):
+        Options.parse({"schema": schema})
+
+
+@pytest.mark.parametrize("number", [2**53, 10**18])
+def test_a_large_number_that_can_be_spelt_is_kept(vocabulary, number):
+    assert [data for _, data in replies(vocabulary, {"enum": [number]}, count=1)] == [number]
+
+
+@pytest.mark.parametrize("unused", [{"definitions": 0}, {"$defs": {"a": {"$ref": []}}}])
+def test_malformed_definitions_that_nothing_uses_do_no_harm(unused):
+    assert answer_fields(vars(Options.parse({"schema": DOOR | unused})))

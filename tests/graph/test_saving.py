@@ -144,3 +144,17 @@ def test_json_with_comments_and_yaml_with_escaped_emoji_are_still_read(caplog):
     assert parse_document('{\n\t# mine\n\t"a": [1,],\n}', Path("g.json")).plain() == {"a": [1]}
     assert "g.json:2: This is not valid JSON" in caplog.text
     assert parse_document(r'a: "\ud83d\udc08 \ud83d"', Path("g.yaml")).plain() == {"a": "\N{CAT} \ufffd"}
+
+
+def test_saving_what_the_file_already_says_leaves_every_byte(tmp_path):
+    original = (HEAD + "    p: 1\r\n\r" + TAIL).encode()
+    (tmp_path / "graph.yaml").write_bytes(original)
+    save_parameters(tmp_path / "graph.yaml", {"ask": {"p": 1}})
+    assert (tmp_path / "graph.yaml").read_bytes() == original
+
+
+@pytest.mark.parametrize("password", ["*s3cret", "!s3cret!a"])
+def test_a_mistake_of_syntax_shows_no_password(password):
+    with pytest.raises(NanoError, match="needs quotes") as error:
+        parse_document(f"password: {password}\n", Path("graph.yaml"))
+    assert "s3cret" not in str(error.value)

@@ -201,3 +201,16 @@ def test_time_grows_in_step_with_the_reply(unit):
         return time.process_time() - start
 
     assert seconds(32_000) < 32 * seconds(2_000) + 0.2
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '<tool_call>{"name": "a", "KEY": 1}',
+        "<|tool_call_start|>[a(KEY=1, KEY=2)]",
+        "<tool_call><function=a><parameter=KEY>",
+    ],
+)
+def test_a_problem_is_short_whatever_it_quotes(text):
+    [call] = parse(text.replace("KEY", "k" * 5000)).calls
+    assert len(call.problem) < 400 and "Write a call as" in call.problem

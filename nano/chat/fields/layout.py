@@ -83,14 +83,14 @@ class _Splitter:
     """Splits one schema into a layout, following its references and counting the questions that it takes."""
 
     def __init__(self, root: Schema) -> None:
-        self._definitions = {keyword: root[keyword] for keyword in _DEFINITIONS if keyword in root}
+        self._definitions = {keyword: root[keyword] for keyword in _DEFINITIONS if isinstance(root.get(keyword), dict)}
         self._targets = {
             f"#/{keyword}/{name}": target
             for keyword, named in self._definitions.items()
             for name, target in named.items()
         }
         self._questions = 0
-        if any(node["$ref"] not in self._targets for _, node in walk(root) if "$ref" in node):
+        if any(str(node["$ref"]) not in self._targets for _, node in walk(root) if "$ref" in node):
             raise _Inseparable
 
     def _unwrap(self, schema: Any, followed: frozenset[str]) -> tuple[Schema, frozenset[str], bool]:

@@ -1,10 +1,13 @@
 """Turns what a user gives as a schema into plain JSON Schema, within the limits on its size."""
 
 import json
+import sys
 from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from typing import Any
 
 from nano.errors import InputError
+from nano.json_schema import walk
 from nano.nesting import MAX_DEPTH
 
 _MAX_CHAINED_DEPTH = 2000
@@ -40,6 +43,15 @@ def _check_size(schema: Mapping[str, Any]) -> None:
             raise InputError(f"The schema has more than {_MAX_OBJECTS} objects.")
 
 
+def _check_integers(value: Any) -> None:
+    """Refuses a listed integer that llguidance, which keeps numbers as floats, would write as another."""
+    if isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            _check_integers(member)
+    elif isinstance(value, int) and (abs(value) > sys.float_info.max or Decimal(repr(float(value))) != value):
+        raise InputError(f"The schema lists the number {value}, which has too many digits. Make it a string.")
+
+
 def _unwrapped(schema: Mapping[str, Any]) -> Mapping[str, Any]:
     """Removes OpenAI's `response_format` from around a schema, in its nested form or its flat one."""
     wrapper = schema
@@ -63,6 +75,11 @@ def as_json_schema(schema: Any) -> dict[str, Any]:
     schema = _unwrapped(schema)
     _check_size(schema)
     try:
-        return dict(json.loads(json.dumps(dict(schema), allow_nan=False)))
+        plain = dict(json.loads(json.dumps(dict(schema), allow_nan=False, ensure_ascii=False).encode()))
+    except UnicodeEncodeError:
+        raise InputError("The schema holds half of a surrogate pair, which is no character. Remove it.") from None
     except (TypeError, ValueError) as cause:
         raise InputError(f"The schema is not JSON: {cause}.") from None
+    for _, node in walk(plain):
+        _check_integers([node.get("const"), node.get("enum")])
+    return plain

@@ -3,9 +3,12 @@
 import json
 from typing import Any, NamedTuple
 
+from nano.errors import shortened
 from nano.nesting import is_too_deep
 
 FORM = '{"name": "the tool", "arguments": {"an argument": "its value"}}'
+_LONGEST_REASON = 200
+"""A reason may quote the reply, and goes back into the model's context."""
 
 
 class ToolCall(NamedTuple):
@@ -19,7 +22,7 @@ class ToolCall(NamedTuple):
 
 def unreadable(reason: str, form: str = FORM) -> ToolCall:
     """Returns the stand-in for a call that could not be read, which tells the model how to write one."""
-    return ToolCall("", {}, f"{reason} Write a call as {form}.")
+    return ToolCall("", {}, f"{shortened(reason, _LONGEST_REASON)} Write a call as {form}.")
 
 
 def check_value(value: Any) -> None:
