@@ -16,6 +16,7 @@ from tests.support.emulated_gpu import EmulatedGpu
 from tests.support.tools import require_nvrtc
 
 _RUN_CHILD = process._run_child
+_LAST_RESORT = logging.lastResort
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -115,6 +116,8 @@ def quick_builds():
 @pytest.fixture(autouse=True)
 def plain_logs():
     """A command that ran in this process has set up logging, which would change what caplog sees."""
+    logging.setLogRecordFactory(logging.LogRecord)
+    logging.lastResort = _LAST_RESORT
     logging.getLogger().setLevel(logging.WARNING)
     for logger in map(logging.getLogger, ("nano", "nano_llm", "nano_plugins", "nano_vision")):
         logger.setLevel(logging.NOTSET)

@@ -17,6 +17,7 @@ _KEPT_FOR_WORK = 30_000_000
 _SMALL_LOAN = 15_000_000
 MOST_FOR_WORK = 535_000_000
 """The most that is lent at one time. It is enough to decode the largest picture that nano accepts."""
+_POOL_DIVISOR = 3
 _SMALLEST_POOL = 10_000_000
 _WAIT_SECONDS = 30
 
@@ -34,9 +35,9 @@ def _passing_bytes() -> int:
     return sum(_loans) + sum(pool.held for pool in _pools)
 
 
-def _work_room() -> tuple[int, str]:
+def _work_room(wanted: int = 0) -> tuple[int, str]:
     """Returns the reserved bytes and all that is unplanned, with the name of the limit that decides it."""
-    room, limit_name = plan.headroom(_passing_bytes())
+    room, limit_name = plan.headroom(_passing_bytes(), wanted)
     return max(RESERVED_FOR_WORK + room, _KEPT_FOR_WORK), limit_name
 
 
@@ -53,7 +54,7 @@ class MemoryClaim:
 
     def _can_grow_to(self, size: int) -> bool:
         """Returns False while loans are in the way, and raises TooLarge if there is no room even without them."""
-        room, limit_name = _work_room()
+        room, limit_name = _work_room(size - self.size)
         largest = self.size + room - _KEPT_FOR_WORK
         if size > largest:
             raise _refusal(self._share.name, size, largest, limit_name)
@@ -93,7 +94,7 @@ class MemoryPool:
             _pools.add(self)
 
     def part_of(self, room: int) -> int:
-        return min(self._most, max((room - RESERVED_FOR_WORK) // 3, _SMALLEST_POOL))
+        return min(self._most, max((room - RESERVED_FOR_WORK) // _POOL_DIVISOR, _SMALLEST_POOL))
 
     def capacity(self) -> int:
         with _changed:
@@ -102,7 +103,7 @@ class MemoryPool:
     def try_take(self, what: str, size: int, own: int = 0) -> bool:
         """Raises a holder's bytes from `own` to `size`, if they are free. Raises TooLarge if they never would be."""
         with _changed:
-            room, limit_name = _work_room()
+            room, limit_name = _work_room(_POOL_DIVISOR * size)
             capacity = self.part_of(room)
             if size > capacity:
                 raise _refusal(what, size, capacity, limit_name)
@@ -127,16 +128,21 @@ def _wait_in_line(ticket: object, has_turn: Callable[[], bool], timeout: float) 
         _changed.notify_all()
 
 
-def _lendable() -> tuple[int, str]:
+def _lendable(wanted: int = 0) -> tuple[int, str]:
     """Returns the bytes that may be on loan at one time, and the name of the limit that decides that."""
-    room, limit_name = _work_room()
+    room, limit_name = _work_room(2 * wanted)  # The pools take their part first.
     room -= sum(max(pool.held, pool.part_of(room)) for pool in _pools)
     return min((max(room, _KEPT_FOR_WORK), limit_name), (MOST_FOR_WORK, "the limit on working memory"))
 
 
-def lendable_bytes() -> int:
+def _largest_of(lendable: int) -> int:
+    return max(lendable - _SMALL_LOAN, _KEPT_FOR_WORK)
+
+
+def largest_loan() -> int:
+    """Returns the largest loan that would not be refused."""
     with _changed:
-        return _lendable()[0]
+        return _largest_of(_lendable()[0])
 
 
 def process_plan() -> dict[str, int]:
@@ -168,11 +174,11 @@ def borrow_memory(what: str, size: int, timeout: float = _WAIT_SECONDS) -> Itera
     def has_turn() -> bool:
         if sum(_loans) + size <= _KEPT_FOR_WORK:
             return True
-        lendable, limit_name = _lendable()
+        lendable, limit_name = _lendable(size)
         if size <= _SMALL_LOAN:
             return sum(_loans) + size <= lendable
-        if size > lendable - _SMALL_LOAN:
-            raise _refusal(what, size, lendable - _SMALL_LOAN, limit_name)
+        if size > _largest_of(lendable):
+            raise _refusal(what, size, _largest_of(lendable), limit_name)
         small = sum(loan for loan in _loans if loan <= _SMALL_LOAN)
         return _waiting[0] is ticket and sum(_loans) + size + max(_SMALL_LOAN - small, 0) <= lendable
 
@@ -186,3 +192,8 @@ def borrow_memory(what: str, size: int, timeout: float = _WAIT_SECONDS) -> Itera
         with _changed:
             _loans.remove(size)
             _changed.notify_all()
+
+
+def lendable_bytes() -> int:
+    with _changed:
+        return _lendable()[0]

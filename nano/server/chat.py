@@ -95,7 +95,8 @@ def _with_reasoning(fields: Json, reasoning: str) -> Json:
 
 def _message_json(message: ChatMessage) -> Json:
     if isinstance(message.value, Picture):
-        return {"role": message.role, "image": picture_to_url(message.value.image(), _PREVIEW_SIDE)}
+        preview = message.value.apply(lambda image: picture_to_url(image, _PREVIEW_SIDE))
+        return {"role": message.role, "image": preview}
     text = message.content if message.type == "text" else ""
     return _with_reasoning({"role": message.role, "text": text}, message.reasoning)
 
@@ -126,7 +127,8 @@ class _Chats:
         return {"chats": await self._run(self._store.listing)}
 
     async def open(self, call: Call, chat: str) -> Json:
-        return {"messages": await self._run(lambda: list(map(_message_json, self._store.load(chat))))}
+        run = self._appliance.picture_workers.run  # A preview may wait for memory.
+        return {"messages": await run(lambda: list(map(_message_json, self._store.load(chat))))}
 
     async def delete(self, call: Call, chat: str) -> None:
         self._check_idle(chat)

@@ -14,6 +14,7 @@ from starlette.routing import Route
 from nano.device import memory
 from nano.device.shares import process_plan
 from nano.graph.file import GraphFile
+from nano.graph.stats import stats_of
 from nano.model.facade import shared_models
 from nano.server.appliance import Appliance
 from nano.server.health import examine, node_problem
@@ -34,6 +35,7 @@ _HELP = {
     "nano_node_inputs_total": "Messages that a node has taken.",
     "nano_node_outputs_total": "Messages that a node has put out.",
     "nano_node_errors_total": "Failures of a node.",
+    "nano_node_dropped_total": "Messages for a node that were dropped, by it or on its edges.",
     "nano_node_up": "0 for a lost camera, or a node that is failing or stuck.",
     "nano_edge_dropped_total": "Messages that an edge has dropped.",
     "nano_edge_waiting": "Messages that are waiting on an edge.",
@@ -80,6 +82,8 @@ def _graph_samples(graph: GraphFile, stall_seconds: float) -> Iterator[Sample]:
         for count in ("inputs", "outputs", "errors"):
             yield f"nano_node_{count}_total", {"node": name}, getattr(plugin.runner, count)
         yield "nano_node_up", {"node": name}, int(not node_problem(plugin, stall_seconds))
+        for reason, dropped in stats_of(plugin).dropped.items():
+            yield "nano_node_dropped_total", {"node": name, "reason": reason}, dropped
         for channel, receiver, edge in plugin.connections:
             ends = {"from": name, "output": plugin.output_names[channel], "to": receiver.name}
             yield "nano_edge_dropped_total", ends, edge.dropped
