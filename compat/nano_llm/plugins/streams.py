@@ -1,24 +1,20 @@
 """nano's cameras and video files, with the methods of jetson-utils' streams, for machines that lack it."""
 
-import atexit
 import itertools
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from nano.errors import InputError
-from nano.files import user_path
 from nano_llm.options import logger
-from nano_llm.utils.images import Pixels, to_pixels
+from nano_llm.utils.images import Pixels
 from nano_vision.address import Address
 from nano_vision.cameras import live_frames
 from nano_vision.capture import MAX_WAIT_SECONDS
 from nano_vision.frame import Frame
-from nano_vision.output import VideoWriter, check_new_video
 from nano_vision.photos import photo_frames
 from nano_vision.video_files import video_frames
 
@@ -125,30 +121,3 @@ class Files(_Input):
         while self.drops_late and self.IsStreaming() and frame.time < self._next.time <= position:
             frame = self._advance()
         return self._deliver(frame)
-
-
-class Recording:
-    """Writes a new video file, or with no name discards the frames. It closes at exit, since programs seldom do."""
-
-    def __init__(self, name: str) -> None:
-        self._path = user_path(name) if name else None
-        self._lock = threading.Lock()
-        self._writer: VideoWriter | None = None
-        if self._path:
-            check_new_video(self._path)
-            atexit.register(self.Close)
-
-    def Render(self, image: Any) -> None:
-        with self._lock:
-            if self._path:
-                self._writer = self._writer or VideoWriter(self._path)
-                self._writer.write(to_pixels(image), time.monotonic())
-
-    def Close(self) -> None:
-        with self._lock:
-            writer = self._writer
-            self._writer = None
-            self._path = None
-            if writer:
-                writer.close()
-        atexit.unregister(self.Close)

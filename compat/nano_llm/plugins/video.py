@@ -10,7 +10,8 @@ from nano.backoff import Backoff
 from nano.errors import InputError, choose
 from nano_llm.options import logger, warn_unused
 from nano_llm.plugin import Plugin
-from nano_llm.plugins.streams import Camera, Files, Recording
+from nano_llm.plugins.recording import Recording
+from nano_llm.plugins.streams import Camera, Files
 from nano_llm.utils.images import Pixels, cuda_image, to_pixels
 from nano_vision.address import parse_address
 from nano_vision.jetson import find_jetson_utils

@@ -6,12 +6,14 @@ from typing import Any
 from nano import Agent
 from nano.cli import flags
 from nano.errors import InputError
+from nano.files import user_path
 from nano.model.defaults import VISION_MODEL
 from nano_plugins import FrameGate, FrameQuery, PrintStream, TextOverlay, VideoOutput, VideoSource
 from nano_plugins.commands.question_flags import add_question_flags, query_arguments
 from nano_plugins.nodes.video_source import INPUTS_OF_OPTION, takes_option
 from nano_vision.address import parse_address
 from nano_vision.camera_options import FOURCCS, TRANSPORTS
+from nano_vision.video_writer import check_new_video
 
 _FLAGS_FOR_SOME_INPUTS = {
     "start": "--start",
@@ -29,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "an RTSP or HTTP URL, /dev/videoN, csi://N, ros://TOPIC, gst:PIPELINE, a video, a folder or a glob; repeatable"
     )
     group.add_argument("--video-input", action="append", required=True, metavar="SOURCE", help=text)
-    group.add_argument("--video-output", metavar="FILE", help="a new .mp4 or .mkv file for the captioned video")
+    text = "an .mp4 or .mkv file for the captioned video; a camera's goes on in numbered files"
+    group.add_argument("--video-output", metavar="FILE", help=text)
     group.add_argument("--interval", type=float, metavar="SECONDS", help="between frames; a file goes by its own clock")
     group.add_argument("--every-frame", action="store_true", help="go through a file without dropping any")
     group.add_argument("--timeout", type=float, default=10, metavar="SECONDS", help="of silence before reconnecting")
@@ -101,6 +104,8 @@ def run(args: argparse.Namespace) -> int:
     gates = [_gate_for(source, args) for source in sources]
     if args.video_output and len(sources) > 1:
         raise InputError("--video-output takes one --video-input. A graph file can record several.")
+    if args.video_output and not sources[0].address.is_live:  # A camera's recording goes on in numbered files.
+        check_new_video(user_path(args.video_output))
     recorder = VideoOutput(args.video_output) if args.video_output else None
     query = FrameQuery(model=flags.load_model(args, VISION_MODEL), **arguments)
     agent = Agent(sources)
