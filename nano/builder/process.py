@@ -106,7 +106,7 @@ def _run_child(job: Job, lock: int) -> None:
     if status == -signal.SIGKILL:
         raise ModelError(f"The build of {job.name} was killed, probably for lack of memory. Free some and try again.")
     if status:
-        logger.debug(details)
+        logger.debug("The builder wrote:\n%s", details)
         last_line = details.rpartition("\n")[2]
         raise ModelError(f"The build of {job.name} failed with status {status}: {last_line}")
 

@@ -15,8 +15,12 @@ from types import ModuleType
 from typing import NoReturn
 
 from nano import __version__
-from nano.cli.logs import LEVELS, set_up_logs
+from nano.cli.logs import LEVELS, print_error, set_up_logs
 from nano.errors import InputError, NanoError, unknown
+from nano.safe_text import keep_secret
+
+_SECRET_VARIABLES = ("NANO_TOKEN", "NANO_API_KEY", "HF_TOKEN", "HUGGINGFACE_TOKEN")
+_SECRET_FLAGS = ("token", "api_token")
 
 
 class _Parser(argparse.ArgumentParser):
@@ -39,7 +43,14 @@ class _Parser(argparse.ArgumentParser):
 def report(error: BaseException) -> None:
     """Prints an error as one message. Its traceback shows only with --debug."""
     logging.getLogger("nano").debug("The cause:", exc_info=error)
-    print(f"Error: {error}", file=sys.stderr)
+    print_error(error)
+
+
+def _keep_secrets(args: argparse.Namespace) -> None:
+    for name in _SECRET_VARIABLES:
+        keep_secret(os.environ.get(name))
+    for name in _SECRET_FLAGS:
+        keep_secret(getattr(args, name, None))
 
 
 def _set_up_output(level: str) -> None:
@@ -65,6 +76,7 @@ def run_alone(command: ModuleType, prog: str, argv: Sequence[str] | None = None)
     parser = make_parser(command, prog)
     try:
         args = parser.parse(sys.argv[1:] if argv is None else argv)
+        _keep_secrets(args)
         _set_up_output(args.log_level)
         return int(command.run(args) or 0)
     except NanoError as error:

@@ -33,7 +33,8 @@ def paint(text: str, color: str | None) -> str:
 
 
 def note(text: str, end: str = "\n") -> None:
-    """Prints text to stderr, dimmed if that is a terminal."""
+    """Prints text to stderr, dimmed if that is a terminal. A file's name or a model's thinking cannot drive that."""
+    text = _CONTROL_CHARACTERS.sub("", text)
     dim = sys.stderr.isatty() and not os.environ.get("NO_COLOR")
     print(f"\x1b[2m{text}\x1b[0m" if dim else text, end=end, file=sys.stderr, flush=True)
 

@@ -7,6 +7,7 @@ from urllib.parse import SplitResult
 
 from nano.errors import InputError
 from nano.http_client import split_http_url
+from nano.safe_text import keep_secret
 
 KEY_VARIABLE = "NANO_API_KEY"
 TIMEOUT = 120.0
@@ -30,6 +31,7 @@ def find_key(given: object) -> str | None:
         raise InputError("The server's key must be one line of ASCII text.")
     if key and key in (os.environ.get("HF_TOKEN"), os.environ.get("HUGGINGFACE_TOKEN")):
         raise InputError("With base_url, api_token is that server's key, but this is your Hugging Face token.")
+    keep_secret(key)
     return key or None
 
 
