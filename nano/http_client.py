@@ -6,6 +6,7 @@ most programs make none.
 
 import logging
 import math
+import re
 import socket
 import threading
 import time
@@ -22,6 +23,7 @@ MAX_REDIRECTS = 10
 # A compressed body could expand far beyond its size limit.
 _DEFAULT_HEADERS = {"User-Agent": "nano-edge", "Accept-Encoding": "identity"}
 _LIBRARY_LOGGERS = ("httpx2", "httpcore2.http11", "httpcore2.proxy")
+_QUOTED_BYTES = re.compile(r":? (bytearray\(|b['\"]).*", re.DOTALL)
 _sending: ContextVar[bool] = ContextVar("sending", default=False)
 
 
@@ -34,6 +36,9 @@ class Cancellation:
 
     def __init__(self) -> None:
         self.requested = threading.Event()
+        self.has_expired = False
+        self.has_begun_sending = False
+        """Whether the request may have reached the server. Until then, to repeat it does no harm."""
         self._lock = threading.Lock()
         self._socket: socket.socket | None = None
 
@@ -43,6 +48,12 @@ class Cancellation:
             self.requested.set()
             self._shut_down()
 
+    def expire(self) -> None:
+        """Shuts the connection down because the server is too slow. Unlike `cancel`, it holds for this request only."""
+        with self._lock:
+            self.has_expired = True
+            self._shut_down()
+
     def _shut_down(self) -> None:
         if self._socket:
             with suppress(OSError):
@@ -50,11 +61,13 @@ class Cancellation:
 
     def trace(self, event: str, details: dict[str, Any]) -> None:
         """Takes hold of the socket once it has connected. This is the callback of httpx2's `trace` extension."""
-        if event == "connection.connect_tcp.complete":
+        if event == "http11.send_request_headers.started":
+            self.has_begun_sending = True
+        elif event == "connection.connect_tcp.complete":
             with self._lock:
                 # A duplicate, because starting TLS takes the descriptor away from the original.
                 self._socket = details["return_value"].get_extra_info("socket").dup()
-                if self.requested.is_set():
+                if self.requested.is_set() or self.has_expired:
                     self._shut_down()
 
     def close(self) -> None:
@@ -63,6 +76,7 @@ class Cancellation:
             if self._socket:
                 self._socket.close()
             self._socket = None
+            self.has_expired = False
 
 
 def split_http_url(url: str) -> SplitResult | None:
@@ -104,7 +118,31 @@ def _as_os_errors() -> Iterator[None]:
             cause = cause.__context__
         raise cause or ConnectionError(str(error)) from None
     except (httpx2.HTTPError, httpx2.InvalidURL, UnicodeError) as error:
-        raise ConnectionError(str(error).rstrip(".")) from None
+        # The bytes that a protocol error quotes may be the request itself, with its secrets, sent back.
+        raise ConnectionError(_QUOTED_BYTES.sub("", str(error)).rstrip(".")) from None
+
+
+@contextmanager
+def _expiring(cancellation: Cancellation, seconds: float) -> Iterator[None]:
+    """Ends the request after so many seconds. httpx2's timeouts start again with each byte that comes."""
+    timer = threading.Timer(min(seconds, threading.TIMEOUT_MAX), cancellation.expire)
+    timer.daemon = True
+    timer.start()
+    try:
+        with _as_os_errors():
+            yield
+    except OSError:
+        if cancellation.has_expired:
+            raise TimeoutError("timed out") from None
+        raise
+    finally:
+        timer.cancel()
+
+
+def load_library() -> None:
+    """Imports the client now, so that this takes none of the time of a request that has a deadline."""
+    import httpcore2  # noqa: F401
+    import httpx2  # noqa: F401
 
 
 @contextmanager
@@ -121,7 +159,7 @@ def request(
     """Sends one request on a connection of its own, and yields the response with its body unread.
 
     No redirect is followed and no proxy is taken from the environment, so a key goes only to the host in `url`.
-    `timeout` is the longest wait for the server, in seconds, and raises TimeoutError.
+    `timeout` is the longest wait for all of the headers, and then for each piece of the body. It raises TimeoutError.
     """
     import ssl
 
@@ -136,7 +174,7 @@ def request(
         with client:
             extensions = {"trace": cancellation.trace}
             prepared = client.build_request(method, url, headers=headers, content=body, extensions=extensions)
-            with _library_logs_muted():
+            with _library_logs_muted(), _expiring(cancellation, timeout):
                 response = client.send(prepared, stream=True)
             with closing(response):
                 yield response

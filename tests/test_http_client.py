@@ -109,6 +109,13 @@ def test_a_remote_servers_answer_has_a_size_limit(status, message):
         NanoLLM.from_pretrained("model", base_url=url)
 
 
+@pytest.mark.parametrize("head", ["HTTP/1.1 100 Continue", "HTTP/1.1 200 OK", "HTTP/1.1 503 Later"])
+def test_a_remote_server_cannot_trickle_past_the_timeout(head):
+    piece = b"HTTP/1.1 100 Continue\r\n\r\n" if "100" in head else b" "
+    with raw_server(endless(head, piece, 0.01)) as url, pytest.raises(NanoError, match="request_timeout"):
+        NanoLLM.from_pretrained("model", base_url=url, request_timeout=0.2, max_retries=0)
+
+
 def test_a_webhook_times_out():
     with raw_server(lambda connection: time.sleep(5)) as url, pytest.raises(NanoError, match="timed out"):
         Webhook(url, timeout=0.2, attempts=1).process({})

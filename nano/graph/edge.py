@@ -9,6 +9,7 @@ from collections import Counter, deque
 from dataclasses import dataclass
 from typing import Any
 
+from nano.device.shares import MemoryClaim
 from nano.graph.messages import Message, buffers_of
 
 POLICIES = ("auto", "block", "latest")
@@ -65,6 +66,8 @@ class Edge:
         self.connected = True
         self.nbytes = 0
         self._drops = drops
+        self._claim = MemoryClaim("queued messages")
+        """The bytes that wait, in the memory plan. The first message is left to its sender's share."""
         self._buffers: dict[Message, dict[int, int]] = {}
         """The size of each picture, array and text in each waiting message, by the object's id."""
         self._holders: Counter[int] = Counter()
@@ -150,7 +153,7 @@ class Edge:
             self.drop_stale_answers(receiver, older_than=0)
             if not self._has_too_many_answers(message):
                 return True  # What remains is each source's newest, which is kept whatever its size.
-        elif self.queue[0].waited < BEHIND_SECONDS and not receiver.failing:
+        elif max(self.queue[0].waited, receiver.busy_seconds) < BEHIND_SECONDS and not receiver.failing:
             return False
         if not receiver.needs_frame and not _wants_newest(message, receiver):
             self._shed_frames(message)
@@ -208,9 +211,15 @@ class Edge:
         return len(captures) > CAPACITY or len(self.queue) >= BACKLOG
 
     def _is_over_bytes(self, message: Message) -> bool:
-        """Returns whether the message would take the edge over its bytes. A nearly empty edge takes any message."""
+        """Returns whether the message would take the edge over its bytes. A nearly empty edge takes any message.
+
+        When the memory plan has no room for more, an edge is over its bytes sooner.
+        """
         added = sum(size for key, size in _buffers_in(message).items() if key not in self._holders)
-        return self.nbytes > CAPACITY_BYTES // 100 and added > 0 and self.nbytes + added > CAPACITY_BYTES
+        if self.nbytes <= CAPACITY_BYTES // 100 or not added:
+            return False
+        size = self.nbytes + added
+        return size > CAPACITY_BYTES or (size > self._claim.size and not self._claim.try_resize(size))
 
     def _append(self, message: Message, place: int | None = None) -> None:
         self.queue.insert(len(self.queue) if place is None else place, message)
@@ -235,6 +244,8 @@ class Edge:
                 self.nbytes -= size
         if not self._holders:
             self.nbytes = 0  # A buffer may have changed its size while it waited.
+        if self._claim.size > self.nbytes:
+            self._claim.resize(self.nbytes)
 
 
 def _buffers_in(message: Message) -> dict[int, int]:

@@ -26,6 +26,10 @@ class Inbox:
         self.busy = False
         self.closed = False
         self.failing = False
+        self.unfinished = False
+        """Whether the plugin has work left outside `process`, such as events in a queue of its own."""
+        self.refusal: str | None = None
+        """The reason for which all messages are dropped for now."""
         self.turn = 0
         """The turn of the last interrupt that reached the plugin."""
         self.received = 0
@@ -36,7 +40,7 @@ class Inbox:
     @property
     def idle(self) -> bool:
         with graph_lock:
-            return not self.busy and not any(edge.queue for edge in self.edges)
+            return not (self.busy or self.unfinished) and not any(edge.queue for edge in self.edges)
 
     def add_edge(self, policy: str) -> Edge:
         edge = Edge(policy, self.drops)
@@ -58,6 +62,8 @@ class Inbox:
             edge.drop(message, DISCONNECTED)
         elif self.closed:
             edge.drop(message, STOPPED)
+        elif self.refusal:
+            edge.drop(message, self.refusal)
         elif message.turn < self.turn and not message.survives_interrupt:
             edge.drop(message, INTERRUPTED)
         else:
@@ -119,6 +125,12 @@ class Inbox:
         with graph_lock:
             self.busy = False
             graph_lock.notify_all()
+
+    def set_unfinished(self, unfinished: bool) -> None:
+        with graph_lock:
+            if unfinished != self.unfinished:
+                self.unfinished = unfinished
+                graph_lock.notify_all()
 
     def set_failing(self, failing: bool) -> None:
         """While a plugin is failing, its full edges drop their oldest message, so that it cannot hold up the rest."""

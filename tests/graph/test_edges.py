@@ -3,13 +3,16 @@
 import gc
 import time
 import weakref
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from nano import Agent, Pipeline, Plugin
+from nano.device import plan, shares
 from nano.graph import edge as rules
 from nano.graph.edge import CAPACITY
+from nano.graph.messages import Message
 from nano_plugins import EventFilter, EventLog, RateLimit
 from nano_vision.frame import Frame
 from tests.support.graphs import Pass, Sends, Stalled, about, drops, frame, until
@@ -135,6 +138,33 @@ def test_photos_wait_for_a_slow_model_within_the_bytes_and_none_is_lost(small_ed
     model.release.set()
     agent.run()
     assert [each.number for each in model.seen] == list(range(40))
+
+
+def test_a_camera_never_waits_for_a_receiver_that_has_stalled():
+    edge = rules.Edge("auto", drops := Counter())
+    stalled = rules.ReceiverState(is_sink=True, busy_seconds=rules.BEHIND_SECONDS)
+    assert all(edge.offer(Message(n, {"live": True, "timestamp": n}), stalled) for n in range(CAPACITY + 5))
+    assert drops == {"too far behind": 5}
+
+
+def test_waiting_frames_are_in_the_memory_plan_and_fewer_wait_when_that_is_full(monkeypatch):
+    def planned():
+        return sum(share.size for share in plan.committed_shares())
+
+    def fill():
+        while edge.offer(Message(frame(0, side=1000), {}), rules.ReceiverState()):
+            pass
+        return len(edge.queue)
+
+    monkeypatch.setattr(plan, "_shares", {})
+    edge = rules.Edge("auto", Counter())
+    monkeypatch.setattr(shares, "_work_room", lambda: (shares._KEPT_FOR_WORK + 10_000_000 - planned(), "the limit"))
+    assert fill() == 3 and planned() == 9_000_000
+    monkeypatch.setattr(shares, "_work_room", lambda: (10**9, "the limit"))
+    assert fill() == CAPACITY and planned() == CAPACITY * 3_000_000
+    while edge.queue:
+        edge.take()
+    assert planned() == 0
 
 
 def test_a_message_larger_than_an_edge_still_passes(small_edges):

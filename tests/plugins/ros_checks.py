@@ -25,6 +25,7 @@ from nano import Agent, NanoError
 from nano.graph.file import GraphFile
 from nano_plugins import RosOutput, RosTool, VideoSource
 from nano_plugins.commands import checks
+from nano_plugins.nodes.ros import topics
 from nano_vision import frame as frames
 from tests.support.remote import PretendServer, delta, says
 
@@ -195,6 +196,38 @@ def test_a_typed_event_has_its_frames_header_and_one_that_does_not_fit_is_report
         25 * 10**7,
     )
     assert caplog.text.count("point.x of geometry_msgs/msg/PointStamped cannot be") == 3
+
+
+SUBSCRIBER = """
+import rclpy
+from std_msgs.msg import String
+rclpy.init()
+node = rclpy.create_node("frozen", enable_rosout=False, start_parameter_services=False)
+node.create_subscription(String, "/alarms", lambda message: print(message.data, flush=True), 64)
+rclpy.spin(node)
+"""
+
+
+def test_a_frozen_subscriber_is_reported_and_keeps_no_event_from_another(robot, monkeypatch):
+    monkeypatch.setattr(topics, "_CONFIRM_SECONDS", 0.2)
+    heard = robot.listen(String, "/alarms")
+    node = RosOutput("alarms", fields={"data": "text"})
+    with subprocess.Popen([sys.executable, "-c", SUBSCRIBER], stdout=subprocess.PIPE, text=True) as frozen:
+        try:
+            with running(Agent(node)):
+                robot.until(lambda: node._publisher.get_subscription_count() == 2)
+                node("first")
+                assert frozen.stdout.readline() == "first\n"
+                robot.until(lambda: not node._outbox and node._unconfirmed_since is None)
+                frozen.send_signal(signal.SIGSTOP)
+                for n in range(5):
+                    node(str(n))
+                robot.until(lambda: len(heard) == 6 and "has stalled" in (node.runner.problem or ""))
+                frozen.send_signal(signal.SIGCONT)
+                assert [frozen.stdout.readline() for _ in range(5)] == [f"{n}\n" for n in range(5)]
+                robot.until(lambda: not node.runner.problem)
+        finally:
+            frozen.kill()
 
 
 def test_a_model_publishes_only_within_the_limits(robot, tmp_path):

@@ -12,9 +12,12 @@ import pytest
 from nano import Agent, NanoError
 from nano.graph.file import GraphFile
 from nano_plugins import MqttOutput, MqttPrompt
+from nano_plugins.nodes import outbox
+from nano_plugins.nodes.mqtt import link
 from nano_plugins.nodes.mqtt import output as output_module
 from tests.support.appliance import eventually
 from tests.support.mosquitto import PASSWORD, USER, Mosquitto
+from tests.support.peers import Peer, trickle
 from tests.support.tools import require_program
 
 
@@ -49,7 +52,7 @@ def test_the_newest_events_outlast_a_killed_broker(broker, caplog):
             for n in range(40):  # more than the buffer holds, and none is lost
                 node({"n": n})
             assert numbers(listener, 40) == list(range(40))
-        eventually(lambda: not node._link._waiting)
+        eventually(lambda: not node._link.outbox)
         broker.kill()
         eventually(lambda: node.runner.problem)
         for n in range(40, 43):
@@ -72,9 +75,44 @@ def test_an_event_that_was_sent_but_not_confirmed_is_sent_again(broker):
         eventually(lambda: node._link._sent)
         broker.kill()
         broker.start()
-        eventually(lambda: not node._link._waiting)
+        eventually(lambda: not node._link.outbox)
     with broker.listener("door/events") as latecomer:
         assert numbers(latecomer, 1) == [1]
+
+
+def test_a_frozen_broker_is_reported_holds_nothing_up_and_gets_the_newest_events_when_it_thaws(broker, monkeypatch):
+    monkeypatch.setattr(link, "ANSWER_SECONDS", 1)
+    monkeypatch.setattr(link, "KEEPALIVE_SECONDS", 600)
+    node = MqttOutput(**broker.login, topic="door/events", buffer=5)
+    with broker.listener("door/events") as listener, running(node):
+        eventually(lambda: node._link.connected)
+        broker.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: not node.runner.problem)
+        for n in range(50):
+            node({"n": n})
+        eventually(lambda: node.runner.inputs == 50 and "did not answer within 1 s" in (node.runner.problem or ""))
+        eventually(lambda: node.runner.inbox.drops == {"the buffer is full": 45})
+        broker.process.send_signal(signal.SIGCONT)
+        while (first := numbers(listener, 1)[0]) == 0:  # It was on its way when the broker froze.
+            pass
+        assert [first, *numbers(listener, 49 - first)] == list(range(first, 50)) and first <= 46
+        eventually(lambda: not node.runner.problem)
+
+
+@pytest.mark.parametrize(
+    ("start", "problem"),
+    [
+        (b"\x20\xff\x7f", "did not answer within"),  # the start of a long CONNACK
+        (b"\x20\x03\0\0\0\x40\xff\x7f", "did not answer within"),  # a CONNACK, and the start of a long PUBACK
+        (b"\x20\xff\xff\xff\x7f", "a packet of over 4 MB"),
+    ],
+)
+def test_a_broker_that_trickles_is_given_up(start, problem, monkeypatch, caplog):
+    monkeypatch.setattr(link, "ANSWER_SECONDS", 0.3)
+    monkeypatch.setattr(outbox, "FLUSH_SECONDS", 0)
+    with Peer(trickle(start)) as peer, running(node := MqttOutput(f"mqtt://127.0.0.1:{peer.port}", "door")):
+        node("Hello")
+        eventually(lambda: problem in caplog.text)
 
 
 def test_the_status_is_offline_after_a_kill_and_after_a_stop(broker):
@@ -116,7 +154,7 @@ def test_prompts_come_again_after_a_restart_and_old_or_bad_ones_do_not(broker, c
 
 
 def test_what_a_broker_refuses_is_reported_and_holds_nothing_up(broker, caplog, monkeypatch):
-    monkeypatch.setattr(output_module, "_FLUSH_SECONDS", 0.1)
+    monkeypatch.setattr(outbox, "FLUSH_SECONDS", 0.1)
     monkeypatch.setattr(output_module, "_MOST_SENDS", 2)
     with broker.listener("door/events") as listener, running(node := MqttOutput(**broker.login, topic="door/events")):
         node("x" * 200_000), node({(1, 2): 3}), node({"n": 1})

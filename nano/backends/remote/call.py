@@ -3,6 +3,7 @@
 import json
 import re
 import ssl
+import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
@@ -46,7 +47,7 @@ class Call:
     def json(self) -> dict[str, Any]:
         """Returns the response's JSON object."""
         with self._response() as response:
-            return self._parse(http_client.read_body(response, MAX_MESSAGE_BYTES))
+            return self._parse(_read_body(response, self._endpoint.timeout))
 
     def events(self) -> Generator[dict[str, Any], None, None]:
         """Yields the JSON object of each server-sent event."""
@@ -108,7 +109,7 @@ class Call:
         if response.status_code == 200:
             return response
 
-        refusal = self._status_error(response.status_code, _error_content(response))
+        refusal = self._status_error(response.status_code, _error_content(response, self._endpoint.timeout))
         if response.status_code not in _TRANSIENT_STATUSES:
             raise refusal
         retry_after = response.headers.get("Retry-After", "")
@@ -145,10 +146,14 @@ class Call:
         return Busy(text) if status == 429 else RemoteError(text)
 
 
-def _error_content(response: "Response") -> Any:
+def _read_body(response: "Response", seconds: float) -> bytes:
+    return http_client.read_body(response, MAX_MESSAGE_BYTES, time.monotonic() + seconds)
+
+
+def _error_content(response: "Response", seconds: float) -> Any:
     """Returns the body of an error response as JSON, or else as text. The status counts even if it cannot be read."""
     try:
-        text = http_client.read_body(response, MAX_MESSAGE_BYTES).decode(errors="replace")
+        text = _read_body(response, seconds).decode(errors="replace")
     except TimeoutError:
         raise
     except OSError:

@@ -1,13 +1,19 @@
 """PrintStream, and the form in which every sink writes an event."""
 
 import json
-import os
+import select
+from functools import partial
 from typing import Any
 
 from nano import Plugin
+from nano.cli.log_writer import write_all
+from nano.errors import InputError
+from nano_plugins.nodes.outbox import Outbox, Parcel
 from nano_vision.frame import Frame
 
 _STDOUT = 1
+_WRITE_SECONDS = 0.25
+_STALLED_SECONDS = 5
 REPLY_DETAILS = ("prompt", "data", "probabilities", "reasoning", "finish_reason")
 """The metadata that ChatQuery sends beside its final text."""
 
@@ -43,16 +49,65 @@ def as_event(input: Any, metadata: dict[str, Any]) -> dict[str, Any]:
     return origin | {"text": input} | reply_details(metadata)
 
 
+def queue_as_json(node: Plugin, outbox: Outbox, input: Any, metadata: dict[str, Any]) -> None:
+    """Puts an input into a sink's queue, as an event in JSON."""
+    try:
+        payload = to_json(as_event(input, metadata))
+    except (TypeError, ValueError, RecursionError) as cause:  # To raise would restart the node, and empty its queue.
+        node.report_drop("not JSON")
+        node.report_problem(InputError(f"An event cannot be written as JSON: {cause}."))
+    else:
+        outbox.put(Parcel(payload, len(payload), metadata.get("live") is True))
+
+
 class PrintStream(Plugin, delivery="lossless"):
-    """Prints text as it is, and anything else as a line of JSON. A reader that stalls cannot block a stop."""
+    """Prints text as it is, and anything else as a line of JSON. While its reader stalls, the output is queued."""
 
     def __init__(self) -> None:
         super().__init__(outputs=0)
+        self._outbox: Outbox | None = None
+        self._write_error: OSError | None = None
+
+    def largest_frame_side(self) -> int:
+        return 0
+
+    def open(self) -> None:
+        self._outbox = Outbox(self, "stdout", is_lossless=True)
+        self._outbox.start(partial(self._write, self._outbox))
+
+    def close(self) -> None:
+        outbox, self._outbox = self._outbox, None
+        if outbox is not None:
+            outbox.close()
+        self._raise_write_error()
 
     def process(self, input: Any, partial: bool = False, **metadata: Any) -> None:
         data = input.encode(errors="replace") if isinstance(input, str) else to_json(input)
         if not partial:
             data += b"\n"
-        while data:  # It is unbuffered, since Python would wait at exit for a buffer that a stalled write has locked.
-            written = os.write(_STDOUT, data)
-            data = data[written:]
+        if self._outbox is None:  # It was called without being started.
+            write_all(_STDOUT, data)
+            return
+        is_behind = len(self._outbox) > 0
+        self._outbox.put(Parcel(data, len(data), metadata.get("live") is True))
+        if not is_behind:  # Waiting keeps the order with the program's other output, and shows an error at once.
+            self._outbox.wait_until_empty(_WRITE_SECONDS)
+        self._raise_write_error()
+
+    def _raise_write_error(self) -> None:
+        error, self._write_error = self._write_error, None
+        if error:
+            raise error
+
+    def _write(self, outbox: Outbox, parcel: Parcel) -> None:
+        try:
+            for start in range(0, parcel.size, select.PIPE_BUF):  # A pipe that is writable takes so much at once.
+                while not select.select([], [_STDOUT], [], _STALLED_SECONDS)[1] and not outbox.closed.is_set():
+                    outbox.stalled("Nothing is reading stdout.")
+                if outbox.closed.is_set():
+                    return
+                write_all(_STDOUT, parcel.payload[start : start + select.PIPE_BUF])
+        except OSError as error:
+            self._write_error = error
+        outbox.working()
+        outbox.delivered(parcel)

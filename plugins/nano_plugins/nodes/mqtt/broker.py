@@ -6,11 +6,13 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 from urllib.parse import urlsplit
 
-from nano.errors import InputError
+from nano.errors import InputError, RemoteError
 from nano.files import read_text, user_path
+from nano.safe_text import keep_secret
 
 _PORTS = {"mqtt": 1883, "mqtts": 8883}
 _LONGEST_STRING = 65_535
+_LARGEST_PACKET = 4_000_000
 
 
 def paho_version() -> str:
@@ -74,6 +76,7 @@ class Broker:
         if ca_file is not None and parts.scheme != "mqtts":
             raise InputError("ca_file is for an encrypted connection. Start broker with mqtts://.")
         self.name = f"{parts.scheme}://{parts.netloc}"
+        keep_secret(password)
         self._login = (username, password)
         self._tls = _tls(ca_file) if parts.scheme == "mqtts" else None
 
@@ -82,7 +85,14 @@ class Broker:
         from paho.mqtt import client
         from paho.mqtt.enums import CallbackAPIVersion
 
-        made = client.Client(CallbackAPIVersion.VERSION2, protocol=client.MQTTv5, reconnect_on_failure=False)
+        class BoundedClient(client.Client):
+            def _sock_recv(self, bufsize: int) -> bytes:
+                """Reads the rest of a packet. paho has no limit on that but the protocol's, which is 268 MB."""
+                if bufsize > _LARGEST_PACKET:
+                    raise RemoteError(f"it sent a packet of over {_LARGEST_PACKET // 10**6} MB")
+                return super()._sock_recv(bufsize)
+
+        made = BoundedClient(CallbackAPIVersion.VERSION2, protocol=client.MQTTv5, reconnect_on_failure=False)
         made.username_pw_set(*self._login)
         if self._tls:
             made.tls_set_context(self._tls)

@@ -1,5 +1,6 @@
 """A connection to a broker that reconnects for ever. paho runs on its thread, so no node waits for the network."""
 
+import math
 import threading
 import time
 from contextlib import suppress
@@ -7,14 +8,22 @@ from typing import Any
 
 from nano import Plugin
 from nano.backoff import LONGEST_PAUSE, Backoff
+from nano.deadline import Deadline
 from nano.errors import RemoteError
 from nano_plugins.nodes.mqtt.broker import Broker
 from nano_vision.outage import Outage
 
 KEEPALIVE_SECONDS = 10
+ANSWER_SECONDS = 10
+"""The deadline for a connection, from the look-up of the host to the broker's answer, and for each confirmation."""
 AT_LEAST_ONCE = 1
 _POLL_SECONDS = 0.05
 _CLOSE_SECONDS = 0.5
+
+
+def _refuse_socket(*arguments: Any) -> None:
+    """Ends a connection that was made too late, before it sends a last will that would undo a newer one's status."""
+    raise TimeoutError
 
 
 class Link:
@@ -26,9 +35,11 @@ class Link:
     def __init__(self, broker: Broker, node: Plugin) -> None:
         self.broker = broker
         self.report = node.report_problem
-        self.outage = Outage(broker.name, self._on_outage, "use")
+        self.outage = Outage(broker.name, self.on_outage, "use")
         self._clear_problem = node.clear_problem
         self.connected = False
+        self._deadline = Deadline()
+        self._answer_due = math.inf
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._reconnect_for_ever, name=broker.name, daemon=True)
 
@@ -42,14 +53,22 @@ class Link:
         """Runs again and again while connected."""
 
     def working(self) -> None:
+        """Notes that the broker has given the answer that was due."""
+        self._answer_due = math.inf
         self.outage.end()
-        self._clear_problem()
 
-    def _on_outage(self, problem: str | None) -> None:
+    def expect_answer(self) -> None:
+        """Has the connection given up unless `working` is called in time. A broker that only trickles is not alive."""
+        self._answer_due = time.monotonic() + ANSWER_SECONDS
+
+    def on_outage(self, problem: str | None) -> None:
         if problem:
             self.report(problem, lasting=True)
+        else:
+            self._clear_problem()
 
     def start(self) -> None:
+        self._clear_problem()  # A node that restarts may still show the outage of its last link.
         self._thread.start()
 
     def close(self) -> None:
@@ -69,8 +88,15 @@ class Link:
 
         client.on_connect = self._on_connect
         self.prepare(client)
-        client.connect(self.broker.host, self.broker.port, KEEPALIVE_SECONDS)
+        self.expect_answer()
+        self._deadline.run(
+            lambda: client.connect(self.broker.host, self.broker.port, KEEPALIVE_SECONDS),
+            ANSWER_SECONDS,
+            cancel=lambda: setattr(client, "on_socket_open", _refuse_socket),
+        )
         while not self._closing.is_set():
+            if time.monotonic() > self._answer_due:
+                raise RemoteError(f"it did not answer within {ANSWER_SECONDS:g} s")
             if client.loop(_POLL_SECONDS) or client.socket() is None:
                 raise RemoteError(
                     "the connection was lost" if self.connected else "it did not answer. Check the port, and mqtts://"
