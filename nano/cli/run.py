@@ -3,7 +3,9 @@
 import argparse
 import sys
 
+from nano.graph.agent import allow_late_nodes
 from nano.graph.file import GraphFile
+from nano.graph.late_start import is_finite
 from nano.graph.stats import format_table, stats_of
 
 
@@ -20,6 +22,8 @@ def run(args: argparse.Namespace) -> int:
         print(graph.agent.to_mermaid(), end="")
     if args.check or args.mermaid:
         return 0
+    if not is_finite(graph.agent.plugins):
+        allow_late_nodes(graph.agent)
     graph.agent.run()
     if args.stats:
         print(format_table(map(stats_of, graph.nodes.values())), file=sys.stderr)

@@ -13,7 +13,7 @@ from typing import Any
 
 from nano.errors import InputError
 from nano.files import user_path, write_atomically
-from nano.graph import control
+from nano.graph import control, late_start
 from nano.graph.graph import STOP_SECONDS, Graph
 from nano.graph.lock import graph_lock
 from nano.graph.plugin import Plugin, as_plugin
@@ -52,6 +52,8 @@ def _mermaid_label(text: str) -> str:
 class Agent:
     """A front for a `Graph` that names it by its first plugins. It runs those, and all that they reach."""
 
+    _opens_late = False
+
     def __init__(self, pipeline: Plugin | Sequence[Plugin] = ()) -> None:
         """`pipeline` is the plugin, or the plugins, at which the graph starts."""
         self._ended = False
@@ -89,7 +91,8 @@ class Agent:
     @property
     def failed(self) -> bool:
         """Whether `run` reached the end of its input with something left undone."""
-        return self._ended and any(plugin.runner.errors for plugin in dependents(self.plugins))
+        runners = [plugin.runner for plugin in dependents(self.plugins)]
+        return self._ended and any(runner.errors or runner.inbox.drops[late_start.NOT_OPEN] for runner in runners)
 
     def process(self, input: Any, channel: int = 0, **metadata: Any) -> Any:
         """Gives an input to one of the first plugins. `channel` is its place in `pipeline`."""
@@ -100,7 +103,8 @@ class Agent:
     __call__ = process
 
     def start(self) -> "Agent":
-        control.start_or_stop(self.plugins)
+        start_nodes = late_start.start if self._opens_late else control.start_or_stop
+        start_nodes(self.plugins)
         self._topology().running = True
         return self
 
@@ -149,3 +153,8 @@ class Agent:
         if save is not None:
             write_atomically(user_path(save), text.encode())
         return text
+
+
+def allow_late_nodes(agent: Agent) -> None:
+    """Lets the agent start without the nodes that cannot open for a passing reason. They join when they can."""
+    agent._opens_late = True

@@ -127,14 +127,25 @@ def _make_server(appliance: Appliance, tls: ssl.SSLContext | None) -> _Server:
     return _Server(config)
 
 
+async def _wait_for_absent_model(appliance: Appliance) -> None:
+    backoff = Backoff()
+    worker = Workers(1)
+    while appliance.absence:
+        await asyncio.sleep(backoff.next_pause())
+        await worker.run(appliance.connect_again)
+
+
 async def _load_and_run(appliance: Appliance, notifier: Notifier) -> None:
     """Loads the appliance, and then reports its health to systemd. It ends only if loading fails."""
     logger.info("Loading %s.", appliance.model_name)
     await notifier.while_starting(Workers(1).run(appliance.load), f"Loading {appliance.model_name}")
     appliance.ready = True
-    config = appliance.model.config
-    logger.info("Ready: %s, with a context of %d tokens.", config.name, config.max_length)
-    await notifier.while_running(appliance)
+    if appliance.loaded:
+        config = appliance.loaded.config
+        logger.info("Ready: %s, with a context of %d tokens.", config.name, config.max_length)
+    else:
+        logger.info("Ready: all but the model %s.", appliance.model_name)
+    await asyncio.gather(notifier.while_running(appliance), _wait_for_absent_model(appliance))
 
 
 async def _keep_doing(chore: Callable[[], Awaitable[None]]) -> None:

@@ -1,14 +1,18 @@
 """`Appliance`, which holds the server's models and graph, and the lists that features add themselves to."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from starlette.routing import BaseRoute
 
-from nano.errors import InputError
+from nano.errors import InputError, NanoError, RemoteError
+from nano.graph import control
+from nano.graph.agent import allow_late_nodes
 from nano.graph.file import GraphFile
 from nano.graph.plugin import Plugin
 from nano.model import NanoLLM
@@ -20,6 +24,11 @@ from nano.server.hub import Hub
 from nano.server.intake import Traffic
 from nano.server.models import ModelChoice
 from nano.server.threads import Workers
+
+if TYPE_CHECKING:
+    from nano.model.loaders.remote import ServerCheck
+
+logger = logging.getLogger(__name__)
 
 # There are few worker threads, since each may hold a decoded picture of 100 megapixels.
 _WORKERS = 3
@@ -51,7 +60,10 @@ class Appliance:
     chores: list[Callable[[], Awaitable[None]]] = field(default_factory=list)
     """Background tasks. Each runs on the event loop for as long as the server does."""
     preparations: list[Callable[[], object]] = field(default_factory=list)
-    """Start-up hooks. Each runs on the loading thread, after the model has loaded and before the graph starts."""
+    """Start-up hooks. Each runs on the loading thread, after the model has loaded and before the graph starts.
+
+    While a remote model is absent they run without it if there is a graph, and otherwise wait for it.
+    """
     workers: Workers = field(default_factory=lambda: Workers(_WORKERS))
     picture_workers: Workers = field(default_factory=lambda: Workers(_PICTURE_WORKERS))
     """The threads for work that waits for the vision tower, so that it holds up no other work."""
@@ -61,6 +73,8 @@ class Appliance:
     """The running tasks of `see_through`, which a shutdown waits for."""
 
     loaded: NanoLLM | None = None
+    absence: str | None = None
+    """Why the remote model cannot be used yet. The server is ready without it."""
     ready: bool = False
 
     @property
@@ -80,7 +94,10 @@ class Appliance:
 
     @property
     def model(self) -> NanoLLM:
-        """The language model. Until the server is ready, this raises an HttpError with status 503."""
+        """The language model. Until the server is ready, or while it is absent, this raises an HttpError 503."""
+        absence = self.absence
+        if absence:
+            raise HttpError(503, absence, "model_unavailable")
         if not (self.ready and self.loaded):
             raise HttpError(503, "The model is still loading. Try again soon.", "model_loading")
         return self.loaded
@@ -97,11 +114,50 @@ class Appliance:
 
     def load(self) -> None:
         """Loads the model, runs the preparations and starts the graph. It blocks through any download or build."""
+        if self.graph:
+            control.reserve_memory(self.graph.agent.plugins)  # The model's plan then leaves room for the cameras.
+        try:
+            self._load_model(is_retry=False)
+        except RemoteError as error:
+            self._note_absence(error)
+        if self.loaded or self.graph:
+            self._start_graph()
+
+    def connect_again(self) -> None:
+        """Makes one more attempt to reach the remote model that was absent. It blocks for some seconds at most."""
+        try:
+            self._load_model(is_retry=True)
+        except NanoError as error:
+            self._note_absence(error)
+            return
+        logger.info("The model %s is available now.", self.model_name)
+        if not self.graph:  # Which graph runs by default depends on whether the model can see.
+            self._start_graph()
+        self.absence = None
+
+    @cached_property
+    def _server_check(self) -> "ServerCheck":
+        from nano.model.loaders.remote import ServerCheck  # only now, since pydantic is slow to import
+
+        return ServerCheck(self.choice.name, self.choice.options)
+
+    def _load_model(self, is_retry: bool) -> None:
+        if self.choice.options.get("base_url"):
+            self._server_check.run(is_retry)
         self.loaded = NanoLLM.from_pretrained(self.choice.name, use_cache=True, **self.choice.options)
         self.loaded.backend.allow_waiting(self.traffic.max_requests)
+
+    def _note_absence(self, error: NanoError) -> None:
+        absence = f"The model {self.model_name} is not available. {error} nano keeps trying."
+        if absence != self.absence:
+            logger.warning("%s", absence)
+        self.absence = absence
+
+    def _start_graph(self) -> None:
         for prepare in self.preparations:
             prepare()
         if self.graph:
+            allow_late_nodes(self.graph.agent)
             self.graph.agent.start()
 
     async def see_through(self, work: Coroutine[Any, Any, None]) -> None:

@@ -48,13 +48,15 @@ def examine(appliance: Appliance) -> Health:
     for name, node in (appliance.own_nodes | appliance.nodes).items():
         if problem := node_problem(node, limit):
             problems.append(f"{name}: {problem}")
+    if absence := appliance.absence:
+        problems.append(absence)
     if stalled:
         return Health("stalled", problems)
     return Health("degraded" if problems else "ok", problems)
 
 
 def _describe_model(appliance: Appliance) -> Json | None:
-    if not appliance.ready:
+    if not appliance.ready or appliance.absence:
         return None
     config = appliance.model.config
     return {
@@ -64,6 +66,13 @@ def _describe_model(appliance: Appliance) -> Json | None:
         "device": config.device,
         "quantization": config.quant,
     }
+
+
+def _remote_servers(appliance: Appliance) -> list[Json]:
+    """Returns the servers that get messages or frames. `node` is None for that of the server's own model."""
+    urls: dict[str | None, str | None] = {None: appliance.choice.options.get("base_url")}
+    urls |= {name: getattr(node, "remote_url", None) for name, node in appliance.nodes.items()}
+    return [{"node": node, "url": url} for node, url in urls.items() if isinstance(url, str)]
 
 
 def install(appliance: Appliance) -> None:
@@ -80,7 +89,7 @@ def install(appliance: Appliance) -> None:
         while True:
             status, problems = examine(appliance)
             if status == "stalled" and previous_status != "stalled":
-                logger.error(problems[0])
+                logger.error("%s", problems[0])
             message = {
                 "type": "status",
                 "protocol": PROTOCOL,
@@ -88,6 +97,7 @@ def install(appliance: Appliance) -> None:
                 "ready": appliance.ready,
                 "problems": problems,
                 "model": _describe_model(appliance),
+                "remote": _remote_servers(appliance),
             }
             appliance.hub.push(None, message, slot="status")
             previous_status = status

@@ -61,10 +61,15 @@ class PretendServer(ThreadingHTTPServer):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
+        self.is_up = True
+        """While it is False, each connection is closed at once."""
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.card = {"id": "owner/model", "owned_by": "vllm", "max_model_len": 1000}
         self.answers, self.bodies, self.headers, self.hung_up = [], [], [], threading.Event()
         threading.Thread(target=self.serve_forever, kwargs={"poll_interval": 0.005}, daemon=True).start()
+
+    def verify_request(self, request, address):
+        return self.is_up
 
     def handle_error(self, request, address):
         """Clients hang up on purpose."""

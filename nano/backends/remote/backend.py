@@ -13,7 +13,7 @@ from nano.backends.remote.call import Call
 from nano.backends.remote.card import Card
 from nano.backends.remote.endpoint import Endpoint
 from nano.backends.remote.parameters import parameters
-from nano.backends.remote.prompts import ChatPrompt, RemotePrompt, ServerTemplate, TextPrompt
+from nano.backends.remote.prompts import LONGEST_SIDES, ChatPrompt, RemotePrompt, ServerTemplate, TextPrompt
 from nano.backends.remote.reply import RemoteReply
 from nano.backends.response import StreamingResponse
 from nano.decoding.options import Options
@@ -39,6 +39,7 @@ class RemoteBackend(Backend[RemotePrompt]):
         self._endpoint = endpoint
         self._card = card
         self._detail = detail
+        self.largest_picture_side = LONGEST_SIDES[detail]
         self.context = context
         self.has_vision = card.has_vision
         self._why_missing = f"needs the model on this machine, but it is on the server at {endpoint}."

@@ -22,7 +22,7 @@ from nano.prompt.templates import Template, Tools, Turns
 _BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 6
 _PICTURE_TOKENS = {"low": 256, "high": 1024}
-_LONGEST_SIDES = {"low": 512, "high": 2048}
+LONGEST_SIDES = {"low": 512, "high": 2048}
 
 
 def _estimate_tokens(text: str) -> int:
@@ -61,7 +61,7 @@ class TextPrompt:
 def _image_url(picture: Picture, detail: str) -> dict[str, Any]:
     """Returns OpenAI's `image_url` object for a picture, as a JPEG that is scaled down to suit `detail`."""
     image = picture.image()
-    side = _LONGEST_SIDES[detail]
+    side = LONGEST_SIDES[detail]
     if max(image.size) > side:
         image = ImageOps.contain(image, (side, side))
     file = io.BytesIO()

@@ -107,6 +107,9 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
                     "about them. To ask typed questions, use AutoPrompt and ChatQuery."
                 )
 
+    def largest_frame_side(self) -> int | None:
+        return self.largest_picture_side
+
     def open(self) -> None:
         if not self.model.has_vision:
             raise InputError(f"{self.model.config.name} cannot see pictures. Try {VISION_MODEL}.")

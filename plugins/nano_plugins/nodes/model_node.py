@@ -1,14 +1,20 @@
 """The base class of the nodes that run a language model."""
 
 from dataclasses import fields
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from nano import NanoLLM, Plugin
+from nano.backends.remote.prompts import LONGEST_SIDES
 from nano.decoding.options import Options
 from nano.decoding.schemas import check_meaning
 from nano.files import read_json_object, user_path
 from nano.graph.plugin import Channels
-from nano.model.options import check_model
+from nano.model.options import LoadOptions, check_model
+
+if TYPE_CHECKING:
+    from nano.backends.remote.backend import RemoteBackend
+    from nano.model.loaders.remote import ServerCheck
 
 _TUNABLE_OPTIONS = ("schema", "choices", "regex", "max_new_tokens", "do_sample", "temperature")
 
@@ -39,9 +45,38 @@ class ModelNode(Plugin):
     @property
     def is_remote(self) -> bool:
         """Whether the model is on another server. This does not load it."""
+        return self.remote_url is not None
+
+    @property
+    def remote_url(self) -> str | None:
+        """The address of the server to which the node's inputs go, if the model is not on this machine."""
         if isinstance(self._model, NanoLLM):
-            return bool(self._model.config.device == "remote")
-        return self._load.get("base_url") is not None
+            return self._model.config.base_url if self._model.config.device == "remote" else None
+        return self._load.get("base_url")
+
+    @property
+    def largest_picture_side(self) -> int | None:
+        """The longest side of a picture that the model can use, or None if only loading it would tell."""
+        if isinstance(self._model, str):
+            detail = str(self._load.get("image_detail") or LoadOptions.image_detail).lower()
+            return LONGEST_SIDES[detail] if self.is_remote else None
+        backend = self._model.backend
+        if self.is_remote:
+            return cast("RemoteBackend", backend).largest_picture_side
+        pictures = backend.embeddings.require("A picture").pictures if backend.embeddings else None
+        return pictures.max_side if pictures else None
+
+    @cached_property
+    def _server_check(self) -> "ServerCheck":
+        from nano.model.loaders.remote import ServerCheck  # only now, since pydantic is slow to import
+
+        assert isinstance(self._model, str)
+        return ServerCheck(self._model, self._load)
+
+    def check_peer(self, is_retry: bool) -> None:
+        """Raises a RemoteError within seconds if the model is on a server that does not offer it now."""
+        if self.is_remote and isinstance(self._model, str):
+            self._server_check.run(is_retry)
 
     def settings(self) -> dict[str, Any]:
         settings = {name: self.options.get(name, getattr(Options, name)) for name in _TUNABLE_OPTIONS}

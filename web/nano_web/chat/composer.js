@@ -10,9 +10,11 @@ export class Composer {
   #button = byId("send");
   #pictures = [];
   #reading = 0;
+  #convert;
   #state = { ready: false, vision: false, replying: false };
 
-  constructor({ send, stop }) {
+  constructor({ send, stop, convert }) {
+    this.#convert = convert;
     const submit = () => {
       if (!this.#state.replying && isAvailable(this.#button)) send(this.#take());
     };
@@ -96,7 +98,7 @@ export class Composer {
     for (const file of files) {
       try {
         if (this.#pictures.length >= MAX_PICTURES) throw new Error(`A message takes up to ${MAX_PICTURES} pictures.`);
-        const url = await readPicture(file);
+        const url = await readPicture(file, this.#convert);
         this.#setPictures([...this.#pictures, { name: file.name, url }]);
       } catch (error) {
         this.showError(error.message);

@@ -3,23 +3,36 @@
 import { ConnectionLost } from "../lib/connection.js";
 import { confirmDeletion } from "../lib/dialogs.js";
 import { byId, setText } from "../lib/dom.js";
+import { chatDestination, graphDestinations } from "../lib/remote.js";
 import { Composer } from "./composer.js";
 import { SavedChats } from "./saved.js";
 import { Message, Transcript } from "./transcript.js";
 
 const REDRAW_PAUSE = 50;
 
-function invitation(model) {
+function origin(remote) {
+  if (chatDestination(remote)) return `Replies come from a remote model. ${chatDestination(remote)}`;
+  if (remote.length) return `Replies come from the model on this device. ${graphDestinations(remote)}`;
+  return "Replies come from the model on this device, and nothing leaves it.";
+}
+
+function invitation({ ready, model, remote }) {
+  if (!model && ready) return "The model's server is not available. You can chat as soon as it is.";
+  if (!model && chatDestination(remote)) return "Connecting to the model's server.";
   if (!model) return "The model is loading. The first start builds it, which can take a few minutes.";
   const pictures = model.vision ? " Drop or paste a picture to ask about it." : "";
-  return `Replies come from the model on this device, and nothing leaves it.${pictures}`;
+  return origin(remote) + pictures;
 }
 
 export class ChatView {
   topics = [];
   #connection;
   #transcript = new Transcript();
-  #composer = new Composer({ send: (draft) => this.#send(draft), stop: () => this.#stop() });
+  #composer = new Composer({
+    send: (draft) => this.#send(draft),
+    stop: () => this.#stop(),
+    convert: (image) => this.#connection.request("picture.convert", { image }),
+  });
   #saved = new SavedChats({ open: (id) => this.#open(id), remove: (id) => this.#delete(id) });
   /** Replaced whenever another chat is opened, so that late replies can tell. A new chat's id is null. */
   #chat = { id: null };
@@ -29,9 +42,9 @@ export class ChatView {
     this.#connection = connection;
     connection.on("chats", ({ chats }) => this.#listChanged(chats, false));
     connection.on("close", () => this.#composer.update({ ready: false }));
-    connection.on("status", ({ ready, model }) => {
-      this.#composer.update({ ready, vision: Boolean(model?.vision) });
-      setText(byId("chat-invitation"), invitation(model));
+    connection.on("status", (status) => {
+      this.#composer.update({ ready: Boolean(status.model), vision: Boolean(status.model?.vision) });
+      setText(byId("chat-invitation"), invitation(status));
     });
     byId("chat-new").addEventListener("click", () => {
       this.#open(null);

@@ -79,11 +79,12 @@ export class Connection {
   // A full server accepts a socket and then closes it, so a connection counts as open only from its first status.
   #receiveStatus(status) {
     const { isOpen, isReady } = this;
+    const hadModel = Boolean(this.#status?.model);
     this.#status = status;
     this.#pause = FIRST_PAUSE;
     this.#emit("status", status);
     if (!isOpen) this.#emit("open");
-    else if (status.ready && !isReady) this.#emit("ready");
+    else if ((status.ready && !isReady) || (status.model && !hadModel)) this.#emit("ready");
   }
 
   // A device that loses power closes nothing. So after a silence, ask for something, and give up if nothing comes.
