@@ -3,8 +3,11 @@
 import re
 import traceback
 from collections.abc import Iterable
+from typing import TypeVar
 
 from nano.errors import DoesNotFit, InputError, NanoError, shortened
+
+E = TypeVar("E", bound=NanoError)
 
 LONGEST_LINE = 2000
 MOST_LINES = 200
@@ -13,6 +16,7 @@ _SHORTEST_SECRET = 6
 """A shorter one would be found in ordinary words, and the gaps in those would give it away."""
 _MOST_SECRETS = 1000
 _MASK = "***"
+_OWN_LINES = "_own_lines"
 
 _CONTROLS = re.compile(
     r"[\x00-\x1f\x7f-\x9f"  # C0 and C1
@@ -38,19 +42,12 @@ def _fewer(lines: list[str], most: int) -> list[str]:
     return [*lines[:kept], f"  [{len(lines) - 2 * kept} more lines]", *lines[-kept:]]
 
 
-class Lines(str):
-    """The message of an error that nano itself breaks into lines. In any other message, a line break is escaped."""
-
-    lines: list[str]
-
-    def __new__(cls, lines: Iterable[str]) -> "Lines":
-        lines = [lines] if isinstance(lines, str) else list(lines)  # A copy or a pickle passes the whole text.
-        lines = [
-            str(NanoError(line)) for line in _fewer(lines, _MOST_ERROR_LINES)
-        ]  # Each is as short as a message of its own.
-        text = super().__new__(cls, "\n".join(lines))
-        text.lines = lines
-        return text
+def error_with_lines(kind: type[E], lines: Iterable[str]) -> E:
+    """Returns an error whose message has several lines. In the message of any other, a line break is escaped."""
+    short_lines = [str(NanoError(line)) for line in _fewer(list(lines), _MOST_ERROR_LINES)]
+    error = kind("\n".join(short_lines))
+    setattr(error, _OWN_LINES, short_lines)
+    return error
 
 
 def keep_secret(secret: str | None) -> None:
@@ -92,8 +89,8 @@ def indented(lines: Iterable[str]) -> list[str]:
 
 def error_lines(error: BaseException) -> list[str]:
     """Returns an error's message, split only where nano itself has broken it."""
-    if len(error.args) == 1 and isinstance(error.args[0], Lines):
-        return list(error.args[0].lines)
+    if hasattr(error, _OWN_LINES):
+        return list(getattr(error, _OWN_LINES))
     if isinstance(error, DoesNotFit) and not isinstance(error, InputError):  # It shows the memory plan as a table.
         first, *rest = str(error).split("\n")
         return [first, *indented(rest)]

@@ -21,6 +21,7 @@ from nano.builder.samples import choose_photos
 from nano.device.targets import DEFAULT_KV_DTYPE, Target
 from nano.errors import InputError, MissingCompiler, ModelError, NanoError
 from nano.files import nano_home
+from nano.safe_text import error_with_lines
 from nano.weights.bundle import Bundle, DamagedBundle, is_built_file, is_bundle
 from nano.weights.program import INTERFACE
 from nano.weights.source import METADATA_FILES, CheckpointSource, digest_of, fingerprint, read_config
@@ -272,9 +273,8 @@ def _find_copy(
             flags = f"--target {target.name}"
             if target.kv_dtype != DEFAULT_KV_DTYPE:
                 flags += f" --kv-dtype {target.kv_dtype}"
-            raise MissingCompiler(
-                f"{problem} {missing}\nOr, on another machine: nano-edge build BUNDLE {flags} -o NEW"
-            ) from None
+            elsewhere = f"Or, on another machine: nano-edge build BUNDLE {flags} -o NEW"
+            raise error_with_lines(MissingCompiler, [f"{problem} {missing}", elsewhere]) from None
 
     return PendingBundle(contents, target, obtain)
 

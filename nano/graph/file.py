@@ -30,7 +30,7 @@ from nano.graph.node_types import (
 )
 from nano.graph.plugin import Plugin
 from nano.graph.topology import downstream, origins
-from nano.safe_text import Lines
+from nano.safe_text import error_with_lines
 
 logger = logging.getLogger(__name__)
 
@@ -197,7 +197,7 @@ class GraphFile:
         reader.read(read_document(user_path(path)))
         if reader.mistakes or (strict and reader.warnings):
             findings = sorted({*reader.mistakes, *reader.warnings})
-            raise InputError(Lines(f"{path}:{line}: {message}" for line, message in findings))
+            raise error_with_lines(InputError, [f"{path}:{line}: {message}" for line, message in findings])
         for line, message in reader.warnings:
             logger.warning("%s:%d: %s", path, line, message)
         self.nodes = {name: plugin for name, plugin in reader.nodes.items() if plugin}

@@ -150,8 +150,9 @@ def test_an_event_that_cannot_be_stored_still_goes_on(tmp_path):
     log, passed = EventLog(str(tmp_path / "events")), []
     agent = Agent(log.add(passed.append)).start()
     log.folder.rmdir()
+    log.folder.touch()
     log({"text": "fire"})
-    assert agent.wait(30) and passed == [{"text": "fire"}] and "Cannot write" in log.runner.problem
+    assert agent.wait(30) and passed == [{"text": "fire"}] and "Cannot keep events" in log.runner.problem
     agent.stop()
 
 

@@ -60,10 +60,8 @@ class TextPrompt:
 
 def _image_url(picture: Picture, detail: str) -> dict[str, Any]:
     """Returns OpenAI's `image_url` object for a picture, as a JPEG that is scaled down to suit `detail`."""
-    image = picture.image()
     side = LONGEST_SIDES[detail]
-    if max(image.size) > side:
-        image = ImageOps.contain(image, (side, side))
+    image = picture.apply(lambda full: ImageOps.contain(full, (side, side)) if max(full.size) > side else full)
     file = io.BytesIO()
     image.save(file, "JPEG", quality=90)
     url = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
