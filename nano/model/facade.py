@@ -22,6 +22,7 @@ from nano.model.options import LoadOptions, locate
 from nano.model.sharing import Shared
 from nano.prompt.rows import Rows, token_list
 from nano.weights.bundle import is_bundle
+from nano.weights.held_files import HeldFiles
 from nano.weights.source import CheckpointSource
 
 _ENCODE_OPTIONS = ("text_pair", "padding", "padding_side", "truncation", "max_length", "stride", "split_special_tokens")
@@ -70,6 +71,8 @@ class NanoLLM:
         self.has_vision = loaded.backend.has_vision
         self.has_embed = loaded.backend.has_embed
         self._finalizer = weakref.finalize(self, loaded.close)
+        folder = loaded.backend.files.provider
+        self._held_files = HeldFiles(folder) if folder else None
 
     @staticmethod
     def from_pretrained(
@@ -102,6 +105,8 @@ class NanoLLM:
     def close(self) -> None:
         """Frees the model without waiting for garbage collection. Unfinished replies end with an error."""
         self._finalizer()
+        if self._held_files:
+            self._held_files.close()
 
     def __enter__(self) -> "NanoLLM":
         return self
@@ -117,14 +122,16 @@ class NanoLLM:
     @cached_property
     def tokenizer(self) -> Any:
         """The model's tokenizer as a transformers object. That library is imported only when this is first read."""
-        folder = self.backend.files.require("model.tokenizer")
+        self.backend.files.require("model.tokenizer")
         if self.config_path is None:
             raise NanoError("A GGUF model has no tokenizer of transformers. Use tokenize and detokenize, as they are.")
         try:
             from transformers import AutoTokenizer
         except ImportError:
             raise NanoError("model.tokenizer needs transformers: pip install transformers") from None
-        return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+        assert self._held_files
+        with self._held_files.folder() as folder:
+            return AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
 
     def generate(
         self,

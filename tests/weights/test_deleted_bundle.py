@@ -21,7 +21,7 @@ def exercise(model, picture, folder):
         replies.append("".join(chat.generate(max_new_tokens=4, **options)))
     chat.save(folder / "chat.json", cache=True)
     chat.load(folder / "chat.json")
-    return replies, model.embed_text("the dog").tolist()
+    return replies, model.embed_text("the dog").tolist(), model.tokenizer.encode("the cat")
 
 
 def test_a_model_runs_on_after_its_bundle_is_deleted(tiny_vlm, tiny_vlm_folder, cat, tmp_path, monkeypatch):
