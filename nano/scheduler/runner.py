@@ -126,7 +126,10 @@ class JobRunner:
             stop = len(sequence) + 1  # This takes in the next row that the other job will compute.
             is_prefilling = stop < len(other.rows)
             if is_prefilling and stop <= job.max_cached and other.rows.keys[:stop] == job.rows.keys[:stop]:
-                return True
+                # A file can take long to decode. Only a job that has files of its own waits for that.
+                has_files = any(tile.from_file for tile in job.rows.tiles.values())
+                if has_files or not self.encoder.awaits_file(other):
+                    return True
         return False
 
     def _start(self, job: Job) -> None:
