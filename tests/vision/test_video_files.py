@@ -13,6 +13,8 @@ from PIL import Image, ImageCms
 from nano.errors import InputError, TooLarge
 from nano_vision import file_reader, video_files
 from nano_vision.address import parse_address
+from nano_vision.containers import Crop
+from nano_vision.decoding import DecodedFrame
 from nano_vision.display import displayed_rgb, displayed_size
 from nano_vision.parameter_sets import buffered_frames
 from nano_vision.video_files import video_frames
@@ -252,7 +254,8 @@ def test_the_containers_crop_is_applied_unless_it_does_not_fit():
     whole = first_picture(clip(Path("a.mp4"), seconds=0.1))
     with_clean_aperture(Path("a.mp4"), 120, 80, 10, -4)
     assert np.array_equal(first_picture("a.mp4"), whole[16:96, 30:150])
-    assert np.array_equal(first_picture(with_clean_aperture(clip(Path("b.mp4"), seconds=0.1), 400, 80)), whole)
+    too_wide = DecodedFrame(av.VideoFrame.from_ndarray(whole, "rgb24"), crop=Crop(left=100, right=60))
+    assert np.array_equal(displayed_rgb(too_wide), whole)
 
     def crop_left_and_bottom(data):  # They take the place of the track's colour element and interlacing flag.
         at = data.index(b"\x55\xb0", data.index(b"\xb0\x81\xa0\xba\x81\x78"))

@@ -84,8 +84,11 @@ def _decoder_pixel_limit() -> str:
 def open_video(
     location: str, format: str | None = None, options: dict[str, str] | None = None, timeout: float | None = None
 ) -> Iterator[tuple[Any, Any]]:
-    """Yields PyAV's container and the stream of it to show."""
-    with av.open(location, format=format, options=options or {}, timeout=timeout, metadata_errors="replace") as video:
+    """Yields PyAV's container and the stream of it to show. The options are those of the format and the protocol."""
+    # Given as `options`, they would crash PyAV 14 in formats whose streams appear late, such as FLV.
+    with av.open(
+        location, format=format, container_options=options, timeout=timeout, metadata_errors="replace"
+    ) as video:
         if not video.streams.video:
             raise InputError("it holds no video")
         stream = max(video.streams.video, key=_rank)

@@ -120,7 +120,7 @@ class _Playback:
 
     def frames(self) -> Iterator[Frame]:
         # FFmpeg decodes a few frames when it opens a file. So the size is first checked and claimed without that.
-        with self._open({"skip_frame": "all"}) as reader:
+        with self._open({"codec_whitelist": "none"}) as reader:
             last_seek = reader.stated_length() or math.inf
         for lead in (*_SEEK_LEADS, math.inf):
             with self._open() as reader:
