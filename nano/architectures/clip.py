@@ -16,6 +16,7 @@ from nano.architectures.spec import (
 )
 from nano.architectures.stacks import LayerNames, StackOptions
 from nano.config_file import Config
+from nano.errors import ModelError
 
 CLIP_TYPES = ("clip", "siglip")
 
@@ -35,6 +36,8 @@ def encoder_options(config: Config, root: str, final_norm: str) -> StackOptions:
     """Reads the layers of a CLIP or SigLIP encoder whose weights are under `root`. The defaults are SmolVLM's."""
     width = config.size("hidden_size", 1152)
     heads = config.size("num_attention_heads", 16)
+    if width % heads:
+        raise ModelError("config.json: hidden_size must divide evenly among num_attention_heads.")
     return StackOptions(
         width=width,
         layers=config.size("num_hidden_layers", 12),

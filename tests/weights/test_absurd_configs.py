@@ -24,6 +24,7 @@ def clip(**vision):
         (LLAMA | {"intermediate_size": 400_000}, "far too large"),
         ({"model_type": "gpt2", "n_positions": 2 * 10**7}, "far too large"),
         (clip(num_attention_heads=10**30), "num_attention_heads can be at most"),
+        (clip(num_attention_heads=10**6), "must divide evenly"),
         (clip(image_size=5000, patch_size=1), "far too large"),
         (clip() | {"projection_dim": 10**7}, "far too large"),
     ],
