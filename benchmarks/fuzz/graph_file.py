@@ -130,7 +130,7 @@ def _check_saving(path: Path, data: bytes, document: Any) -> None:
     key = choose((key, key, "added"))
     save_parameters(path, {name: {key: new}})
     saved = read_document(path).plain()
-    written = substitute(saved["nodes"][name].pop(key))
+    written = substitute(saved["nodes"][name].pop(key, "absent"))
     nodes[name].pop(key, None)
     expect(written == new or written == str(new), "A saved value is read back as another", path.read_bytes())
     expect(saved == document, "Saving one value changes another", path.read_bytes())
