@@ -44,8 +44,22 @@ def test_a_jpeg_that_has_lost_much_is_refused(jpeg, kept):
             Picture(file)
 
 
-def test_a_whole_jpeg_may_be_grey():
-    assert (read_pixels(saved(Image.new("RGB", (64, 64), (128, 128, 128)), "JPEG")) == 128).all()
+def test_a_jpeg_that_is_really_grey_has_lost_nothing(caplog):
+    file = saved(Image.new("RGB", (640, 480), "grey"), "JPEG")
+    assert (read_pixels(file[:-2]) == 128).all() and not caplog.messages
+
+
+def test_a_jpeg_that_is_cut_at_a_restart_marker_is_refused(cat):
+    file = saved(cat, "JPEG", restart_marker_rows=1)
+    for cut in (file.index(b"\xff\xd5"), file.index(b"\xff\xd5") + 2):
+        with pytest.raises(InputError, match="cut short"):
+            Picture(file[:cut])
+
+
+def test_a_few_lost_rows_get_a_warning(cat, caplog):
+    file = saved(cat.resize((400, 800)), "JPEG")
+    read_pixels(file[: len(file) * 96 // 100])
+    assert "is cut short, so its last" in caplog.text
 
 
 def test_an_mpo_gives_its_first_picture(cat):

@@ -1,21 +1,28 @@
 """Reads JPEG files: large ones at a fraction of their size, and those that lack their last bytes."""
 
 import io
+import logging
 import math
 import re
 from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from nano.errors import InputError
-from nano.media.formats.pillow import PillowReader
+from nano.media.formats.pillow import PillowReader, open_header
 from nano.media.formats.reader import file_size
+
+logger = logging.getLogger(__name__)
 
 SIGNATURE = b"\xff\xd8\xff"
 _END = b"\xff\xd9"
+_NOISE = b"".join(b"\xf5\x6d\xb3" * 100 + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8))
+"""Bytes that show in a picture if the decoder takes them for data, whichever restart marker it expects."""
 _START_OF_SCAN = 0xDA
 _MARKER = re.compile(rb"\xff[\xc0-\xcf\xd9-\xfe]")
 """A marker that ends a scan's data. It leaves out stuffed bytes and restart markers."""
 _CHUNK = 65536
+_ZEROS_IN_DATA = 8
+"""The zeros with which a picture's own data may end."""
 _USEFUL_SIDE = 2048
 _SIDE_OF_48_MEGAPIXELS = 8000
 _MOST_LOST = 0.05
@@ -58,15 +65,16 @@ def _data_length(file: IO[bytes]) -> int:
     while end:
         start = file.seek(max(end - _CHUNK, 0))
         if data := file.read(end - start).rstrip(b"\0"):
-            return start + len(data)
+            return start + len(data) + _ZEROS_IN_DATA
         end = start
     return 0
 
 
 class _Data:
-    """Gives the decoder a file's bytes, and then an end marker if it asks for more."""
+    """Gives the decoder a file's bytes, and then an ending if it asks for more."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], ending: bytes = _END) -> None:
+        self._ending = ending
         self._file = file
         self._length = _data_length(file)
         self.ran_out = False
@@ -76,7 +84,7 @@ class _Data:
         if data or self.ran_out:
             return data
         self.ran_out = True
-        return _END
+        return self._ending
 
 
 class JpegReader(PillowReader):
@@ -111,8 +119,18 @@ class JpegReader(PillowReader):
         if not self._reached_last_scan():
             raise InputError(f"{self._label} is broken: it is cut short, and lacks much of its detail. Copy it again.")
         lost = self._blank_rows() / self._image.height
+        if not lost or self._thumbnail(_END) == self._thumbnail(_NOISE + _END):  # The picture may really be grey.
+            return
         if lost > _MOST_LOST + _TALLEST_BLOCK / self.stored_size[1]:
             raise InputError(f"{self._label} is broken: it is cut short, and {lost:.0%} is missing. Copy it again.")
+        logger.warning("%s is cut short, so its last %.1f%% is grey.", self._label, 100 * lost)
+
+    def _thumbnail(self, ending: bytes) -> bytes:
+        """Decodes the file again, at an eighth of its size and with this ending."""
+        image: Any = open_header(self._file, self._label)
+        image.draft(None, (1, 1))
+        image.load_read = _Data(self._file, ending).read
+        return bytes(image.tobytes())
 
     def _reached_last_scan(self) -> bool:
         final = {
