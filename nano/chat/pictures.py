@@ -11,7 +11,7 @@ MOST_PICTURES = 128
 """The most pictures that a chat keeps when they come as a stream. Each old one may hold a temporary file open."""
 _PICTURES_IN_MEMORY = 2
 _FILE_BYTES_IN_MEMORY = 16_000_000
-_TOKENS_FOR_QUESTION = 256
+_TOKENS_FOR_REPLY = 256
 
 
 def shelve_old_pictures(messages: Sequence[ChatMessage]) -> None:
@@ -31,10 +31,10 @@ def unasked_pictures(messages: Sequence[ChatMessage]) -> list[ChatMessage]:
 
 
 def surplus_pictures(messages: list[ChatMessage], length: Length, context: int) -> list[ChatMessage]:
-    """Returns the oldest pictures, which must go to leave room for a question and to keep to MOST_PICTURES."""
+    """Returns the oldest pictures, which must go to leave room for a reply and to keep to MOST_PICTURES."""
     system = messages[: system_count(messages)]
     unasked = unasked_pictures(messages)[-MOST_PICTURES:]
-    room = context - min(_TOKENS_FOR_QUESTION, context // 4)
+    room = context - min(_TOKENS_FOR_REPLY, context // 4)
     while len(unasked) > 1 and length(system + unasked) > room:
         del unasked[0]
     unwanted = set(unasked_pictures(messages)) - set(unasked)

@@ -36,8 +36,8 @@ def test_frames_between_questions_are_bounded(chat, tiny_vlm, caplog):
     assert kept == list(range(200 - len(kept), 200))
     assert open_descriptors() - descriptors <= len(kept)
     assert caplog.text.count("keeps only the newest") == 1
-    chat.process("What?")
-    assert chat.history[-1].role == "bot" and kept_shades(chat) == kept
+    chat.process("What? " * (tiny_vlm.backend.context // 10))
+    assert chat.history[-1].role == "bot" and 1 < len(kept_shades(chat)) < len(kept) and kept_shades(chat)[-1] == 199
 
 
 def test_pictures_are_bounded_where_the_context_would_hold_more(chat, monkeypatch):

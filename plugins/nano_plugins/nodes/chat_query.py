@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from PIL import Image
 
 from nano import ChatHistory, NanoLLM
 from nano.arguments import as_list
+from nano.chat.message import ChatMessage
 from nano.chat.pictures import surplus_pictures
 from nano.chat.prompts import ChatPrompts
 from nano.chat.tools.functions import as_tools
@@ -90,23 +91,30 @@ class ChatQuery(
     def process(self, input: Any, **metadata: Any) -> None:
         assert self.history is not None
         items = input if isinstance(input, list | tuple) else [input]
+        if items and all(isinstance(item, str) for item in items):
+            self._drop_surplus_pictures(self.history, [ChatMessage("user", text) for text in items])
+        try:
+            self._take(self.history, items)
+        finally:
+            if not all(isinstance(item, str | Reset) for item in items):
+                self._drop_surplus_pictures(self.history, [])
+
+    def _take(self, history: ChatHistory, items: Sequence[Any]) -> None:
         for item in items:
             if isinstance(item, Reset):
-                self.history.reset()
+                history.reset()
             elif isinstance(item, str):
-                self.history.append("user", text=item)
+                history.append("user", text=item)
             else:
-                self.history.append("user", image=item.pixels if isinstance(item, Frame) else item)
+                history.append("user", image=item.pixels if isinstance(item, Frame) else item)
         if items and isinstance(items[-1], str):
-            self._reply(self.history, "".join(item for item in items if isinstance(item, str)))
-        if not all(isinstance(item, str | Reset) for item in items):
-            self._drop_surplus_pictures(self.history)
+            self._reply(history, "".join(item for item in items if isinstance(item, str)))
 
-    def _drop_surplus_pictures(self, history: ChatHistory) -> None:
+    def _drop_surplus_pictures(self, history: ChatHistory, question: list[ChatMessage]) -> None:
         """Drops the oldest pictures, so that a camera can send frames for as long as nobody asks anything."""
         backend = self.model.backend
         prompts = ChatPrompts(backend, history.template, Toolbox(as_tools(self._tools)), history.thinking)
-        surplus = surplus_pictures(history.messages, prompts.length, backend.context)
+        surplus = surplus_pictures(history.messages, lambda kept: prompts.length([*kept, *question]), backend.context)
         for message in surplus:
             history.messages.remove(message)
         if surplus and not self._has_dropped_pictures:
