@@ -30,10 +30,6 @@ _SIDES_WHEN_SHORT_OF_MEMORY = (1500, 1000)
 _WORTH_RETURNING_BYTES = 30_000_000
 
 
-def _largest_loan() -> int:
-    return max(shares.lendable_bytes() - shares._SMALL_LOAN, shares._KEPT_FOR_WORK)
-
-
 def open_reader(file: IO[bytes], label: str, enough_side: int | None = None) -> Reader:
     """Reads the header. The picture may be shrunk as it is decoded, but not to less than `enough_side` long."""
     file.seek(0)
@@ -95,7 +91,7 @@ class Decoder:
             self._reader = open_reader(file, label, side)
             with refusing_damage(label):
                 self._peak = self._reader.peak_bytes()
-            if len(enough_sides) > 1 and _loan_size(self._peak, self._reader.kept_size) <= _largest_loan():
+            if len(enough_sides) > 1 and _loan_size(self._peak, self._reader.kept_size) <= shares.largest_loan():
                 if side != enough_sides[0]:
                     _warn_of_shrinking()
                 break

@@ -27,6 +27,7 @@ _SYSTEM_NAME = re.compile(
     re.VERBOSE | re.IGNORECASE,
 )
 _NEVER_PICTURES = (".aae", ".csv", ".db", ".ini", ".json", ".jsonl", ".log", ".md", ".txt", ".xml", ".xmp", ".yaml")
+_MOST_GLOB_PARTS = 100
 _WILDCARD = re.compile(r"[*?[]")
 
 
@@ -146,6 +147,8 @@ class PhotoSearch:
 
     def _add_matches(self, pattern: Path) -> bool:
         """Adds what a glob matches, and returns whether it matched anything."""
+        if len(pattern.parts) > _MOST_GLOB_PARTS:  # glob calls itself for each.
+            raise InputError(f"The glob {shown_name(pattern)} has over {_MOST_GLOB_PARTS} parts. Give a shorter one.")
         matches = _matches(pattern)
         # glob says nothing of a folder that it cannot open.
         searched = [pattern] if pattern.name == "**" else []

@@ -311,7 +311,7 @@ def test_old_frames_leave_memory_and_come_back_whole(tiny_vlm, cat):
     history, frames = ChatHistory(tiny_vlm), [np.roll(cat, shift, 0) for shift in range(4)]
     for frame in frames:
         history.append("user", frame)
-    assert [message.value._image is None for message in history] == [True, True, False, False]
+    assert [message.value.pixels_in_memory == 0 for message in history] == [True, True, False, False]
     np.testing.assert_array_equal([message.content for message in history], frames)
 
 

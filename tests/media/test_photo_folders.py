@@ -102,6 +102,12 @@ def test_a_folder_of_raw_files_says_so():
         find_photos("album")
 
 
+def test_an_endless_glob_is_refused_briefly():
+    with pytest.raises(InputError, match="over 100 parts") as refusal:
+        find_photos("**/*" + "a/" * 1500)
+    assert len(str(refusal.value)) < 300
+
+
 def test_a_source_reports_what_it_cannot_read_and_goes_on(caplog):
     write("z.jpg")
     Path("album/gone.jpg").symlink_to("nowhere")

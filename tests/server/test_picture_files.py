@@ -16,7 +16,7 @@ from tests.support.pictures import blank_png, difference, saved, with_png_size
 
 
 def as_url(file):
-    return "data:application/octet-stream;base64," + base64.b64encode(file).decode()
+    return "data:image/heic;base64," + base64.b64encode(file).decode()
 
 
 def test_every_way_in_takes_a_heic_and_refuses_what_does_not_fit(tiny_vlm_folder, tiny_clip_folder, cat):
@@ -24,7 +24,7 @@ def test_every_way_in_takes_a_heic_and_refuses_what_does_not_fit(tiny_vlm_folder
     bomb = as_url(with_png_size(blank_png(1, 1), 1, 90_000_000))
     with serving("--model", tiny_vlm_folder, "--embedding-model", tiny_clip_folder, "--threads", 1) as server:
         for url, status in ((photo, 200), (bomb, 413)):
-            chat = {"model": str(tiny_vlm_folder), "max_tokens": 1, "messages": [user([picture(url)])]}
+            chat = {"model": str(tiny_vlm_folder), "max_tokens": 1, "messages": user([picture(url)])}
             answer = server.request("/v1/chat/completions", chat)
             assert answer[0] == status, answer
             assert server.request("/v1/embeddings", {"model": str(tiny_clip_folder), "input": url})[0] == status

@@ -54,8 +54,9 @@ def run(args: argparse.Namespace) -> int:
         if videos:
             agent = Agent([video.connect(FrameGate().connect(node)) for video in videos]).run()
             stats = agent.graph.stats()
-            counts["added"] += sum(each.sent for each in stats if each.name == node.name)
-            counts["failed"] += sum(each.errors for each in stats)
+            unindexed = node.runner.inbox.drops["not indexed"]  # a camera's frames; a file's count as errors
+            counts["added"] += sum(each.sent - each.errors for each in stats if each.name == node.name) - unindexed
+            counts["failed"] += sum(each.errors for each in stats) + unindexed
         summary = {key: counts[key] for key in ("added", "unchanged", "removed", "failed")} | {"total": len(index)}
     print(json.dumps(summary) if args.json else ", ".join(f"{count} {key}" for key, count in summary.items()))
     return 1 if counts["failed"] else 0
