@@ -166,6 +166,18 @@ def test_a_disk_that_hangs_does_not_silence_the_alarm(tmp_path, monkeypatch):
         assert stored(log) == list(range(30))
 
 
+def test_a_burst_of_live_events_does_not_wait_for_a_disk_that_hangs(tmp_path, monkeypatch):
+    answers = threading.Event()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: answers.wait())
+    with running(tmp_path) as (log, _, passed):
+        for number in range(25):
+            log({"n": number}, frame=Frame(FRAME.pixels, "door", number, number, live=True), timestamp=number)
+        answers.set()
+        eventually(lambda: len(stored(log)) + log.runner.inbox.drops.total() == 25)
+        assert stored(log) == list(range(25))
+        eventually(lambda: len(passed) == 25)
+
+
 def test_an_event_that_is_not_json_still_goes_on(tmp_path):
     with running(tmp_path) as (log, send, _):
         send([0], text={(1, 2): 3})

@@ -12,6 +12,7 @@ import pytest
 
 from nano import Agent, NanoError
 from nano.graph.testing import run_plugin
+from nano_llm.plugins.recording import Recording
 from nano_plugins import VideoOutput
 from nano_vision import recorder as recorders
 from nano_vision.frame import Frame
@@ -172,6 +173,17 @@ def test_a_recording_follows_its_folder(disk, change):
         recorder.write(picture(number), number / 10)
     recorder.close()
     assert numbers(*series(disk.path / "videos")) == list(range(10, 20))
+
+
+def test_a_program_for_nano_llm_runs_on_when_its_disk_is_full(disk, caplog):
+    recording = Recording(str(disk.path / "door.mp4"))
+    disk.fill()
+    for number in range(10):
+        if number == 5:
+            disk.free()
+        recording.Render(picture(number))
+    recording.Close()
+    assert numbers(disk.path / "door.mp4") == list(range(5, 10)) and caplog.text.count("No space left") == 1
 
 
 def test_a_clip_that_does_not_fit_is_a_failure(disk):

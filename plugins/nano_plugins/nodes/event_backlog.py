@@ -15,6 +15,7 @@ MOST_BYTES = 8_000_000
 WAIT_SECONDS = 1.0
 """How long an event waits for the disk before it is passed on."""
 _RETRY_SECONDS = 0.5
+_POLL_SECONDS = 0.02
 _BLOCK = 4096
 _EVENTS_WAIT = "Events wait in memory until it works again."
 
@@ -73,17 +74,22 @@ class EventBacklog:
             self._lacks_folder = True
             self._wake()
 
-    def add(self, event: Pending) -> None:
-        """Queues an event, and waits a moment for the first attempt at it, unless the disk is known to be slow."""
+    def add(self, event: Pending, is_pressed: Callable[[], bool]) -> None:
+        """Queues an event, and waits a moment for the first attempt at it.
+
+        It does not wait for a disk that is known to be slow, nor while `is_pressed` says that other events cannot.
+        """
         with self._changed:
             self._waiting.append(event)
             self._shed()
             self._wake()
-            busy_seconds = time.monotonic() - self._writing[1] if self._writing else 0
-        if not event.tried.wait(WAIT_SECONDS - busy_seconds):
-            with self._changed:  # The thread clears the problem under this lock, when it has caught up.
-                if not event.tried.is_set():
-                    self._on_problem(f"The disk of {self._folder.folder} is not keeping up. Events wait in memory.")
+            deadline = (self._writing[1] if self._writing else time.monotonic()) + WAIT_SECONDS
+        while time.monotonic() < deadline:
+            if event.tried.wait(_POLL_SECONDS) or is_pressed():
+                return
+        with self._changed:  # The thread clears the problem under this lock, when it has caught up.
+            if not event.tried.is_set():
+                self._on_problem(f"The disk of {self._folder.folder} is not keeping up. Events wait in memory.")
 
     def drain(self, seconds: float) -> int:
         """Gives the waiting events a last try, forgets those that are left, and returns their number."""

@@ -16,6 +16,8 @@ from nano_vision.frame import Frame
 from nano_vision.snapshots import SNAPSHOT_SIDE, snapshot_of
 
 _CLOSING_SECONDS = 3
+_MOST_QUEUED = 8
+"""Half of what an edge holds. A full one would drop live events, which the alarm after the log must get."""
 
 
 class EventLog(Plugin, produces=dict, delivery="queued"):
@@ -55,6 +57,9 @@ class EventLog(Plugin, produces=dict, delivery="queued"):
         else:
             self.clear_problem()
 
+    def _is_falling_behind(self) -> bool:
+        return any(len(edge.queue) >= _MOST_QUEUED for edge in self.runner.inbox.edges.copy())
+
     def open(self) -> None:
         try:
             self._files.refresh()
@@ -77,6 +82,6 @@ class EventLog(Plugin, produces=dict, delivery="queued"):
             self.report_problem(f"An event cannot be stored: {error}.")
             return event
         pending = Pending(record, jpeg)
-        self._backlog.add(pending)
+        self._backlog.add(pending, lambda: bool(metadata.get("live")) and self._is_falling_behind())
         self.latest = pending.number
         return event | {"snapshot": pending.snapshot} if self.latest is not None and pending.snapshot else event
