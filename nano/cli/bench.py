@@ -26,6 +26,7 @@ from nano.files import user_path
 from nano.model import NanoLLM
 from nano.model.options import COMPILED_APIS
 from nano.runtime import peak_rates
+from nano.safe_text import error_lines, error_with_lines
 from nano.weights.bundle import Bundle
 
 logger = logging.getLogger(__name__)
@@ -57,7 +58,8 @@ def _load_reference(args: argparse.Namespace, default: str) -> NanoLLM:
     try:
         return NanoLLM(args.model or default, **options)
     except NanoError as cause:
-        raise NanoError(f"{cause}\nThat was the unquantized reference, which --reference can name.") from None
+        note = "That was the unquantized reference, which --reference can name."
+        raise error_with_lines(NanoError, [*error_lines(cause), note]) from None
 
 
 def _describe_machine(config: Any) -> Report:

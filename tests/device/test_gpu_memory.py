@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from nano import NanoError, NanoLLM
-from nano.device import cuda, gpu_memory, plan, reclaim
+from nano.device import cuda, gpu_memory, plan, reclaim, shares
 from nano.device.plan import Needs, make_plan
 from tests.support.emulated_gpu.board_memory import BoardMemory
 
@@ -103,6 +103,18 @@ def test_headroom_finds_the_pool_and_does_not_search_in_vain_for_each_request(bo
     assert plan.headroom(wanted=40 * MB)[0] >= 40 * MB
     memory.take(memory.pool)  # by another program
     assert plan.headroom(wanted=40 * MB)[0] < 11 * MB
+
+
+def test_claims_and_loans_get_what_lies_in_the_pool(board, monkeypatch):
+    monkeypatch.setattr(shares, "_pools", set())  # of the servers that other tests have run
+    board(free=200 * MB, pool=200 * MB)
+    claim = shares.MemoryClaim("A camera")
+    claim.resize(80 * MB)
+    claim.release()
+    with shares.borrow_memory("A picture", 80 * MB):
+        pass
+    with pytest.raises(NanoError, match="the available memory leaves only"):
+        claim.resize(300 * MB)
 
 
 @pytest.mark.parametrize("charges", [False, True])
