@@ -75,7 +75,9 @@ def test_a_stalled_look_up_is_reported_leaves_few_threads_and_sends_nothing_twic
     with Peer() as peer, running(hook := Webhook(peer.url, timeout=0.02, attempts=4)) as agent:
         hook({"n": 1})
         until(lambda: hook.runner.problem)
-        assert agent.wait(30) and "timed out" in hook.runner.problem and len(asked) == 4
+        assert agent.wait(30) and "timed out" in hook.runner.problem
+        until(lambda: len(asked) >= 4)
+        assert len(asked) == 4
         run, deadlines = hook._deadline.run, []
         hook._deadline.run = lambda work, seconds, cancel: deadlines.append(seconds) or run(work, seconds, cancel)
         hook.timeout = 30

@@ -69,6 +69,7 @@ def test_one_nodes_model(visit, tmp_path, tiny_vlm_folder, cat_file):
             assert (status, health["status"]) == (200, "degraded") and problem.startswith("second: It has not started")
             assert server.request("/v1/chat/completions", hello(str(tiny_vlm_folder)))[0] == 200
             eventually(lambda: server.metric("nano_edge_dropped_total", to="second") == 1)
+            assert server.metric("nano_node_dropped_total", node="second", reason="not open yet") == 1
 
             page = visit(server)
             sent = f"Frames and text that reach “second” are sent to the server at {remote.url}."

@@ -147,5 +147,6 @@ class Webhook(Plugin):
         try:
             status = self._deadline.run(send, self.timeout, cancellation.cancel)
         except OSError as error:
-            return _Failure(str(error), was_sent=cancellation.has_begun_sending)
+            problem = f"timed out after {self.timeout:g} s" if isinstance(error, TimeoutError) else str(error)
+            return _Failure(problem, was_sent=cancellation.has_begun_sending)
         return None if status < 300 else _Failure(f"status {status}", status)
