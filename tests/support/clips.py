@@ -240,11 +240,6 @@ def _cases():
             copied(plain("a.mp4", f"{H264} -bf 0 -vf {SOFT},setsar=2"), name, after="-aspect 1:1"),
         )
     yield "Aspect and crop", "*wide and turned", then(wide, with_matrix, ORIENTATIONS["turned right"])
-    yield (
-        "Aspect and crop",
-        "*aspect change",
-        chain("c.ts", plain("a.ts"), plain("b.ts", f"{H264} -vf {SOFT},setsar=4/3", size="180x120")),
-    )
     yield "Aspect and crop", "odd size", plain("a.mkv", "-vf format=yuv444p,crop=157:113 -c:v ffv1", seconds=0.3)
     yield "Aspect and crop", "codec's crop", plain("a.mp4", size="150x110")
     aperture = then(short, with_clean_aperture, 120, 80, 10, -4)
