@@ -81,7 +81,7 @@ def lend(monkeypatch):
     """Sets the memory that can be lent, and forgets the files that were decoded with another amount."""
 
     def set_limit(size):
-        monkeypatch.setattr(shares, "_lendable", lambda: (size, "memory_limit"))
+        monkeypatch.setattr(shares, "_work_room", lambda *_: (size, "memory_limit"))
 
     pictures._known_file.cache_clear()
     yield set_limit
