@@ -117,6 +117,12 @@ def test_different_cameras_have_different_names_that_outlast_a_change_of_passwor
     assert names == [parse_address(f"http://me:new@nvr/{path}").name for path in paths]
 
 
+def test_a_cameras_name_is_short_and_on_one_line():
+    inputs = [start + end for start in ("/dev/video0\n", "rtsp://cam" + "/live" * 500 + "/") for end in "12"]
+    names = {parse_address(text).name for text in inputs}
+    assert len(names) == 4 and all(len(name) < 200 and name.isprintable() for name in names)
+
+
 def graph_with(video_input, folder):
     nodes = f'  cam: {{type: VideoSource, video_input: "{video_input}"}}\n  gate: {{type: FrameGate}}'
     (folder / "graph.yaml").write_text(f"version: 1\nnodes:\n{nodes}\nedges: [cam -> gate]\n")

@@ -136,7 +136,7 @@ def test_a_camera_that_does_not_fit_says_so_and_harms_no_other(monkeypatch):
         sources = [VideoSource(f"http://{host}/") for host in (large, small)]
         for source in sources:
             source.connect(lambda frame: seen.add(frame.pixels.shape))
-        monkeypatch.setattr(plan, "headroom", lambda lent=0: (45_000_000 + room, "the limit"))
+        monkeypatch.setattr(plan, "headroom", lambda *_: (20_000_000 + room, "the limit"))
         agent = Agent(sources).start()
         try:
             problem = eventually(lambda: sources[0].runner.problem)

@@ -23,6 +23,7 @@ _KINDS_OF_INPUT = f"{', '.join(_STREAMS)}, csi://N, ros://TOPIC, gst:PIPELINE, a
 _LIKE_A_URL = re.compile(r"[:@=]|^\W*(rtsp|https?\W|\d+\.\d+\.\d+\.\d+/)", re.IGNORECASE)
 _NOT_IN_A_PATH = re.compile(r"[\0\ud800-\udc7f\udd00-\udfff]")
 _LONGEST_INPUT = 4000
+_LONGEST_NAME = 160
 _LONGEST_RTSP_LOGIN = 127
 """FFmpeg cuts a longer one short."""
 
@@ -38,6 +39,12 @@ class Address:
     photos: tuple[Path, ...] = field(default=(), repr=False)
     other_locations: tuple[str, ...] = field(default=(), repr=False)
     """What to try if the camera refuses the login, when its password can be read in two ways."""
+
+    def __post_init__(self) -> None:
+        """Keeps a camera's name, which is in every event, short and on one line."""
+        if self.is_live and (len(self.name) > _LONGEST_NAME or not self.name.isprintable()):
+            start = "".join(filter(str.isprintable, self.name[:_LONGEST_NAME]))
+            object.__setattr__(self, "name", f"{start}#{short_hash(self.name)}")
 
     @property
     def is_live(self) -> bool:
@@ -73,11 +80,13 @@ def _stream(text: str) -> Address:
     url = urls.split_url(text)
     name = safe_name(url)
     if url.scheme not in _STREAMS:
-        raise InputError(f"Cannot open {name}. Use {_KINDS_OF_INPUT}.")
+        raise InputError(f"Cannot open {name[:_LONGEST_NAME]}. Use {_KINDS_OF_INPUT}.")
     location, *others = urls.locations(url)
     login = location.partition("://")[2].partition("@")[0]
     if url.scheme.startswith("rtsp") and url.login and len(login.encode()) > _LONGEST_RTSP_LOGIN:
-        raise InputError(f"The user and password of {name} are over {_LONGEST_RTSP_LOGIN} bytes once encoded.")
+        raise InputError(
+            f"The user and password of {name[:_LONGEST_NAME]} are over {_LONGEST_RTSP_LOGIN} bytes once encoded."
+        )
     return Address("stream", name, location, other_locations=tuple(others))
 
 
