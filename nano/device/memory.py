@@ -27,6 +27,11 @@ def resident_bytes() -> int:
     return _field("proc/self/status", "VmRSS")
 
 
+def mapped_file_bytes() -> int:
+    """Returns the part of the resident memory that is files: libraries, and weights on the CPU."""
+    return _field("proc/self/status", "RssFile")
+
+
 def peak_resident_bytes() -> int:
     return _field("proc/self/status", "VmHWM")
 

@@ -172,7 +172,9 @@ def headroom(on_loan: int = 0, wanted: int = 0) -> tuple[int, str]:
     on_gpu = sum(plan.needs.on_device(plan.context) for plan in plans if plan.needs.on_gpu)
     untouched = max(planned - on_gpu - memory.resident_bytes(), -on_loan)
     limits = _system_rooms(_last_shortage.worth_seeking(wanted + untouched))
-    rooms = [(size - untouched, name) for name, size in limits.items()]
+    # The libraries' code looks available too, as mapped weights do.
+    libraries = max(memory.mapped_file_bytes() - _mapped_weights(), 0)
+    rooms = [(size - untouched - libraries, name) for name, size in limits.items()]
     if plans:  # The limit is that of the latest model, whose plan took in the whole process.
         rooms += [(budget.size - planned, budget.name) for budget in plans[-1].budgets if budget.name == "memory_limit"]
     return min(rooms)
@@ -193,10 +195,14 @@ def _untouched_shares(in_use: int) -> int:
     return min(claimed, max(planned_bytes() - in_use, 0)) if _committed else claimed
 
 
+def _mapped_weights() -> int:
+    return sum(plan.needs.weights + plan.needs.vision for plan in committed_plans() if plan.needs.mapped)
+
+
 def _reported_rooms() -> dict[str, int]:
     """Returns the memory that the system and the cgroup say the process could still take."""
     # The models' mapped weights look available, but taking their place would have them read from disk for each token.
-    mapped = sum(plan.needs.weights + plan.needs.vision for plan in committed_plans() if plan.needs.mapped)
+    mapped = _mapped_weights()
     rooms = {_AVAILABLE: memory.available_bytes() - mapped - LEFT_FOR_SYSTEM}
     room = memory.cgroup_available_bytes()
     if room is not None:

@@ -124,7 +124,8 @@ def test_a_cgroup_bounds_claims_that_are_not_in_use_yet(machine, system):
     )
     plan.make_plan("model", needs(100 * MB), 4000, may_shorten=False).commit()
     first = MemoryClaim("door")
-    first.resize(200 * MB)
+    first.resize(160 * MB)
+    system({"proc/self/status": f"VmRSS: {100 * MB}\nRssFile: {40 * MB}"})
     with pytest.raises(TooLarge, match="container's or service's limit leaves only 30 MB"):
         MemoryClaim("yard").resize(31 * MB)
 
