@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
@@ -14,11 +15,15 @@ from nano.decoding.schemas.meaning import warn_of_meaning
 from nano.decoding.schemas.narrowing import narrowed, without_unique_items
 from nano.decoding.schemas.repeats import RepeatGuard, TokenIndex, can_repeat
 from nano.decoding.schemas.source import as_json_schema
+from nano.device.shares import borrow_memory
 from nano.errors import InputError, ModelError
 from nano.json_schema import Schema
 from nano.prompt.vocabulary import Vocabulary
 
 MAX_BYTES = 1_000_000
+_SMALL_GRAMMAR = 50_000
+_WORKING_BYTES_PER_BYTE = 400
+"""What llguidance takes to compile a grammar that is all literal text or character classes."""
 
 # One line, spaced as models have mostly seen JSON. Free whitespace would let a reply run on without saying anything.
 _JSON_STYLE = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
@@ -102,8 +107,15 @@ def regex_grammar(regex: Any) -> str:
 
 def _readable_error(message: str) -> str:
     """Returns llguidance's message without positions and excerpts, which refer to our wrapper of the user's grammar."""
+    message = message.partition("<state>")[0]
     lines = [line.strip() for line in re.sub(r"at \d+\(\d+\): ", "", message).splitlines()]
     return " ".join(line for line in lines if line and not re.match(r"\d* ?\||\^", line))[:300]
+
+
+def _memory_for(rule: str, kind: str) -> AbstractContextManager[None]:
+    if len(rule) <= _SMALL_GRAMMAR:
+        return nullcontext()
+    return borrow_memory(f"Compiling a {kind} of {len(rule):,} characters", len(rule) * _WORKING_BYTES_PER_BYTE)
 
 
 def check_grammar(rule: str, kind: str) -> None:
@@ -112,7 +124,9 @@ def check_grammar(rule: str, kind: str) -> None:
 
     if len(rule) > MAX_BYTES:
         raise InputError(f"The {kind} is over {MAX_BYTES // 10**6} MB.")
-    if problem := LLMatcher.validate_grammar(f"start: {rule}"):
+    with _memory_for(rule, kind):
+        problem = LLMatcher.validate_grammar(f"start: {rule}")
+    if problem:
         raise InputError(f"The {kind} cannot be used: {_readable_error(problem)}")
 
 
@@ -225,6 +239,9 @@ class ConstraintFactory:
         if self._tokenizer.control_pattern.search(rule.replace("\\", "")):
             # llguidance tokenizes text that the grammar dictates, and would turn this into a control token.
             grammar = '%llguidance {"no_forcing": true}\n' + grammar
-        matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
-        guard = RepeatGuard(guarded, grammar, self._token_index) if guarded else None
+        with _memory_for(rule, "schema" if regex is None else "regex"):
+            matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
+            guard = RepeatGuard(guarded, grammar, self._token_index) if guarded else None
+            if len(rule) > _SMALL_GRAMMAR:
+                matcher.compute_bitmask()  # llguidance leaves most of the compiling to the first mask.
         return Constraint(matcher, self._vocabulary, self._vocab_size, parse, lead, guard)

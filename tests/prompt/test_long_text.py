@@ -122,3 +122,12 @@ def test_scores_and_choices_that_cannot_fit_in_memory_are_refused(smollm):
         smollm.generate("a", logprobs=10**9, max_new_tokens=4000)
     with pytest.raises(TooLarge, match="fewer or shorter"):
         smollm.generate("a", choices=[f"{n}" + "1" * 3000 for n in range(10)], max_new_tokens=4000)
+
+
+def test_a_large_schema_is_compiled_only_if_the_plan_has_room(tiny, monkeypatch):
+    schema = {"type": "boolean", "description": "a" * 200_000}
+    assert isinstance(tiny.generate("a", schema=schema).wait().data, bool)
+    monkeypatch.setattr("nano.device.plan.headroom", lambda passing: (0, "memory_limit"))
+    for typed in ({"schema": schema}, {"regex": "a" * 200_000}):
+        with pytest.raises(TooLarge, match=r"Compiling a .* memory_limit leaves only"):
+            tiny.generate("a", **typed)
