@@ -4,14 +4,14 @@ import base64
 from functools import partial
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, field_validator
+from pydantic import Field, model_validator
 from starlette.requests import Request
 from starlette.responses import Response
 
 from nano.model.clip import ClipModel
 from nano.server.appliance import Appliance
 from nano.server.http import HttpError, json_response, picture_from_url
-from nano.server.openai.bodies import Body, OneOrMore, for_parameter, read_body
+from nano.server.openai.bodies import Body, OneOrMore, ParameterError, for_parameter, read_body
 from nano.server.openai.models import resolve
 
 MAX_INPUTS = 256
@@ -35,12 +35,14 @@ class EmbeddingBody(Body):
     encoding_format: Literal["float", "base64"] = "float"
     dimensions: int | None = None
 
-    @field_validator("input", mode="before")
+    @model_validator(mode="before")
     @classmethod
     def _refuse_token_ids(cls, given: Any) -> Any:
         """Clients that send ids have made them with OpenAI's tokenizer, so they mean other words to this model."""
-        if isinstance(given, list) and given and isinstance(given[0], int | list):
-            raise ValueError("Send text, not token ids. In LangChain, pass check_embedding_ctx_length=False.")
+        inputs = given.get("input")
+        if isinstance(inputs, list) and inputs and isinstance(inputs[0], int | list):
+            problem = "Send text, not token ids. In LangChain, pass check_embedding_ctx_length=False."
+            raise ParameterError("input[0]", problem)
         return given
 
 

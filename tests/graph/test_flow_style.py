@@ -1,0 +1,19 @@
+"""Nodes that are written on one line, as in the manual."""
+
+import pytest
+
+from nano.graph.file import GraphFile
+
+GRAPH = """version: 1
+nodes:
+  door: {type: VideoSource, video_input: /dev/video0}
+  ask: {type: FrameQuery, prompts: %s}
+edges:
+  - door -> ask
+"""
+
+
+@pytest.mark.parametrize("written", ["Is the door open?", "[Is the door open?]", '"Is the door open?"'])
+def test_a_question_needs_no_quotes(tmp_path, written):
+    (tmp_path / "graph.yaml").write_text(GRAPH % written)
+    assert list(GraphFile(tmp_path / "graph.yaml").nodes["ask"].prompts) == ["Is the door open?"]
