@@ -92,6 +92,10 @@ def read_json(path: Path, error: type[NanoError] = InputError) -> Any:
         raise error(f"{path} is not valid JSON: {cause.msg} (line {cause.lineno}).") from None
     except RecursionError:
         raise error(f"{path} is nested too deeply.") from None
+    except NanoError:
+        raise
+    except ValueError:  # Python refuses to convert thousands of digits.
+        raise error(f"{path} holds a number that is too long.") from None
 
 
 def read_json_object(path: Path, error: type[NanoError] = InputError) -> dict[str, Any]:

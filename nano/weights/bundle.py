@@ -6,7 +6,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from nano.errors import ModelError
 from nano.files import flush_to_disk, read_json_object
 from nano.weights.layout import MatrixFormat, read_rows
 from nano.weights.program import Program
+from nano.weights.records import read_record
 
 FORMAT = 1
 MANIFEST = "nano-bundle.json"
@@ -137,17 +138,27 @@ class Bundle:
             )
         if version != FORMAT or crc != _crc_of(data):
             raise self._damaged(f"{MANIFEST} has changed")
-        self.files = data["files"]
-        if any(Path(name).name != name for name in self.files):
+        known = {field.name: data[field.name] for field in fields(Manifest) if field.name in data}
+        try:
+            self.files = read_record(dict[str, dict[str, int]], data.get("files"), f"{MANIFEST}/files")
+            manifest: Manifest = read_record(Manifest, known, MANIFEST)
+        except ValueError as cause:
+            raise self._damaged(str(cause)) from None
+        self._check_files(manifest)
+        return manifest
+
+    def _check_files(self, manifest: Manifest) -> None:
+        """Checks that all that the manifest refers to lies within the files that `verify` checks."""
+        if not all(name.strip(".") and name.isprintable() and "/" not in name for name in self.files):
             raise self._damaged("it names files outside its folder")
-        tensors = {
-            name: Entry(entry["offset"], entry["nbytes"], entry["matrix"] and MatrixFormat(**entry["matrix"]))
-            for name, entry in data["tensors"].items()
-        }
-        kernels = {target: Kernels(**fields) for target, fields in data["kernels"].items()}
-        return Manifest(
-            Origin(**data["origin"]), data["quantization"], tensors, kernels, data.get("calibration_photos", 0)
-        )
+        code = [name for kernels in manifest.kernels.values() for name in (kernels.code, kernels.program)]
+        sources = [kernels.source for kernels in manifest.kernels.values() if kernels.source]
+        for name in (WEIGHTS, *code, *sources, *self.files):
+            if self.files.get(name, {}).keys() != {"bytes", "crc32"}:
+                raise self._damaged(f"{MANIFEST} has no checksum for {name!r}")
+        for name, entry in manifest.tensors.items():
+            if entry.offset + entry.nbytes > self.files[WEIGHTS]["bytes"]:
+                raise self._damaged(f"the tensor {name!r} lies beyond the end of {WEIGHTS}")
 
     def _damaged(self, symptom: str) -> DamagedBundle:
         return DamagedBundle(f"The bundle {self.folder} is damaged: {symptom}. Copy or build it again.")
@@ -178,7 +189,12 @@ class Bundle:
         return {name: entry.matrix for name, entry in self.manifest.tensors.items() if entry.matrix}
 
     def program(self, target: str) -> Program:
-        return Program.from_json(read_json_object(self.folder / self.manifest.kernels[target].program, DamagedBundle))
+        name = self.manifest.kernels[target].program
+        try:
+            program: Program = read_record(Program, read_json_object(self.folder / name, DamagedBundle), name)
+        except ValueError as cause:
+            raise self._damaged(str(cause)) from None
+        return program
 
     def map_weights(self, resident: bool = False) -> dict[str, Array]:
         """Returns each tensor's bytes. They are mapped, not copied, so processes that run one bundle share them."""
