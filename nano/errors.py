@@ -27,7 +27,7 @@ class NanoError(Exception):
     """An error that the user can put right. Commands print it without a traceback."""
 
     def __init__(self, *args: object) -> None:
-        super().__init__(*(_short_message(arg) if type(arg) is str else arg for arg in args))
+        super().__init__(*(_short_message(arg) if isinstance(arg, str) else arg for arg in args))
 
 
 class InputError(NanoError, ValueError):

@@ -1,6 +1,7 @@
 """Runs the server: it opens the port, loads the model, and shuts down on a signal."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -8,7 +9,7 @@ import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from importlib.metadata import entry_points
-from typing import Any
+from typing import Any, ClassVar
 
 import uvicorn
 from starlette.applications import Starlette
@@ -24,7 +25,7 @@ from nano.errors import InputError, NanoError
 from nano.server.appliance import Appliance
 from nano.server.guard import Guard
 from nano.server.http import error_response
-from nano.server.intake import BODY_SECONDS, Intake
+from nano.server.intake import BODY_SECONDS, Intake, Traffic
 from nano.server.notify import Notifier
 from nano.server.threads import Workers
 
@@ -33,6 +34,7 @@ logger = logging.getLogger(__name__)
 MAX_CONNECTIONS = 512
 STALLED_READER_SECONDS = 60
 _GRACE_SECONDS = 1
+_WEBSOCKET_COPIES = 3
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -63,6 +65,13 @@ def tls_context(certificate: str, key: str | None) -> ssl.SSLContext:
 
 class _Connection(H11Protocol):
     """An HTTP connection that closes when it stays idle. uvicorn alone would wait for ever for a request's headers."""
+
+    traffic: ClassVar[Traffic]
+
+    def handle_websocket_upgrade(self, event: Any) -> None:
+        """Limits the websocket's messages to what memory allows, since each is read whole before nano sees it."""
+        self.config.ws_max_size = min(self.traffic.max_bytes, self.traffic.pool.capacity() // _WEBSOCKET_COPIES)
+        super().handle_websocket_upgrade(event)
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
@@ -109,11 +118,13 @@ def make_app(appliance: Appliance) -> ASGIApp:
 
 
 def _make_server(appliance: Appliance, tls: ssl.SSLContext | None) -> _Server:
+    class Connection(_Connection):
+        traffic = appliance.traffic
+
     config = uvicorn.Config(
         make_app(appliance),
-        http=_Connection,
+        http=Connection,
         ws="websockets-sansio",
-        ws_max_size=appliance.traffic.max_bytes,
         ws_per_message_deflate=False,
         lifespan="off",
         log_config=None,
@@ -139,7 +150,9 @@ async def _load_and_run(appliance: Appliance, notifier: Notifier) -> None:
     """Loads the appliance, and then reports its health to systemd. It ends only if loading fails."""
     logger.info("Loading %s.", appliance.model_name)
     await notifier.while_starting(Workers(1).run(appliance.load), f"Loading {appliance.model_name}")
+    gc.freeze()  # Collections are then quick, since they skip all that has been loaded.
     appliance.ready = True
+    appliance.traffic.started.set()
     if appliance.loaded:
         config = appliance.loaded.config
         logger.info("Ready: %s, with a context of %d tokens.", config.name, config.max_length)

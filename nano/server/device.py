@@ -1,10 +1,8 @@
 """Sends sensor readings and memory plans to the web UI's Device view."""
 
 import asyncio
-import gc
 from collections import deque
 
-from nano.device import memory
 from nano.device.board import find_board
 from nano.device.cpu import cpu_name
 from nano.device.plan import committed_plans
@@ -21,8 +19,6 @@ _HISTORY_SECONDS = 300
 def install(appliance: Appliance) -> None:
     history: deque[Json] = deque(maxlen=_HISTORY_SECONDS // _PERIOD_SECONDS)
     board = find_board()
-    memory.return_large_blocks_at_once()
-    appliance.preparations.append(gc.freeze)  # Collections are then quick, since they skip all that has been loaded.
 
     async def keep_sampling() -> None:
         reader = Workers(1)  # It has a thread of its own, since a sensor on the I2C bus may be slow to answer.

@@ -6,6 +6,7 @@ A request is read whole before its route runs, and the route is cancelled if the
 import asyncio
 import io
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from starlette.datastructures import Headers
@@ -17,6 +18,8 @@ from nano.server.http import HttpError, error_response
 from nano.server.request_memory import COPIES, RequestMemory, parsed_size, request_pool
 
 BODY_SECONDS = 30
+_START_SECONDS = 15
+"""How long an API request waits for the model to load, so that clients ride out a restart."""
 _LONGEST_PATH = 2000
 _SMALL_BODY = 4096
 
@@ -31,6 +34,8 @@ class Traffic:
     """The number of API requests under way, whether running or waiting."""
     responses: Counter[int] = field(default_factory=Counter)
     """The number of responses so far, by HTTP status."""
+    started: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the model has loaded."""
 
     def __post_init__(self) -> None:
         self.pool = request_pool(self.max_bytes)
@@ -107,6 +112,9 @@ class _Exchange:
                 raise HttpError(414, f"The address is over {_LONGEST_PATH} characters.")
             if self._is_api and traffic.requests > traffic.max_requests:
                 raise Busy(f"{traffic.max_requests} requests are already under way. Try again when some have finished.")
+            if self._is_api and not traffic.started.is_set():
+                with suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(traffic.started.wait(), _START_SECONDS)
             try:
                 body = await asyncio.wait_for(self._read_body(), BODY_SECONDS)
             except asyncio.TimeoutError:

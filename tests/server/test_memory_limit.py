@@ -4,6 +4,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from websockets.exceptions import ConnectionClosed
 
 from tests.support.appliance import serving
 
@@ -42,4 +43,13 @@ def test_many_large_requests_at_once_stay_within_the_limit(server):
     assert all(len(answer["error"]["message"]) < 400 for _, answer in answers)
     assert "memory_limit leaves only" in answers[3][1]["error"]["message"]
     assert server.request("/v1/chat/completions", chat(server, "Hi"))[0] == 200
+    assert peak(server) <= LIMIT
+
+
+def test_a_websocket_message_that_memory_cannot_hold_is_not_read(server):
+    room = server.metric("nano_memory_planned_bytes", part="requests")
+    with server.socket() as websocket:
+        assert "memory_limit leaves only" in websocket.refusal("chat.send", text="a" * int(room / 3.5))
+        with pytest.raises(ConnectionClosed):
+            websocket.ask("chat.send", text="a" * int(room / 2.5))
     assert peak(server) <= LIMIT

@@ -2,9 +2,11 @@
 
 import itertools
 import os
+import shutil
 import socket
 import time
-from contextlib import closing
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import pytest
@@ -102,6 +104,20 @@ def test_while_it_loads_it_says_so_asks_for_time_and_can_be_stopped(tiny, tiny_f
         server.process.terminate()
         assert server.process.wait(15) == 0
         assert first(messages, lambda message: "EXTEND_TIMEOUT_USEC" not in message) == {"STOPPING": "1"}
+
+
+def test_an_api_request_that_comes_during_a_restart_waits_for_the_model(tiny, tiny_folder, tmp_path):
+    bundle = tmp_path / "bundles" / tiny.backend.folder.name
+    shutil.copytree(tiny.backend.folder, tmp_path / "built")
+    with ExitStack() as lock, ThreadPoolExecutor() as pool:
+        lock.enter_context(build_lock(bundle))
+        with serving("--model", tiny_folder, env={"NANO_HOME": tmp_path}, ready=False) as server:
+            server.wait_for_log("Waiting for another process")
+            answer = pool.submit(server.request, "/v1/completions", {"prompt": "Once", "max_tokens": 1})
+            eventually(lambda: server.metric("nano_api_requests") == 1)
+            (tmp_path / "built").rename(bundle)
+            lock.close()
+            assert answer.result()[0] == 200
 
 
 def test_it_starts_with_no_network_or_stdin_idles_and_logs_for_the_journal(smolvlm):
