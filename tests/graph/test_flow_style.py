@@ -2,6 +2,7 @@
 
 import pytest
 
+from nano import NanoError
 from nano.graph.file import GraphFile
 
 GRAPH = """version: 1
@@ -17,3 +18,9 @@ edges:
 def test_a_question_needs_no_quotes(tmp_path, written):
     (tmp_path / "graph.yaml").write_text(GRAPH % written)
     assert list(GraphFile(tmp_path / "graph.yaml").nodes["ask"].prompts) == ["Is the door open?"]
+
+
+def test_a_text_with_a_comma_is_told_to_take_quotes(tmp_path):
+    (tmp_path / "graph.yaml").write_text(GRAPH % "Is it open, or shut?")
+    with pytest.raises(NanoError, match="in quotes"):
+        GraphFile(tmp_path / "graph.yaml")
