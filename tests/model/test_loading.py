@@ -9,7 +9,6 @@ from nano.builder import process
 from nano.device import memory, plan
 from nano.model.loaders import base
 from nano.weights.bundle import Bundle
-from nano.weights.program import Program
 from tests.support import checkpoints
 from tests.support.architectures import tiny_gemma3_with_tower
 
@@ -32,7 +31,7 @@ def events(monkeypatch):
     record(base, "make_plan", "plan")
     record(process, "_run_child", "build")
     record(Bundle, "verify", "verify", lambda only=None, **options: only is None)
-    record(Program, "from_json", "parse")
+    record(Bundle, "program", "parse")
     return seen
 
 
