@@ -15,6 +15,7 @@ from nano.errors import InputError, TooLarge
 from nano.media import decoding, pictures
 from nano.media.formats.pillow import PillowReader
 from nano.media.pictures import Picture, read_pixels
+from nano.model.loaders import open_clip
 from tests.support import heif
 from tests.support.commands import python
 from tests.support.graphs import until
@@ -195,3 +196,11 @@ def test_decodes_that_hang_do_not_hold_up_a_cameras_frame(tiny_vlm, cat, monkeyp
     finally:
         may_end.set()
     assert all(reply.wait(30).finish_reason for reply in waiting)
+
+
+def test_a_thin_strip_is_cut_before_open_clip_enlarges_it(cat):
+    strip = Image.new("RGB", (16_000, 2))
+    strip.putpixel((8000, 1), (255, 0, 0))
+    middle = open_clip._middle(strip)
+    assert middle.size == (64, 2) and middle.getpixel((32, 1)) == (255, 0, 0)
+    assert open_clip._middle(cat) is cat

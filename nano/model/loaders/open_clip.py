@@ -10,6 +10,7 @@ from nano.model.options import LoadOptions
 
 PREFIX = "open_clip:"
 _SCHEMES = ("hf-hub:", "local-dir:")
+_WIDEST_ASPECT = 32
 
 
 def _split(name: str) -> tuple[str, str | None]:
@@ -22,6 +23,13 @@ def _split(name: str) -> tuple[str, str | None]:
             f"Name the weights too, as in {PREFIX}ViT-B-32/laion2b_s34b_b79k or {PREFIX}hf-hub:OWNER/NAME."
         )
     return architecture, weights
+
+
+def _middle(image: Image.Image) -> Image.Image:
+    """Returns the middle of a thin strip, which the library would blow up to gigabytes before it crops it."""
+    width, height = (min(side, _WIDEST_ASPECT * min(image.size)) for side in image.size)
+    left, top = (image.width - width) // 2, (image.height - height) // 2
+    return image if (width, height) == image.size else image.crop((left, top, left + width, top + height))
 
 
 class OpenClip:
@@ -63,7 +71,7 @@ class OpenClip:
         return to_numpy(self._model.encode_text(self._as_tensor([tokens]))[0])
 
     def embed_image(self, image: Image.Image) -> Array:
-        return to_numpy(self._model.encode_image(self._preprocess(image)[None])[0])
+        return to_numpy(self._model.encode_image(self._preprocess(_middle(image))[None])[0])
 
     def close(self) -> None:
         self._model = None
