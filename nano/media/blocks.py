@@ -86,8 +86,8 @@ def assemble(
     """Returns the upright picture that the blocks make. It is stored at `size`, and is shrunk to `kept`."""
     result = Image.new(mode, orientation.upright_size(kept))
     for box, block in blocks:
-        left, right = (x * kept[0] // size[0] for x in box[0::2])
-        top, bottom = (y * kept[1] // size[1] for y in box[1::2])
+        left, right = (round(x * kept[0] / size[0]) for x in box[0::2])
+        top, bottom = (round(y * kept[1] / size[1]) for y in box[1::2])
         if left == right or top == bottom:  # A sliver can shrink to nothing.
             continue
         if kept != size:
