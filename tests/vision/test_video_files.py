@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
+from nano import Agent
 from nano.errors import InputError, TooLarge
+from nano_plugins import VideoSource
 from nano_vision import file_reader, video_files
 from nano_vision.address import parse_address
 from nano_vision.containers import Crop
@@ -62,6 +64,16 @@ def decoded_packets(monkeypatch):
 
     monkeypatch.setattr(file_reader, "decode_packet", counted)
     return sizes
+
+
+def test_skipped_damage_is_a_warning_and_an_early_end_is_an_error(caplog):
+    damaged = VideoSource(str(zeroed(clip(Path("a.mp4"), NO_B_FRAMES), 5, 15)), every_frame=True)
+    whole = Path(clip(Path("b.mkv"), NO_B_FRAMES)).read_bytes()
+    Path("b.mkv").write_bytes(whole[: len(whole) // 2])
+    short = VideoSource("b.mkv", every_frame=True)
+    Agent([damaged, short]).run()
+    assert (damaged.runner.errors, damaged.runner.inbox.drops, short.runner.errors) == (0, {"damaged": 2}, 1)
+    assert "2 damaged packets" in caplog.text and "cut short" in caplog.text
 
 
 def test_damage_is_said_once_with_its_count_and_keeps_numbers_and_times():

@@ -184,7 +184,7 @@ class FileReader:
         # Some formats count their duration from 0, and others from their start.
         return float((self._video.duration or 0) / av.time_base - max(self.clock.origin, 0))
 
-    def _early_end(self) -> str | None:
+    def early_end(self) -> str | None:
         if self._gave_up:
             return f"it cannot be read past {self.clock.next_time:.1f} s"
         if not self._reached_end:
@@ -208,6 +208,6 @@ class FileReader:
             found.append(
                 _count(self._read_errors - self._gave_up, "unreadable part was", "unreadable parts were") + " skipped"
             )
-        if early_end := self._early_end():
+        if early_end := self.early_end():
             found.append(early_end)
         return found

@@ -14,6 +14,7 @@ import av
 from nano.arguments import check_number
 from nano.errors import InputError, TooLarge
 from nano_vision.address import Address
+from nano_vision.capture import DAMAGED, SKIPPED
 from nano_vision.containers import is_mp4_without_index
 from nano_vision.decoding import decoder_bytes, open_video
 from nano_vision.display import conversion_bytes, displayed_rgb, displayed_size, fitted_size
@@ -88,6 +89,8 @@ class _Playback:
     max_side: Callable[[], int | None]
     report: Callable[[str], None]
     claim: Claim | None
+    on_early_end: Callable[[str], None]
+    count_drop: Callable[[str], None]
 
     def __post_init__(self) -> None:
         self._real_time = _RealTime()
@@ -192,9 +195,14 @@ class _Playback:
 
     def _report_faults(self, reader: FileReader) -> None:
         if faults := reader.faults():
-            self.report(f"{self.address.name} is damaged: {'; '.join(faults)}.")
+            report = self.on_early_end if reader.early_end() else self.report
+            report(f"{self.address.name} is damaged: {'; '.join(faults)}.")
+        for _ in range(reader.damage.packets):
+            self.count_drop(DAMAGED)
         if skipped := self._real_time.late_frames + reader.skipped:
             self.report(f"{self.address.name} fell behind real time, and {skipped} of its frames were skipped.")
+            for _ in range(skipped):
+                self.count_drop(SKIPPED)
 
 
 def _why_unreadable(path: str) -> str:
@@ -215,16 +223,29 @@ def video_frames(
     max_side: Callable[[], int | None] = lambda: None,
     on_problem: Callable[[str], None] | None = None,
     claim: Claim | None = None,
+    on_early_end: Callable[[str], None] | None = None,
+    count_drop: Callable[[str], None] = lambda reason: None,
 ) -> Iterator[Frame]:
     """Yields one frame for each `interval` of the file's own clock, or with an interval of 0, every frame.
 
     Without an interval the file plays in real time, and its frames are live. Only frames from `start` to just before
     `end` are taken. Damage is told to `on_problem`, or else logged. `claim` is called before decoding, and again
-    whenever its arguments change. It may raise TooLarge.
+    whenever its arguments change. It may raise TooLarge. Damage that ends the file early goes to `on_early_end`.
     """
     check_span(start, end)
     report = on_problem or log.warning
-    playback = _Playback(address, stopping, interval, start or 0, end or math.inf, max_side, report, claim)
+    playback = _Playback(
+        address,
+        stopping,
+        interval,
+        start or 0,
+        end or math.inf,
+        max_side,
+        report,
+        claim,
+        on_early_end or report,
+        count_drop,
+    )
     try:
         yield from playback.frames()
         return

@@ -130,7 +130,8 @@ class VideoSource(Plugin, produces=Frame):
                 start=self._start,
                 end=self._end,
                 max_side=self._frame_side,
-                on_problem=self.report_problem,
+                on_early_end=self.report_problem,
+                count_drop=self.report_drop,
                 claim=self._claim_for_file,
             )
         return photo_frames(self.address, self.stopping, self.report_problem, self._frame_side)
