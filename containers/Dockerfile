@@ -7,7 +7,8 @@ ARG GPU=""
 # gcc links a model's kernels on its first use. NVIDIA's camera plugins need EGL.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        ca-certificates gcc gstreamer1.0-plugins-good gstreamer1.0-tools libc6-dev python3 ${GPU:+libegl1 libgles2} \
+        ca-certificates gcc gstreamer1.0-plugins-good gstreamer1.0-tools libc6-dev python3 \
+        ${GPU:+gstreamer1.0-plugins-bad libegl1 libgles2} \
  && rm -rf /var/lib/apt/lists/*
 
 FROM system AS build

@@ -70,10 +70,3 @@ class Program:
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
-
-    @staticmethod
-    def from_json(data: dict[str, Any]) -> "Program":
-        return Program(
-            {name: Buffer(**buffer) for name, buffer in data["buffers"].items()},
-            {name: [Launch(**launch) for launch in launches] for name, launches in data["routines"].items()},
-        )
