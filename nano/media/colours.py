@@ -9,22 +9,17 @@ import numpy as np
 from PIL import Image
 
 from nano.arrays import Array
+from nano.media.tone_mapping import FULL_SIGNAL, HLG, PQ, tone_map
 
 Conversion = Callable[[Image.Image], Image.Image]
 
-# The code points of ITU-T H.273, by which HEIF and AVIF files name their colours.
-PQ = 16
-HLG = 18
+# The code points of ITU-T H.273, by which HEIF and AVIF files name their primaries.
 BT2020 = 9
 _DISPLAY_P3 = 12
 _LINEAR_TO_SRGB = {
     BT2020: ((1.6605, -0.5876, -0.0728), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1187)),
     _DISPLAY_P3: ((1.2249, -0.2249, 0.0), (-0.0421, 1.0421, 0.0), (-0.0196, -0.0786, 1.0983)),
 }
-_WHITE_NITS = 203
-"""The brightness of white paper in an HDR picture, by ITU-R BT.2408."""
-_KNEE = 0.75
-"""The share of white above which HDR highlights are compressed."""
 _LEVELS = 4096
 _NEAR_SRGB = 12
 """A bound on the mean change to everyday colours, of 255. Display P3 makes 8, Adobe RGB 9, and BT.2020 15."""
@@ -51,17 +46,9 @@ def is_near_srgb(convert: Conversion) -> bool:
 
 
 @cache
-def _linear_table(transfer: int) -> Array:
-    """Returns the light for each level of the signal. White is 1, except that HLG gives the scene's light."""
+def _linear_table() -> Array:
     signal = np.linspace(0, 1, _LEVELS)
-    if transfer == PQ:
-        power = signal ** (1 / 78.84375)
-        nits = 10_000 * (np.maximum(power - 0.8359375, 0) / (18.8515625 - 18.6875 * power)) ** (1 / 0.1593017578125)
-        light = nits / _WHITE_NITS
-    elif transfer == HLG:
-        light = np.where(signal <= 0.5, signal**2 / 3, (np.exp((signal - 0.55991073) / 0.17883277) + 0.28466892) / 12)
-    else:
-        light = np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
+    light = np.where(signal <= 0.04045, signal / 12.92, ((signal + 0.055) / 1.055) ** 2.4)
     return np.asarray(light, np.float32)
 
 
@@ -77,17 +64,11 @@ def _levels(values: Array, count: int) -> Array:
 
 
 def to_srgb(signal: Array, primaries: int, transfer: int) -> Array:
-    """Converts float32 [3, height, width], from 0 to 1, to uint8. HDR keeps its mid-tones, and loses its glare."""
-    is_hdr = transfer in (PQ, HLG)
-    if not is_hdr and primaries not in _LINEAR_TO_SRGB:
+    """Converts float32 [3, height, width], from 0 to 1, to uint8. HDR is tone-mapped as video is."""
+    if transfer in (PQ, HLG):
+        return tone_map(list(_levels(signal, FULL_SIGNAL + 1)), transfer, primaries).transpose(2, 0, 1)
+    if primaries not in _LINEAR_TO_SRGB:
         return _levels(signal, 256)
-    light = _linear_table(transfer)[_levels(signal, _LEVELS)]
-    if transfer == HLG:  # As a display of 1,000 nits shows it.
-        luminance = 0.2627 * light[0] + 0.678 * light[1] + 0.0593 * light[2]
-        light *= luminance**0.2 * (1000 / _WHITE_NITS)
-    if primaries in _LINEAR_TO_SRGB:
-        light = np.einsum("ij,jyx->iyx", np.array(_LINEAR_TO_SRGB[primaries], np.float32), light)
-    if is_hdr:  # All three channels are scaled alike, which keeps the hue.
-        excess = np.maximum(light.max(axis=0) - _KNEE, 0)
-        light *= (_KNEE + (1 - _KNEE) * excess / (excess + 1 - _KNEE)) / (_KNEE + excess)
+    light = _linear_table()[_levels(signal, _LEVELS)]
+    light = np.einsum("ij,jyx->iyx", np.array(_LINEAR_TO_SRGB[primaries], np.float32), light)
     return np.asarray(_srgb_table()[_levels(light, _LEVELS)])

@@ -13,9 +13,7 @@ from nano.arrays import Array, is_tensor, to_numpy
 from nano.errors import InputError, NanoError
 from nano.media.blocks import UPRIGHT, Box, Orientation, assemble, boxes
 from nano.media.colours import Conversion, is_near_srgb, profile_conversion
-from nano.media.limits import check_size as check_size
-from nano.media.limits import kept_size
-from nano.media.limits import max_pixels as max_pixels
+from nano.media.limits import check_size, kept_size
 
 _EXIF_ORIENTATIONS: dict[object, Orientation] = {
     2: Orientation(mirror_x=True),

@@ -16,7 +16,7 @@ from av.sidedata.sidedata import SideDataContainer
 from av.stream import Disposition
 
 from nano.errors import InputError
-from nano.media.pixels import check_size, max_pixels
+from nano.media.limits import check_size, max_pixels
 from nano_vision.containers import NO_CROP, Crop
 from nano_vision.decoder_memory import estimate_bytes
 

@@ -11,8 +11,8 @@ from PIL import Image
 
 from nano.arrays import Array
 from nano.errors import InputError
-from nano.media.pixels import check_size
-from nano_vision import tone_mapping
+from nano.media import tone_mapping
+from nano.media.limits import check_size
 from nano_vision.containers import NO_CROP, Crop
 from nano_vision.decoding import DecodedFrame, Matrix, rotation_matrix
 

@@ -12,7 +12,7 @@ import av
 import numpy as np
 
 from nano.errors import InputError
-from nano.media.pixels import check_size
+from nano.media.limits import check_size
 from nano_vision import gstreamer
 from nano_vision.backlog import Backlog, Received, backlog_bytes, filling
 from nano_vision.camera_options import CameraOptions

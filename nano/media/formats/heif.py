@@ -10,10 +10,11 @@ from PIL import Image, ImageChops
 
 from nano.errors import InputError
 from nano.media.blocks import UPRIGHT, WORK_BYTES, Box, assemble, boxes
-from nano.media.colours import BT2020, HLG, PQ, profile_conversion
+from nano.media.colours import BT2020, profile_conversion
 from nano.media.formats.heif_boxes import Fields, HeifFile, Item
 from nano.media.formats.heif_tiles import AV1, CODECS, Colours, Tile, decoder_bytes, size_of
 from nano.media.limits import Size, check_size, image_bytes, kept_size
+from nano.media.tone_mapping import HLG, PQ
 
 _BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"mif2", b"msf1", b"avif")
 _ALPHA_NAMES = (b"urn:mpeg:hevc:2015:auxid:1\0", b"urn:mpeg:mpegB:cicp:systems:auxiliary:alpha\0")

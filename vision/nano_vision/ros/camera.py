@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from nano.errors import InputError
-from nano.media.pixels import check_size
+from nano.media.limits import check_size
 from nano_vision.backlog import Backlog, Received, backlog_bytes, filling
 from nano_vision.capture import Capture
 from nano_vision.frame import Frame, Header

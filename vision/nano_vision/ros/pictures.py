@@ -7,8 +7,8 @@ import numpy as np
 
 from nano.arrays import Array
 from nano.errors import InputError
+from nano.media.limits import check_size
 from nano.media.pictures import read_pixels
-from nano.media.pixels import check_size
 
 # For each encoding, the bytes in a pixel, and which of them hold red, green and blue.
 _PLAIN = {

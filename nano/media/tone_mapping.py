@@ -1,4 +1,4 @@
-"""Maps HDR video (PQ and HLG, as ITU-R BT.2100 defines them) to 8-bit BT.709."""
+"""Maps HDR video and photos (PQ and HLG, as ITU-R BT.2100 defines them) to 8-bit BT.709."""
 
 from functools import cache
 
@@ -12,7 +12,7 @@ HLG = 18
 BITS = 12
 """The depth of the RGB signal that is taken."""
 
-_FULL_SIGNAL = 255 << (BITS - 8)
+FULL_SIGNAL = 255 << (BITS - 8)
 """The level that FFmpeg's scaler gives the top of the range."""
 _WHITE_NITS = 203
 """The brightness of white paper in HDR (ITU-R BT.2408). All light here is in multiples of it."""
@@ -36,7 +36,7 @@ _TO_BT709 = {
 @cache
 def _light_table(transfer: int) -> Array:
     """Returns the light for each level of the signal: that of the display for PQ, and that of the scene for HLG."""
-    signal = np.minimum(np.arange(2**BITS) / _FULL_SIGNAL, 1)
+    signal = np.minimum(np.arange(2**BITS) / FULL_SIGNAL, 1)
     if transfer == PQ:
         power = signal ** (1 / 78.84375)
         nits = 10000 * (np.maximum(power - 0.8359375, 0) / (18.8515625 - 18.6875 * power)) ** (1 / 0.1593017578125)
