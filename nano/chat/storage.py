@@ -13,7 +13,7 @@ from nano.arguments import is_valid_unicode
 from nano.chat.message import ChatMessage
 from nano.chat.recall.archive import Quotes
 from nano.chat.recall.passages import PASSAGE_CHARACTERS, SPEAKERS, Passage
-from nano.errors import InputError
+from nano.errors import InputError, TooLarge
 from nano.files import is_blank, read_json, set_aside, write_atomically
 from nano.media.pictures import Picture
 
@@ -149,6 +149,8 @@ def load_chat(path: Path, content: bytes | None = None) -> SavedChat:
     for number, entry in enumerate(data["messages"], 1):
         try:
             message = _message_from_json(entry)
+        except TooLarge as cause:
+            raise TooLarge(f"Message {number} in {path} cannot be loaded here. {cause}") from None
         except (ValueError, TypeError, KeyError, AttributeError) as cause:
             reason = cause if isinstance(cause, InputError) else "It needs a role, and text or a picture in base64."
             raise InputError(f"Message {number} in {path} is damaged. {reason}") from None

@@ -139,6 +139,12 @@ def _largest_of(lendable: int) -> int:
     return max(lendable - _SMALL_LOAN, _KEPT_FOR_WORK)
 
 
+def lendable_bytes() -> int:
+    """Returns the bytes that may be on loan at one time."""
+    with _changed:
+        return _lendable()[0]
+
+
 def largest_loan() -> int:
     """Returns the largest loan that would not be refused."""
     with _changed:
@@ -192,8 +198,3 @@ def borrow_memory(what: str, size: int, timeout: float = _WAIT_SECONDS) -> Itera
         with _changed:
             _loans.remove(size)
             _changed.notify_all()
-
-
-def lendable_bytes() -> int:
-    with _changed:
-        return _lendable()[0]

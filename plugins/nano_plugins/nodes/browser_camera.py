@@ -21,9 +21,9 @@ class BrowserCamera(Plugin, produces=Frame):
     def run(self) -> None:
         self.stopping.wait()
 
-    def show(self, picture: Any) -> None:
-        """Puts out a picture as the next frame. The server calls this, on any of its threads."""
-        pixels = read_pixels(picture, self.frame_side_wanted())
+    def show(self, pixels: Any) -> None:
+        """Puts out an array, or any other picture, as the next frame. The server calls this on any of its threads."""
+        pixels = read_pixels(pixels, self.frame_side_wanted())
         with self._one_at_a_time:
             frame = Frame(pixels, self.name, next(self._numbers), time.time(), live=True)
             self.output(frame, timestamp=frame.time, frame=frame)
