@@ -40,7 +40,7 @@ def write_graph(path: Path, cameras: list[Camera], disk: Path, posted: list[repo
         "record": {"type": "VideoOutput", "video_output": str(disk / "kitchen.mp4"), "quota": "15MB"},
         "working": {"type": "Webhook", "url": f"http://127.0.0.1:{peers.working_webhook(posted)}/"},
         "trickling": {"type": "Webhook", "url": f"http://127.0.0.1:{peers.trickling_webhook()}/"},
-        "deaf": {"type": "MqttOutput", "broker": f"127.0.0.1:{peers.deaf_broker()}", "topic": "cats"},
+        "deaf": {"type": "MqttOutput", "broker": f"mqtt://127.0.0.1:{peers.deaf_broker()}", "topic": "cats"},
     }
     edges = [f"{camera.name} -> gate" for camera in cameras]
     edges += ["gate -> ask -> cats -> log", "log -> trickling", "log -> working", "ask -> deaf", "kitchen -> record"]
