@@ -1,7 +1,7 @@
 """The incremental detokenizer. It holds back whatever might be half a character or the start of a stop."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from nano.errors import InputError
@@ -26,14 +26,12 @@ class Stops:
 
     strings: tuple[str, ...] = ()
     sequences: tuple[list[int], ...] = ()
-    hidden: Collection[int] = ()
+    hidden: Mapping[int, str] = field(default_factory=dict)
+    """The name of each hidden token. A stop string may match it, though the text never has it."""
 
     @staticmethod
     def parse(stops: Iterable[Any], control_tokens: dict[str, int], hidden: dict[int, str], vocab_size: int) -> "Stops":
-        """Reads `stop_tokens`. A string that names a control token also stops at that token.
-
-        So does one that begins like the name of a hidden token, since the text will never have that.
-        """
+        """Reads `stop_tokens`. A string that names a control token also stops at that token."""
         strings, sequences = [], []
         for stop in stops:
             if not isinstance(stop, str):
@@ -42,9 +40,6 @@ class Stops:
             strings.append(stop)
             if stop in control_tokens:
                 sequences.append([control_tokens[stop]])
-            elif stop:
-                named = (token for token, name in hidden.items() if name.startswith(stop) or stop.startswith(name))
-                sequences += [[token] for token in named]
         if not all(strings) or not all(sequences):
             raise InputError("stop_tokens holds an empty entry, which would end every reply at once.")
         return Stops(tuple(strings), tuple(sequences), hidden)
@@ -110,6 +105,13 @@ class Detokenizer:
             released = self.flush()
             self.stopped = True
             return released
+        if may_stop and token in self._stops.hidden and not self.splitter.is_thinking:
+            start = self._stop_through(self._stops.hidden[token])
+            if start is not None:
+                self._held_text = self._held_text[:start]
+                released = self.flush()
+                self.stopped = True
+                return released
         safe_length = len(tokens) - _partial_stop_length(tokens, self._longer_stops)
         self._held_tokens = tokens[safe_length:]
         self._undecoded += self._shown(tokens[:safe_length])
@@ -136,6 +138,14 @@ class Detokenizer:
         self._undecoded = []
         self._held_text = ""
         return released
+
+    def _stop_through(self, name: str) -> int | None:
+        """Returns how much of the held text comes before a stop string that runs into this name, if one does."""
+        for start in range(len(self._held_text) + 1):
+            text = self._held_text[start:] + name
+            if any(text.startswith(stop) or stop.startswith(text) for stop in self._stops.strings):
+                return start
+        return None
 
     def _shown(self, tokens: list[int]) -> list[int]:
         return [token for token in tokens if token not in self._stops.hidden]

@@ -46,6 +46,9 @@ def test_replies_keep_only_the_markers_of_thinking_and_calls(model, monkeypatch)
     assert "".join(model.generate("the")) == ask(model).text == "a cat"
     for stop in ("<image>", "<ima", "<image> c"):
         assert model.generate("the", streaming=False, stop_tokens=[stop]) == "a"
+    says("a<image> cat\n<|im_start|>user")
+    for stop in ("\n<|im_start|>", "\n<|", "\n<|im_start|>user"):
+        assert model.generate("the", streaming=False, stop_tokens=[stop]) == "a cat"
     says('<|channel>thought\nhm<image><channel|>[TOOL_CALLS][{"name": "f", "arguments": {}}]')
     reply = ask(model, CHANNEL, thinking=True)
     assert reply.reasoning == "hm" and [call.name for call in parse(reply.text).calls] == ["f"]
