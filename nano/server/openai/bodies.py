@@ -153,9 +153,9 @@ class GenerationBody(Body):
                 continue
             if values.setdefault(name, _whole(value)) != value:
                 raise ParameterError(key, f"The request has another value for {name}. Give only one.")
-        # The penalty covers all the tokens so far, so a window over them is accepted only without one.
-        if values.pop("repeat_last_n", None) is not None and values.get("repetition_penalty", 1) != 1:
-            raise unsupported_error("repeat_last_n", (-1,))
+        for key, all_tokens in other_servers.PENALTY_SCOPE.items():
+            if values.pop(key, all_tokens) != all_tokens and values.get("repetition_penalty", 1) != 1:
+                raise unsupported_error(key, (all_tokens,))
         return values
 
     @field_validator("top_k", mode="before")

@@ -14,6 +14,17 @@ MAX_TEMPLATE_VARIABLES = 64
 MAX_TOP_LOGPROBS = 40
 """The most `top_logprobs` for each token, summed over a request's replies. They take far more memory than the text."""
 
+_Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+
+
+class Reasoning(Body):
+    """The switch for thinking in the form of Ollama's and OpenRouter's clients."""
+
+    unsupported: ClassVar = {"exclude": (False,), "max_tokens": ()}
+
+    effort: _Effort | None = None
+    enabled: bool | None = None
+
 
 class JsonSchema(Body):
     ignored = ("name", "description", "strict")
@@ -24,6 +35,13 @@ class JsonSchema(Body):
 class ResponseFormat(Body):
     type: Literal["text", "json_object", "json_schema"]
     json_schema: JsonSchema | None = None
+
+    @classmethod
+    def _translated(cls, given: dict[str, Any]) -> dict[str, Any]:
+        """Takes llama.cpp's form too, which has the schema beside the type."""
+        if given.keys() == {"type", "schema"} and given["type"] in ("json_object", "json_schema"):
+            return {"type": "json_schema", "json_schema": {"schema": given["schema"] or {"type": "object"}}}
+        return given
 
     @model_validator(mode="after")
     def _check(self) -> "ResponseFormat":
@@ -101,7 +119,8 @@ class ChatBody(GenerationBody):
     tool_choice: ToolChoiceBody = ToolChoiceBody(type="auto")
     parallel_tool_calls: bool = True
     prediction: PredictionBody | None = None
-    reasoning_effort: Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"] | None = None
+    reasoning_effort: _Effort | None = None
+    reasoning: Reasoning = Reasoning()
     think: bool | Literal["low", "medium", "high"] | None = None
     """Ollama's switch for thinking."""
     chat_template_kwargs: dict[str, Any] = Field({}, max_length=MAX_TEMPLATE_VARIABLES)
@@ -132,12 +151,11 @@ class ChatBody(GenerationBody):
     @property
     def thinking(self) -> bool | None:
         """Whether the request turns thinking on or off. `enable_thinking` wins, and then `reasoning_effort`."""
-        enabled: bool | None = self.chat_template_kwargs.get("enable_thinking")
-        if enabled is None and self.reasoning_effort:
-            return self.reasoning_effort != "none"
-        if enabled is None and self.think is not None:
-            return bool(self.think)
-        return enabled
+        in_template = self.chat_template_kwargs.get("enable_thinking")
+        for switch in (in_template, self.reasoning_effort, self.reasoning.effort, self.reasoning.enabled, self.think):
+            if switch is not None:
+                return switch not in (False, "none")
+        return None
 
     @property
     def functions(self) -> list[Function]:

@@ -20,13 +20,13 @@ MAX_INPUTS = 256
 class EmbeddingBody(Body):
     """The parameters of an embedding request. Each input is text, or a picture as a data URL."""
 
-    ignored = ("user", "keep_alive", "ttl", "request_id", "priority")
+    # Ollama's `truncate` is on by default. It matters only to a text that is too long, and that is refused.
+    ignored = ("user", "keep_alive", "ttl", "request_id", "priority", "truncate")
     unsupported: ClassVar = {
         "add_special_tokens": (True,),
         "embd_normalize": (2,),
         "normalize": (True,),
         "options": ({},),
-        "truncate": (False,),
         "truncate_prompt_tokens": (),
     }
 

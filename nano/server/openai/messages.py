@@ -49,7 +49,7 @@ def _as_json(arguments: Any) -> Any:
 
 
 class FunctionCall(Body):
-    ignored = ("parsed_arguments",)
+    ignored = ("parsed_arguments", "index")
 
     name: str
     arguments: Annotated[str, BeforeValidator(_as_json)]
@@ -73,8 +73,14 @@ class MessageBody(Body):
     """One entry of a request's `messages`."""
 
     # Most of these come along when a client sends a reply back as it got it.
-    ignored = ("annotations", "parsed", "provider_specific_fields", "cache_control")
-    unsupported: ClassVar = {"audio": (), "function_call": (), "images": ([],)}
+    ignored = ("annotations", "parsed", "provider_specific_fields", "cache_control", "tool_name")
+    unsupported: ClassVar = {
+        "audio": (),
+        "function_call": (),
+        "images": ([],),
+        "reasoning_details": ([],),
+        "thinking_blocks": ([],),
+    }
 
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: Annotated[list[ContentPart], BeforeValidator(_as_parts)] = Field([])

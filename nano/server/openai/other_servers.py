@@ -5,10 +5,13 @@ from typing import Any
 IGNORED = (
     # These choose how a server keeps and runs its model.
     *("keep_alive", "ttl", "num_ctx", "num_batch", "num_gpu", "main_gpu", "num_thread", "use_mmap", "use_mlock"),
+    *("numa", "low_vram", "f16_kv", "logits_all"),
     *("cache_prompt", "n_cache_reuse", "id_slot", "slot_id", "backend_sampling", "priority"),
     *("draft_model", "speculative.n_max", "speculative.n_min", "speculative.p_min"),
     # These name a request, or ask for reports beside the reply.
-    *("request_id", "session_id", "chat_id", "timings_per_token", "return_progress"),
+    *("request_id", "session_id", "chat_id", "timings_per_token", "return_progress", "sse_ping_interval", "verbose"),
+    # This lets a later request end the reply's thinking, by a route that nano does not have.
+    "reasoning_control",
     # These matter only when a server drops part of a prompt, which nano never does.
     *("n_keep", "num_keep", "n_discard", "truncation_side"),
     # These tune something that OFF_VALUES accepts only when it is off.
@@ -34,9 +37,12 @@ OFF_VALUES: dict[str, tuple[Any, ...]] = {
     "guided_json": (),
     "guided_regex": ("",),
     "ignore_eos": (False,),
+    "image_data": ([],),
     "include_stop_str_in_output": (False,),
     "json_schema": (),
+    "kv_transfer_params": ({},),
     "logit_bias": ({}, []),
+    "logprob_token_ids": (),
     "lora": ([],),
     "min_keep": (0, 1),
     "min_tokens": (0,),
@@ -46,7 +52,11 @@ OFF_VALUES: dict[str, tuple[Any, ...]] = {
     "post_sampling_probs": (False,),
     "prompt_logprobs": (),
     "raw": (False,),
+    "repetition_detection": (),
+    "response_fields": ([],),
+    "return_prompt_text": (False,),
     "return_token_ids": (False,),
+    "return_token_offsets": (False,),
     "return_tokens": (False,),
     "return_tokens_as_token_ids": (False,),
     "samplers": ([], "", _USUAL_SAMPLERS, ";".join(_USUAL_SAMPLERS), "edskypmxt", "edkypmxt"),
@@ -62,6 +72,9 @@ OFF_VALUES: dict[str, tuple[Any, ...]] = {
     "typ_p": (1,),
     "typical_p": (1,),
     "use_beam_search": (False,),
+    "vllm_xargs": ({},),
+    "vocab_only": (False,),
+    "watermarking": (False,),
     "xtc_probability": (0,),
 }
 """The parameters that nano does not implement, each with the values that ask for nothing."""
@@ -78,8 +91,13 @@ CHAT_OFF_VALUES: dict[str, tuple[Any, ...]] = {
     "media_io_kwargs": ({},),
     "mm_processor_kwargs": ({},),
     "reasoning_budget": (-1,),
+    "reasoning_budget_tokens": (-1,),
     "reasoning_format": ("auto", "deepseek"),
+    "thinking_token_budget": (-1,),
 }
+
+PENALTY_SCOPE: dict[str, Any] = {"repeat_last_n": -1, "penalize_newline": True, "penalize_nl": True}
+"""The parameters that say which tokens the repetition penalty covers, each with its value for all, as in nano."""
 
 _USE_FORMAT = "Use a chat's response_format."
 ALTERNATIVES = {
@@ -93,15 +111,22 @@ ALTERNATIVES = {
 }
 """What to do in place of a parameter that is refused."""
 
-SYNONYMS = {"n_predict": "max_tokens", "num_predict": "max_tokens", "repeat_penalty": "repetition_penalty"}
+SYNONYMS = {
+    "enable_thinking": "think",
+    "n_cmpl": "n",
+    "n_predict": "max_tokens",
+    "num_predict": "max_tokens",
+    "repeat_penalty": "repetition_penalty",
+}
 """Other servers' names for parameters that nano has."""
 
 UNSET_VALUES: dict[str, tuple[Any, ...]] = {
     "max_completion_tokens": (-1,),
     "model": ("",),
-    "repeat_last_n": (-1,),
+    "reasoning_effort": ("",),
     "response_format": ({},),
     "seed": (-1,),
-    "stop": ("",),
+    "stop": ("", [""]),
+    "tool_choice": ("",),
 }
 """The values that mean the same as leaving a parameter out."""

@@ -17,6 +17,7 @@ LLAMA_CPP = {
     **{"samplers": "edkypmxt", "dynatemp_range": 0, "dynatemp_exponent": 1, "typical_p": 1, "top_n_sigma": -1},
     **{"xtc_probability": 0, "xtc_threshold": 0.1, "repeat_last_n": 64, "repeat_penalty": 1.0, "mirostat": 0},
     **{"dry_multiplier": 0, "dry_base": 1.75, "dry_allowed_length": 2, "dry_penalty_last_n": -1, "grammar": ""},
+    **{"sse_ping_interval": 1, "reasoning_control": True, "penalize_nl": False, "n_cmpl": 1, "image_data": []},
     **{"logit_bias": [], "ignore_eos": False, "timings_per_token": False, "stop": [], "max_tokens": -1},
 }
 VLLM = {
@@ -24,7 +25,11 @@ VLLM = {
     **{"include_stop_str_in_output": False, "skip_special_tokens": True, "spaces_between_special_tokens": True},
     **{"truncate_prompt_tokens": None, "bad_words": [], "priority": 0, "request_id": "a", "echo": False},
 }
-OLLAMA = {"keep_alive": "5m", "format": "", "options": {"num_ctx": 8192, "num_predict": -1, "temperature": 0}}
+OLLAMA_OPTIONS = {
+    **{"num_ctx": 8192, "num_predict": -1, "temperature": 0, "stop": [""], "repeat_penalty": 1.1},
+    **{"penalize_newline": True, "numa": False, "low_vram": False, "f16_kv": True, "vocab_only": False},
+}
+OLLAMA = {"keep_alive": "5m", "format": "", "options": OLLAMA_OPTIONS}
 LM_STUDIO = {"model": "", "max_tokens": -1, "ttl": 300, "top_k": 40, "repeat_penalty": 1.1, "stop": ""}
 HOME_ASSISTANT = {"max_tokens": 3000.0, "top_p": 1.0, "user": "01J"}
 
@@ -55,7 +60,10 @@ def test_what_clients_send_by_default_is_answered(echo, fields):
 
 def test_other_servers_names_take_effect(echo, server):
     assert chat(echo, "12345", n_predict=2) == chat(echo, "12345", options={"num_predict": 2}) == "12"
-    assert chat(echo, "prompt", think=False, skip_special_tokens=True).endswith(EMPTY_BLOCK)
+    for switch in ({"think": False}, {"enable_thinking": False}, {"reasoning": {"effort": "none"}}):
+        assert chat(echo, "prompt", **switch).endswith(EMPTY_BLOCK)
+    assert not chat(echo, "prompt", reasoning={"enabled": True}, think=False).endswith(EMPTY_BLOCK)
+    assert chat(server, "Hi", response_format={"type": "json_object", "schema": {"const": [7]}}) == "[7]"
     greedy = {"messages": "What is the capital of France?", "temperature": 0, "max_tokens": 6}
     penalized = chat(server, **greedy, repeat_penalty=5)
     assert penalized == chat(server, **greedy, repetition_penalty=5) != chat(server, **greedy)
@@ -78,6 +86,8 @@ def test_messages_without_content(echo):
         ({"format": "json"}, "format", "response_format"),
         ({"ignore_eos": True}, "ignore_eos", "set it to false"),
         ({"repeat_last_n": 64, "repeat_penalty": 1.1}, "repeat_last_n", "set it to -1"),
+        ({"penalize_nl": False, "repeat_penalty": 1.1}, "penalize_nl", "set it to true"),
+        ({"reasoning": {"max_tokens": 10}}, "reasoning.max_tokens", "Leave it out"),
         ({"continue_final_message": True}, "continue_final_message", "set it to false"),
         ({"mm_processor_kwargs": {"fps": 4}}, "mm_processor_kwargs", "--image-detail"),
         ({"messages": user([{"type": "video_url", "video_url": {}}])}, "messages[0].content[0].video_url", "frames"),
@@ -100,7 +110,7 @@ def test_refusals_that_name_the_clients_fix(server):
     assert status == 404 and "OpenAIChatCompletionsModel" in reply["error"]["message"]
     status, reply = server.request("/v1/embeddings", {"input": [[15339, 1917]]})
     assert status == 400 and "check_embedding_ctx_length=False" in reply["error"]["message"]
-    assert server.request("/v1/embeddings", {"input": "a cat", "keep_alive": -1})[0] == 200
+    assert server.request("/v1/embeddings", {"input": "a cat", "keep_alive": -1, "truncate": True})[0] == 200
     tools = [tool(f"tool_{n}", {"description": "1" * 200}) for n in range(27)]
     status, error = chat(server, "Hi", tools=tools)
     total, of_tools = (int(word) for word in error["message"].split() if word.isdigit() and int(word) > 4096)
