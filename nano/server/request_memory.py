@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import re
 import time
 
 from nano.device.shares import MemoryPool
@@ -10,7 +11,10 @@ from nano.errors import Busy, TooLarge
 COPIES = 4
 """How many times its size a request takes: as it came, as text, as values, and as its pictures' files."""
 _WIDE_COPIES = 9
-"""The same beyond ASCII, where one emoji makes Python keep a whole text at four bytes a character."""
+"""The same for text beyond ASCII, where one emoji makes Python keep a whole string at four bytes a character."""
+_PICTURE = re.compile(rb'"(?<!\\")data:image/[\w.+-]{1,50};base64,[A-Za-z0-9+/=]*"')
+"""A JSON string that holds only a picture. It stays at one byte a character, whatever the other strings hold."""
+_FOUR_BYTE_CHARACTER = re.compile(rb"[\xf0-\xff]")
 _BYTES_PER_MARK = 200
 _UNCOUNTED_BYTES = 250_000
 """A request that takes no more than this always passes, so that large ones cannot shut small ones out."""
@@ -27,9 +31,16 @@ def count_marks(data: bytes | str) -> int:
 
 def parsed_size(data: bytes | str) -> int:
     """Returns the most memory that a request takes while it is parsed and answered."""
+    objects = _BYTES_PER_MARK * count_marks(data)
     has_escapes = "\\u" in data if isinstance(data, str) else b"\\u" in data
-    copies = _WIDE_COPIES if has_escapes or not data.isascii() else COPIES
-    return copies * len(data) + _BYTES_PER_MARK * count_marks(data)
+    if data.isascii() and not has_escapes:
+        return COPIES * len(data) + objects
+    if isinstance(data, str):
+        return _WIDE_COPIES * len(data) + objects
+    pictures = sum(match.end() - match.start() for match in _PICTURE.finditer(data))
+    # Of a picture's copies, only the one in the text of the whole request is wide.
+    width = 1 if data.isascii() else 4 if _FOUR_BYTE_CHARACTER.search(data) else 2
+    return (COPIES - 1 + width) * pictures + _WIDE_COPIES * (len(data) - pictures) + objects
 
 
 def request_pool(max_bytes: int) -> MemoryPool:

@@ -1,11 +1,15 @@
 """Large requests, against a server whose memory limit leaves little room for them."""
 
+import base64
 import json
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from websockets.exceptions import ConnectionClosed
 
+from nano.server.http import parse_object, picture_from_url
+from nano.server.request_memory import parsed_size
 from tests.support.appliance import serving
 
 LIMIT = 400_000_000
@@ -53,3 +57,22 @@ def test_a_websocket_message_that_memory_cannot_hold_is_not_read(server):
         with pytest.raises(ConnectionClosed):
             websocket.ask("chat.send", text="a" * int(room / 2.5))
     assert peak(server) <= LIMIT
+
+
+@pytest.mark.parametrize("escaped", [False, True])
+@pytest.mark.parametrize("question", ["Who?", "Qui est l\N{LATIN SMALL LETTER A WITH GRAVE} ?", "\u732b", "\N{CAT}"])
+def test_a_pictures_request_is_estimated_closely_in_any_language(cat_file, question, escaped):
+    url = "data:image/jpeg;base64," + base64.b64encode(cat_file.read_bytes() + bytes(2_000_000)).decode()
+    body = json.dumps({"url": url, "text": question}, ensure_ascii=escaped).encode()
+    tracemalloc.start()
+    try:
+        picture_from_url(parse_object(body)["url"])
+        measured = len(body) + tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert measured <= parsed_size(body) < 1.5 * measured
+
+
+def test_text_that_only_quotes_a_picture_counts_as_text():
+    body = json.dumps({"text": '\N{CAT}"data:image/png;base64,' + "A" * 100_000}).encode()
+    assert parsed_size(body) >= 9 * len(body)
