@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from nano.arrays import Array
+from nano.decoding.reply_size import embedding_array
 from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.prompt.pictures import PictureLayout
@@ -62,8 +63,11 @@ class Embedder:
     def embed(self, rows: Rows) -> Array:
         """Returns float32 [1, rows, width]. It encodes any tile that is not in the media store."""
         self._check_possible()
+        embeddings = embedding_array(len(rows), self.width)
         vectors = self._embed_tokens(rows) | self._embed_tiles(rows) | rows.embeddings
-        return np.array([vectors[key] for key in rows.keys], np.float32).reshape(1, len(rows), self.width)
+        for position, key in enumerate(rows.keys):
+            embeddings[position] = vectors[key]
+        return embeddings[None]
 
     def embed_with_hidden_state(self, picture: Picture, detail: str | None) -> tuple[Array, Array]:
         """Runs the tower on a picture. Returns its rows, and the tower's last hidden state for each tile."""

@@ -1,27 +1,10 @@
 """The job behind `NanoLLM.logits`."""
 
-import weakref
-
-import numpy as np
-
 from nano.arrays import Array
-from nano.device.shares import MemoryClaim
+from nano.decoding.reply_size import planned_array
 from nano.engines.protocol import OutputRequest
-from nano.errors import TooLarge
 from nano.prompt.rows import Rows
 from nano.scheduler.job import Prefill
-
-
-def _planned_array(positions: int, vocab_size: int) -> Array:
-    """Returns room for the logits, which counts in the memory plan for as long as the caller keeps it."""
-    claim = MemoryClaim(f"The result of logits for {positions:,} positions")
-    try:
-        claim.resize(positions * vocab_size * np.dtype(np.float32).itemsize)
-    except TooLarge as error:
-        raise TooLarge(f"{error} Pass fewer tokens, or let go of earlier results.") from None
-    array = np.empty((positions, vocab_size), np.float32)
-    weakref.finalize(array, claim.release)
-    return array
 
 
 class LogitsJob(Prefill):
@@ -29,7 +12,7 @@ class LogitsJob(Prefill):
 
     def __init__(self, rows: Rows, vocab_size: int) -> None:
         super().__init__(rows)
-        self.logits = _planned_array(len(rows), vocab_size)
+        self.logits = planned_array(f"The result of logits for {len(rows):,} positions", len(rows), vocab_size)
         self._filled = 0
         """How many rows have their logits. Only those may come from the cache, after a preemption."""
 

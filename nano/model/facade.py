@@ -20,6 +20,7 @@ from nano.model.defaults import VISION_MODEL, DefaultName, load_default_vision_m
 from nano.model.loading import load
 from nano.model.options import LoadOptions, locate
 from nano.model.sharing import Shared
+from nano.prompt.long_text import memory_to_tokenize
 from nano.prompt.rows import Rows, token_list
 from nano.weights.bundle import is_bundle
 from nano.weights.held_files import HeldFiles
@@ -178,7 +179,10 @@ class NanoLLM:
         if _has_transformers_options(
             kwargs, _ENCODE_OPTIONS, "add_special_tokens", "dtype", "return_tensors", "return_tokens"
         ):
-            ids = self.tokenizer.encode(text, add_special_tokens=add_special_tokens, **kwargs)
+            tokenizer = self.tokenizer
+            texts = (each for each in (text, kwargs.get("text_pair")) if isinstance(each, str))
+            with memory_to_tokenize("".join(texts), "with transformers' options"):
+                ids = tokenizer.encode(text, add_special_tokens=add_special_tokens, **kwargs)
         else:
             ids = self.backend.tokenization.require("tokenize").tokenizer.encode(text, add_special_tokens)
         if type(dtype).__module__ == "torch":

@@ -52,11 +52,12 @@ def _cuts(encode: Encode, text: str) -> Iterator[int]:
     yield len(text)
 
 
-def _memory_for(piece: str) -> AbstractContextManager[None]:
-    if len(piece) <= 2 * PIECE:
+def memory_to_tokenize(text: str, why_whole: str) -> AbstractContextManager[None]:
+    """Borrows what it takes to tokenize a text whole, if it is long. `why_whole` is for the refusal."""
+    if len(text) <= 2 * PIECE:
         return nullcontext()
-    size = len(piece) * (1 if piece.isascii() else 4) * _WORKING_BYTES_PER_BYTE
-    return borrow_memory(f"Tokenizing {len(piece):,} characters without a break between words", size)
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return borrow_memory(f"Tokenizing {len(text):,} characters {why_whole}", size * _WORKING_BYTES_PER_BYTE)
 
 
 def encode_in_pieces(encode: Encode, text: str) -> list[int]:
@@ -67,7 +68,7 @@ def encode_in_pieces(encode: Encode, text: str) -> list[int]:
         # Many tokenizers treat the start of a text specially, so a piece is read after the end of the one before.
         lead = text[max(start - _OVERLAP, 0) : start]
         piece = lead + text[start:end]
-        with _memory_for(piece):
+        with memory_to_tokenize(piece, "without a break between words"):
             tokens += encode(piece)[len(encode(lead)) :]
         if len(tokens) > room:
             raise TooLarge(f"The text has over {room:,} tokens, which do not fit in memory. Tokenize it in parts.")

@@ -84,6 +84,19 @@ def test_tokenize_takes_little_more_memory_than_its_result(tiny):
     assert tiny.detokenize(tiny.tokenize(text)) == text
     with pytest.raises(TooLarge, match="without a break"):
         tiny.tokenize("a" * HUGE)
+    with pytest.raises(TooLarge, match="with transformers' options"):
+        tiny.tokenize("1 2 " * (HUGE // 4), truncation=True, max_length=8)
+    assert tiny.tokenize(text[:40_000], truncation=True, max_length=8).shape == (1, 8)
+
+
+def test_embeddings_are_refused_only_if_they_are_large_and_the_plan_has_no_room(tiny, monkeypatch):
+    small = tiny.embed_tokens([5])
+    many = [5] * (20_000_000 // small.nbytes)
+    assert (tiny.embed_tokens(many) == small).all()
+    monkeypatch.setattr("nano.device.plan.headroom", lambda *_: (-(10**9), "memory_limit"))
+    assert (tiny.embed_tokens([5]) == small).all()
+    with pytest.raises(TooLarge, match=r"The embedding of .* memory_limit leaves only"):
+        tiny.embed_tokens(many)
 
 
 def test_long_text_that_fits_is_not_refused(smollm):
@@ -127,7 +140,7 @@ def test_scores_and_choices_that_cannot_fit_in_memory_are_refused(smollm):
 def test_a_large_schema_is_compiled_only_if_the_plan_has_room(tiny, monkeypatch):
     schema = {"type": "boolean", "description": "a" * 200_000}
     assert isinstance(tiny.generate("a", schema=schema).wait().data, bool)
-    monkeypatch.setattr("nano.device.plan.headroom", lambda passing: (0, "memory_limit"))
+    monkeypatch.setattr("nano.device.plan.headroom", lambda *_: (0, "memory_limit"))
     for typed in ({"schema": schema}, {"regex": "a" * 200_000}):
         with pytest.raises(TooLarge, match=r"Compiling a .* memory_limit leaves only"):
             tiny.generate("a", **typed)
