@@ -44,9 +44,11 @@ def fuzz(target: str, folder: Path, seconds: float) -> int:
     findings.move_to(corpus)
     spent = executions = edges = 0
     while spent < seconds:
+        before = os.times().children_user
         status, counts, last_input = run_worker(target, folder, seconds - spent)
         log = (folder / "log").read_text(errors="replace")
-        spent += max(counts["seconds"], 1)
+        # All the time of a process that died counts, or a frequent hang would keep the run from ending.
+        spent += os.times().children_user - before if status else counts["seconds"]
         executions += counts["executions"]
         edges = max([edges, *map(int, re.findall(r" cov: (\d+)", log))])
         if status:
