@@ -101,6 +101,13 @@ def open_state_folder() -> Path:
     return folder
 
 
+def _content(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
 def _replace(path: Path, data: bytes, mode: int) -> None:
     with disk_errors(f"write {path}"):
         path.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -115,12 +122,17 @@ def _replace(path: Path, data: bytes, mode: int) -> None:
 def renew(path: Path, data: bytes, mode: int = 0o666) -> bool:
     """Writes a state file that is missing or damaged, and returns whether that worked.
 
-    On a full or read-only disk it warns, and goes on trying in the background.
+    On a full or read-only disk it warns, and goes on trying in the background. It leaves alone a file that appears
+    meanwhile, such as the user's own on a drive that is mounted late.
     """
+    damaged = _content(path)
 
     def keep_trying() -> None:
         while True:
             time.sleep(_RETRY_SECONDS)
+            if _content(path) not in (None, damaged):
+                logger.warning("%s has been written by somebody else. Restart the server to use it.", path)
+                return
             with suppress(DiskError):
                 _replace(path, data, mode)
                 logger.info("%s has been written.", path)

@@ -12,7 +12,7 @@ import pytest
 from nano import ChatHistory, NanoError
 from nano.chat.message import ChatMessage
 from nano.graph.file import GraphFile
-from nano.server import chat_store
+from nano.server import chat_store, state_folder
 from nano.server.chat_store import ChatStore
 from nano.server.guard import choose_token
 from nano_plugins import live
@@ -49,7 +49,21 @@ def test_a_damaged_token_is_made_anew(tmp_path, damage, caplog):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600 and "made anew" in caplog.text
 
 
-def test_a_token_is_written_when_the_disk_has_room(disk):
+def test_a_file_on_a_drive_that_is_mounted_late_is_left_alone(disk, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(state_folder, "_RETRY_SECONDS", 0.02)
+    (tmp_path / "drive").mkdir()
+    (tmp_path / "drive" / "graph.yaml").write_text("the user's own")
+    (tmp_path / "home").symlink_to(disk.path)
+    disk.fill("read-only")
+    assert not state_folder.renew(tmp_path / "home" / "graph.yaml", b"the default")
+    (tmp_path / "mounted").symlink_to(tmp_path / "drive")
+    (tmp_path / "mounted").replace(tmp_path / "home")
+    eventually(lambda: "Restart the server" in caplog.text)
+    assert [path.read_text() for path in (tmp_path / "drive").iterdir()] == ["the user's own"]
+
+
+def test_a_token_is_written_when_the_disk_has_room(disk, monkeypatch):
+    monkeypatch.setattr(state_folder, "_RETRY_SECONDS", 0.02)
     disk.fill()
     token = choose_token(None, "0.0.0.0", disk.path / "token")
     disk.free()
