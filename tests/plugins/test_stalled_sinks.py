@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import weakref
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -56,6 +56,16 @@ def test_one_deadline_ends_an_attempt_wherever_it_stalls(scheme, behave, size):
     with Peer() as peer, pytest.raises(NanoError, match=r"timed out after 0\.2 s"):
         peer.behave = behave or peer.silent
         Webhook(f"{scheme}://127.0.0.1:{peer.port}", timeout=0.2, attempts=1).process("x" * size)
+
+
+def test_a_program_that_opens_a_webhook_itself_has_each_event_delivered_or_raised():
+    statuses = iter([200, 404])
+    with serve(lambda path: (next(statuses), {}, b"")) as server, closing(Webhook(server.url)) as hook:
+        hook.open()
+        hook.process({"n": 0})
+        assert len(server.bodies) == 1
+        with pytest.raises(NanoError, match="status 404"):
+            hook.process({"n": 1})
 
 
 def test_an_endless_body_is_not_read():

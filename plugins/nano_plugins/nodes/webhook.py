@@ -118,7 +118,7 @@ class Webhook(Plugin):
         self._courier = None
 
     def process(self, input: Any, **metadata: Any) -> None:
-        if self._courier:
+        if self._courier and self.runner.started:
             queue_as_json(self, self._courier.outbox, input, metadata)
         else:
             self._deliver_now(to_json(as_event(input, metadata)))
