@@ -48,6 +48,16 @@ def disk_errors(action: str) -> Iterator[None]:
         raise DiskError(f"Cannot {action}: {cause.strerror}.", cause.errno) from None
 
 
+def make_folder(folder: Path) -> None:
+    """Makes a folder and its parents. A link that leads nowhere is reported as a missing drive, and not as a file."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except FileExistsError as cause:
+        if os.path.exists(cause.filename):
+            raise
+        raise OSError(errno.ENOENT, f"the link {cause.filename} leads nowhere. Mount its drive") from None
+
+
 def nano_home() -> Path:
     """Returns the folder in which bundles and state are kept."""
     if home := os.environ.get("NANO_HOME"):

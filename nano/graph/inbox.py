@@ -42,6 +42,13 @@ class Inbox:
         with graph_lock:
             return not (self.busy or self.unfinished) and not any(edge.queue for edge in self.edges)
 
+    @property
+    def is_filling_up(self) -> bool:
+        """Whether an edge is half full of answers about live frames. A full one would drop them."""
+        with graph_lock:
+            answers = (sum(each.live and not each.replaceable for each in edge.queue) for edge in self.edges)
+            return any(count >= CAPACITY // 2 for count in answers)
+
     def add_edge(self, policy: str) -> Edge:
         edge = Edge(policy, self.drops)
         with graph_lock:

@@ -1,11 +1,13 @@
 """Starts a live graph although some of its nodes cannot open yet, and opens those as soon as they can."""
 
+import errno
 import threading
 from collections.abc import Sequence
 from typing import Protocol, runtime_checkable
 
 from nano.backoff import Backoff
 from nano.errors import DoesNotFit, InputError, ModelError, NanoError
+from nano.files import DiskError
 from nano.graph import control
 from nano.graph.lock import graph_lock
 from nano.graph.plugin import Plugin
@@ -30,8 +32,18 @@ def is_finite(nodes: Sequence[Plugin]) -> bool:
     return all(getattr(node, "is_finite", False) for node in nodes if not node.input_names)
 
 
+def prevents_start(store: Plugin, error: DiskError) -> bool:
+    """Returns whether a node that stores things must refuse to start, as opposed to passing its inputs on unstored.
+
+    A live graph starts without permission to make the folder, since that is how a drive looks before it is mounted.
+    """
+    return error.is_wrong_place and not (store.runner.is_unattended and error.code == errno.EACCES)
+
+
 def _may_pass(error: Exception) -> bool:
     """Returns whether the failure comes from the node's surroundings, and not from a mistake in its parameters."""
+    if isinstance(error, DiskError):
+        return not error.is_wrong_place
     if isinstance(error, InputError):
         cause = error.__cause__ or error.__context__
         return isinstance(cause, OSError) and not isinstance(cause, FileNotFoundError)
@@ -75,6 +87,7 @@ def start(nodes: Sequence[Plugin]) -> None:
     try:
         control.reserve_memory(nodes)
         for node in sorted(nodes, key=lambda node: not node.input_names):  # Sources come last.
+            node.runner.is_unattended = True
             try:
                 _open(node, is_retry=False)
                 opened.append(node)

@@ -56,6 +56,8 @@ class Runner:
         self.stopping = threading.Event()
         self.started = False
         self.finished = False
+        self.is_unattended = False
+        """Whether it is part of a live graph, which starts in spite of faults."""
         self.inputs = 0
         self.outputs = 0
         self.errors = 0

@@ -1,11 +1,14 @@
 """The event log on disks that fill, vanish and hang."""
 
+import errno
 import json
 import os
 import resource
 import shutil
 import threading
+import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,8 +16,10 @@ from PIL import Image
 
 from nano import Agent, NanoError, disk_room
 from nano.files import write_atomically
+from nano.graph.agent import allow_late_nodes
+from nano.graph.graph import STOP_SECONDS
 from nano_plugins import EventLog
-from nano_plugins.nodes import event_backlog
+from nano_plugins.nodes import event_backlog, event_folder, event_log
 from nano_vision.frame import Frame
 from tests.support.appliance import eventually
 from tests.support.disks import small_disk
@@ -31,6 +36,7 @@ def disk(tmp_path):
 @pytest.fixture(autouse=True)
 def patient(monkeypatch):
     monkeypatch.setattr(event_backlog, "WAIT_SECONDS", 60)
+    monkeypatch.setattr(event_backlog, "PATIENCE_SECONDS", 60)
     monkeypatch.setattr(event_backlog, "_RETRY_SECONDS", 0.02)
 
 
@@ -82,7 +88,7 @@ def test_events_wait_for_a_disk_that_takes_nothing_from_the_start(disk, trouble)
         assert stored(log) == list(range(5))
 
 
-def test_the_backlog_gives_up_snapshots_before_events(disk, monkeypatch):
+def test_the_backlog_gives_up_snapshots_before_events(disk, monkeypatch, caplog):
     monkeypatch.setattr(event_backlog, "MOST_BYTES", 3.5 * len(FRAME.jpeg()))
     monkeypatch.setattr(event_backlog, "MOST_EVENTS", 10)
     monkeypatch.setattr(event_backlog, "_RETRY_SECONDS", 60)
@@ -93,6 +99,7 @@ def test_the_backlog_gives_up_snapshots_before_events(disk, monkeypatch):
     assert stored(log) == list(range(4, 14))
     assert [record["n"] for record in records(log) if "snapshot" in record] == [11, 12, 13]
     assert log.runner.inbox.drops["not stored"] == 4
+    assert caplog.text.count("Snapshots are being lost") == caplog.text.count("Events are being lost") == 1
 
 
 def test_events_that_are_never_stored_are_reported_at_the_stop(disk):
@@ -154,12 +161,13 @@ def test_the_log_follows_its_folder(disk, change):
         assert stored(log) == [event.number for event in log.stored] == [5, 6, 7]
 
 
-def test_a_disk_that_hangs_does_not_silence_the_alarm(tmp_path, monkeypatch):
-    monkeypatch.setattr(event_backlog, "WAIT_SECONDS", 0.05)
+@pytest.mark.parametrize("live", [True, False])
+def test_a_disk_that_hangs_does_not_silence_the_alarm(tmp_path, monkeypatch, live):
     answers = threading.Event()
     monkeypatch.setattr(os, "fsync", lambda descriptor: answers.wait())
     with running(tmp_path) as (log, send, _):
-        send(range(30))
+        monkeypatch.setattr(event_backlog, "WAIT_SECONDS" if live else "PATIENCE_SECONDS", 0.05)
+        send(range(30), replace(FRAME, live=live))
         assert "not keeping up" in log.runner.problem
         answers.set()
         eventually(lambda: log.runner.problem is None)
@@ -176,6 +184,64 @@ def test_a_burst_of_live_events_does_not_wait_for_a_disk_that_hangs(tmp_path, mo
         eventually(lambda: len(stored(log)) + log.runner.inbox.drops.total() == 25)
         assert stored(log) == list(range(25))
         eventually(lambda: len(passed) == 25)
+
+
+def test_a_files_events_wait_for_a_disk_that_pauses(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_backlog, "WAIT_SECONDS", 0)
+    monkeypatch.setattr(event_backlog, "MOST_BYTES", 1)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: time.sleep(0.01))
+    with running(tmp_path) as (log, send, passed):
+        send(range(4))
+        assert records(log) == passed and all("snapshot" in event for event in passed)
+
+
+def test_events_that_a_hung_disk_never_takes_are_reported_before_the_stop_returns(tmp_path, monkeypatch):
+    assert event_log._CLOSING_SECONDS <= STOP_SECONDS - 1
+    monkeypatch.setattr(event_log, "_CLOSING_SECONDS", 0.01)
+    answers = threading.Event()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: answers.wait())
+    with running(tmp_path) as (log, _, _):
+        log({"n": 0})
+        eventually(lambda: list(tmp_path.iterdir()))
+    assert "1 of the events could not be stored" in log.runner.problem
+    answers.set()
+
+
+def test_the_log_starts_on_a_disk_that_hangs(tmp_path, monkeypatch):
+    monkeypatch.setattr(event_backlog, "PATIENCE_SECONDS", 0.05)
+    answers = threading.Event()
+    monkeypatch.setattr(event_folder, "remove_partials", lambda folder: answers.wait())
+    with running(tmp_path) as (log, send, _):
+        assert "not keeping up" in log.runner.problem
+        send(range(3))
+        answers.set()
+        eventually(lambda: log.runner.problem is None)
+        assert stored(log) == [0, 1, 2]
+
+
+def test_the_log_starts_before_the_drive_that_its_link_leads_to_is_mounted(tmp_path):
+    (tmp_path / "usb").symlink_to(tmp_path / "drive")
+    with running(tmp_path / "usb" / "events") as (log, send, _):
+        send(range(3))
+        assert "leads nowhere" in log.runner.problem
+        (tmp_path / "drive").mkdir()
+        eventually(lambda: stored(log) == [0, 1, 2])
+
+
+def test_only_a_live_graph_starts_without_permission_to_make_the_folder(tmp_path, monkeypatch):
+    def refuse(folder):  # Root may write anywhere.
+        raise OSError(errno.EACCES, "Permission denied")
+
+    monkeypatch.setattr(event_folder, "make_folder", refuse)
+    with pytest.raises(NanoError, match="Permission denied"):
+        Agent(EventLog(str(tmp_path))).start()
+    log, passed = EventLog(str(tmp_path)), []
+    allow_late_nodes(agent := Agent(log.add(passed.append)))
+    agent.start()({"n": 0})
+    assert agent.wait(60) and passed and "Permission denied" in log.runner.problem
+    monkeypatch.setattr(event_folder, "make_folder", lambda folder: None)
+    agent.stop()
+    assert stored(log) == [0]
 
 
 def test_an_event_that_is_not_json_still_goes_on(tmp_path):

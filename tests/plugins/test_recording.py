@@ -161,6 +161,22 @@ def test_a_disk_that_others_fill_leaves_the_only_file_whole(disk, suffix):
     assert kept == [*range(len(kept) - 10), *range(60, 70)] and len(kept) >= 30 and lost[-1] == 59
 
 
+def test_the_only_file_makes_room_once_the_disk_has_stayed_full(disk, monkeypatch):
+    recorder = Recorder(disk.path / "door.mp4")
+    for number in range(60):
+        recorder.write(picture(number), number / 10)
+    recorder.close()
+    disk.fill()
+    with pytest.raises(NanoError, match="No space left"):
+        recorder.write(picture(60), 6)
+    monkeypatch.setattr(recorders, "_SPARING_SECONDS", 0)
+    for number in range(61, 200):
+        recorder.write(picture(number), number / 10)
+    recorder.close()
+    kept = numbers(*series(disk.path))
+    assert kept == list(range(kept[0], 200)) and len(kept) > 30
+
+
 @pytest.mark.parametrize("change", ["removed", "mounted anew"])
 def test_a_recording_follows_its_folder(disk, change):
     recorder = Recorder(disk.path / "videos" / "door.mp4")

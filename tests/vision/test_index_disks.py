@@ -1,5 +1,6 @@
 """The image index on disks that fill and vanish, and after a power cut."""
 
+import gc
 import os
 import shutil
 import threading
@@ -9,6 +10,8 @@ import pytest
 from PIL import Image
 
 from nano import Agent, ClipModel, NanoError
+from nano.device import plan, shares
+from nano.graph.agent import allow_late_nodes
 from nano_plugins import ClipIndex
 from nano_plugins.nodes import clip as clip_nodes
 from nano_vision.frame import Frame
@@ -83,9 +86,43 @@ def test_the_node_does_not_wait_for_a_disk_that_hangs(clip, tmp_path, monkeypatc
     for number in range(3):
         node(frame(number))
         assert agent.wait(60)
-    assert len(passed) == 3 and "not answering" in node.runner.problem
+    assert len(passed) == 3 and "not keeping up" in node.runner.problem
     answers.set()
     agent.stop()
+
+
+def test_a_burst_of_live_answers_does_not_wait_for_a_disk_that_hangs(clip, tmp_path, monkeypatch):
+    monkeypatch.setattr(clip_nodes, "_WAIT_SECONDS", 600)
+    answers = threading.Event()
+    node, passed = ClipIndex(str(tmp_path), clip), []
+    agent = Agent(node.add(passed.append)).start()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: answers.wait())
+    for number in range(12):
+        node({"n": number}, frame=frame(number), timestamp=number)
+    assert agent.wait(60) and [answer["n"] for answer in passed] == list(range(12))
+    answers.set()
+    agent.stop()
+
+
+def test_a_file_in_place_of_the_folder_is_refused_in_a_live_graph_too(clip):
+    allow_late_nodes(agent := Agent(ClipIndex(__file__, clip)))
+    with pytest.raises(NanoError, match="Cannot use the image index"):
+        agent.start()
+
+
+def test_the_vectors_are_in_the_memory_plan_and_a_search_works_without_room(clip, tmp_path, monkeypatch, caplog):
+    def planned():
+        return sum(share.size for share in plan.committed_shares() if share.name == "image index")
+
+    gc.collect()
+    before = planned()
+    with ImageIndex(tmp_path, clip) as index:
+        add(index, range(3))
+        assert len(found(index)) == 3 and planned() - before == 3 * (8 + len(clip.embed_text("a")))
+        add(index, [3])
+        monkeypatch.setattr(shares.MemoryClaim, "try_resize", lambda claim, size: False)
+        assert len(found(index)) == 4 and "memory plan has no room" in caplog.text
+    assert planned() == before
 
 
 def test_an_index_follows_its_folder(clip, tmp_path):

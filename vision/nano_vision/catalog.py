@@ -1,6 +1,7 @@
 """Stores an image index in SQLite, so that it survives a crash. docs/clip.md describes the format."""
 
 import errno
+import logging
 import os
 import re
 import sqlite3
@@ -15,10 +16,14 @@ from typing import Any
 import numpy as np
 
 from nano.arrays import Array
+from nano.device.memory import megabytes
+from nano.device.shares import MemoryClaim
 from nano.disk_room import RoomMaker, size_on_disk
 from nano.errors import InputError, NanoError
 from nano.files import DiskError, disk_errors, flush_folder, flush_to_disk, set_aside
 from nano_vision.nearest import BLOCK, Nearest
+
+logger = logging.getLogger(__name__)
 
 VERSION = 1
 DATABASE = "index.sqlite"
@@ -108,6 +113,8 @@ class Catalog:
         self.is_open = True
         self._lock = threading.Lock()
         self._nearest = Nearest()
+        self._claim = MemoryClaim("image index")
+        self._is_over_plan = False
         self._newest_id = 0
         self._refreshed_at: tuple[int, int] | None = None
         self._frames = _FrameFiles(folder / FRAMES)
@@ -176,6 +183,8 @@ class Catalog:
     def close(self) -> None:
         with self._lock:
             self.is_open = False
+            self._nearest = Nearest()
+            self._claim.release()
             self._database.close()
 
     def __len__(self) -> int:
@@ -269,6 +278,15 @@ class Catalog:
         if database.execute("SELECT count(*) FROM entries").fetchone()[0] != len(self._nearest):
             self._nearest.keep_only(np.array([id for (id,) in database.execute("SELECT id FROM entries")]))
         self._refreshed_at = state
+        self._plan_vectors()
+
+    def _plan_vectors(self) -> None:
+        """Puts the vectors into the memory plan. If it has no room they are kept all the same, with a warning."""
+        size = self._nearest.nbytes
+        fits = self._claim.try_resize(size)
+        if not fits and not self._is_over_plan:
+            logger.warning("The memory plan has no room for the %s that %s takes.", megabytes(size), self.folder)
+        self._is_over_plan = not fits
 
     def search(self, query: Array, count: int) -> list[dict[str, Any]]:
         """Returns the `count` best matches. Candidates are found in 8 bits, and then scored exactly."""

@@ -25,6 +25,10 @@ class Nearest:
     def __len__(self) -> int:
         return sum(len(ids) for ids, _ in self._blocks)
 
+    @property
+    def nbytes(self) -> int:
+        return sum(ids.nbytes + vectors.nbytes for ids, vectors in self._blocks)
+
     def add(self, ids: Array, vectors: Array) -> None:
         vectors = _eight_bit(vectors)
         if self._blocks and len(self._blocks[-1][0]) < BLOCK:

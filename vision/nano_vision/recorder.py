@@ -15,7 +15,7 @@ from typing import NamedTuple
 from nano.arrays import Array
 from nano.disk_room import RoomMaker, free_bytes, size_on_disk
 from nano.errors import NanoError
-from nano.files import DiskError, disk_errors
+from nano.files import DiskError, disk_errors, make_folder
 from nano_vision.video_writer import LONGEST_GAP, VideoWriter, check_video_name
 
 logger = logging.getLogger(__name__)
@@ -27,6 +27,8 @@ _LARGEST_SEGMENT = 1_000_000_000
 _SMALLEST_SEGMENT = 100_000
 _HEADER_BYTES = 4096
 _RETRY_SECONDS = 1.0
+_SPARING_SECONDS = 60.0
+"""How long a full disk may stop the recording before the last segment is deleted too."""
 
 
 class _Segment(NamedTuple):
@@ -118,6 +120,7 @@ class Recorder:
         self._last_time = 0.0
         self._next_check = 0.0
         self._failure: NanoError | None = None
+        self._failing_since = 0.0
         self._has_begun = False
 
     @property
@@ -144,8 +147,7 @@ class Recorder:
             writer = self._writer or self._begin(time, endless, size)
             writer.write(pixels, time)
         except NanoError as error:
-            self._writer = None
-            self._failure = error
+            self._fail(error)
             raise
         self._failure = None
         self._last_time = time
@@ -158,6 +160,12 @@ class Recorder:
         self._writer = None
         if writer:
             writer.close()
+
+    def _fail(self, error: NanoError) -> None:
+        if not self._failure:
+            self._failing_since = time.monotonic()
+        self._writer = None
+        self._failure = error
 
     def _is_check_due(self) -> bool:
         if time.monotonic() < self._next_check:
@@ -181,9 +189,9 @@ class Recorder:
 
     def _begin(self, now: float, endless: bool, size: tuple[int, int] | None) -> VideoWriter:
         with disk_errors(f"record in {self._path.parent}"):
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            make_folder(self._path.parent)
             self._series.scan()
-        self._series.keeps_newest = True
+        self._series.keeps_newest = not self._failure or time.monotonic() - self._failing_since < _SPARING_SECONDS
         self._is_segment = endless or self._is_told_to_cut
         while not self._writer:
             number = self._series.next_number()

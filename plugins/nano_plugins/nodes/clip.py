@@ -11,6 +11,7 @@ from nano import ClipModel, Plugin
 from nano.device.memory import parse_size
 from nano.errors import InputError, NanoError
 from nano.files import DiskError
+from nano.graph.late_start import prevents_start
 from nano.model.clip import DEFAULT_MODEL, full_name, parse_options
 from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields
 from nano_plugins.nodes.frame_query import describe
@@ -22,6 +23,7 @@ _MOST_LABELS = 1000
 _LABELS_SIDE = 1280
 """A 16:9 frame of this width still has more rows than a CLIP or SigLIP model's square."""
 _WAIT_SECONDS = 10
+_POLL_SECONDS = 0.05
 _UNTIL_IT_WORKS = "Frames are passed on without being indexed until it works again."
 
 
@@ -62,7 +64,7 @@ class ClipIndex(Plugin, produces="input", delivery="queued"):
         try:
             self.index = open_anyway(self._path, self._model, **self._load)
         except DiskError as error:
-            if error.is_wrong_place:
+            if prevents_start(self, error):
                 raise
             self.report_problem(f"{error} {_UNTIL_IT_WORKS}", lasting=True)
 
@@ -80,7 +82,7 @@ class ClipIndex(Plugin, produces="input", delivery="queued"):
 
     def _add_in_time(self, frame: Frame) -> None:
         """Adds a live frame on another thread, so that a disk that hangs does not hold up what comes after the node."""
-        slow = NanoError("The index's disk or model is not answering.")
+        slow = NanoError("The index's disk or model is not keeping up.")
         if self._adding and not self._adding.done():
             raise slow
         adding = self._adding = Future[None]()
@@ -93,8 +95,10 @@ class ClipIndex(Plugin, produces="input", delivery="queued"):
                 adding.set_exception(error)
 
         threading.Thread(target=add, name=self.name, daemon=True).start()
-        if not wait([adding], _WAIT_SECONDS).done:
-            raise slow
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while not wait([adding], _POLL_SECONDS).done:
+            if time.monotonic() > deadline or self.runner.inbox.is_filling_up:
+                raise slow
         adding.result()
 
     def process(self, input: Any, **metadata: Any) -> Any:

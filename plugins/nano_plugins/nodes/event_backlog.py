@@ -13,11 +13,17 @@ from nano_plugins.nodes.event_folder import EventFolder
 MOST_EVENTS = 1000
 MOST_BYTES = 8_000_000
 WAIT_SECONDS = 1.0
-"""How long an event waits for the disk before it is passed on."""
+"""How long a live event waits for the disk before it is passed on."""
+PATIENCE_SECONDS = 5.0
+"""How long any other event does, and the start. A card may pause for seconds, and a file can wait."""
 _RETRY_SECONDS = 0.5
 _POLL_SECONDS = 0.02
 _BLOCK = 4096
 _EVENTS_WAIT = "Events wait in memory until it works again."
+
+# The reasons for a drop, as `--stats` shows them.
+EVENT_LOST = "not stored"
+SNAPSHOT_LOST = "snapshot not stored"
 
 
 @dataclass(eq=False)
@@ -51,45 +57,61 @@ class EventBacklog:
         self._on_loss = on_loss
         self._changed = threading.Condition()
         self._waiting: deque[Pending] = deque()
-        self._writing: tuple[Pending, float] | None = None
-        """The event that the disk is busy with, and since when."""
+        self._writing: Pending | None = None
+        self._busy_since: float | None = None
+        """When the disk was given the work that it has not finished yet."""
+        self._folder_error: DiskError | None = None
         self._has_thread = False
         self._has_news = False
         self._lacks_folder = False
-        self._is_drained = False
+        self._is_quiet = False
+        """Whether the thread keeps its problems to itself, as it does during the start and after the stop."""
 
     def _wake(self) -> None:
         """Has the thread make another round. There is a thread only while it has work."""
         self._has_news = True
-        self._is_drained = False
+        self._is_quiet = False
         self._changed.notify_all()
         if not self._has_thread:
             threading.Thread(target=self._write_all, name="nano-event-log", daemon=True).start()
             self._has_thread = True
 
-    def retry_folder(self, error: DiskError) -> None:
-        """Keeps trying to make a folder that the disk has refused, so that the problem ends without an event."""
+    def open(self, is_fatal: Callable[[DiskError], bool]) -> None:
+        """Makes and reads the folder. If that hangs or fails, short of a fatal error, the thread goes on trying."""
         with self._changed:
-            self._on_problem(f"{error} {_EVENTS_WAIT}")
             self._lacks_folder = True
+            self._folder_error = None
             self._wake()
+            self._is_quiet = True  # A fatal error is the caller's to report.
+            self._changed.wait_for(lambda: self._folder_error or not self._lacks_folder, PATIENCE_SECONDS)
+            error = self._folder_error
+            if error and is_fatal(error):
+                self._lacks_folder = False
+                raise error
+            self._is_quiet = False
+            if self._lacks_folder:
+                self._on_problem(f"{error} {_EVENTS_WAIT}" if error else self._slowness)
 
-    def add(self, event: Pending, is_pressed: Callable[[], bool]) -> None:
+    @property
+    def _slowness(self) -> str:
+        return f"The disk of {self._folder.folder} is not keeping up. Events wait in memory."
+
+    def add(self, event: Pending, is_live: bool, must_hurry: Callable[[], bool]) -> None:
         """Queues an event, and waits a moment for the first attempt at it.
 
-        It does not wait for a disk that is known to be slow, nor while `is_pressed` says that other events cannot.
+        It does not wait for a disk that is known to be slow, nor once `must_hurry` returns True.
         """
         with self._changed:
             self._waiting.append(event)
             self._shed()
             self._wake()
-            deadline = (self._writing[1] if self._writing else time.monotonic()) + WAIT_SECONDS
+            deadline = (self._busy_since or time.monotonic()) + (WAIT_SECONDS if is_live else PATIENCE_SECONDS)
         while time.monotonic() < deadline:
-            if event.tried.wait(_POLL_SECONDS) or is_pressed():
+            if event.tried.wait(_POLL_SECONDS) or must_hurry():
                 return
         with self._changed:  # The thread clears the problem under this lock, when it has caught up.
             if not event.tried.is_set():
-                self._on_problem(f"The disk of {self._folder.folder} is not keeping up. Events wait in memory.")
+                self._on_problem(self._slowness)
 
     def drain(self, seconds: float) -> int:
         """Gives the waiting events a last try, forgets those that are left, and returns their number."""
@@ -102,30 +124,29 @@ class EventBacklog:
             lost = len(self._waiting)
             self._waiting.clear()
             self._lacks_folder = False
-            self._is_drained = True
+            self._is_quiet = True
         return lost
 
     def _shed(self) -> None:
         excess = sum(event.nbytes for event in self._waiting) - MOST_BYTES
-        busy = self._writing[0] if self._writing else None
-        older = [event for event in self._waiting if event is not busy][:-1]
+        older = [event for event in self._waiting if event is not self._writing][:-1]
         for event in older:
             if excess > 0 and event.jpeg:
                 excess -= len(event.jpeg)
                 event.jpeg = None
-                self._on_loss("snapshot not stored")
+                self._on_loss(SNAPSHOT_LOST)
         for event in older:
             if excess > 0 or len(self._waiting) > MOST_EVENTS:
                 excess -= event.nbytes
                 self._waiting.remove(event)
-                self._on_loss("not stored")
+                self._on_loss(EVENT_LOST)
 
     def _write_all(self) -> None:
         while True:
             problem = self._write_round()
             with self._changed:
                 self._changed.notify_all()
-                if (problem or not self._waiting) and not self._is_drained:
+                if (problem or not self._waiting) and not self._is_quiet:
                     self._on_problem(problem)
                 if not self._waiting and not self._lacks_folder:
                     self._has_thread = False
@@ -149,6 +170,7 @@ class EventBacklog:
                     failed_blocks = blocks
             with self._changed:
                 self._writing = None
+                self._busy_since = None
                 if event.number is not None and event in self._waiting:
                     self._waiting.remove(event)
                 if problem:  # It shows before the event goes on.
@@ -157,10 +179,14 @@ class EventBacklog:
         return problem
 
     def _make_folder(self) -> str | None:
+        self._busy_since = time.monotonic()
         try:
             self._folder.refresh()
         except DiskError as error:
+            self._folder_error = error
             return f"{error} {_EVENTS_WAIT}"
+        finally:
+            self._busy_since = None
         self._lacks_folder = False
         return None
 
@@ -168,7 +194,8 @@ class EventBacklog:
         """Marks an event as being written, unless it has been given up meanwhile."""
         with self._changed:
             if event in self._waiting:
-                self._writing = (event, time.monotonic())
+                self._writing = event
+                self._busy_since = time.monotonic()
             return self._writing is not None
 
     def _write(self, event: Pending) -> str | None:
@@ -185,6 +212,6 @@ class EventBacklog:
         if not event.snapshot:
             self._folder.store(number, event.record + b"\n", None)
         if problem:
-            self._on_loss("snapshot not stored")
+            self._on_loss(SNAPSHOT_LOST)
         event.number = number
         return problem

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from nano.disk_room import RoomMaker, size_on_disk
-from nano.files import DiskError, disk_errors, remove_partials, write_atomically
+from nano.files import DiskError, disk_errors, make_folder, remove_partials, write_atomically
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class EventFolder:
         with disk_errors(f"keep events in {self.folder}"):
             if self._is_as_left():
                 return
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_folder(self.folder)
             remove_partials(self.folder)
             names = (re.fullmatch(r"event-([0-9]{12})\.(json|jpg)", path.name) for path in self.folder.iterdir())
             self.stored = deque(map(self._measure, sorted({int(name[1]) for name in names if name})))

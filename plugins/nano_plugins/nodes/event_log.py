@@ -1,6 +1,7 @@
 """A node that keeps events on disk, within a quota."""
 
 from collections import deque
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,21 @@ from nano.arguments import check_integer
 from nano.device.memory import parse_size
 from nano.errors import InputError, NanoError
 from nano.files import DiskError, user_path
-from nano_plugins.nodes.event_backlog import MOST_BYTES, EventBacklog, Pending
+from nano.graph.late_start import prevents_start
+from nano_plugins.nodes.event_backlog import EVENT_LOST, MOST_BYTES, EventBacklog, Pending
 from nano_plugins.nodes.event_folder import EventFolder, Stored
 from nano_plugins.nodes.sinks import as_event, to_json
 from nano_vision.frame import Frame
 from nano_vision.snapshots import SNAPSHOT_SIDE, snapshot_of
 
-_CLOSING_SECONDS = 3
-_MOST_QUEUED = 8
-"""Half of what an edge holds. A full one would drop live events, which the alarm after the log must get."""
+_CLOSING_SECONDS = 2
+"""This is less than a stop waits for a node, so that the events that are left are still reported."""
 
 
 class EventLog(Plugin, produces=dict, delivery="queued"):
     """Keeps each event as a JSON file, with a JPEG of its frame. The oldest go when the folder is over its quota.
 
-    Whatever the disk does, the event goes on within a second, so that an alarm after the log is never silenced.
+    Whatever the disk does, a live event goes on within a second, so that no alarm after the log is silenced.
     """
 
     def __init__(
@@ -37,7 +38,8 @@ class EventLog(Plugin, produces=dict, delivery="queued"):
         """The number of the event that is being passed on, or None if it is not stored yet."""
         self._snapshot_side = None if snapshot_side is None else check_integer("snapshot_side", snapshot_side, 16)
         self._files = EventFolder(self.folder, self.quota)
-        self._backlog = EventBacklog(self._files, self._show_problem, self.report_drop)
+        self._backlog = EventBacklog(self._files, self._show_problem, self._count_loss)
+        self._reported_losses: set[str] = set()
         self.claim_memory(MOST_BYTES)
 
     @property
@@ -55,18 +57,25 @@ class EventLog(Plugin, produces=dict, delivery="queued"):
         if problem:
             self.report_problem(problem, lasting=True)
         else:
+            self._reported_losses.clear()
             self.clear_problem()
 
-    def _is_falling_behind(self) -> bool:
-        return any(len(edge.queue) >= _MOST_QUEUED for edge in self.runner.inbox.edges.copy())
+    def _count_loss(self, reason: str) -> None:
+        """Counts a drop. The first of its kind since the disk last worked is an error too."""
+        self.report_drop(reason)
+        if reason not in self._reported_losses:
+            self._reported_losses.add(reason)
+            what = "Events" if reason == EVENT_LOST else "Snapshots"
+            self.report_problem(f"{what} are being lost, because {self.folder} cannot take them.")
+
+    def _must_hurry(self) -> bool:
+        return self.stopping.is_set() or self.runner.inbox.is_filling_up
 
     def open(self) -> None:
         try:
-            self._files.refresh()
+            self._backlog.open(is_fatal=partial(prevents_start, self))
         except DiskError as error:
-            if error.is_wrong_place:
-                raise InputError(str(error)) from None
-            self._backlog.retry_folder(error)
+            raise InputError(str(error)) from None
 
     def close(self) -> None:
         if lost := self._backlog.drain(_CLOSING_SECONDS):
@@ -82,6 +91,6 @@ class EventLog(Plugin, produces=dict, delivery="queued"):
             self.report_problem(f"An event cannot be stored: {error}.")
             return event
         pending = Pending(record, jpeg)
-        self._backlog.add(pending, lambda: bool(metadata.get("live")) and self._is_falling_behind())
+        self._backlog.add(pending, metadata.get("live") is True, self._must_hurry)
         self.latest = pending.number
         return event | {"snapshot": pending.snapshot} if self.latest is not None and pending.snapshot else event
