@@ -158,9 +158,11 @@ def test_waiting_frames_are_in_the_memory_plan_and_fewer_wait_when_that_is_full(
 
     monkeypatch.setattr(plan, "_shares", {})
     edge = rules.Edge("auto", Counter())
-    monkeypatch.setattr(shares, "_work_room", lambda: (shares._KEPT_FOR_WORK + 10_000_000 - planned(), "the limit"))
+    monkeypatch.setattr(
+        shares, "_work_room", lambda wanted=0: (shares._KEPT_FOR_WORK + 10_000_000 - planned(), "the limit")
+    )
     assert fill() == 3 and planned() == 9_000_000
-    monkeypatch.setattr(shares, "_work_room", lambda: (10**9, "the limit"))
+    monkeypatch.setattr(shares, "_work_room", lambda wanted=0: (10**9, "the limit"))
     assert fill() == CAPACITY and planned() == CAPACITY * 3_000_000
     while edge.queue:
         edge.take()
