@@ -155,7 +155,7 @@ class NumberedCamera:
             for picture in self._pictures():
                 client.sendall(part(encoded(picture)))
         client.sendall(b"HTTP/1.0 200 OK\r\n\r\n")
-        options = {"flush_packets": "1", "omit_video_pes_length": "0"}
+        options = {"flush_packets": "1", "omit_video_pes_length": "0", "movflags": "frag_every_frame+empty_moov"}
         with client.makefile("wb", 0) as file, av.open(file, "w", self._container, options=options) as out:
             stream = out.add_stream(self._codec, 25, self._options, width=self._size[0], height=self._size[1])
             stream.thread_count = 1

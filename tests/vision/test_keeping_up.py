@@ -11,7 +11,7 @@ from nano.device import plan
 from nano_plugins import VideoSource
 from nano_vision import capture, packets
 from nano_vision.backlog import Backlog, Received
-from nano_vision.packets import StreamClock
+from nano_vision.stream_clock import StreamClock
 from tests.support.appliance import eventually
 from tests.support.cameras import NumberedCamera, number_in, reading, tcp_server
 
@@ -34,9 +34,9 @@ def test_a_blocked_reader_gets_a_fresh_frame_and_the_rest_are_counted(codec):
     assert_truly_timed(after, camera)
 
 
-@pytest.mark.parametrize("codec", ["mjpeg", "libx264"])
-def test_what_a_stalled_network_held_up_is_not_given_as_new(codec):
-    camera = NumberedCamera(codec)
+@pytest.mark.parametrize(("codec", "container"), [("mjpeg", None), ("libx264", "mpegts"), ("libx264", "mp4")])
+def test_what_a_stalled_network_held_up_is_not_given_as_new(codec, container):
+    camera = NumberedCamera(codec, container)
     with tcp_server(camera) as host, reading(f"http://{host}/") as source:
         next(frame for frame in source.frames if frame.number >= 10)
         camera.link.clear()
@@ -114,6 +114,43 @@ def test_the_time_of_capture_follows_from_a_streams_clock(stamp_of, delay_of):
     clock = StreamClock()
     for second in range(0, 1000, 2):
         assert abs(clock.captured(stamp_of(second), second + delay_of(second)) - second) < 0.2
+
+
+SIZES = [50_000 if number % 25 == 0 else 1000 for number in range(1500)]
+
+
+def delays_seen(arrival_of):
+    """Returns how late each packet of a minute at 25 a second is taken to be, beyond its allowance."""
+    clock = StreamClock()
+    delays = []
+    for number, size in enumerate(SIZES):
+        arrival = arrival_of(number)
+        delays.append(arrival - clock.captured(number / 25, arrival, size) - clock.allowance)
+    return delays
+
+
+@pytest.mark.parametrize("true_rate", [24, 20, 15])
+def test_a_slow_clock_is_not_taken_for_a_slow_network(true_rate):
+    delays = delays_seen(lambda number: number / true_rate + 0.01 * (number % 3))
+    assert max(delays) < capture.MAX_WAIT_SECONDS and max(delays[-500:]) < 0.5
+
+
+def test_a_slow_network_is_not_taken_for_a_slow_clock():
+    sent = list(itertools.accumulate(SIZES))
+    assert delays_seen(lambda number: sent[number] / 50_000)[-1] > 20
+    assert delays_seen(lambda number: number / 25 + 7 * (number > 100) + 0.01 * (number % 3))[200] > 6
+
+
+def test_a_first_picture_that_is_sent_early_does_not_make_all_others_late():
+    assert max(delays_seen(lambda number: number / 25 + 3 * (number > 0))) < 0.1
+
+
+def test_regular_bursts_are_allowed_for_but_a_stall_among_them_is_not():
+    def arrival_of(number):
+        return number // 75 * 3 + number % 75 / 1000
+
+    assert max(delays_seen(arrival_of)) < 0.5
+    assert max(delays_seen(lambda number: arrival_of(number) + 7 * (number >= 750))) > 6
 
 
 def test_frames_shrink_to_what_is_wanted_at_the_time():

@@ -30,11 +30,11 @@ class Received:
     """When it was taken, as nearly as is known, by `time.monotonic`."""
     is_keyframe: bool = True
     """Whether it can be decoded without the pictures before it."""
-    decoding_delay: float = 0.0
-    """The seconds for which a decoder has held it back, which do not count as waiting."""
+    allowance: float = 0.0
+    """The seconds that do not count as waiting, since a decoder or a camera that sends in bursts always takes them."""
 
     def waited(self) -> float:
-        return time.monotonic() - self.captured - self.decoding_delay
+        return time.monotonic() - self.captured - self.allowance
 
 
 def backlog_bytes(item_size: int) -> int:

@@ -12,7 +12,7 @@ from typing import Any
 from nano.device.memory import megabytes
 from nano.errors import InputError, TooLarge
 from nano_vision.backlog import Received
-from nano_vision.display import displayed_rgb
+from nano_vision.display import displayed_rgb, fitted_size
 from nano_vision.frame import Frame, Header
 from nano_vision.outage import Outage, OutageListener
 
@@ -36,11 +36,6 @@ _BEHIND = (
 def frames_bytes(width: int, height: int) -> int:
     """Returns the memory that a source's frames of this size take on their way through a graph."""
     return _FRAMES_IN_FLIGHT * width * height * 3
-
-
-def shrunk_size(width: int, height: int, max_side: int | None) -> tuple[int, int]:
-    scale = min(1, max_side / max(width, height, 1)) if max_side else 1
-    return round(width * scale), round(height * scale)
 
 
 @dataclass(frozen=True)
@@ -98,7 +93,7 @@ class Capture:
 
     def claim(self, width: int, height: int, decoding_bytes: int) -> None:
         """Claims the memory for decoding pictures of this size, and for the frames that are made of them."""
-        size = decoding_bytes + frames_bytes(*shrunk_size(width, height, self.consumer.max_side()))
+        size = decoding_bytes + frames_bytes(*fitted_size(width, height, self.consumer.max_side()))
         if size == self._claimed:
             return
         try:

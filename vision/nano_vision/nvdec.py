@@ -19,8 +19,9 @@ from typing import Any
 from nano.errors import InputError, TooLarge
 from nano_vision import gstreamer
 from nano_vision.backlog import POLL_SECONDS, Backlog, Received, backlog_bytes, filling
-from nano_vision.capture import MAX_WAIT_SECONDS, Capture, Reconnect, shrunk_size
+from nano_vision.capture import MAX_WAIT_SECONDS, Capture, Reconnect
 from nano_vision.decoding import DecodedFrame
+from nano_vision.display import fitted_size
 from nano_vision.frame import Frame
 from nano_vision.pipelines import i420_frame, unpadded_size
 
@@ -142,8 +143,8 @@ class _Decoder:
                     raise DecoderFailed("its pictures have an unexpected size")
                 payload = self._pipeline.read(length, done, math.inf)
                 if kind == _BUFFER and (packet := self._packet_of(timestamp)):
-                    delay = min(packet.waited(), MAX_WAIT_SECONDS)
-                    yield Received(payload, length, packet.number, packet.captured, decoding_delay=delay)
+                    delay = packet.allowance + min(packet.waited(), MAX_WAIT_SECONDS)
+                    yield Received(payload, length, packet.number, packet.captured, allowance=delay)
         except EOFError:
             return
         except InputError as error:
@@ -168,7 +169,7 @@ def hardware_frames(
     """
     _check_stream(first)
     max_side = capture.consumer.max_side()
-    width, height = unpadded_size(*shrunk_size(first.frame.width, first.frame.height, max_side))
+    width, height = unpadded_size(*fitted_size(first.frame.width, first.frame.height, max_side))
     size = width * height * 3 // 2
     surfaces = _SURFACES * first.frame.width * first.frame.height * 3 // 2
     queues = backlog_bytes(0) + backlog_bytes(size)

@@ -1,9 +1,11 @@
-"""Reads a camera's packets from FFmpeg, and works out when each was captured."""
+"""Reads a camera's packets from FFmpeg, each with the time at which it was captured."""
 
 import errno
+import logging
 import threading
 import time
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import Any
 
 import av
@@ -12,32 +14,15 @@ from nano.errors import InputError
 from nano_vision.backlog import Backlog, Received
 from nano_vision.capture import MAX_WAIT_SECONDS, Capture, Reconnect
 from nano_vision.decoding import is_end
+from nano_vision.stream_clock import LONGEST_BURST_SECONDS, StreamClock
 
-_FORMATS_WITH_A_CLOCK = ("rtsp", "mpegts", "flv")
-"""FFmpeg makes up the timestamps of MJPEG, and a playlist's pictures come in bursts."""
-_DRIFT = 0.02
-"""How much slower than ours a camera's clock may run."""
+_FORMATS_WITH_A_CLOCK = ("rtsp", "mpegts", "flv", "matroska", "mp4")
+"""FFmpeg makes up the timestamps of MJPEG and of raw streams. A playlist is late by however it is polled."""
 _CATCH_UP_SECONDS = 2.0
-
-
-class StreamClock:
-    """Turns a stream's timestamps into times of capture, by taking its fastest packet to have had no delay."""
-
-    def __init__(self) -> None:
-        self._offset = 0.0
-        self._last: tuple[float, float] | None = None
-
-    def captured(self, stamp: float | None, arrival: float) -> float:
-        if stamp is None:
-            return arrival
-        offset = arrival - stamp
-        if self._last:
-            last_stamp, last_arrival = self._last
-            if stamp != last_stamp and stamp > last_stamp - 1:  # Otherwise the clock has stopped or started again.
-                offset = min(offset, self._offset + _DRIFT * (arrival - last_arrival))
-        self._offset = offset
-        self._last = (stamp, arrival)
-        return stamp + offset
+_SLOW_CLOCK = (
+    "Its timestamps fall behind although the network is not full, so its clock is taken to be slow. "
+    "If it is an encoder that cannot keep up, its frames are older than they say."
+)
 
 
 def _stamp(packet: Any) -> float | None:
@@ -51,6 +36,17 @@ def _copy(packet: Any) -> Any:
     copy.update(packet)
     copy.stream = packet.stream
     return copy
+
+
+def _has_format(video: Any, *names: str) -> bool:
+    return not set(names).isdisjoint(video.format.name.split(","))
+
+
+def _is_recording(video: Any) -> bool:
+    """Returns whether it is a whole file. A live MP4 states a duration too, which is that of its first fragment."""
+    if _has_format(video, "mp4"):
+        return bool(video.duration) and (video.size or 0) > 0
+    return bool(video.duration) and not _has_format(video, "rtsp")
 
 
 def is_device(video: Any) -> bool:
@@ -104,35 +100,61 @@ def _demux(capture: Capture, video: Any, stream: Any, done: threading.Event) -> 
     raise failure
 
 
+def _played(packets: Iterator[Any], longest_wait: float, done: threading.Event) -> Iterator[Any]:
+    """Yields a file's packets by its own clock, since a web server sends them as fast as it can."""
+    origin = None
+    for packet in packets:
+        if (stamp := _stamp(packet)) is not None:
+            origin = time.monotonic() - stamp if origin is None else origin
+            done.wait(min(origin + stamp - time.monotonic(), longest_wait))
+        yield packet
+
+
+class _Timer:
+    """Times the packets of one connection."""
+
+    def __init__(self, capture: Capture, video: Any, backlog: Backlog) -> None:
+        self._capture = capture
+        self._backlog = backlog
+        has_clock = _has_format(video, *_FORMATS_WITH_A_CLOCK) and not _is_recording(video)
+        self._clock = StreamClock() if has_clock else None
+        self._is_playlist = _has_format(video, "hls", "dash")
+        self._late_since: float | None = None
+
+    def time(self, packet: Any) -> tuple[float, float]:
+        """Returns when a packet that has just come was captured, and its allowance. It may raise Reconnect."""
+        arrival = time.monotonic()
+        if self._is_playlist:
+            return arrival, LONGEST_BURST_SECONDS
+        if not self._clock:
+            self._backlog.note_arrival()
+            return arrival, 0
+        captured = self._clock.captured(_stamp(packet), arrival, packet.size)
+        if self._clock.is_slow:
+            self._capture.say_once(logging.WARNING, _SLOW_CLOCK)
+        if arrival - captured <= MAX_WAIT_SECONDS + self._clock.allowance:
+            self._late_since = None
+        elif self._late_since is None:
+            self._late_since = arrival
+        elif arrival - self._late_since > _CATCH_UP_SECONDS:
+            self._capture.report_behind()
+            raise Reconnect  # Packets queue in the camera, and only a new connection skips them.
+        return captured, self._clock.allowance
+
+
 def read_packets(
     capture: Capture, video: Any, stream: Any, backlog: Backlog, done: threading.Event
 ) -> Generator[Received, None, None]:
     """Yields the packets that are needed for the frames that are due, as soon as each arrives."""
-    clock = StreamClock() if video.format.name in _FORMATS_WITH_A_CLOCK else None
+    timer = _Timer(capture, video, backlog)
     from_device = is_device(video)
     intra_only = is_intra_only(stream)
-    is_recording = bool(video.duration) and video.format.name != "rtsp"
-    origin = None
-    late_since = None
-    for packet in _demux(capture, video, stream, done):
-        if is_recording and (stamp := _stamp(packet)) is not None:  # A web server sends it as fast as it can.
-            origin = time.monotonic() - stamp if origin is None else origin
-            done.wait(min(origin + stamp - time.monotonic(), capture.timeout))
-        arrival = time.monotonic()
-        captured = clock.captured(_stamp(packet), arrival) if clock else arrival
-        if arrival - captured <= MAX_WAIT_SECONDS:
-            late_since = None
-        elif late_since is None:
-            late_since = arrival
-        elif (
-            arrival - late_since > _CATCH_UP_SECONDS
-        ):  # They queue in the camera, and only a new connection skips them.
-            capture.report_behind()
-            raise Reconnect
-        if intra_only and not clock:
-            backlog.note_arrival()
-        number = next(capture.numbers)
-        if not intra_only or captured >= capture.due:
-            packet = _copy(packet) if from_device else packet
-            yield Received(packet, packet.size, number, captured, intra_only or packet.is_keyframe)
-        del packet
+    packets = _demux(capture, video, stream, done)
+    with closing(packets):
+        for packet in _played(packets, capture.timeout, done) if _is_recording(video) else packets:
+            captured, allowance = timer.time(packet)
+            number = next(capture.numbers)
+            if not intra_only or captured >= capture.due:
+                packet = _copy(packet) if from_device else packet
+                yield Received(packet, packet.size, number, captured, intra_only or packet.is_keyframe, allowance)
+            del packet

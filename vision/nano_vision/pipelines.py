@@ -16,8 +16,9 @@ from nano.media.limits import check_size
 from nano_vision import gstreamer
 from nano_vision.backlog import Backlog, Received, backlog_bytes, filling
 from nano_vision.camera_options import CameraOptions
-from nano_vision.capture import Capture, Reconnect, shrunk_size
+from nano_vision.capture import Capture, Reconnect
 from nano_vision.decoding import DecodedFrame
+from nano_vision.display import fitted_size
 from nano_vision.frame import Frame
 
 _CSI_SIZE = (1280, 720)
@@ -40,7 +41,7 @@ def csi_pipeline(sensor: str, options: CameraOptions, max_side: int | None) -> l
     if options.rate:
         rate = Fraction(options.rate).limit_denominator(1001)
         mode += f",framerate={rate.numerator}/{rate.denominator}"
-    width, height = unpadded_size(*shrunk_size(width, height, max_side))
+    width, height = unpadded_size(*fitted_size(width, height, max_side))
     scaled = f"video/x-raw,format=I420,width={width},height={height}"
     return f"nvarguscamerasrc sensor-id={sensor} ! {mode} ! nvvidconv ! {scaled}".split()
 
