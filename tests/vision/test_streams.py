@@ -50,6 +50,11 @@ def open_rtsp():
         yield host
 
 
+@pytest.fixture
+def quick_retries(monkeypatch):
+    monkeypatch.setattr("nano.backoff.Backoff.next_pause", lambda self: 0.02)
+
+
 def md5(*parts):
     return hashlib.md5(":".join(parts).encode()).hexdigest()
 
@@ -113,11 +118,15 @@ def test_a_server_with_one_transport(open_rtsp, offered, other):
 
 
 @contextmanager
-def rewriting(host, old, new):
+def rewriting(host, old, new, hang_ups=0):
     """Relays to an RTSP server, and changes some bytes of what it says. Yields its own host, and what clients sent."""
     sent = []
+    connections = itertools.count()
 
     def relay(client):
+        if next(connections) < hang_ups:
+            return
+
         def upward():
             with suppress(OSError):
                 while data := client.recv(65536):
@@ -142,7 +151,17 @@ def test_tcp_is_preferred_and_a_title_need_not_be_utf8(open_rtsp):
 
 def test_udp_is_tried_however_tcp_is_refused(open_rtsp):
     with rewriting(open_rtsp, b"RTSP/1.0 461", b"RTSP/1.0 500") as (host, _), reading(f"rtsp://{host}/udp") as camera:
-        assert next(camera.frames) and camera.problems[-1] is None
+        assert len(list(itertools.islice(camera.frames, 3))) == 3
+    assert len(camera.problems) == 2 and camera.problems[-1] is None
+
+
+def test_a_camera_that_was_only_starting_is_not_left_on_udp(open_rtsp):
+    with (
+        rewriting(open_rtsp, b"", b"", hang_ups=1) as (host, sent),
+        reading(f"rtsp://{host}/door") as camera,
+    ):
+        assert len(list(itertools.islice(camera.frames, 3))) == 3
+    assert re.findall(rb"Transport: ([\w/]+)", b"".join(sent)) == [b"RTP/AVP/UDP", b"RTP/AVP/TCP"]
 
 
 @pytest.mark.parametrize(("path", "format"), [("snapshot.cgi", "JPEG"), ("a%20door.jpg", "JPEG"), ("now.png", "PNG")])
@@ -208,6 +227,7 @@ def test_a_file_on_a_web_server_plays_by_its_own_clock(tmp_path):
     assert last.arrival - started >= 0.4
 
 
+@pytest.mark.usefixtures("quick_retries")
 def test_a_camera_that_keeps_dropping_is_followed_without_leaks_or_its_password(caplog):
     with closing(MjpegCamera(grey(0))) as camera, caplog.at_level("DEBUG"):
         address = parse_address(f"HTTP://me:s3cret@{camera.address}/video?token=s3cret")
@@ -234,6 +254,7 @@ def test_a_server_that_stays_silent_times_out(caplog, monkeypatch, scheme):
     assert "silent for 0.3 s" in caplog.text
 
 
+@pytest.mark.usefixtures("quick_retries")
 def test_a_real_rtsp_server_is_restarted_20_times():
     (server, (port,)), stopping, usage = start_rtsp_server(0, 0), threading.Event(), []
     (give_up := threading.Timer(120, stopping.set)).start()

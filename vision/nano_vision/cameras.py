@@ -31,6 +31,7 @@ _LIVE_OPTIONS = {"analyzeduration": "200000", "fpsprobesize": "0"}
 # A % in a picture's URL is no pattern, and a playlist starts at its newest part.
 _HTTP_OPTIONS = {"pattern_type": "none", "live_start_index": "-1"}
 _UDP_BUFFER = {"buffer_size": "2000000"}
+_NOBODY_THERE = (errno.ECONNREFUSED, errno.EHOSTUNREACH, errno.ENETUNREACH)
 
 
 class _LoginRefused(InputError):
@@ -48,7 +49,7 @@ def _reason(cause: av.FFmpegError, transport: str) -> InputError:
     if cause.errno == errno.EPROTONOSUPPORT:
         offered = "neither TCP nor UDP" if transport == "auto" else f"no {transport.upper()}. Set the transport to auto"
         return InputError(f"it offers {offered}")
-    if isinstance(cause, av.HTTPNotFoundError) or cause.errno in (errno.ECONNREFUSED, errno.EHOSTUNREACH):
+    if isinstance(cause, av.HTTPNotFoundError) or cause.errno in _NOBODY_THERE:
         return _Unreachable(cause.strerror)
     return InputError(cause.strerror)
 
@@ -66,6 +67,7 @@ class _Connector:
         self._is_rtsp = address.location.startswith("rtsp")
         self._may_try_udp = address.location.startswith("rtsp:") and options.transport == "auto"
         self._transport = options.transport
+        self._udp_has_worked = False
         self._uses_utils = False
 
     def frames(self) -> Generator[Frame, None, None]:
@@ -114,7 +116,12 @@ class _Connector:
             yield from decode_connection(capture, video, stream, self._options.hardware_decoding)
 
     def worked(self) -> None:
+        """Keeps to the way of connecting that has given a frame. It may raise Reconnect."""
         if self._transport != self._options.transport:
+            if not self._udp_has_worked:  # TCP may have failed only because the camera was still starting.
+                self._udp_has_worked = True
+                self._transport = "auto"
+                raise Reconnect
             self._capture.say_once(logging.INFO, "Reading over UDP, since TCP gave no picture.")
         self._may_try_udp = False
         self._logins_tried = 0
@@ -130,6 +137,8 @@ class _Connector:
         # FFmpeg goes on to UDP only if the camera refuses TCP with the status 461. Some fail in other ways.
         was_udp = self._transport == "udp"
         self._transport = "auto" if was_udp or isinstance(error, _Unreachable) else "udp"
+        if self._udp_has_worked:  # The second try of TCP is expected to fail.
+            return self._transport != "udp"
         return not was_udp
 
 
@@ -160,9 +169,9 @@ def live_frames(
             with closing(connector.frames()) as frames:
                 for frame in frames:
                     gave_frames = True
-                    connector.worked()
                     backoff.reset()
                     yield frame
+                    connector.worked()
             return
         except SnapshotTaken:
             capture.due = 0.0
