@@ -11,12 +11,15 @@ import pytest
 from PIL import Image
 
 from nano import ClipModel, NanoError
+from nano.cli import main
+from nano.device import plan
 from nano_vision.catalog import Catalog
 from nano_vision.frame import Frame
 from nano_vision.index import ImageIndex
 from tests.support import checkpoints
 from tests.support.appliance import eventually
 from tests.support.commands import error_of, python
+from tests.support.video import write_video
 
 
 def noise(seed):
@@ -105,3 +108,16 @@ def test_indexing_survives_kill_9_and_goes_on(clip, tiny_clip_folder, photos, tm
     assert summary == {"added": 404 - survivors, "unchanged": survivors, "removed": 0, "failed": 0, "total": 404}
     result = python("-m", "nano", "search", photos / "B.PNG", "--index", tmp_path / "index", "--json", "-n", 2)
     assert json.loads(result.stdout)[0]["path"] == str(photos / "B.PNG")
+
+
+def test_any_number_of_videos_fit_since_they_take_turns(tiny_clip_folder, tmp_path, monkeypatch, capsys):
+    videos = [write_video(tmp_path / f"{number}.mkv", [Image.new("RGB", (64, 48))]) for number in range(30)]
+
+    def claimed():
+        return sum(share.size for share in plan.committed_shares())
+
+    limit = claimed() + 40_000_000
+    monkeypatch.setattr(plan, "headroom", lambda *_: (limit - claimed(), "the limit"))
+    flags = ["--index", str(tmp_path / "index"), "--model", str(tiny_clip_folder), "--json"]
+    assert main(["index", *map(str, videos), *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["added"] == 30

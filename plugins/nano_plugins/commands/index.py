@@ -3,6 +3,7 @@
 import argparse
 import json
 import logging
+import threading
 from collections import Counter
 from typing import Any
 
@@ -12,6 +13,7 @@ from nano.media.photo_folders import PhotoSearch, is_folder_or_glob
 from nano.model.clip import DEFAULT_MODEL, OPTIONS
 from nano_plugins import ClipIndex, FrameGate, VideoSource
 from nano_vision.address import parse_address
+from nano_vision.frame import Frame
 from nano_vision.index import FRAME_QUOTA, ImageIndex
 
 logger = logging.getLogger(__name__)
@@ -43,9 +45,25 @@ def _names_photos(source: str) -> bool:
     return True
 
 
+class _VideoInTurn(VideoSource, produces=Frame):
+    """A video input that waits for other files, so that any number of them fit in memory. A camera never waits."""
+
+    def __init__(self, video_input: str, interval: float, turn: threading.Lock) -> None:
+        super().__init__(video_input, interval)
+        self._turn = turn if self.is_finite else threading.Lock()
+        if self.is_finite:
+            self.claim_memory(0)
+
+    def run(self) -> None:
+        with self._turn:
+            if not self.stopping.is_set():
+                super().run()
+
+
 def run(args: argparse.Namespace) -> int:
     photos = [source for source in args.sources if _names_photos(source)]
-    videos = [VideoSource(source, args.interval) for source in args.sources if source not in photos]
+    turn = threading.Lock()
+    videos = [_VideoInTurn(source, args.interval, turn) for source in args.sources if source not in photos]
     node = ClipIndex(args.index, args.model, args.quota, load_options(args))
     counts = Counter[str]()
     with ImageIndex(args.index, args.model, **load_options(args)) as index:
