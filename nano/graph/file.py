@@ -117,7 +117,7 @@ class _Reader:
         arguments = {}
         for key, value in fields.items():
             with self._at(value):
-                check_parameter_name(kind, key)
+                check_parameter_name(kind, key, has_value=value.plain() is not None)
                 arguments[key] = checked_value(kind, key, substitute(value.plain(), self._secrets))
         for key in required_parameters(kind):
             if key not in fields:

@@ -51,13 +51,13 @@ def required_parameters(kind: type[Plugin]) -> list[str]:
     return [each.name for each in parameters if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD]
 
 
-def check_parameter_name(kind: type[Plugin], name: str) -> None:
+def check_parameter_name(kind: type[Plugin], name: str, has_value: bool = True) -> None:
     """A constructor with `**options` takes any name, unless the class lists its `keyword_options`."""
     parameters = inspect.signature(kind).parameters.values()
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters) and not kind.keyword_options
     known = [*(each.name for each in parameters if each.kind is not each.VAR_KEYWORD), *kind.keyword_options]
     if name not in known and not takes_any:
-        if " " in name or name.endswith(("?", ".", "!")):
+        if " " in name or not has_value:
             raise InputError(
                 f"{name[:40]!r} is not a parameter of {kind.__name__}. In braces, put a text with a comma in quotes."
             )

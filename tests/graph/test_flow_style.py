@@ -20,7 +20,8 @@ def test_a_question_needs_no_quotes(tmp_path, written):
     assert list(GraphFile(tmp_path / "graph.yaml").nodes["ask"].prompts) == ["Is the door open?"]
 
 
-def test_a_text_with_a_comma_is_told_to_take_quotes(tmp_path):
-    (tmp_path / "graph.yaml").write_text(GRAPH % "Is it open, or shut?")
+@pytest.mark.parametrize("written", ["Is it open, or shut?", "Answer yes, no", "Count to 1, 2"])
+def test_a_text_with_a_comma_is_told_to_take_quotes(tmp_path, written):
+    (tmp_path / "graph.yaml").write_text(GRAPH % written)
     with pytest.raises(NanoError, match="in quotes"):
         GraphFile(tmp_path / "graph.yaml")
