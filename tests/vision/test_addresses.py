@@ -1,4 +1,4 @@
-"""Only parsing: no URL here is opened."""
+"""How video inputs are parsed and named. Only URLs on loopback are opened."""
 
 import re
 import shlex
@@ -6,11 +6,13 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from nano import NanoError
+from nano import Agent, NanoError
 from nano.graph.environment import substitute
 from nano.graph.file import GraphFile
-from nano_plugins import VideoSource
+from nano_plugins import EventFilter, VideoSource
 from nano_vision.address import parse_address
+from tests.support.appliance import eventually
+from tests.support.cameras import NumberedCamera, tcp_server
 from tests.support.tools import require_program
 
 PASSWORDS = [
@@ -90,6 +92,7 @@ def test_a_valid_url_is_left_as_it_is(url):
         ("rtsp://me:s3/c@r#et@cam/1", "rtsp://cam/1"),
         ("rtsp://nvr/cam/realmonitor?channel=2&subtype=0", r"rtsp://nvr/cam/realmonitor\?channel=2&subtype=0"),
         ("rtsp://nvr/Streaming/Channels/101", "rtsp://nvr/Streaming/Channels/101"),
+        ("rtsp://nvr/Streaming/Channels/1201", "rtsp://nvr/Streaming/Channels/1201"),
         ("rtsp://cam/h264Preview_01_main", "rtsp://cam/h264Preview_01_main"),
         ("rtsp://cam/axis-media/media.amp", "rtsp://cam/axis-media/media.amp"),
         ("rtsp://nvr:8554/front_door", "rtsp://nvr:8554/front_door"),
@@ -115,6 +118,44 @@ def test_different_cameras_have_different_names_that_outlast_a_change_of_passwor
     names = [parse_address(f"http://me:old@nvr/{path}").name for path in paths]
     assert len(set(names)) == len(paths)
     assert names == [parse_address(f"http://me:new@nvr/{path}").name for path in paths]
+
+
+def passes_filter(source, wanted):
+    passed = []
+    node = EventFilter(fields={"source": wanted})
+    node.observers.append(lambda *event: passed.append(event))
+    node.process("yes", source=source)
+    return bool(passed)
+
+
+@pytest.mark.parametrize(
+    ("url", "first_name"),
+    [
+        ("rtsp://me:pw@nvr:8554/door1", "rtsp://nvr:8554/door1"),
+        ("rtsp://nvr/LoadingDock?channel=2&token=abc", "rtsp://nvr/LoadingDock?channel=2"),
+        ("http://nvr/warehouse2/v.cgi?src=porch", "http://nvr/warehouse2/v.cgi#55f2"),
+    ],
+)
+def test_a_filter_still_knows_a_camera_by_the_name_that_the_first_release_gave_it(url, first_name):
+    source = parse_address(url).name
+    assert source != first_name and passes_filter(source, first_name) and passes_filter(source, source)
+    assert not passes_filter(source, first_name.replace("nvr", "other")) and not passes_filter(source, f"{first_name}1")
+
+
+def test_cameras_that_differ_only_in_a_secret_are_numbered():
+    seen = set()
+    with tcp_server(NumberedCamera()) as host:
+        urls = [f"http://{host}/{rest}" for rest in ("live?token=a", "live?token=b", "live?token=a", "main?token=a")]
+        sources = [VideoSource(url).connect(lambda frame: seen.add(frame.source)) for url in urls]
+        agent = Agent(sources[::-1]).start()
+        try:
+            eventually(lambda: len(seen) == 3)
+        finally:
+            agent.stop()
+    names = [f"http://{host}/{rest}" for rest in ("live (1)", "live (2)", "live (1)", "main")]
+    assert [source.name for source in sources] == names and seen == set(names)
+    assert [passes_filter(name, f"http://{host}/live") for name in names] == [True, True, True, False]
+    assert [passes_filter(name, names[1]) for name in names] == [False, True, False, False]
 
 
 def test_a_cameras_name_is_short_and_on_one_line():

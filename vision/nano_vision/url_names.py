@@ -14,12 +14,19 @@ isapi jpeg jpg live m3u8 main media mjpeg mjpg mp4 mpeg onvif picture png previe
 stream streaming sub track ts unicast video"""
 _CAMERA_TERM = re.compile(rf"(({'|'.join(_CAMERA_WORDS.split())})\d{{0,3}})+|\d{{0,3}}", re.IGNORECASE)
 _SHORT_WORD = re.compile(r"[A-Za-z][a-z]{0,8}")
+_RECORDERS_CHANNEL = re.compile(r"/(channels|tracks)/\d{4}", re.IGNORECASE)
 _LONGEST_SEGMENT = 24
+_TWIN_NUMBER = re.compile(r" \(\d+\)\Z")
 
 
 def short_hash(text: str) -> str:
     """Returns four hex digits that tell two inputs apart without showing either."""
     return f"{zlib.crc32(text.encode(errors='replace')) % 65536:04x}"
+
+
+def _path_checksum(full_name: str) -> str:
+    """Returns what stands for a hidden path. All the cameras of a recorder may differ only in it, so it is longer."""
+    return f"#{hashlib.sha256(full_name.encode(errors='replace')).hexdigest()[:6]}"
 
 
 def _is_ordinary(segment: str, from_variable: bool) -> bool:
@@ -33,6 +40,8 @@ def _is_ordinary(segment: str, from_variable: bool) -> bool:
 def _ordinary_length(path: str, from_variables: frozenset[int]) -> int:
     """Returns the length of the path before its first part that could be a key."""
     for segment in re.finditer(r"/?([^/]*)", path):
+        if any(channel.end() == segment.end() for channel in _RECORDERS_CHANNEL.finditer(path)):
+            continue
         if not _is_ordinary(segment[1], not from_variables.isdisjoint(range(*segment.span(1)))):
             return segment.start()
     return len(path)
@@ -49,12 +58,22 @@ def safe_name(url: Url) -> str:
     settings = [each for each in settings if each and not _SECRET_SETTING.match(each)]
     shown = "&".join(filter(_CHANNEL_SETTING.fullmatch, settings))
     hidden = "&".join(each for each in settings if not _CHANNEL_SETTING.fullmatch(each))
+    query = f"?{shown}" if shown else ""
+    full_name = f"{url.scheme}://{url.host}{path}{query}" + (f"#{short_hash(hidden)}" if hidden else "")
     length = _ordinary_length(path, url.from_variables)
-    name = f"{url.scheme}://{url.host}{path[:length]}"
-    if shown:
-        name += f"?{shown}"
-    if length < len(path):  # All the cameras of a recorder may differ only here, so this hash is longer.
-        name += f"#{hashlib.sha256(f'{path}?{hidden}'.encode(errors='replace')).hexdigest()[:6]}"
-    elif hidden:
-        name += f"#{short_hash(hidden)}"
-    return name
+    if length == len(path):
+        return full_name
+    return f"{url.scheme}://{url.host}{path[:length]}{query}{_path_checksum(full_name)}"
+
+
+def twin_name(name: str, number: int) -> str:
+    """Returns the name for one of several cameras whose URLs differ only in their secrets."""
+    return f"{name} ({number})"
+
+
+def is_called(source: str, name: str) -> bool:
+    """Returns whether a source goes by a name. A camera also goes by its name with the whole path, and no number."""
+    if source == name or "://" not in name:
+        return source == name
+    shared = _TWIN_NUMBER.sub("", source)
+    return shared == name or shared.endswith(_path_checksum(name))

@@ -11,6 +11,7 @@ from nano.arguments import as_list, check_number
 from nano.errors import InputError
 from nano_plugins.nodes.event_fields import MISSING, fields_of, look_up, may_have, paths_of
 from nano_plugins.nodes.sinks import as_event, forwarded_metadata
+from nano_vision.url_names import is_called
 
 _SOURCES_REMEMBERED = 256
 _CLOCK_TOLERANCE = 1e-6
@@ -73,6 +74,13 @@ def _advice(path: str, known: list[str]) -> str:
     if close:
         return f"Did you mean {close[0]!r}?"
     return f"The fields are: {', '.join(known[:_MOST_FIELDS_LISTED])}."
+
+
+def _has_value(event: dict[str, Any], path: str, wanted: list[Any]) -> bool:
+    value = field_at(event, path)
+    if path == "source" and isinstance(value, str):
+        return any(isinstance(name, str) and is_called(value, name) for name in wanted)
+    return value in wanted
 
 
 class EventFilter(Plugin, accepts=str | dict, produces="input", delivery="queued"):
@@ -151,7 +159,7 @@ class EventFilter(Plugin, accepts=str | dict, produces="input", delivery="queued
     def _matches(self, event: dict[str, Any]) -> bool:
         if self._words and not self._words.search(event.get("text", "")):
             return False
-        if any(field_at(event, path) not in wanted for path, wanted in self._wanted_values.items()):
+        if not all(_has_value(event, path, wanted) for path, wanted in self._wanted_values.items()):
             return False
         amounts = [(field_at(event, path), least) for path, least in self._minimums.items()]
         return all(isinstance(amount, int | float) and amount >= least for amount, least in amounts)

@@ -1,18 +1,22 @@
 """A node that reads frames from a camera, a video file or photos."""
 
+import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from nano import Plugin
 from nano.arguments import check_integer, check_number
 from nano.errors import InputError
 from nano.graph.edge import CAPACITY, CAPACITY_BYTES
+from nano.graph.lock import graph_lock
 from nano_vision.address import Address, parse_address
 from nano_vision.camera_options import parse_options
 from nano_vision.cameras import live_frames
 from nano_vision.capture import Consumer, frames_bytes
 from nano_vision.frame import Frame
 from nano_vision.photos import photo_frames
+from nano_vision.url_names import twin_name
 from nano_vision.video_files import check_span, video_frames
 
 INPUTS_OF_OPTION = {
@@ -27,6 +31,7 @@ INPUTS_OF_OPTION = {
 _FIRST_CLAIM = 40_000_000
 """The bytes that a video is taken to need until its size is known. That is about enough for H.264 at 1080p."""
 _SMALLEST_SIDE = 16
+_serial_numbers = itertools.count()
 _TIME = re.compile(
     r"(?:(?:(?P<hours>\d{1,6}):(?=\d\d?:))?(?P<minutes>\d{1,6}):(?=[0-5]?\d(?!\d)))?(?P<seconds>\d+\.?\d*|\.\d+)"
 )
@@ -74,6 +79,8 @@ class VideoSource(Plugin, produces=Frame):
     ) -> None:
         self.address = parse_address(video_input)
         super().__init__(self.address.name, inputs=0)
+        self._serial_number = next(_serial_numbers)
+        self._shared_name = self.address.name
         check_number("timeout", timeout, "number of seconds above 0", lambda seconds: seconds > 0)
         if interval is not None:
             check_number("interval", interval, "number of seconds above 0", lambda seconds: seconds > 0)
@@ -95,6 +102,26 @@ class VideoSource(Plugin, produces=Frame):
         self.is_finite = not self.address.is_live
         if self.address.kind != "photos":  # A photo borrows its memory while it is decoded.
             self.claim_memory(_FIRST_CLAIM)
+
+    def open(self) -> None:
+        if self.address.kind == "stream":
+            with graph_lock:
+                self._number_twins()
+
+    def _number_twins(self) -> None:
+        """Numbers the graph's cameras that have this one's name but another URL, in the order of their making."""
+        sources = [node for node in self._topology.connections if isinstance(node, VideoSource)]
+        twins = [source for source in sources if source._shared_name == self._shared_name]
+        if len({twin.address.location for twin in twins}) < 2:
+            return
+        names = {twin.address.location: twin.address.name for twin in twins if twin.address.name != self._shared_name}
+        numbered = (twin_name(self._shared_name, number) for number in itertools.count(1))
+        for twin in sorted(twins, key=lambda twin: twin._serial_number):
+            if twin.address.location not in names:
+                names[twin.address.location] = next(name for name in numbered if name not in names.values())
+            twin.address = replace(twin.address, name=names[twin.address.location])
+            if twin.name == self._shared_name:
+                twin.name = twin.address.name
 
     def _frame_side(self) -> int | None:
         return self._max_side or self.frame_side_wanted()
@@ -142,3 +169,4 @@ class VideoSource(Plugin, produces=Frame):
                 self.output(frame, source=frame.source, timestamp=frame.time, frame=frame)
         except InputError as error:  # The file is broken, and a restart would only read it again from the start.
             self.report_problem(error)
+        self.claim_memory(0)  # The rest of the graph may run on for weeks.
