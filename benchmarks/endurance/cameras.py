@@ -79,7 +79,7 @@ class Camera:
         self._cat = _encode(_pictures(skimage.data.chelsea(), self.size, self.pans), self.size, self.codec)
 
     def plant_cats(self, start: float, seconds: float) -> None:
-        self.cats = [start + at for at in np.arange(self.first_cat, seconds - CAT_SECONDS, _CAT_PERIOD)]
+        self.cats = [start + float(at) for at in np.arange(self.first_cat, seconds - CAT_SECONDS, _CAT_PERIOD)]
 
     def _since_cat(self) -> float:
         return min((time.time() - at for at in self.cats if at <= time.time()), default=np.inf)
