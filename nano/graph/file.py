@@ -21,6 +21,7 @@ from nano.graph.document import Item, read_document
 from nano.graph.edge import POLICIES
 from nano.graph.editing import save_parameters
 from nano.graph.environment import substitute
+from nano.graph.hiding import hide_values
 from nano.graph.node_types import (
     check_methods,
     check_parameter_name,
@@ -39,8 +40,6 @@ Findings = list[tuple[int, str]]
 """Messages, each with its line."""
 
 VERSION = 1
-_SHORTEST_SECRET = 4
-"""A shorter value from the environment is not hidden in messages, where it would match ordinary words."""
 
 
 class _Reader:
@@ -78,10 +77,7 @@ class _Reader:
         try:
             yield
         except NanoError as error:
-            message = str(error)
-            for name, value in self._secrets.items():
-                if len(value) >= _SHORTEST_SECRET:
-                    message = message.replace(value, f"${{{name}}}")
+            message = hide_values(str(error), self._secrets)
             (self.mistakes if findings is None else findings).append((item.line, message))
 
     def _mapping(self, item: Item, what: str, keys: tuple[str, ...] = ()) -> dict[str, Item]:

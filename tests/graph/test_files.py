@@ -113,3 +113,20 @@ def test_any_error_from_a_users_node_has_its_line_and_no_secret(tmp_path, monkey
     (tmp_path / "graph.yaml").write_text('version: 1\nnodes:\n  one: {type: "picky:Picky", key: "${KEY}"}')
     with pytest.raises(NanoError, match=r"3: one: ValueError.*\$\{KEY\}"):
         load_graph(tmp_path / "graph.yaml")
+
+
+@pytest.mark.parametrize(
+    ("node", "value"),
+    [
+        ("type: VideoOutput, video_output", "s3cret" * 200),
+        ("type: VideoOutput, video_output", "keys//s3cret-of-the-door"),
+        ("type: EventLog, folder: a, quota", "s3cret'\"\\"),
+    ],
+    ids=["shortened", "made a path", "escaped"],
+)
+def test_a_variable_is_hidden_however_a_message_quotes_it(tmp_path, monkeypatch, node, value):
+    monkeypatch.setenv("KEY", value)
+    (tmp_path / "graph.yaml").write_text(f"version: 1\nnodes:\n  a: {{{node}: '${{KEY}}'}}\n")
+    with pytest.raises(NanoError, match=r"\$\{KEY\}") as error:
+        load_graph(tmp_path / "graph.yaml")
+    assert "s3cret" not in str(error.value)
