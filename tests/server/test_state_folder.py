@@ -82,9 +82,20 @@ def test_the_default_graph_is_made_anew_wherever_it_is_cut_off_but_not_for_a_mis
         assert list(live._open_default_graph(appliance).nodes) == ["webcam", "gate", "ask"]
         assert path.read_bytes() == whole
     assert edited[:-30] in [each.read_bytes() for each in tmp_path.glob("graph.yaml.damaged*")]
-    path.write_bytes(whole.replace(b"FrameGate", b"FrameGoat"))
-    with pytest.raises(NanoError, match="FrameGoat"):
-        live._open_default_graph(appliance)
+    for content in (whole, whole.rstrip()):
+        path.write_bytes(content.replace(b"FrameGate", b"FrameGoat"))
+        with pytest.raises(NanoError, match="FrameGoat"):
+            live._open_default_graph(appliance)
+
+
+def test_an_edited_graph_that_is_cut_off_inside_any_line_does_not_stop_the_server(tmp_path):
+    appliance = SimpleNamespace(folder=tmp_path, choice=SimpleNamespace(open_graph=GraphFile))
+    path = live._open_default_graph(appliance).path
+    edited = path.read_bytes().replace(b"Describe", b"Say")
+    for length in range(edited.index(b"Say"), len(edited)):
+        if not edited[:length].endswith(b"\n"):
+            path.write_bytes(edited[:length])
+            assert live._open_default_graph(appliance).nodes
 
 
 @pytest.mark.parametrize("damage", POWER_CUTS)

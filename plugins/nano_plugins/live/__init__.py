@@ -1,6 +1,7 @@
 """The server's Live view: what the graph's cameras see, what its nodes answer, and what happened earlier."""
 
 import os
+import re
 from pathlib import Path
 
 from nano.errors import InputError
@@ -27,6 +28,14 @@ edges:
 """
 
 
+def _fails_at_its_end(content: bytes, error: InputError) -> bool:
+    """Returns whether a missing end would explain the error. Some editors end a whole file without a line break."""
+    last_line = content.rstrip().count(b"\n") + 1
+    lines = map(int, re.findall(r":(\d+): ", str(error)))
+    lacks_edges = b"edges" not in content or "Nothing reaches" in str(error)
+    return lacks_edges or any(line >= last_line for line in lines)
+
+
 def _open_if_whole(appliance: Appliance, path: Path) -> GraphFile | None:
     """Opens a graph file, or returns None if it is missing or as a power cut leaves it. A mistake in it is an error."""
     if not os.path.exists(path):
@@ -39,8 +48,8 @@ def _open_if_whole(appliance: Appliance, path: Path) -> GraphFile | None:
         return None
     try:
         return appliance.choice.open_graph(path)
-    except InputError:
-        if is_part_of_default or ends_inside_line:
+    except InputError as error:
+        if is_part_of_default or (ends_inside_line and _fails_at_its_end(content, error)):
             return None
         raise
 
