@@ -244,6 +244,17 @@ def test_only_a_live_graph_starts_without_permission_to_make_the_folder(tmp_path
     assert stored(log) == [0]
 
 
+def test_two_logs_in_one_folder_overwrite_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "fsync", lambda descriptor: time.sleep(0.002))
+    logs = [EventLog(str(tmp_path)), EventLog(str(tmp_path))]
+    agent = Agent(logs).start()
+    for number in range(20):
+        logs[number % 2]({"n": number})
+    assert agent.wait(60)
+    agent.stop()
+    assert sorted(stored(logs[0])) == list(range(20))
+
+
 def test_an_event_that_is_not_json_still_goes_on(tmp_path):
     with running(tmp_path) as (log, send, _):
         send([0], text={(1, 2): 3})

@@ -231,6 +231,7 @@ os.kill(os.getpid(), 9)
 def test_the_last_frames_before_a_pause_are_flushed_to_the_disk(tmp_path, suffix, monkeypatch):
     path, survivor = tmp_path / f"door.{suffix}", tmp_path / f"after a power cut.{suffix}"
     flushed = []
+    monkeypatch.setattr("nano_vision.video_writer._FLUSH_SECONDS", 0.1)
     monkeypatch.setattr(os, "fdatasync", lambda descriptor: flushed.append(path.read_bytes()))
     writer = VideoWriter(path)
     for number in range(8):

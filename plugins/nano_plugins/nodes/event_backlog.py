@@ -164,7 +164,8 @@ class EventBacklog:
             blocks = len(event.record) // _BLOCK
             if blocks < failed_blocks and self._take(event):
                 try:
-                    problem = self._write(event) or problem
+                    with self._folder.numbering:
+                        problem = self._write(event) or problem
                 except DiskError as error:
                     problem = f"{error} {_EVENTS_WAIT}"
                     failed_blocks = blocks

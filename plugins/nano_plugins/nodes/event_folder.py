@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+import threading
+import weakref
 from collections import deque
 from contextlib import suppress
 from functools import partial
@@ -17,6 +19,8 @@ logger = logging.getLogger(__name__)
 _SUFFIXES = (".jpg", ".json")
 _SNAPSHOT_SHARE = 0.5
 """The most of the history that one snapshot may cost on a full disk."""
+
+_locks: "weakref.WeakValueDictionary[Path, threading.Lock]" = weakref.WeakValueDictionary()
 
 
 class Stored(NamedTuple):
@@ -33,6 +37,8 @@ class EventFolder:
     def __init__(self, folder: Path, quota: int) -> None:
         self.folder = folder
         self.stored: deque[Stored] = deque()
+        self.numbering = _locks.setdefault(folder.absolute(), threading.Lock())
+        """Hold this from `free_number` to `store`, or another log in the same folder may take the same number."""
         self._quota = quota
         self._size = 0
         self._next_number = 0
