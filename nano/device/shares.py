@@ -1,6 +1,7 @@
 """Gives out the memory that the models leave: to cameras and plugins for long, and to other work for a moment."""
 
 import threading
+import time
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -17,9 +18,10 @@ _KEPT_FOR_WORK = 30_000_000
 _SMALL_LOAN = 15_000_000
 MOST_FOR_WORK = 535_000_000
 """The most that is lent at one time. It is enough to decode the largest picture that nano accepts."""
-_POOL_DIVISOR = 3
 _SMALLEST_POOL = 10_000_000
 _WAIT_SECONDS = 30
+_POLL_SECONDS = 0.5
+"""Room may also come with no signal: from another process, or from the garbage collector."""
 
 _changed = threading.Condition()
 _loans: list[int] = []
@@ -94,7 +96,8 @@ class MemoryPool:
             _pools.add(self)
 
     def part_of(self, room: int) -> int:
-        return min(self._most, max((room - RESERVED_FOR_WORK) // _POOL_DIVISOR, _SMALLEST_POOL))
+        """Returns the pool's size, which is half of the room that loans can spare."""
+        return min(self._most, max((room - _KEPT_FOR_WORK) // 2, _SMALLEST_POOL))
 
     def capacity(self) -> int:
         with _changed:
@@ -103,7 +106,7 @@ class MemoryPool:
     def try_take(self, what: str, size: int, own: int = 0) -> bool:
         """Raises a holder's bytes from `own` to `size`, if they are free. Raises TooLarge if they never would be."""
         with _changed:
-            room, limit_name = _work_room(_POOL_DIVISOR * size)
+            room, limit_name = _work_room(2 * size)
             capacity = self.part_of(room)
             if size > capacity:
                 raise _refusal(what, size, capacity, limit_name)
@@ -122,7 +125,13 @@ def _wait_in_line(ticket: object, has_turn: Callable[[], bool], timeout: float) 
     """Returns whether `has_turn` became true in time. Large loans that are asked for later wait behind the ticket."""
     _waiting.append(ticket)
     try:
-        return _changed.wait_for(has_turn, timeout) if timeout else has_turn()
+        deadline = time.monotonic() + timeout
+        while not has_turn():
+            remaining = deadline - time.monotonic()
+            if remaining <= 0:
+                return False
+            _changed.wait(min(remaining, _POLL_SECONDS))
+        return True
     finally:
         _waiting.remove(ticket)
         _changed.notify_all()

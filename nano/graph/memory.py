@@ -18,17 +18,16 @@ class NodeMemory:
     def ask(self, size: int) -> None:
         """Sets the size of the share. While the node runs, that raises TooLarge if there is no room."""
         with self._lock:
-            if self._claim:
-                self._claim.resize(size)
+            if claim := self._claim:
+                claim.resize(size)
             self._wanted = size
 
     def reserve(self) -> None:
         """Puts the share into the plan, or raises TooLarge."""
         with self._lock:
-            if not self._claim:
-                claim = MemoryClaim(self._name())
-                claim.resize(self._wanted)
-                self._claim = claim
+            # After a release during the wait, this is the last reference, and the share goes with it.
+            claim = self._claim = self._claim or MemoryClaim(self._name())
+            claim.resize(self._wanted)
 
     def release(self) -> None:
         """Takes the share out of the plan. It never waits, since a stop calls it under the graph's lock."""

@@ -62,14 +62,14 @@ def test_a_claim_that_does_not_fit_is_refused_and_keeps_its_size(limited):
 def test_requests_and_pictures_divide_what_is_unplanned_so_that_neither_waits_for_the_other(limited):
     pool = MemoryPool("requests", 500 * MB)
     parts = process_plan()
-    assert parts["requests"] == 200 * MB // 3 and parts["model"] == 300 * MB
+    assert parts["requests"] == 115 * MB and parts["model"] == 300 * MB
     assert sum(parts.values()) == 600 * MB
-    assert pool.try_take("one", 60 * MB) and not pool.try_take("two", 10 * MB)
-    with pytest.raises(TooLarge, match="three needs 70 MB, but memory_limit leaves only 67 MB"):
-        pool.try_take("three", 70 * MB)
-    with borrow_memory("its picture", 178 * MB, timeout=0):
+    assert pool.try_take("one", 110 * MB) and not pool.try_take("two", 10 * MB)
+    with pytest.raises(TooLarge, match="three needs 116 MB, but memory_limit leaves only 115 MB"):
+        pool.try_take("three", 116 * MB)
+    with borrow_memory("its picture", 130 * MB, timeout=0):
         pass
-    pool.give_back(60 * MB)
+    pool.give_back(110 * MB)
     assert pool.try_take("two", 10 * MB)
 
 

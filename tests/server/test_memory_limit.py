@@ -12,7 +12,7 @@ from nano.server.http import parse_object, picture_from_url
 from nano.server.request_memory import parsed_size
 from tests.support.appliance import serving
 
-LIMIT = 400_000_000
+LIMIT = 300_000_000
 
 
 @pytest.fixture(scope="module")
