@@ -96,6 +96,8 @@ def test_a_valid_url_is_left_as_it_is(url):
         ("rtsp://cam/h264Preview_01_main", "rtsp://cam/h264Preview_01_main"),
         ("rtsp://cam/axis-media/media.amp", "rtsp://cam/axis-media/media.amp"),
         ("rtsp://nvr:8554/front_door", "rtsp://nvr:8554/front_door"),
+        ("rtsp://nvr/door1", "rtsp://nvr/door1"),
+        ("rtsp://nvr/LoadingDock_sub", "rtsp://nvr/LoadingDock_sub"),
         ("rtsp://cam:554/user=admin&password=s3cret&channel=1", r"rtsp://cam:554\?channel=1"),
         ("rtsp://cam/user=admin_password=s3cret_channel=3_stream=0.sdp", r"rtsp://cam\?channel=3#\w{4}"),
         ("http://cam/v.cgi?src=porch&p=s3cret", r"http://cam/v.cgi#\w{4}"),
@@ -131,8 +133,8 @@ def passes_filter(source, wanted):
 @pytest.mark.parametrize(
     ("url", "first_name"),
     [
-        ("rtsp://me:pw@nvr:8554/door1", "rtsp://nvr:8554/door1"),
-        ("rtsp://nvr/LoadingDock?channel=2&token=abc", "rtsp://nvr/LoadingDock?channel=2"),
+        ("rtsp://me:pw@nvr:8554/kiln1", "rtsp://nvr:8554/kiln1"),
+        ("rtsp://nvr/PaintBooth?channel=2&token=abc", "rtsp://nvr/PaintBooth?channel=2"),
         ("http://nvr/warehouse2/v.cgi?src=porch", "http://nvr/warehouse2/v.cgi#55f2"),
     ],
 )
@@ -175,6 +177,7 @@ def graph_with(video_input, folder):
     [
         ("${CAM}", "rtsp://me:pw@cam/live/letmein", r"rtsp://cam/live#\w{6}"),
         ("${CAM}", "rtsp://me:pw@cam/stream1", "rtsp://cam/stream1"),
+        ("${CAM}", "rtsp://me:pw@nvr/front_door", "rtsp://nvr/front_door"),
         ("rtsp://cam/porch/${CAM}", "letmein", r"rtsp://cam/porch#\w{6}"),
         ("rtsp://me:${CAM}@cam/porch", "1/abc=d", "rtsp://cam/porch"),
     ],

@@ -12,7 +12,13 @@ _SECRET_WORD = re.compile("secret|pass|pwd|token|key|auth|admin", re.IGNORECASE)
 _CAMERA_WORDS = """amp api av axis bin cam camera capture cgi ch channel channels flv frame h hevc html image img index
 isapi jpeg jpg live m3u8 main media mjpeg mjpg mp4 mpeg onvif picture png preview profile realmonitor sdp snap snapshot
 stream streaming sub track ts unicast video"""
-_CAMERA_TERM = re.compile(rf"(({'|'.join(_CAMERA_WORDS.split())})\d{{0,3}})+|\d{{0,3}}", re.IGNORECASE)
+_PLACE_WORDS = """aisle alley arm attic baby back balcony barn basement bay bed bedroom bell bench bird bottom cellar
+conveyor corridor deck depth dock door drive driveway east entrance entry exit factory fence field floor front garage
+garden gate hall hallway high house indoor inside kitchen lab lane left line living loading lobby lot low north nursery
+office outdoor outside parking patio pool porch rear right road robot roof room shed shop side south stairs store street
+test thermal top warehouse west workshop yard zone"""
+_TERMS = "|".join([*_CAMERA_WORDS.split(), *_PLACE_WORDS.split()])
+_CAMERA_TERM = re.compile(rf"(({_TERMS})\d{{0,3}})+|\d{{0,3}}", re.IGNORECASE)
 _SHORT_WORD = re.compile(r"[A-Za-z][a-z]{0,8}")
 _RECORDERS_CHANNEL = re.compile(r"/(channels|tracks)/\d{4}", re.IGNORECASE)
 _LONGEST_SEGMENT = 24
@@ -30,7 +36,7 @@ def _path_checksum(full_name: str) -> str:
 
 
 def _is_ordinary(segment: str, from_variable: bool) -> bool:
-    """Returns whether a part of a path is made of camera makers' terms or, if it was typed, of short plain words."""
+    """Returns whether a part of a path is made of cameras' terms and places or, if it was typed, of short words."""
     if len(segment) > _LONGEST_SEGMENT or _SECRET_WORD.search(segment):
         return False
     words = re.split(r"[-_.]", segment)
