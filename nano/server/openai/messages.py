@@ -29,7 +29,8 @@ def _as_image_url(value: Any) -> Any:
 
 
 class ContentPart(Body):
-    ignored = ("prompt_cache_breakpoint", "cache_control", "uuid")
+    # LangChain leaves the last four of these on its content blocks.
+    ignored = ("prompt_cache_breakpoint", "cache_control", "uuid", "id", "index", "annotations", "extras")
     unsupported: ClassVar = {"input_audio": (), "file": (), "video_url": (), "audio_url": ()}
 
     type: Literal["text", "image_url", "refusal"]

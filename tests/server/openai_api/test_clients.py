@@ -69,6 +69,10 @@ def test_other_servers_names_take_effect(echo, server):
     assert penalized == chat(server, **greedy, repetition_penalty=5) != chat(server, **greedy)
 
 
+def test_langchains_content_blocks(echo):
+    assert chat(echo, user([{"type": "text", "text": "the cat", "id": "lc_1", "index": 0}])) == "the cat"
+
+
 def test_messages_without_content(echo):
     def prompt(content):
         earlier = [{"role": "system", "content": content}, *user("a"), {"role": "assistant", "content": content}]
