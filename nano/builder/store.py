@@ -105,7 +105,8 @@ def _inspect(folder: Path, recipe: Recipe, read_spec: SpecReader) -> BundleConte
 
 def _fetch_metadata(source: CheckpointSource, recipe: Recipe, read_spec: SpecReader) -> tuple[Path, BundleContents]:
     """Returns a folder with all of the model but its weights, and what a build from it is expected to hold."""
-    folder = source.fetch_metadata(partial(_inspect, recipe=recipe, read_spec=read_spec))
+    check = partial(_inspect, recipe=recipe, read_spec=read_spec)
+    folder = source.fetch_metadata(check, needs_weights=not recipe.weights)
     return folder, _inspect(folder, recipe.fetch_tower_metadata(source.token), read_spec)
 
 

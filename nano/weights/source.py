@@ -118,9 +118,9 @@ class CheckpointSource:
         repository, _, revision = self.name.partition("@")
         return Repository(repository, revision or DEFAULT_REVISION, self.token)
 
-    def fetch_metadata(self, check: Callable[[Path], object]) -> Path:
+    def fetch_metadata(self, check: Callable[[Path], object], needs_weights: bool = True) -> Path:
         """Returns a folder that has every file but perhaps the weights. `check` may refuse it before they download."""
-        folder = self.local_folder() or self.fetch_small_files()
+        folder = self.local_folder() or self.fetch_small_files(needs_weights)
         if not is_bundle(folder) and not _has_weights(folder) and any(is_built_file(f.name) for f in folder.iterdir()):
             raise ModelError(f"The bundle {folder} is damaged: {MANIFEST} is missing. Copy or build it again.")
         check(folder)
@@ -130,12 +130,12 @@ class CheckpointSource:
             )
         return folder
 
-    def fetch_small_files(self) -> Path:
-        """Downloads all but the weights. If that fails, a copy in the cache that has its weights will do."""
+    def fetch_small_files(self, needs_weights: bool = True) -> Path:
+        """Downloads all but the weights. If that fails, the cache's copy will do, unless it lacks needed weights."""
         try:
             return self.download(_SMALL_FILES)
         except ModelError as cause:
-            folder = self._cached_weights()
+            folder = self._cached_weights() if needs_weights else self.repository().cached_folder("config.json")
             if not folder:
                 raise
             logger.warning("Using the copy of %s in the Hub's cache. %s", self.name, cause)

@@ -209,6 +209,15 @@ def test_a_checkpoint_without_a_tokenizer_config_is_found_while_the_hub_is_down(
     assert fetch() == first
 
 
+def test_a_model_whose_weights_come_from_elsewhere_is_found_while_the_hub_is_down(hub):
+    source = CheckpointSource.parse("owner/model")
+    first = source.fetch_metadata(lambda folder: None, needs_weights=False)
+    hub.faults[LISTING] = ["reset"] * 99
+    assert source.fetch_metadata(lambda folder: None, needs_weights=False) == first
+    with pytest.raises(NanoError, match="Check the network"):
+        fetch()
+
+
 FLOAT8 = {"group_0": {"weights": {"type": "float", "num_bits": 8}}}
 
 
