@@ -4,10 +4,12 @@ It cannot check speed, the prelude's inline PTX, or blocks that run at the same 
 """
 
 import ctypes
+import fcntl
 import hashlib
 import re
 import subprocess
 import traceback
+from collections import defaultdict
 from importlib.metadata import PackageNotFoundError, distribution
 from pathlib import Path
 
@@ -43,15 +45,21 @@ def _cuda_headers():
         pytest.skip("needs cuda.h: pip install nvidia-cuda-runtime-cu12")
 
 
-def _compile(output, *arguments):
+def _compile(output, *arguments, source=None):
+    """Builds a library, unless another process of this run has done so."""
     command = [require_program("g++"), "-std=c++17", "-shared", "-fPIC", "-w", "-march=native", f"-I{HERE}"]
-    subprocess.run([*command, "-o", output, *arguments], check=True)
+    with output.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not output.exists():
+            subprocess.run([*command, "-o", output, *arguments], input=source, text=True, check=True)
 
 
 class EmulatedGpu:
     def __init__(self, folder, search):
         """Cubins are looked for under `search`, each with its source beside it."""
         self._folder, self._search = folder, search
+        self._sources = defaultdict(dict)
+        """By capability, the source of each cubin that has been loaded. A search walks every earlier test's files."""
         self.library = folder / "libcuda-emulated.so"
         _compile(self.library, "-O2", f"-I{_cuda_headers()}", HERE / "driver.cc", HERE / "blocks.cc")
         self.state = State.in_dll(ctypes.CDLL(str(self.library)), "emulator")
@@ -83,23 +91,34 @@ class EmulatedGpu:
             traceback.print_exc()
             return None
 
-    def _find_and_build(self, image):
-        for path in self._search.glob(f"**/sm_{self.state.capability}*.cubin"):
-            cubin = path.read_bytes()
+    def _source_of(self, image):
+        def is_image(cubin):
             # The header says how long the file is, so it is safe to compare the rest only if that matches.
-            if cubin.startswith(ctypes.string_at(image, _ELF_HEADER)) and cubin == ctypes.string_at(image, len(cubin)):
-                self._path = ctypes.create_string_buffer(bytes(self._build(path.with_suffix(".cu").read_text())))
-                return ctypes.addressof(self._path)
+            has_header = cubin.startswith(ctypes.string_at(image, _ELF_HEADER))
+            return has_header and cubin == ctypes.string_at(image, len(cubin))
+
+        sources = self._sources[self.state.capability]
+        if cubin := next(filter(is_image, sources), None):
+            return sources[cubin]
+        for path in self._search.glob(f"**/sm_{self.state.capability}*.cubin"):
+            if is_image(cubin := path.read_bytes()):
+                return sources.setdefault(cubin, path.with_suffix(".cu").read_text())
         return None
+
+    def _find_and_build(self, image):
+        source = self._source_of(image)
+        if source is None:
+            return None
+        self._path = ctypes.create_string_buffer(bytes(self._build(source)))
+        return ctypes.addressof(self._path)
 
     def _build(self, source):
         kernels = self.plant(source[source.index('extern "C" __global__') :])
         exports = "".join(
             f"EXPORT_KERNEL({name})\n" for name in set(re.findall(r"__launch_bounds__\(.*?\) (\w+)", kernels))
         )
-        path = self._folder / f"{hashlib.sha256(kernels.encode()).hexdigest()}.cc"
-        if not path.with_suffix(".so").exists():
-            path.write_text(f'#include "device.h"\n{kernels}{exports}')
-            checks = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error", "-fno-strict-aliasing"]
-            _compile(path.with_suffix(".so"), "-O0", *checks, path, self.library)
-        return path.with_suffix(".so")
+        path = self._folder / f"{hashlib.sha256(kernels.encode()).hexdigest()}.so"
+        checks = ["-fsanitize=alignment,bounds", "-fsanitize-undefined-trap-on-error", "-fno-strict-aliasing"]
+        inputs = ["-x", "c++", "-", "-x", "none", self.library]
+        _compile(path, "-O0", *checks, *inputs, source=f'#include "device.h"\n{kernels}{exports}')
+        return path
