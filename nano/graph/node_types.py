@@ -57,9 +57,10 @@ def check_parameter_name(kind: type[Plugin], name: str, has_value: bool = True) 
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters) and not kind.keyword_options
     known = [*(each.name for each in parameters if each.kind is not each.VAR_KEYWORD), *kind.keyword_options]
     if name not in known and not takes_any:
-        if " " in name or not has_value:
+        if " " in name or not has_value:  # It may be the rest of a password, so it is not quoted.
             raise InputError(
-                f"{name[:40]!r} is not a parameter of {kind.__name__}. In braces, put a text with a comma in quotes."
+                f"This line has a key that is not a parameter of {kind.__name__}. "
+                "In braces, put a text with a comma in quotes."
             )
         raise unknown(f"{kind.__name__} parameter", name, known)
 

@@ -23,5 +23,6 @@ def test_a_question_needs_no_quotes(tmp_path, written):
 @pytest.mark.parametrize("written", ["Is it open, or shut?", "Answer yes, no", "Count to 1, 2"])
 def test_a_text_with_a_comma_is_told_to_take_quotes(tmp_path, written):
     (tmp_path / "graph.yaml").write_text(GRAPH % written)
-    with pytest.raises(NanoError, match="in quotes"):
+    with pytest.raises(NanoError, match="in quotes") as refusal:
         GraphFile(tmp_path / "graph.yaml")
+    assert "or shut" not in str(refusal.value)  # The same mistake in a password must not show a part of it.

@@ -135,7 +135,7 @@ def passes_filter(source, wanted):
     [
         ("rtsp://me:pw@nvr:8554/kiln1", "rtsp://nvr:8554/kiln1"),
         ("rtsp://nvr/PaintBooth?channel=2&token=abc", "rtsp://nvr/PaintBooth?channel=2"),
-        ("http://nvr/warehouse2/v.cgi?src=porch", "http://nvr/warehouse2/v.cgi#55f2"),
+        ("http://nvr/quarry2/v.cgi?src=porch", "http://nvr/quarry2/v.cgi#55f2"),
     ],
 )
 def test_a_filter_still_knows_a_camera_by_the_name_that_the_first_release_gave_it(url, first_name):
