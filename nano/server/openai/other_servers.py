@@ -126,7 +126,7 @@ UNSET_VALUES: dict[str, tuple[Any, ...]] = {
     "reasoning_effort": ("",),
     "response_format": ({},),
     "seed": (-1,),
-    "stop": ("", [""]),
+    "stop": ("",),
     "tool_choice": ("",),
 }
 """The values that mean the same as leaving a parameter out."""

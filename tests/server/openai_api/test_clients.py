@@ -26,7 +26,7 @@ VLLM = {
     **{"truncate_prompt_tokens": None, "bad_words": [], "priority": 0, "request_id": "a", "echo": False},
 }
 OLLAMA_OPTIONS = {
-    **{"num_ctx": 8192, "num_predict": -1, "temperature": 0, "stop": [""], "repeat_penalty": 1.1},
+    **{"num_ctx": 8192, "num_predict": -1, "temperature": 0, "stop": [], "repeat_penalty": 1.1},
     **{"penalize_newline": True, "numa": False, "low_vram": False, "f16_kv": True, "vocab_only": False},
 }
 OLLAMA = {"keep_alive": "5m", "format": "", "options": OLLAMA_OPTIONS}
