@@ -1,13 +1,15 @@
 """Decoding stays within the memory that it borrows, and leaves little behind."""
 
 import gc
+import io
 import json
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image, ImageFile
+from PIL import Image, ImageFile, PngImagePlugin
 
 from nano import ChatHistory
 from nano.device import memory, shares
@@ -204,3 +206,17 @@ def test_a_thin_strip_is_cut_before_open_clip_enlarges_it(cat):
     middle = open_clip._middle(strip)
     assert middle.size == (64, 2) and middle.getpixel((32, 1)) == (255, 0, 0)
     assert open_clip._middle(cat) is cat
+
+
+def test_a_pngs_texts_are_not_kept_but_its_orientation_is():
+    texts, file = PngImagePlugin.PngInfo(), io.BytesIO()
+    texts.add_itxt("XML:com.adobe.xmp", '<rdf:Description tiff:Orientation="6"/>')
+    for number in range(20):
+        texts.add_itxt(f"note {number}", "\N{CAT}" + "a" * MB, zip=True)
+    Image.new("RGB", (30, 20)).save(file, "PNG", pnginfo=texts)
+    tracemalloc.start()
+    try:
+        assert Picture(file.getvalue()).image().size == (20, 30)
+        assert tracemalloc.get_traced_memory()[1] < 20 * MB  # All the texts take 80 MB.
+    finally:
+        tracemalloc.stop()

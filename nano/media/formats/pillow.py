@@ -16,6 +16,7 @@ from nano.media.pixels import is_plain_rgb, upright_rgb
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF", "TGA")
 _WIDEST_PIXEL_BYTES = 8
 _TIFF_YCBCR = 6
+_ORIENTATION_TEXTS = {"exif", "Raw profile type exif", "XML:com.adobe.xmp"}
 _NEVER_DISPOSE: Any = property(lambda image: 0, lambda image, method: None)
 """Keeps Pillow from filling a whole canvas for an animation's second frame, which it does as it reads the header."""
 
@@ -24,8 +25,24 @@ class _StillGif(GifImagePlugin.GifImageFile):
     disposal_method = _NEVER_DISPOSE
 
 
+class _PngChunks(PngImagePlugin.PngStream):
+    """Keeps only the texts that may give an orientation. A file of 70 kB can hold texts that take 250 MB."""
+
+    def check_text_memory(self, chunklen: int) -> None:
+        """Drops the other texts. Pillow calls this after each one that it reads."""
+        super().check_text_memory(chunklen)
+        for key in self.im_text.keys() - _ORIENTATION_TEXTS:
+            del self.im_text[key]
+            self.im_info.pop(key, None)
+
+
 class _StillPng(PngImagePlugin.PngImageFile):
     dispose_op = _NEVER_DISPOSE
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Puts our reader of chunks in the place of Pillow's, before that has read any."""
+        is_reader = type(value) is PngImagePlugin.PngStream
+        super().__setattr__(name, _PngChunks(value.fp) if is_reader else value)
 
 
 def pillow_formats() -> list[str]:
