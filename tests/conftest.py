@@ -43,9 +43,9 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture(scope="session")
-def emulator(tmp_path_factory, nano_home):
+def emulator(made_once, nano_home):
     require_nvrtc(12)
-    return EmulatedGpu(tmp_path_factory.mktemp("emulator"), nano_home.parent)
+    return EmulatedGpu(made_once("emulator"), nano_home.parent)
 
 
 @pytest.fixture
