@@ -13,7 +13,7 @@ import numpy as np
 from nano.arrays import Array, ceil_div
 from nano.decoding.schemas.meaning import warn_of_meaning
 from nano.decoding.schemas.narrowing import narrowed, without_unique_items
-from nano.decoding.schemas.repeats import RepeatGuard, TokenIndex, can_repeat
+from nano.decoding.schemas.repeats import RepeatGuard, TokenIndex, can_repeat, check_spellings
 from nano.decoding.schemas.source import as_json_schema
 from nano.device.shares import borrow_memory
 from nano.errors import InputError, ModelError
@@ -58,6 +58,8 @@ def _compile_text(text: str) -> _CompiledSchema:
     warn_of_meaning(original)
     schema = narrowed(original)
     guarded = can_repeat(schema)
+    if guarded:
+        check_spellings(schema)
     style = _JSON_STYLE | _ONE_SPELLING if guarded else _JSON_STYLE
     rule = "%json " + json.dumps(without_unique_items(schema) | {"x-guidance": style})
     return _CompiledSchema(rule, schema if guarded else None)

@@ -16,6 +16,7 @@ from nano.decoding.options import Options
 from nano.decoding.schemas import as_json_schema, check_meaning, read_schema_file
 from nano.prompt.tokenizer import Tokenizer
 from nano_plugins.nodes.answer_fields import answer_fields
+from nano_plugins.nodes.event_fields import reply_fields
 from nano_plugins.nodes.model_node import ModelNode
 from tests.support.architectures import tiny_decoder
 
@@ -261,6 +262,8 @@ def test_a_tokenizer_may_have_more_tokens_than_its_model(tmp_path, api):
         ({"enum": [2, 2**63]}, "9223372036854775808, which has too many digits"),
         ({"properties": {"a": {"const": {"id": [2**53 + 1]}}}}, "too many digits"),
         ({"const": 10**400}, "too many digits"),
+        ({"items": {"enum": ["a\x1b", "b"]}, "uniqueItems": True}, r"control character \\u001b"),
+        ({"items": {"properties": {"a\x7f": {}}}, "uniqueItems": True}, r"control character \\u007f"),
     ],
 )
 def test_what_a_reply_could_not_spell_is_refused(schema, message):
@@ -276,3 +279,16 @@ def test_a_large_number_that_can_be_spelt_is_kept(vocabulary, number):
 @pytest.mark.parametrize("unused", [{"definitions": 0}, {"$defs": {"a": {"$ref": []}}}])
 def test_malformed_definitions_that_nothing_uses_do_no_harm(unused):
     assert answer_fields(vars(Options.parse({"schema": DOOR | unused})))
+
+
+def test_a_set_may_list_a_backslash_and_a_line_break(vocabulary):
+    schema = {"items": {"const": "\\u001b\n"}, "uniqueItems": True, "minItems": 1}
+    assert [data for _, data in replies(vocabulary, schema, count=1)] == [["\\u001b\n"]]
+
+
+def test_malformed_keywords_that_no_reply_can_reach_do_no_harm():
+    schema = {
+        "properties": {"a": {"type": [], "properties": {"c": {"properties": "null"}}}, "b": {"type": "null"}},
+        "required": ["b"],
+    }
+    assert reply_fields(vars(Options.parse({"schema": schema})), is_remote=False)["data"] == {"a": {"c": None}, "b": {}}

@@ -1,6 +1,8 @@
 """Bans the tokens that would repeat a set's item or a dict's key, which a grammar cannot do."""
 
 import copy
+import json
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from functools import cache
@@ -11,7 +13,9 @@ import numpy as np
 from nano.arrays import Array
 from nano.decoding.schemas.scanner import Scanner, has_free_keys
 from nano.errors import InputError
-from nano.json_schema import Schema, Tree
+from nano.json_schema import Schema, Tree, properties, required
+
+_CONTROL_ESCAPE = re.compile(r"\\u00([01].|7f)")
 
 
 @cache
@@ -24,6 +28,18 @@ def _byte_vocabulary() -> Any:
 def can_repeat(schema: Schema) -> bool:
     """Returns whether the schema has a set or a dict in it."""
     return any(node.get("uniqueItems") or has_free_keys(node) for node in Tree(schema).nodes)
+
+
+def check_spellings(schema: Schema) -> None:
+    """Refuses a listed value or a key that needs a \\u escape.
+
+    A reply with a set or a dict has no such escapes, so that each text has one spelling. llguidance would then leave
+    the character out.
+    """
+    for node in Tree(schema).nodes:
+        listed = json.dumps([node.get("enum"), node.get("const"), list(properties(node)), required(node)])
+        if found := _CONTROL_ESCAPE.search(listed.replace("\\\\", "")):
+            raise InputError(f"A schema with a set or a dict cannot list a text with the control character {found[0]}.")
 
 
 class TokenIndex:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from nano import Plugin
 from nano.arguments import as_list
 from nano.decoding.schemas import as_json_schema
+from nano.json_schema import properties, required
 from nano_plugins.nodes.answer_fields import answer_fields
 
 Fields = dict[str, Any] | None
@@ -82,11 +83,10 @@ def _schema_fields(schema: Any) -> Fields:
     types = as_list(schema.get("type"))
     if types and "object" not in types:
         return {}
-    properties = schema.get("properties")
-    if not properties or schema.get("additionalProperties", False) is not False:
+    if not properties(schema) or schema.get("additionalProperties", False) is not False:
         return None
-    only_required: dict[str, Fields] = dict.fromkeys(schema.get("required", ()))
-    return only_required | {name: _schema_fields(member) for name, member in properties.items()}
+    only_required: dict[str, Fields] = dict.fromkeys(required(schema))
+    return only_required | {name: _schema_fields(member) for name, member in properties(schema).items()}
 
 
 def reply_fields(options: Mapping[str, Any], is_remote: bool) -> dict[str, Fields]:
