@@ -16,7 +16,6 @@ from typing import NoReturn
 
 from nano import __version__
 from nano.cli.logs import LEVELS, print_error, set_up_logs
-from nano.device.memory import return_large_blocks_at_once
 from nano.errors import InputError, NanoError, unknown
 from nano.safe_text import keep_secret
 
@@ -79,7 +78,6 @@ def run_alone(command: ModuleType, prog: str, argv: Sequence[str] | None = None)
         args = parser.parse(sys.argv[1:] if argv is None else argv)
         _keep_secrets(args)
         _set_up_output(args.log_level)
-        return_large_blocks_at_once()
         return int(command.run(args) or 0)
     except NanoError as error:
         report(error)

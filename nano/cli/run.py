@@ -3,6 +3,7 @@
 import argparse
 import sys
 
+from nano.device.memory import return_large_blocks_at_once
 from nano.graph.agent import allow_late_nodes
 from nano.graph.file import GraphFile
 from nano.graph.late_start import is_finite
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    return_large_blocks_at_once()
     graph = GraphFile(args.graph, strict=args.check)
     if args.mermaid:
         print(graph.agent.to_mermaid(), end="")

@@ -8,7 +8,7 @@ from functools import partial
 
 from nano.arguments import check_integer
 from nano.cli import flags
-from nano.device.memory import parse_size
+from nano.device.memory import parse_size, return_large_blocks_at_once
 from nano.errors import InputError
 from nano.model.clip import DEFAULT_MODEL, full_name
 from nano.prompt.templates import Template, read_template
@@ -75,6 +75,7 @@ def _make_appliance(args: argparse.Namespace) -> Appliance:
 
 
 def run(args: argparse.Namespace) -> None:
+    return_large_blocks_at_once()
     if args.tls_key and not args.tls_cert:
         raise InputError("--tls-key needs --tls-cert.")
     tls = None if args.tls_cert is None else tls_context(args.tls_cert, args.tls_key)

@@ -172,9 +172,11 @@ def headroom(on_loan: int = 0, wanted: int = 0) -> tuple[int, str]:
     on_gpu = sum(plan.needs.on_device(plan.context) for plan in plans if plan.needs.on_gpu)
     untouched = max(planned - on_gpu - memory.resident_bytes(), -on_loan)
     limits = _system_rooms(_last_shortage.worth_seeking(wanted + untouched))
-    # The libraries' code looks available too, as mapped weights do.
-    libraries = max(memory.mapped_file_bytes() - _mapped_weights(), 0)
-    rooms = [(size - untouched - libraries, name) for name, size in limits.items()]
+    if _CGROUP in limits:
+        # The libraries' code looks available, as mapped weights do. What is left for the system covers it elsewhere.
+        libraries = max(memory.mapped_file_bytes() - _mapped_weights(), 0)
+        limits[_CGROUP] -= min(libraries, max(limits[_CGROUP] - untouched, 0))
+    rooms = [(size - untouched, name) for name, size in limits.items()]
     if plans:  # The limit is that of the latest model, whose plan took in the whole process.
         rooms += [(budget.size - planned, budget.name) for budget in plans[-1].budgets if budget.name == "memory_limit"]
     return min(rooms)

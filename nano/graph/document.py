@@ -77,6 +77,11 @@ def _whole_characters(text: str) -> str:
 class _Scanner(Scanner):
     """Ends a bare key at its colon in `{choices:[yes, no]}`, as YAML's specification says. ruamel.yaml would not."""
 
+    def fetch_flow_collection_start(self, *args: Any, **keywords: Any) -> None:
+        if self.flow_level > 2 * MAX_DEPTH:  # Each further level would slow the scanning of every token.
+            raise RecursionError
+        super().fetch_flow_collection_start(*args, **keywords)
+
     def scan_plain(self) -> Any:
         if not self.flow_level or self.reader.peek() == ":":  # A word must not end before its first character.
             return super().scan_plain()

@@ -111,9 +111,12 @@ class _Reader:
             return
 
         arguments = {}
+        last_with_value = None
         for key, value in fields.items():
+            has_value = value.plain() is not None
+            last_with_value = key if has_value else last_with_value
             with self._at(value):
-                check_parameter_name(kind, key, has_value=value.plain() is not None)
+                check_parameter_name(kind, key, loose_after=None if has_value else last_with_value)
                 arguments[key] = checked_value(kind, key, substitute(value.plain(), self._secrets))
         for key in required_parameters(kind):
             if key not in fields:

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import re
 import sys
 import typing
 from functools import cache
@@ -16,6 +17,7 @@ from nano.errors import InputError, choose, unknown
 from nano.expanded_text import ExpandedText
 from nano.graph.plugin import Callback, Plugin
 
+_SECRET_PARAMETER = re.compile("pass|token|key|secret|url|input|broker")
 _LENIENT = pydantic.ConfigDict(arbitrary_types_allowed=True, coerce_numbers_to_str=True)
 
 
@@ -51,18 +53,22 @@ def required_parameters(kind: type[Plugin]) -> list[str]:
     return [each.name for each in parameters if each.default is each.empty and each.kind is each.POSITIONAL_OR_KEYWORD]
 
 
-def check_parameter_name(kind: type[Plugin], name: str, has_value: bool = True) -> None:
-    """A constructor with `**options` takes any name, unless the class lists its `keyword_options`."""
+def check_parameter_name(kind: type[Plugin], name: str, loose_after: str | None = None) -> None:
+    """A constructor with `**options` takes any name, unless the class lists its `keyword_options`.
+
+    For a key with no value, `loose_after` is the parameter before it, whose text a comma may have cut short.
+    """
     parameters = inspect.signature(kind).parameters.values()
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters) and not kind.keyword_options
     known = [*(each.name for each in parameters if each.kind is not each.VAR_KEYWORD), *kind.keyword_options]
     if name not in known and not takes_any:
-        if " " in name or not has_value:  # It may be the rest of a password, so it is not quoted.
-            raise InputError(
-                f"This line has a key that is not a parameter of {kind.__name__}. "
-                "In braces, put a text with a comma in quotes."
-            )
-        raise unknown(f"{kind.__name__} parameter", name, known)
+        advice = "In braces, put a text with a comma in quotes."
+        if loose_after and _SECRET_PARAMETER.search(loose_after):  # The key may be the rest of a password.
+            raise InputError(f"What follows {loose_after} is not a parameter of {kind.__name__}. {advice}")
+        if " " in name:
+            raise InputError(f"{name[:40]!r} is not a parameter of {kind.__name__}. {advice}")
+        error = unknown(f"{kind.__name__} parameter", name, known)
+        raise InputError(f"{error} {advice}") if loose_after else error
 
 
 def checked_value(kind: type[Plugin], name: str, value: Any) -> Any:

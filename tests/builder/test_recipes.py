@@ -36,7 +36,8 @@ def obtain(monkeypatch):
     """A model's bundle, with nothing compiled for it."""
 
     def no_kernels(spec, matrices, target, folder, stage):
-        return Kernels("", "", INTERFACE, store.compiler_digest())
+        (folder / "nothing").touch()
+        return Kernels("nothing", "nothing", INTERFACE, store.compiler_digest())
 
     monkeypatch.setattr(child, "compile_kernels", no_kernels)
 

@@ -80,7 +80,7 @@ def test_no_row_crosses_to_the_host_and_the_plan_counts_the_store(emulated_gpu, 
         engine.encode_tile(next(cut(tiling_of(tiny_vlm_folder), cat, "low")[1]))
         engine.store_tile(range(25))
         engine.step([Chunk([-1, -2], {}, [0], 0, range(2), OutputRequest(1), media_slots={-1: 0, -2: 24})])
-        assert emulated_gpu.state.bytes_to_host - before == 2 * 128  # the chosen tokens, which every run brings back
+        assert emulated_gpu.state.bytes_to_host - before == 2 * (128 + 16)  # each run's chosen tokens, and its flag
         with pytest.raises(IndexError, match="no slot 640"):
             engine.store_tile(range(616, 641))
         scratch = model.config.memory_plan["scratch"]

@@ -23,6 +23,20 @@ def test_a_question_needs_no_quotes(tmp_path, written):
 @pytest.mark.parametrize("written", ["Is it open, or shut?", "Answer yes, no", "Count to 1, 2"])
 def test_a_text_with_a_comma_is_told_to_take_quotes(tmp_path, written):
     (tmp_path / "graph.yaml").write_text(GRAPH % written)
-    with pytest.raises(NanoError, match="in quotes") as refusal:
+    with pytest.raises(NanoError, match="in quotes"):
         GraphFile(tmp_path / "graph.yaml")
-    assert "or shut" not in str(refusal.value)  # The same mistake in a password must not show a part of it.
+
+
+def test_the_same_mistake_in_a_password_shows_no_part_of_it(tmp_path):
+    node = "{type: MqttOutput, broker: mqtt://localhost, topic: a, password: one,s3cond,th1rd}"
+    (tmp_path / "graph.yaml").write_text(f"version: 1\nnodes:\n  out: {node}\n")
+    with pytest.raises(NanoError, match=r"follows password .* in quotes") as refusal:
+        GraphFile(tmp_path / "graph.yaml")
+    assert "s3cond" not in str(refusal.value) and "th1rd" not in str(refusal.value)
+
+
+def test_deep_braces_are_refused_before_the_rest_is_scanned(tmp_path):
+    """The scanner's time for each brace grows with the depth. It would stop at the @ if it got so far."""
+    (tmp_path / "graph.yaml").write_text("{" * 200 + "@")
+    with pytest.raises(NanoError, match="nested more than 32 levels"):
+        GraphFile(tmp_path / "graph.yaml")

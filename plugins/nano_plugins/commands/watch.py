@@ -5,6 +5,7 @@ from typing import Any
 
 from nano import Agent
 from nano.cli import flags
+from nano.device.memory import return_large_blocks_at_once
 from nano.errors import InputError
 from nano.files import user_path
 from nano.model.defaults import VISION_MODEL
@@ -99,6 +100,7 @@ def _sources(args: argparse.Namespace) -> list[VideoSource]:
 
 
 def run(args: argparse.Namespace) -> int:
+    return_large_blocks_at_once()
     arguments = query_arguments(args)
     sources = _sources(args)
     gates = [_gate_for(source, args) for source in sources]
