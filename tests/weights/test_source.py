@@ -87,6 +87,7 @@ def test_files_saved_on_windows_give_the_same_model(folder, tiny):
 def test_the_hubs_refusals_are_explained(tmp_path, status, code, message):
     with serve(lambda path: (status, {"X-Error-Code": code}, b"{}")) as hub:
         env = {"HF_ENDPOINT": hub.url, "HF_HOME": str(tmp_path), "HF_HUB_CACHE": str(tmp_path), "HF_TOKEN": ""}
+        env["NANO_HOME"] = str(tmp_path)  # Other tests leave a bundle of this name.
         result = python("-m", "nano.completion", "--model", "owner/model", env=env | {"HUGGINGFACE_TOKEN": "hf_secret"})
     assert message in error_of(result)
     assert "hf_secret" not in result.stderr
