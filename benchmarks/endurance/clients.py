@@ -6,6 +6,7 @@ import io
 import json
 import math
 import random
+import sys
 import threading
 from collections import Counter
 
@@ -52,7 +53,9 @@ def _post(port: int, body: bytes) -> str:
     try:
         connection.request("POST", "/v1/chat/completions", body)
         response = connection.getresponse()
-        response.read()
+        text = response.read().decode()
+        if response.status >= 400:
+            print(f"{response.status}: {json.loads(text)['error']['message']}", file=sys.stderr)
         return str(response.status)
     except ConnectionRefusedError:
         return "not listening"

@@ -18,6 +18,7 @@ _KEPT_FOR_WORK = 30_000_000
 _SMALL_LOAN = 15_000_000
 MOST_FOR_WORK = 535_000_000
 """The most that is lent at one time. It is enough to decode the largest picture that nano accepts."""
+_MARGIN = 15_000_000
 _SMALLEST_POOL = 10_000_000
 _WAIT_SECONDS = 30
 _POLL_SECONDS = 0.5
@@ -155,9 +156,9 @@ def lendable_bytes() -> int:
 
 
 def largest_loan() -> int:
-    """Returns the largest loan that would not be refused."""
+    """Returns the largest loan to plan for. It leaves a margin, since the room varies from one moment to the next."""
     with _changed:
-        return _largest_of(_lendable()[0])
+        return _largest_of(_lendable()[0] - _MARGIN)
 
 
 def process_plan() -> dict[str, int]:

@@ -15,6 +15,7 @@ from nano import ChatHistory
 from nano.device import memory, shares
 from nano.errors import InputError, TooLarge
 from nano.media import decoding, pictures
+from nano.media.blocks import WORK_BYTES
 from nano.media.formats.pillow import PillowReader
 from nano.media.pictures import Picture, read_pixels
 from nano.model.loaders import open_clip
@@ -129,7 +130,7 @@ def test_a_photo_that_no_longer_fits_works_when_it_is_sent_again(lend):
 
 
 def test_large_decodes_take_turns_and_a_small_one_passes(lend, monkeypatch, cat):
-    lend(60 * MB)
+    lend(75 * MB)
     decode, started, may_end = PillowReader.decode, [], threading.Event()
 
     def held_if_large(reader):
@@ -220,3 +221,14 @@ def test_a_pngs_texts_are_not_kept_but_its_orientation_is():
         assert tracemalloc.get_traced_memory()[1] < 20 * MB  # All the texts take 80 MB.
     finally:
         tracemalloc.stop()
+
+
+def test_a_photo_that_only_just_fits_can_be_decoded_again_with_a_little_less_room(monkeypatch):
+    file = io.BytesIO()
+    Image.new("RGB", (4001, 3000), "teal").save(file, "JPEG")
+    needed = 2 * 4 * 4001 * 3000 + WORK_BYTES
+    lendable = [needed + shares._SMALL_LOAN + 1_000_000]
+    monkeypatch.setattr(shares, "_lendable", lambda wanted=0: (lendable[0], "the limit"))
+    picture = Picture(file.getvalue())
+    lendable[0] -= 10_000_000
+    assert picture.apply(lambda image: image.size) == picture.size

@@ -111,7 +111,8 @@ class _Connector:
                         open_video(self._locations[0], format, options, capture.timeout)
                     )
             except av.FFmpegError as cause:
-                timed_out = time.monotonic() - started >= capture.timeout  # RTSP reports it as invalid data.
+                is_late = time.monotonic() - started >= capture.timeout  # RTSP reports a timeout as invalid data.
+                timed_out = is_late or isinstance(cause, av.error.ExitError)
                 raise capture.silence() if timed_out else _reason(cause, self._options.transport) from None
             yield from decode_connection(capture, video, stream, self._options.hardware_decoding)
 

@@ -93,7 +93,8 @@ def _demux(capture: Capture, video: Any, stream: Any, done: threading.Event) -> 
     except av.FFmpegError as cause:
         if cause.errno == errno.EIO and is_picture_file(video):  # That is how a body of unstated length ends.
             return
-        timed_out = time.monotonic() - heard >= capture.timeout  # RTSP reports it as invalid data.
+        is_late = time.monotonic() - heard >= capture.timeout  # RTSP reports a timeout as invalid data.
+        timed_out = is_late or isinstance(cause, av.error.ExitError)
         failure = capture.silence() if timed_out else InputError(cause.strerror)
     finally:
         packet = None  # An error's traceback would keep it beyond the close of its device.
