@@ -117,6 +117,8 @@ class Share:
 
     name: str
     size: int = 0
+    is_estimate: bool = False
+    """Whether its owner does not know its needs yet. A model is never refused for the sake of such a share."""
 
     def resize(self, size: int) -> None:
         self.size = size
@@ -311,4 +313,16 @@ def make_plan(
     shortest = min(SHORTEST_CHOSEN, context) if may_shorten else context
     if fitting := _longest(needs, context, shortest, budgets):
         return Plan(needs, fitting, in_use, budgets, name)
-    raise _refusal(Plan(needs, shortest, in_use, budgets, name), context, alternatives())
+    estimates = {share: share.size for share in committed_shares() if share.is_estimate}
+    if not estimates:
+        raise _refusal(Plan(needs, shortest, in_use, budgets, name), context, alternatives())
+    for share in estimates:
+        share.resize(0)
+    try:  # The shortest context leaves the most for what their owners turn out to need.
+        return make_plan(
+            name, needs, shortest, may_shorten=False, limit=limit, gpu_free=gpu_free, alternatives=alternatives
+        )
+    except DoesNotFit:
+        for share, size in estimates.items():
+            share.resize(size)
+        raise

@@ -68,6 +68,7 @@ class MemoryClaim:
         with _changed:
             if size > self.size and not _wait_in_line(self, lambda: self._can_grow_to(size), timeout):
                 raise TooLarge(f"{self._share.name} needs {megabytes(size)}, which other work is using for now.")
+            self._share.is_estimate = False
             self._share.resize(size)
             _changed.notify_all()
 
@@ -78,6 +79,11 @@ class MemoryClaim:
         except TooLarge:
             return False
         return True
+
+    def estimate(self, size: int) -> None:
+        """Sets bytes aside until the true size is known, if there is room. A model that needs them may take them."""
+        with _changed:
+            self._share.is_estimate = self.try_resize(size)
 
     def release(self) -> None:
         self.resize(0)

@@ -12,6 +12,8 @@ class NodeMemory:
     def __init__(self, name: Callable[[], str]) -> None:
         self._name = name
         self._wanted = 0
+        self.estimate = 0
+        """The bytes to set aside from the start until the node first asks. Lack of them is no error."""
         self._claim: MemoryClaim | None = None
         self._lock = threading.Lock()
 
@@ -26,8 +28,12 @@ class NodeMemory:
         """Puts the share into the plan, or raises TooLarge."""
         with self._lock:
             # After a release during the wait, this is the last reference, and the share goes with it.
+            is_first = self._claim is None
             claim = self._claim = self._claim or MemoryClaim(self._name())
-            claim.resize(self._wanted)
+            if self._wanted:
+                claim.resize(self._wanted)
+            elif is_first:
+                claim.estimate(self.estimate)
 
     def release(self) -> None:
         """Takes the share out of the plan. It never waits, since a stop calls it under the graph's lock."""

@@ -10,8 +10,8 @@ from nano import Plugin
 from nano.device import plan, shares
 from nano.device.shares import MemoryClaim, MemoryPool, borrow_memory, process_plan
 from nano.errors import Busy, DoesNotFit, TooLarge
-from nano.graph import Graph
-from nano_plugins import EventFilter, FrameGate
+from nano.graph import Graph, control
+from nano_plugins import EventFilter, FrameGate, VideoSource
 
 MB = 1_000_000
 
@@ -188,3 +188,20 @@ def test_logits_count_for_as_long_as_they_are_kept(tiny, monkeypatch):
     del kept
     gc.collect()
     assert tiny.logits(tokens).nbytes == size
+
+
+def test_cameras_of_unknown_size_shorten_the_context_but_never_refuse_the_model(machine):
+    cameras = [VideoSource(f"http://127.0.0.1:1/cam{number}") for number in range(4)]
+    control.reserve_memory(cameras)
+    assert plan.make_plan("model", needs(50 * MB), 4000, may_shorten=True, limit=390 * MB).context == 1920
+    with pytest.raises(DoesNotFit):
+        plan.make_plan("model", needs(300 * MB), 4000, may_shorten=True, limit=400 * MB)
+    assert plan.planned_bytes() == 160 * MB
+    made = plan.make_plan("model", needs(200 * MB), 4000, may_shorten=True, limit=450 * MB)
+    made.commit()
+    assert made.context == 512
+    control.reserve_memory(cameras)  # The graph's start does this again.
+    for camera in cameras[:3]:
+        camera.claim_memory(30 * MB)
+    with pytest.raises(TooLarge):
+        cameras[3].claim_memory(30 * MB)

@@ -101,7 +101,7 @@ class VideoSource(Plugin, produces=Frame):
         self.drops_frames = self.address.is_live or (self.address.kind == "video" and self.interval is None)
         self.is_finite = not self.address.is_live
         if self.address.kind != "photos":  # A photo borrows its memory while it is decoded.
-            self.claim_memory(_FIRST_CLAIM)
+            self.runner.memory.estimate = _FIRST_CLAIM
 
     def open(self) -> None:
         if self.address.kind == "stream":
