@@ -142,7 +142,10 @@ class Runner:
         if thread is None:
             with graph_lock:
                 own_calls = _calls_on_this_thread.runners.count(self)
-                return graph_lock.wait_for(lambda: self._outside_calls <= own_calls, timeout)
+                # The last call closes the plugin a moment after it has ended.
+                return graph_lock.wait_for(
+                    lambda: self._outside_calls <= own_calls and (own_calls > 0 or not self._is_open), timeout
+                )
         if thread is threading.current_thread():
             return True
         thread.join(timeout)
