@@ -127,7 +127,12 @@ def check_grammar(rule: str, kind: str) -> None:
     if len(rule) > MAX_BYTES:
         raise InputError(f"The {kind} is over {MAX_BYTES // 10**6} MB.")
     with _memory_for(rule, kind):
-        problem = LLMatcher.validate_grammar(f"start: {rule}")
+        try:
+            problem = LLMatcher.validate_grammar(f"start: {rule}")
+        except BaseException as cause:
+            if type(cause).__name__ != "PanicException":  # Rust's panic has no class that can be imported.
+                raise
+            problem = "it is malformed"  # llguidance panics when it shortens an error that quotes text beyond ASCII.
     if problem:
         raise InputError(f"The {kind} cannot be used: {_readable_error(problem)}")
 

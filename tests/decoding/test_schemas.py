@@ -262,6 +262,8 @@ def test_a_tokenizer_may_have_more_tokens_than_its_model(tmp_path, api):
         ({"enum": [2, 2**63]}, "9223372036854775808, which has too many digits"),
         ({"properties": {"a": {"const": {"id": [2**53 + 1]}}}}, "too many digits"),
         ({"const": 10**400}, "too many digits"),
+        ({"$ref": ["\u2028" * 80]}, "cannot be used"),
+        ({"type": "object", "propertyNames": {"type": "null"}}, "cannot be used"),
         ({"items": {"enum": ["a\x1b", "b"]}, "uniqueItems": True}, r"control character \\u001b"),
         ({"items": {"properties": {"a\x7f": {}}}, "uniqueItems": True}, r"control character \\u007f"),
     ],

@@ -3,6 +3,7 @@
 from copy import deepcopy
 from typing import Any
 
+from nano.arguments import as_list
 from nano.json_schema import COMBINATORS, Schema, Tree, properties, required, walk
 
 _KEY_ANNOTATIONS = {"type", "title", "description", "default", "examples", "$ref", "allOf"}
@@ -25,6 +26,8 @@ def _expand_property_names(tree: Tree, node: Schema) -> None:
     if not isinstance(node.get("propertyNames"), dict) or properties(node) or "patternProperties" in node:
         return
     parts = tree.parts([node["propertyNames"]], ("allOf",))
+    if any("string" not in as_list(part.get("type", "string")) for part in parts):
+        return
     pairs = [(key, value) for part in parts for key, value in part.items() if key not in _KEY_ANNOTATIONS]
     rules = dict(pairs)
     if len(rules) < len(pairs):
