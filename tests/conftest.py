@@ -12,6 +12,7 @@ from nano.builder import child, process
 from nano.device import board, cuda
 from tests.support import checkpoints
 from tests.support.compilers import compile_once
+from tests.support.disks import small_disk
 from tests.support.emulated_gpu import EmulatedGpu
 from tests.support.tools import require_nvrtc
 
@@ -127,6 +128,12 @@ def plain_logs():
 @pytest.fixture
 def builds_in_a_child(monkeypatch):
     monkeypatch.setattr(process, "_run_child", _RUN_CHILD)
+
+
+@pytest.fixture
+def disk(tmp_path):
+    with small_disk(tmp_path / "disk") as mounted:
+        yield mounted
 
 
 @pytest.fixture

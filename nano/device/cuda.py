@@ -37,7 +37,7 @@ _BLOCKING_CALLS = {
     "cuModuleUnload",
 }
 _RECLAIM_MARGINS = (64 << 20, 512 << 20)
-"""For each retry of an allocation, how much more than its size is reclaimed first."""
+"""The bytes beyond an allocation's size that are reclaimed before its first retry, and before its second."""
 
 
 class NoDriver(DeviceError):

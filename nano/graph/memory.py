@@ -27,8 +27,8 @@ class NodeMemory:
     def reserve(self) -> None:
         """Puts the share into the plan, or raises TooLarge."""
         with self._lock:
-            # After a release during the wait, this is the last reference, and the share goes with it.
             is_first = self._claim is None
+            # After a release during the wait, this is the last reference, and the share goes with it.
             claim = self._claim = self._claim or MemoryClaim(self._name())
             if self._wanted:
                 claim.resize(self._wanted)

@@ -114,7 +114,7 @@ class Renderer:
     def render(
         self, parts: Sequence[Part], add_generation_prompt: bool, tools: Tools = (), context: int | None = None
     ) -> Rows:
-        """With a `context`, it raises TextTooLong for a prompt that is far beyond it, and never tokenizes that."""
+        """Returns the prompt's rows. It raises TextTooLong early if the text is far beyond a given `context`."""
         template = self._template
         if context is not None:
             self._tokenizer.check_size(_always_shown(parts), context)

@@ -17,7 +17,7 @@ from tests.support.emulated_gpu.board_memory import BoardMemory
 MB = 10**6
 PIECE = 2 << 20
 MODEL = Needs(weights=40 * MB, vision=0, scratch=0, runtime=10 * MB, cache=lambda rows: rows * 10_000, on_gpu=True)
-"""With a context of 4,096 tokens it takes 91 MB, of which 81 are on the GPU."""
+"""A model that takes 91 MB at a context of 4,096 tokens, of which 81 MB are on the GPU."""
 
 
 @pytest.fixture

@@ -166,7 +166,7 @@ def test_steps_of_every_size_find_their_graphs_built(emulated_gpu, tiny_folder):
 
 @pytest.mark.parametrize("staging", [1 << 21, 1000])
 def test_no_copy_with_pageable_memory_holds_the_gil(emulated_gpu, tiny_folder, monkeypatch, staging):
-    """With little staging memory, most copies go the way of a large picture's."""
+    """The small staging buffer makes most copies take the path that a large picture's takes."""
     monkeypatch.setattr("nano.runtime.cuda._STAGING_BYTES", staging)
     with NanoLLM(tiny_folder, quantization="q4") as model:  # whose self-test checks what is copied
         model.generate([20], max_new_tokens=2, do_sample=True).wait()

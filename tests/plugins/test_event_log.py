@@ -22,15 +22,8 @@ from nano_plugins import EventLog
 from nano_plugins.nodes import event_backlog, event_folder, event_log
 from nano_vision.frame import Frame
 from tests.support.appliance import eventually
-from tests.support.disks import small_disk
 
 FRAME = Frame(np.random.default_rng(0).integers(0, 256, (120, 160, 3), np.uint8), "door", 0, 0)
-
-
-@pytest.fixture
-def disk(tmp_path):
-    with small_disk(tmp_path / "disk") as mounted:
-        yield mounted
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,6 @@ from nano.server.guard import choose_token
 from nano_plugins import live
 from tests.support.appliance import eventually, home_with_bundles, serving
 from tests.support.commands import error_of, python
-from tests.support.disks import small_disk
 
 POWER_CUTS = {
     "empty": lambda data: b"",
@@ -26,12 +25,6 @@ POWER_CUTS = {
     "cut off early": lambda data: data[:5],
     "ends in zeros": lambda data: data[: len(data) // 2].ljust(len(data), b"\0"),
 }
-
-
-@pytest.fixture
-def disk(tmp_path):
-    with small_disk(tmp_path / "disk") as mounted:
-        yield mounted
 
 
 @pytest.fixture(autouse=True)

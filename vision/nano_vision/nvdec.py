@@ -28,7 +28,7 @@ from nano_vision.pipelines import i420_frame, unpadded_size
 DECODER = "nvv4l2decoder"
 _OTHER_ELEMENTS = ("nvvidconv", "h264parse", "h265parse", "gdpdepay")
 CODECS = {"h264": ("h264", "avc"), "hevc": ("h265", "hvc1")}
-"""For each of FFmpeg's codecs: GStreamer's name for it, and for its form in which units start with their length."""
+"""Maps FFmpeg's name of a codec to GStreamer's, and to GStreamer's name for its length-prefixed stream format."""
 _PIXEL_FORMATS = ("yuv420p", "yuvj420p")
 
 # Version, flags, payload type, payload length, timestamp, duration, two offsets, buffer flags, DTS, checksums.

@@ -15,7 +15,7 @@ from nano.media.limits import Size
 HEVC = b"hvc1"
 AV1 = b"av01"
 CODECS = {HEVC: ("hevc", b"hvcC"), AV1: ("libdav1d", b"av1C")}
-"""For each type of item, FFmpeg's decoder and the property that configures it."""
+"""Maps a type of item to FFmpeg's decoder for it, and to the HEIF property that configures that decoder."""
 _PADDING = 128
 """The most by which a codec rounds a side up."""
 _DECODER_BYTES = 3_000_000
