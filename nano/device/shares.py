@@ -18,8 +18,9 @@ _KEPT_FOR_WORK = 30_000_000
 _SMALL_LOAN = 15_000_000
 MOST_FOR_WORK = 535_000_000
 """The most that is lent at one time. It is enough to decode the largest picture that nano accepts."""
-_MARGIN = 15_000_000
 _SMALLEST_POOL = 10_000_000
+_SMALL_PART = 8
+"""Large holders leave an eighth of a pool free, so that one huge picture does not shut ordinary ones out."""
 _WAIT_SECONDS = 30
 _POLL_SECONDS = 0.5
 """Room may also come with no signal: from another process, or from the garbage collector."""
@@ -115,6 +116,9 @@ class MemoryPool:
         with _changed:
             room, limit_name = _work_room(2 * size)
             capacity = self.part_of(room)
+            kept_for_small = capacity // _SMALL_PART
+            if size > kept_for_small:
+                capacity -= kept_for_small
             if size > capacity:
                 raise _refusal(what, size, capacity, limit_name)
             if self.held - own + size > capacity:
@@ -159,12 +163,6 @@ def lendable_bytes() -> int:
     """Returns the bytes that may be on loan at one time."""
     with _changed:
         return _lendable()[0]
-
-
-def largest_loan() -> int:
-    """Returns the largest loan to plan for. It leaves a margin, since the room varies from one moment to the next."""
-    with _changed:
-        return _largest_of(_lendable()[0] - _MARGIN)
 
 
 def process_plan() -> dict[str, int]:

@@ -3,7 +3,7 @@
 import logging
 import math
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import IO, TypeVar
 
@@ -81,38 +81,42 @@ def _warn_of_shrinking() -> None:
 
 
 class Decoder:
-    """A picture file that is ready to be decoded, at a size that there is memory for."""
+    """Decodes a picture file, at a lower resolution if there is no memory for the one that is wanted."""
 
-    def __init__(self, file: IO[bytes], label: str, enough_sides: Sequence[int | None]) -> None:
-        """Takes the first of `enough_sides` at which the picture fits, or else the last."""
+    def __init__(self, file: IO[bytes], label: str, enough_side: int | None = None) -> None:
+        self._file = file
         self._label = label
-        for side in enough_sides:
-            self.enough_side = side
-            self._reader = open_reader(file, label, side)
-            with refusing_damage(label):
-                self._peak = self._reader.peak_bytes()
-            if len(enough_sides) > 1 and _loan_size(self._peak, self._reader.kept_size) <= shares.largest_loan():
-                if side != enough_sides[0]:
-                    _warn_of_shrinking()
-                break
+        self.enough_side = enough_side
+        """The side down to which the picture may be shrunk. `decode` lowers it if memory is short."""
 
-    @staticmethod
-    def fitting(file: IO[bytes], label: str, enough_side: int | None = None) -> "Decoder":
-        """Returns a decoder that shrinks the picture further if it would otherwise be refused."""
-        smaller = [side for side in _SIDES_WHEN_SHORT_OF_MEMORY if enough_side is None or side < enough_side]
-        return Decoder(file, label, [enough_side, *smaller])
-
-    def _decode(self) -> Image.Image:
+    def _decode_once(self, use: Callable[[Image.Image], T]) -> T:
+        reader = open_reader(self._file, self._label, self.enough_side)
         with refusing_damage(self._label):
-            return self._reader.decode()
+            peak = reader.peak_bytes()
+
+        def load() -> Image.Image:
+            with refusing_damage(self._label):
+                return reader.decode()
+
+        width, height = reader.stored_size
+        what = f"{self._label} ({width} x {height})"
+        try:
+            return use_in_loan(what, peak, reader.kept_size, load, use)
+        except MemoryError:  # under a limit on the address space
+            raise TooLarge(f"{what} does not fit in memory.") from None
 
     def decode(self, use: Callable[[Image.Image], T]) -> T:
         """Returns what `use` makes of the pixels. The loan ends with it, so that should be small."""
-        width, height = self._reader.stored_size
-        what = f"{self._label} ({width} x {height})"
-        try:
-            return use_in_loan(what, self._peak, self._reader.kept_size, self._decode, use)
-        except TooLarge as refusal:
-            raise TooLarge(f"{refusal} Shrink it, or save it as a baseline JPEG.") from None
-        except MemoryError:  # under a limit on the address space
-            raise TooLarge(f"{what} does not fit in memory. Shrink it, or save it as a baseline JPEG.") from None
+        wanted = self.enough_side
+        smaller = [side for side in _SIDES_WHEN_SHORT_OF_MEMORY if wanted is None or side < wanted]
+        while True:
+            try:
+                result = self._decode_once(use)
+                break
+            except TooLarge as refusal:
+                if not smaller:
+                    raise TooLarge(f"{refusal} Shrink it, or save it as a baseline JPEG.") from None
+                self.enough_side = smaller.pop(0)
+        if self.enough_side != wanted:
+            _warn_of_shrinking()
+        return result

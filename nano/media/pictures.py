@@ -14,7 +14,6 @@ from typing import IO, Any, NamedTuple, TypeVar
 from PIL import Image
 
 from nano.arrays import Array
-from nano.errors import TooLarge
 from nano.media.blocks import strips
 from nano.media.decoding import SMALL_PIXELS, Decoder, open_reader, use_in_loan
 from nano.media.formats.reader import file_size
@@ -115,7 +114,7 @@ class Picture:
 
     def _read(self, file: IO[bytes], label: str, data: bytes | None) -> _Identity:
         if file_size(file) > LARGEST_FILE_IN_MEMORY:
-            return Decoder.fitting(file, label).decode(self._keep_on_shelf)
+            return Decoder(file, label).decode(self._keep_on_shelf)
         if data is None:
             open_reader(file, label)  # This refuses from the header, before the rest is read.
             file.seek(0)
@@ -124,7 +123,7 @@ class Picture:
         self._known = _known_file(hashlib.sha256(data).digest())
         for identity in self._known:
             return identity
-        decoder = Decoder.fitting(io.BytesIO(data), label)
+        decoder = Decoder(io.BytesIO(data), label)
         identity = decoder.decode(self._keep_if_small)._replace(enough_side=decoder.enough_side)
         self._known[:] = [identity]
         return identity
@@ -147,18 +146,22 @@ class Picture:
         return self._file is not None or not self.pixels_in_memory
 
     def apply(self, use: Callable[[Image.Image], T]) -> T:
-        """Returns what `use` makes of the pixels. It must neither change them nor borrow memory."""
+        """Returns what `use` makes of the pixels. It must neither change them nor borrow memory.
+
+        A large file's pixels may be fewer than `size` says, if there is less memory now than when it was first read.
+        """
         pixels = self._pixels
         if isinstance(pixels, Image.Image):
             return use(pixels)
         if isinstance(pixels, _Shelf):
             peak = image_bytes(self.size) + 3 * math.prod(self.size)
             return use_in_loan(_LABEL, peak, self.size, lambda: Image.frombytes("RGB", self.size, pixels.read()), use)
+        decoder = Decoder(io.BytesIO(self.file()), _LABEL, self._identity.enough_side)
         try:
-            return Decoder(io.BytesIO(self.file()), _LABEL, [self._identity.enough_side]).decode(use)
-        except TooLarge:  # There was more memory when it was first read. If it is sent again, it may fit smaller.
-            self._known.clear()
-            raise
+            return decoder.decode(use)
+        finally:
+            if decoder.enough_side != self._identity.enough_side:
+                self._known.clear()  # If the file is sent again, it is measured anew.
 
     def image(self) -> Image.Image:
         """Returns the pixels, which the caller must not change. Their memory is then outside the plan."""
@@ -196,7 +199,7 @@ def apply_to(source: Any, use: Callable[[Image.Image], T], enough_side: int | No
     if not _is_file(source):
         return use(copy_pixels(source))
     with _opened(source) as (file, label):
-        return Decoder.fitting(file, label, enough_side).decode(use)
+        return Decoder(file, label, enough_side).decode(use)
 
 
 def read_pixels(source: Any, max_side: int | None = None) -> Array:

@@ -8,6 +8,7 @@ from weakref import WeakValueDictionary
 from PIL import Image
 
 from nano.arrays import Array
+from nano.errors import Busy
 from nano.media.pictures import Picture
 from nano.media.tiling import Tiling
 from nano.prompt.rows import Rows, Tile, key_from_hash
@@ -26,11 +27,17 @@ class _TiledPicture:
         source = self._source
         return isinstance(source, Picture) and source.is_file
 
+    def _views(self, image: Image.Image, placed_size: tuple[int, int]) -> list[Image.Image]:
+        """Cuts the image into tiles. One that was shrunk for lack of memory must still fill its rows of the prompt."""
+        if self._tiling.layout(image.size, self._detail) != self._tiling.layout(placed_size, self._detail):
+            raise Busy("Memory has become too short for the picture at its first size. Send it again.")
+        return self._tiling.views(image, self._detail)
+
     def preprocess(self) -> Iterator[Array]:
         source = self._source
         if not isinstance(source, Picture):
             return map(self._tiling.normalize, source)
-        views = source.apply(lambda image: self._tiling.views(image, self._detail))
+        views = source.apply(lambda image: self._views(image, source.size))
         source.compact()
         # A program may keep many responses, and each must not keep a whole camera frame alive.
         if source.pixels_in_memory > 2 * sum(view.width * view.height for view in views):

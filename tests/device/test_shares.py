@@ -64,13 +64,19 @@ def test_requests_and_pictures_divide_what_is_unplanned_so_that_neither_waits_fo
     parts = process_plan()
     assert parts["requests"] == 115 * MB and parts["model"] == 300 * MB
     assert sum(parts.values()) == 600 * MB
-    assert pool.try_take("one", 110 * MB) and not pool.try_take("two", 10 * MB)
-    with pytest.raises(TooLarge, match="three needs 116 MB, but memory_limit leaves only 115 MB"):
-        pool.try_take("three", 116 * MB)
+    assert pool.try_take("one", 100 * MB) and pool.try_take("small", 10 * MB) and not pool.try_take("two", 10 * MB)
+    with pytest.raises(TooLarge, match="three needs 102 MB, but memory_limit leaves only 101 MB"):
+        pool.try_take("three", 102 * MB)
     with borrow_memory("its picture", 130 * MB, timeout=0):
         pass
     pool.give_back(110 * MB)
     assert pool.try_take("two", 10 * MB)
+
+
+def test_large_requests_leave_room_for_ordinary_ones(limited):
+    pool = MemoryPool("requests", 80 * MB)
+    assert pool.try_take("huge", 50 * MB) and not pool.try_take("large", 21 * MB) and pool.try_take("large", 20 * MB)
+    assert [pool.try_take("photo", 2 * MB) for _ in range(6)] == [True] * 5 + [False]
 
 
 def test_a_large_loan_waits_for_another_but_a_small_one_does_not(limited):

@@ -13,12 +13,12 @@ from PIL import Image, ImageFile, PngImagePlugin
 
 from nano import ChatHistory
 from nano.device import memory, shares
-from nano.errors import InputError, TooLarge
+from nano.errors import Busy, InputError, TooLarge
 from nano.media import decoding, pictures
-from nano.media.blocks import WORK_BYTES
 from nano.media.formats.pillow import PillowReader
 from nano.media.pictures import Picture, read_pixels
 from nano.model.loaders import open_clip
+from nano.prompt.pictures import PictureLayout
 from tests.support import heif
 from tests.support.commands import python
 from tests.support.graphs import until
@@ -118,15 +118,41 @@ def test_a_phones_photos_fit_the_least_memory_that_is_ever_lent(lend, cat, caplo
     assert read_pixels(heif.large_photo((4032, 3024), heif.turn_left(3))).shape == (2016, 1512, 3)
 
 
-def test_a_photo_that_no_longer_fits_works_when_it_is_sent_again(lend):
+def test_a_photo_that_no_longer_fits_is_decoded_smaller(lend):
     file = saved(Image.new("RGB", (4032, 3024)), "JPEG")
     lend(500 * MB)
     picture = Picture(file)
     assert picture.size == (4032, 3024) and not picture.pixels_in_memory
     lend(30 * MB)
-    with pytest.raises(TooLarge):
-        picture.image()
-    assert Picture(file).image().size == (2016, 1512)
+    assert picture.image().size == Picture(file).size == (2016, 1512)
+
+
+def test_a_model_still_sees_a_photo_that_was_accepted_with_more_memory(lend, tiny_vlm, cat):
+    lend(500 * MB)
+    history = ChatHistory(tiny_vlm)
+    history.append("user", image=saved(cat.resize((4032, 3024)), "JPEG"), text="What is this?")
+    lend(30 * MB)
+    assert len(history.generate(max_new_tokens=3, min_new_tokens=3).wait().tokens) == 3
+
+
+def test_a_photo_whose_tiles_would_change_with_its_size_must_be_sent_again(lend):
+    class TileForEachMegapixel:
+        fingerprint = ""
+
+        def layout(self, size, detail):
+            return (1, 1), [1] * (size[0] * size[1] // 10**6)
+
+        def markup(self, grid):
+            return ""
+
+    file = saved(Image.new("RGB", (4032, 3024)), "JPEG")
+    layout = PictureLayout(TileForEachMegapixel(), "high")
+    lend(500 * MB)
+    tiles = layout.place(Picture(file)).tiles
+    lend(30 * MB)
+    with pytest.raises(Busy, match="Send it again"):
+        tiles[0].media.preprocess()
+    assert (len(tiles), len(layout.place(Picture(file)).tiles)) == (12, 3)
 
 
 def test_large_decodes_take_turns_and_a_small_one_passes(lend, monkeypatch, cat):
@@ -221,14 +247,3 @@ def test_a_pngs_texts_are_not_kept_but_its_orientation_is():
         assert tracemalloc.get_traced_memory()[1] < 20 * MB  # All the texts take 80 MB.
     finally:
         tracemalloc.stop()
-
-
-def test_a_photo_that_only_just_fits_can_be_decoded_again_with_a_little_less_room(monkeypatch):
-    file = io.BytesIO()
-    Image.new("RGB", (4001, 3000), "teal").save(file, "JPEG")
-    needed = 2 * 4 * 4001 * 3000 + WORK_BYTES
-    lendable = [needed + shares._SMALL_LOAN + 1_000_000]
-    monkeypatch.setattr(shares, "_lendable", lambda wanted=0: (lendable[0], "the limit"))
-    picture = Picture(file.getvalue())
-    lendable[0] -= 10_000_000
-    assert picture.apply(lambda image: image.size) == picture.size

@@ -32,7 +32,7 @@ def chat(server, content):
 
 
 def test_many_large_requests_at_once_stay_within_the_limit(server):
-    room = server.metric("nano_memory_planned_bytes", part="requests")
+    room = server.metric("nano_memory_planned_bytes", part="requests") * 7 / 8  # The rest is for small requests.
     picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "AAAA" * int(room / 17)}}
     bodies = [
         chat(server, [picture]),
