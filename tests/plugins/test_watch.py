@@ -127,3 +127,19 @@ def test_a_schema_that_means_nothing_is_refused_before_the_model_loads(command, 
     error = error_of(python("-m", "nano", *command.split(), "--prompt", "Hi", "--schema", schema))
     assert '{"type": "object", "properties": {"animal": {"type": "boolean"}}}' in error
     assert not empty_home.exists()
+
+
+def test_a_video_that_gives_no_frame_is_refused_before_the_model_loads(cat, empty_home, tmp_path):
+    clip = write_video(tmp_path / "clip.mp4", [cat] * 10)
+    (tmp_path / "notes.mp4").write_text("This is no video.")
+    watch = [*WATCH, "--model", "absent/model", "--prompt", "Who?", "--video-input"]
+    assert "start is 540 s, but its video ends at 1 s" in error_of(python(*watch, clip, "--start", "9:00"))
+    assert "it is not a video" in error_of(python(*watch, tmp_path / "notes.mp4"))
+
+
+def test_what_a_folder_leaves_out_is_said_once(cat, tiny_vlm_folder, tmp_path):
+    cat.save(tmp_path / "cat.jpg")
+    (tmp_path / "raw.CR3").touch()
+    asking = ["--model", tiny_vlm_folder, "--prompt", "Who?", "--max-new-tokens", 1]
+    result = python(*WATCH, "--video-input", tmp_path, *asking)
+    assert result.stderr.count("raw.CR3") == len(result.stdout.splitlines()) == 1

@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +12,7 @@ from pathlib import Path
 import av
 
 from nano.arguments import check_number
+from nano.device.shares import MemoryClaim
 from nano.errors import InputError, TooLarge
 from nano_vision.address import Address
 from nano_vision.capture import DAMAGED, SKIPPED
@@ -28,6 +29,7 @@ _MAX_DELAY = 1.0
 _SEEK_LEADS = (0, 2, 30)
 """The seconds before `start` that are tried in turn, since a seek may land too late."""
 _PRECISION = 1e-6
+_CHECKED_SIDE = 64
 
 Claim = Callable[[int, tuple[int, int]], None]
 """Takes the bytes that decoding needs, and the width and height of the frames that are put out."""
@@ -225,7 +227,7 @@ def video_frames(
     claim: Claim | None = None,
     on_early_end: Callable[[str], None] | None = None,
     count_drop: Callable[[str], None] = lambda reason: None,
-) -> Iterator[Frame]:
+) -> Generator[Frame, None, None]:
     """Yields one frame for each `interval` of the file's own clock, or with an interval of 0, every frame.
 
     Without an interval the file plays in real time, and its frames are live. Only frames from `start` to just before
@@ -258,3 +260,23 @@ def video_frames(
     except (av.FFmpegError, OSError) as cause:
         reason = str(cause.strerror)
     raise InputError(f"Cannot read {address.name}: {reason}.")
+
+
+def check_video(address: Address, start: float | None, end: float | None) -> None:
+    """Raises InputError unless the file has a frame in that span. It says nothing of other damage."""
+    memory = MemoryClaim(address.name)
+    frames = video_frames(
+        address,
+        threading.Event(),
+        0,
+        start=start,
+        end=end,
+        max_side=lambda: _CHECKED_SIDE,
+        on_problem=lambda problem: None,
+        claim=lambda size, picture_size: memory.resize(size),
+    )
+    try:
+        next(frames, None)
+    finally:
+        frames.close()
+        memory.release()

@@ -88,6 +88,7 @@ class Files(_Input):
 
     def _read(self, loops: int) -> Iterator[Frame]:
         for _ in itertools.count() if loops < 0 else range(loops + 1):
+            frames: Iterator[Frame]
             if self._address.kind == "video":
                 frames = video_frames(self._address, self._closed, interval=0)
             else:

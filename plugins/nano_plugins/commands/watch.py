@@ -6,7 +6,7 @@ from typing import Any
 from nano import Agent
 from nano.cli import flags
 from nano.device.memory import return_large_blocks_at_once
-from nano.errors import InputError
+from nano.errors import InputError, NanoError
 from nano.files import user_path
 from nano.model.defaults import VISION_MODEL
 from nano_plugins import FrameGate, FrameQuery, PrintStream, TextOverlay, VideoOutput, VideoSource
@@ -94,8 +94,8 @@ def _sources(args: argparse.Namespace) -> list[VideoSource]:
             chosen[option] = value
     common = {"max_side": args.max_side, "hardware_decoding": not args.no_hardware_decoding}
     return [
-        VideoSource(name, args.interval, args.every_frame, args.timeout, not args.no_jetson_utils, **common, **chosen)
-        for name, chosen in zip(args.video_input, options, strict=True)
+        VideoSource(each, args.interval, args.every_frame, args.timeout, not args.no_jetson_utils, **common, **chosen)
+        for each, chosen in zip(addresses, options, strict=True)
     ]
 
 
@@ -108,6 +108,11 @@ def run(args: argparse.Namespace) -> int:
         raise InputError("--video-output takes one --video-input. A graph file can record several.")
     if args.video_output and not sources[0].address.is_live:  # A camera's recording goes on in numbered files.
         check_new_video(user_path(args.video_output))
+    if len(sources) == 1:  # Of several inputs, a broken one is reported while the others go on.
+        try:
+            sources[0].check_file()
+        except InputError as error:  # The exit status for a file that fails is 1, wherever it fails.
+            raise NanoError(str(error)) from None
     recorder = VideoOutput(args.video_output) if args.video_output else None
     query = FrameQuery(model=flags.load_model(args, VISION_MODEL), **arguments)
     agent = Agent(sources)

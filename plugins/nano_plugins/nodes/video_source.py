@@ -17,7 +17,7 @@ from nano_vision.capture import Consumer, frames_bytes
 from nano_vision.frame import Frame
 from nano_vision.photos import photo_frames
 from nano_vision.url_names import twin_name
-from nano_vision.video_files import check_span, video_frames
+from nano_vision.video_files import check_span, check_video, video_frames
 
 INPUTS_OF_OPTION = {
     "start": "a video file",
@@ -62,7 +62,7 @@ class VideoSource(Plugin, produces=Frame):
 
     def __init__(
         self,
-        video_input: str,
+        video_input: str | Address,
         interval: float | None = None,
         every_frame: bool = False,
         timeout: float = 10.0,
@@ -77,7 +77,7 @@ class VideoSource(Plugin, produces=Frame):
         transport: str = "auto",
         hardware_decoding: bool = True,
     ) -> None:
-        self.address = parse_address(video_input)
+        self.address = video_input if isinstance(video_input, Address) else parse_address(video_input)
         super().__init__(self.address.name, inputs=0)
         self._serial_number = next(_serial_numbers)
         self._shared_name = self.address.name
@@ -102,6 +102,11 @@ class VideoSource(Plugin, produces=Frame):
         self.is_finite = not self.address.is_live
         if self.address.kind != "photos":  # A photo borrows its memory while it is decoded.
             self.runner.memory.estimate = _FIRST_CLAIM
+
+    def check_file(self) -> None:
+        """Raises InputError if the input is a video file that would give no frame."""
+        if self.address.kind == "video":
+            check_video(self.address, self._start, self._end)
 
     def open(self) -> None:
         if self.address.kind == "stream":
