@@ -93,6 +93,8 @@ class _Reader:
         with self._at(version):
             if isinstance(version.value, int) and version.value > VERSION:
                 raise InputError("This file is for a newer nano.")
+            if version.value == str(VERSION):
+                raise InputError(f"The version is a number, so leave out its quotes: version: {VERSION}")
             if version.value != VERSION:
                 raise InputError(f"The file must say: version: {VERSION}")
 

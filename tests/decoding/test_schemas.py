@@ -262,6 +262,10 @@ def test_a_tokenizer_may_have_more_tokens_than_its_model(tmp_path, api):
         ({"enum": [2, 2**63]}, "9223372036854775808, which has too many digits"),
         ({"properties": {"a": {"const": {"id": [2**53 + 1]}}}}, "too many digits"),
         ({"const": 10**400}, "too many digits"),
+        ({"multipleOf": 10 * 2**20}, "multipleOf has too many digits"),
+        ({"multipleOf": 2**31}, "multipleOf has too many digits"),
+        ({"items": {"multipleOf": 21474836.48}}, "multipleOf has too many digits"),
+        ({"allOf": [{"multipleOf": 4096}, {"multipleOf": 4095}]}, "multipleOf has too many digits"),
         ({"$ref": ["\u2028" * 80]}, "cannot be used"),
         ({"type": "object", "propertyNames": {"type": "null"}}, "cannot be used"),
         ({"items": {"enum": ["a\x1b", "b"]}, "uniqueItems": True}, r"control character \\u001b"),
@@ -271,6 +275,12 @@ def test_a_tokenizer_may_have_more_tokens_than_its_model(tmp_path, api):
 def test_what_a_reply_could_not_spell_is_refused(schema, message):
     with pytest.raises(NanoError, match=message):
         Options.parse({"schema": schema})
+
+
+@pytest.mark.parametrize("step", [1024, 3_600_000])
+def test_a_usual_or_round_multiple_is_enforced(vocabulary, step):
+    schema = {"type": "integer", "multipleOf": step, "minimum": step, "maximum": step + 9}
+    assert [data for _, data in replies(vocabulary, schema, count=1)] == [step]
 
 
 @pytest.mark.parametrize("number", [2**53, 10**18])

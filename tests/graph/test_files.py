@@ -60,6 +60,7 @@ def test_every_mistake_is_reported_with_its_line(tmp_path, monkeypatch, empty_ho
     [
         ("", "must be a mapping"),
         ("version: 2\nnodes: {}", "newer nano"),
+        ('version: "1"\nnodes: {}', "leave out its quotes"),
         ("version: 1\nnodes:\n  a: 1\n  a: 2", ":4: 'a' is given twice"),
         ("version: 1\nnodes:\n\ta: 1", ":3: This is not valid YAML"),
         ("version: 1\nnodes: {print: {type: PrintStream}}", "Nothing reaches"),
