@@ -277,6 +277,29 @@ def test_what_a_reply_could_not_spell_is_refused(schema, message):
         Options.parse({"schema": schema})
 
 
+def doubling(levels):
+    """Returns a schema in which each level has two of the next."""
+    pairs = {f"d{n}": {"prefixItems": [{"$ref": f"#/$defs/d{n + 1}"}] * 2, "minItems": 2} for n in range(levels)}
+    return {"$defs": pairs | {f"d{levels}": {"const": "e" * 998}}, "$ref": "#/$defs/d0"}
+
+
+@pytest.mark.parametrize(
+    "schema_of",
+    [
+        lambda count: {"items": {"const": "e" * 998}, "minItems": count},
+        lambda count: {"items": {"pattern": "^e{1000}$"}, "minItems": count},
+        lambda count: {"allOf": [{"items": {"enum": ["e" * 998, "f" * 2000]}}, {"minItems": count}]},
+        lambda count: {"items": {"anyOf": [{"required": ["e" * 1000]}, {"const": "f" * 2000}]}, "minItems": count},
+        lambda count: {"properties": {"optional": {"items": {"const": "e" * 998}, "minItems": count}}},
+        lambda count: doubling(count - 94),
+    ],
+)
+def test_a_schema_may_dictate_100_000_characters_and_no_more(schema_of):
+    assert as_json_schema(schema_of(100)) == schema_of(100)
+    with pytest.raises(NanoError, match="cannot be written in 100,000 characters"):
+        as_json_schema(schema_of(101))
+
+
 @pytest.mark.parametrize("step", [1024, 3_600_000])
 def test_a_usual_or_round_multiple_is_enforced(vocabulary, step):
     schema = {"type": "integer", "multipleOf": step, "minimum": step, "maximum": step + 9}

@@ -1,12 +1,12 @@
 """Turns what a user gives as a schema into plain JSON Schema, within the limits on its size."""
 
 import json
-import math
 import sys
 from collections.abc import Iterator, Mapping
-from decimal import MAX_PREC, Context, Decimal
+from decimal import Decimal
 from typing import Any
 
+from nano.decoding.schemas.cost import check_cost
 from nano.errors import InputError
 from nano.json_schema import walk
 from nano.nesting import MAX_DEPTH
@@ -18,9 +18,6 @@ llguidance follows them by recursion, and at about 8,000 it overflows an 8 MB st
 """
 _MAX_OBJECTS = 5000
 """llguidance's compile time grows with the square of the number of properties, and this many take a second."""
-_MAX_REMAINDERS = 2**20
-"""llguidance may visit every remainder of a `multipleOf`, and this many take seconds."""
-_COMBINING = {"allOf", "anyOf", "oneOf", "$ref"}
 
 _WRAPPER_KEYS = {"name", "description", "strict", "schema"}
 
@@ -56,27 +53,6 @@ def _check_integers(value: Any) -> None:
         raise InputError(f"The schema lists the number {value}, which has too many digits. Make it a string.")
 
 
-def _without_point(number: float) -> int:
-    decimal = Decimal(repr(number)).normalize()
-    return abs(int(decimal.scaleb(max(-int(decimal.as_tuple().exponent), 0))))
-
-
-def _is_round(number: int) -> bool:
-    """Returns whether it has at most two significant digits, which llguidance is quick with at any size."""
-    return len(Decimal(number).normalize(Context(MAX_PREC)).as_tuple().digits) <= 2
-
-
-def _check_multiples(schema: dict[str, Any]) -> None:
-    """Refuses a `multipleOf` that llguidance would take too long over. Those that meet act as their common multiple."""
-    nodes = [node for _, node in walk(schema)]
-    divisors = [_without_point(node["multipleOf"]) for node in nodes if type(node.get("multipleOf")) in (int, float)]
-    if any(node.keys() & _COMBINING for node in nodes):
-        divisors.append(math.lcm(*divisors))
-    for divisor in divisors:
-        if divisor > _MAX_REMAINDERS and not _is_round(divisor):
-            raise InputError("The schema's multipleOf has too many digits to enforce. Ask for the number of steps.")
-
-
 def _unwrapped(schema: Mapping[str, Any]) -> Mapping[str, Any]:
     """Removes OpenAI's `response_format` from around a schema, in its nested form or its flat one."""
     wrapper = schema
@@ -107,5 +83,5 @@ def as_json_schema(schema: Any) -> dict[str, Any]:
         raise InputError(f"The schema is not JSON: {cause}.") from None
     for _, node in walk(plain):
         _check_integers([node.get("const"), node.get("enum")])
-    _check_multiples(plain)
+    check_cost(plain)
     return plain
