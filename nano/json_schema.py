@@ -44,10 +44,15 @@ def properties(schema: Schema) -> dict[str, Any]:
     return declared if isinstance(declared, dict) else {}
 
 
+def list_at(schema: Schema, keyword: str) -> list[Any]:
+    """Returns the list that a keyword holds, or an empty one if the keyword is absent or malformed."""
+    value = schema.get(keyword)
+    return value if isinstance(value, list) else []
+
+
 def required(schema: Schema) -> list[str]:
     """Returns the required names, or none if the keyword is malformed."""
-    names = schema.get("required")
-    return [name for name in names if isinstance(name, str)] if isinstance(names, list) else []
+    return [name for name in list_at(schema, "required") if isinstance(name, str)]
 
 
 def _follow_pointer(value: Any, pointer: str) -> Any:
@@ -103,7 +108,7 @@ class Tree:
                 found[id(node)] = node
                 queue.append(self._targets.get(id(node)))
                 for keyword in combinators:
-                    queue += node[keyword] if isinstance(node.get(keyword), list) else []
+                    queue += list_at(node, keyword)
         return list(found.values())
 
     def reaches(self, start: Any, goal: Schema) -> bool:

@@ -4,10 +4,9 @@ import json
 import math
 import re
 from decimal import MAX_PREC, Context, Decimal
-from typing import Any
 
 from nano.errors import InputError
-from nano.json_schema import COMBINATORS, Schema, Tree, properties, required
+from nano.json_schema import COMBINATORS, Schema, Tree, list_at, properties, required
 
 _MAX_REMAINDERS = 2**20
 """llguidance may visit every remainder of a `multipleOf`, and this many take seconds."""
@@ -38,14 +37,9 @@ def _check_multiples(nodes: list[Schema]) -> None:
         raise InputError("The schema's multipleOf has too many digits to enforce. Ask for the number of steps.")
 
 
-def _list_at(schema: Schema, keyword: str) -> list[Any]:
-    value = schema.get(keyword)
-    return value if isinstance(value, list) else []
-
-
 def _own_length(schema: Schema) -> int:
     """Estimates the characters that a schema dictates by itself, without those of its subschemas."""
-    values = [schema["const"]] if "const" in schema else _list_at(schema, "enum")
+    values = [schema["const"]] if "const" in schema else list_at(schema, "enum")
     shortest_value = min((len(json.dumps(value, ensure_ascii=False)) for value in values), default=1)
     pattern = str(schema.get("pattern", ""))
     repeats = max(map(int, _REPEAT_COUNT.findall(pattern)), default=0)
@@ -59,7 +53,7 @@ def _needed_members(parts: list[Schema]) -> _Members:
     members = []
     for part in parts:
         members += [(1, member) for name, member in properties(part).items() if name in names]
-        first_items = _list_at(part, "prefixItems")[:items]
+        first_items = list_at(part, "prefixItems")[:items]
         members += [(1, member) for member in first_items]
         members.append((items - len(first_items), part.get("items")))
     return [(count, member) for count, member in members if count > 0 and isinstance(member, dict)]
@@ -75,7 +69,7 @@ def _check_dictated_text(tree: Tree) -> None:
             continue
         parts = tree.parts([node], ("allOf",))
         members = _needed_members(parts)
-        choices = [options for part in parts for key in ("anyOf", "oneOf") if (options := _list_at(part, key))]
+        choices = [options for part in parts for key in ("anyOf", "oneOf") if (options := list_at(part, key))]
         if not has_members:
             lengths[id(node)] = 0  # This stands in for it, if it contains itself.
             stack.append((node, True))

@@ -4,7 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from nano.arguments import as_list
-from nano.json_schema import COMBINATORS, Schema, Tree, properties, required, walk
+from nano.json_schema import COMBINATORS, Schema, Tree, list_at, properties, required, walk
 
 _KEY_ANNOTATIONS = {"type", "title", "description", "default", "examples", "$ref", "allOf"}
 _KEY_FORMATS = {"uuid": "^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$"}
@@ -63,7 +63,7 @@ def _imply_type(node: Schema) -> None:
 
 def _is_intersection(tree: Tree, node: Schema) -> bool:
     """Returns whether several schemas at once say which keys this value has."""
-    members = node["allOf"] if isinstance(node.get("allOf"), list) else []
+    members = list_at(node, "allOf")
     count = len(members) + sum(keyword in node for keyword in ("$ref", "anyOf", "oneOf"))
     if node.keys() & {"properties", "patternProperties", "required", "minProperties", "maxProperties"}:
         count += 1
