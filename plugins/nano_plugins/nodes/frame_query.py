@@ -15,6 +15,7 @@ from nano_plugins.nodes.model_node import ModelNode
 from nano_plugins.nodes.sinks import stamp_of
 from nano_plugins.nodes.threshold import Threshold
 from nano_vision.frame import Frame
+from nano_vision.zones import Points, Region
 
 _POLL_SECONDS = 0.05
 _MOST_PROMPTS = 32
@@ -55,6 +56,7 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
     """Takes a frame, a list of frames or an earlier answer about a frame, and puts out a dict for each answer.
 
     With a `threshold`, the positive choice, or true for a boolean field, is given when it is at least that likely.
+    With a `zone` or `masks`, the model sees only that part, and the frame that goes on with the answer stays whole.
     """
 
     tunable = ("prompts", "system_prompt", "threshold", *ModelNode.tunable)
@@ -67,9 +69,12 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         load: dict[str, Any] | None = None,
         *,
         threshold: float | None = None,
+        zone: Points | None = None,
+        masks: list[Points] | None = None,
         **options: Any,
     ) -> None:
         super().__init__(model, load, options)
+        self._region = Region.parse(zone, masks)
         self.threshold = threshold
         self.tune(prompts=prompts, system_prompt=system_prompt)
         self._drafts: dict[tuple[str, str], str] = {}
@@ -108,7 +113,7 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
                 )
 
     def largest_frame_side(self) -> int | None:
-        return self.largest_picture_side
+        return self._region.frame_side_for(self.largest_picture_side)
 
     def open(self) -> None:
         if not self.model.has_vision:
@@ -127,7 +132,7 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         frames = _frames(input, metadata)
         prompts, system_prompt, options, threshold = self._questions
         asked = Asked(self, tuple(prompts))
-        pictures = [Picture(frame.pixels) for frame in frames]
+        pictures = [Picture(self._region.view(frame.pixels)) for frame in frames]
         replies = []
         histories = [ChatHistory(self.model, self._template, system_prompt) for _ in prompts]
         try:
