@@ -14,7 +14,7 @@ from nano.graph.edge import DELIVERIES, Edge, ReceiverState
 from nano.graph.messages import Interrupt, Message, wrap
 from nano.graph.ports import Ports
 from nano.graph.runner import Runner
-from nano.graph.topology import Connection, Topology, connections_of, dependents, downstream
+from nano.graph.topology import Connection, Topology, connections_of, dependents, downstream, upstream
 from nano.graph.turns import current_work, turn_of_output
 
 P = TypeVar("P", bound="Plugin")
@@ -198,6 +198,10 @@ class Plugin:
         """Counts an input that the plugin chose not to pass on. Use a few fixed reasons, since each has a counter."""
         self.runner.count_drop(reason)
 
+    def set_unfinished(self, unfinished: bool) -> None:
+        """Says whether the plugin has work left outside `process`. A run over files lasts until it has none."""
+        self.runner.inbox.set_unfinished(unfinished)
+
     # Memory
 
     def claim_memory(self, size: int) -> None:
@@ -251,6 +255,14 @@ class Plugin:
     def find(self, type: type[P]) -> P | None:
         """Returns the first plugin of a type, from this one downstream."""
         return next((plugin for plugin in downstream([self]) if isinstance(plugin, type)), None)
+
+    def find_upstream(self, type: type[P]) -> list[P]:
+        """Returns the plugins of a type whose messages can reach this one, nearest first."""
+        return [plugin for plugin in upstream(self) if isinstance(plugin, type)]
+
+    def has_finished(self) -> bool:
+        """Returns whether the plugin's thread has ended, as a source's does at the end of its file."""
+        return self.runner.finished
 
     def _channel(self, channel: int | str) -> int:
         if isinstance(channel, str):

@@ -165,6 +165,11 @@ def downstream(roots: Iterable[N]) -> list[N]:
     return _reach(roots, _receivers)
 
 
+def upstream(node: Node) -> list[Any]:
+    """Returns the other nodes whose edges reach a node, nearest first."""
+    return _reach([node], lambda receiver: [sender for sender, _ in receiver._topology.senders(receiver)])[1:]
+
+
 def dependents(roots: Iterable[N]) -> list[N]:
     """Returns what stops with the roots: all downstream, and the running nodes that were disconnected from those."""
 

@@ -216,5 +216,5 @@ class Outbox:
             self._claim.resize(self._bytes - self._bytes % _CLAIM_STEP)
 
     def _announce(self) -> None:
-        self._node.runner.inbox.set_unfinished(bool(self._waiting) and not self._is_away)
+        self._node.set_unfinished(bool(self._waiting) and not self._is_away)
         self._changed.notify_all()
