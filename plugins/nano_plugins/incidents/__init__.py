@@ -1,0 +1,1 @@
+"""The records of incidents, which the nodes write, and which the commands and the Live view read."""

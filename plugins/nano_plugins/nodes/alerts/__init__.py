@@ -1,0 +1,1 @@
+"""The Alerts node, which turns answers and detections about single frames into incidents."""
