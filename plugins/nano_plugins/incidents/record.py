@@ -1,8 +1,9 @@
 """What is known about one incident or one line crossing."""
 
+import re
 import secrets
 import time
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -10,6 +11,8 @@ from nano.files import nano_home
 
 Kind = Literal["incident", "crossing"]
 Mark = Literal["right", "wrong"]
+
+_ID = re.compile(r"[0-9A-Za-z][0-9A-Za-z_-]{0,63}")
 
 
 def default_folder() -> Path:
@@ -19,6 +22,11 @@ def default_folder() -> Path:
 def new_id(date: float) -> str:
     """Returns an id that is unique without a look at the disk, so that an alert never waits for one."""
     return f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(date))}-{secrets.token_hex(3)}"
+
+
+def is_id(text: object) -> bool:
+    """Returns whether some text can be an incident's id, which is also the stem of its files' names."""
+    return isinstance(text, str) and bool(_ID.fullmatch(text))
 
 
 @dataclass(frozen=True)
@@ -60,3 +68,12 @@ class Incident:
     @property
     def duration(self) -> float | None:
         return None if self.end is None else self.end - self.start
+
+
+def as_json(incident: Incident) -> dict[str, Any]:
+    """Returns all the fields and `duration`, with paths as text."""
+    return asdict(incident) | {
+        "snapshot": incident.snapshot and str(incident.snapshot),
+        "clip": incident.clip and str(incident.clip),
+        "duration": incident.duration,
+    }
