@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -63,6 +63,12 @@ class Appliance:
     """Start-up hooks. Each runs on the loading thread, after the model has loaded and before the graph starts.
 
     While a remote model is absent they run without it if there is a graph, and otherwise wait for it.
+    """
+    answerers: list[Callable[[Sequence[str]], str | None]] = field(default_factory=list)
+    """Hooks that may answer a chat message from stored records, in the model's place. Each runs on a worker thread.
+
+    One gets the questions that were just answered in that way, followed by the new message. It returns Markdown, or
+    None to leave the message to the model.
     """
     workers: Workers = field(default_factory=lambda: Workers(_WORKERS))
     picture_workers: Workers = field(default_factory=lambda: Workers(_PICTURE_WORKERS))

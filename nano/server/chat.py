@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import uuid
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from nano.backends.response import StreamingResponse
@@ -21,13 +22,38 @@ from nano.server.threads import pieces
 MAX_PICTURES = 8
 MAX_REPLY_TOKENS = 1024
 _PREVIEW_SIDE = 1024
+_RECORDS_ROLE = "tool_response"
+"""The role under which an answer from the records is saved. Unlike a tool's result, it directly follows a question."""
+_FROM_RECORDS = {"origin": "records"}
+_NO_TOKENS = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0, "decode_rate": 0.0}
+
+
+def _is_from_records(messages: list[ChatMessage], index: int) -> bool:
+    return 0 < index < len(messages) and (messages[index - 1].role, messages[index].role) == ("user", _RECORDS_ROLE)
+
+
+def _for_model(messages: list[ChatMessage]) -> list[ChatMessage]:
+    """Leaves out the turns that the records answered. A model would imitate them, and a remote one would learn them."""
+    return [
+        message
+        for index, message in enumerate(messages)
+        if not (_is_from_records(messages, index) or _is_from_records(messages, index + 1))
+    ]
+
+
+def _latest_record_questions(messages: list[ChatMessage]) -> list[str]:
+    """Returns the questions that the records have answered since the model last did, oldest first."""
+    start = len(messages)
+    while _is_from_records(messages, start - 1):
+        start -= 2
+    return [message.content for message in messages[start::2] if message.type == "text"]
 
 
 @dataclass
 class _Turn:
     """One message from a user, and the reply to it.
 
-    `begin` and `end` run on worker threads. After a disconnect, they may run in either order.
+    Its steps run on worker threads. After a disconnect, `end` may run before the others.
     """
 
     store: ChatStore
@@ -37,6 +63,7 @@ class _Turn:
     """How many of the chat's messages, after any system prompt, no longer fit the context."""
     stopped: bool = False
     reply: StreamingResponse | None = None
+    _saved: list[ChatMessage] | None = None
     _messages: list[ChatMessage] = field(default_factory=list)
     _ended: bool = False
     _lock: threading.Lock = field(default_factory=threading.Lock)
@@ -46,13 +73,34 @@ class _Turn:
         if self.reply:
             self.reply.stop()
 
+    def _load(self, is_new: bool) -> list[ChatMessage]:
+        """Returns the chat's earlier messages. The file, which may hold many pictures, is read only once."""
+        if self._saved is None:
+            self._saved = [] if is_new else self.store.load(self.chat)
+        return list(self._saved)
+
+    def answer_from_records(
+        self, answerers: list[Callable[[Sequence[str]], str | None]], is_new: bool, text: str
+    ) -> str | None:
+        """Returns the first answer that a feature has, and saves the chat with it. With none, it saves nothing."""
+        messages = self._load(is_new)
+        questions = [*_latest_record_questions(messages), text]
+        answer = next(filter(None, (answerer(questions) for answerer in answerers)), None)
+        with self._lock:
+            if answer and not self._ended:
+                self.store.check_room(self.chat)
+                self.store.save(self.chat, [*messages, ChatMessage("user", text), ChatMessage(_RECORDS_ROLE, answer)])
+        return answer
+
     def begin(self, model: NanoLLM, is_new: bool, text: str, images: list[str]) -> None:
         """Starts the reply, and saves the chat with the user's message."""
         with self._lock:
             if self._ended:
                 return
             history = ChatHistory(model)
-            messages = list(history) if is_new else self.store.load(self.chat)
+            messages = self._load(is_new)
+            if not _for_model(messages):
+                messages = [*history, *messages]  # The model's first turn brings its system prompt.
             self.store.check_room(self.chat)
             for url in images:
                 picture = picture_from_url(url)
@@ -60,9 +108,10 @@ class _Turn:
                 messages.append(ChatMessage("user", image=picture))
             if text.strip():
                 messages.append(ChatMessage("user", text))
-            system_count = 1 if messages[0].role == "system" else 0
+            prompt = _for_model(messages)
+            system_count = 1 if prompt[0].role == "system" else 0
             history.reset(system_prompt=False)
-            for message in messages[:system_count] + messages[system_count + self.dropped_count :]:
+            for message in prompt[:system_count] + prompt[system_count + self.dropped_count :]:
                 history.append(message)
             max_new_tokens = min(MAX_REPLY_TOKENS, model.config.max_length // 4)
             reply = history.generate(max_new_tokens=max_new_tokens, max_thinking_tokens=THINKING_TOKENS)
@@ -72,7 +121,7 @@ class _Turn:
                 reply.stop()
                 raise
             kept = set(history)
-            self.dropped_count = sum(1 for message in messages if message not in kept)
+            self.dropped_count = sum(1 for message in prompt if message not in kept)
             self.reply = reply
             self._messages = messages
             if self.stopped:
@@ -99,6 +148,13 @@ def _message_json(message: ChatMessage) -> Json:
         return {"role": message.role, "image": preview}
     text = message.content if message.type == "text" else ""
     return _with_reasoning({"role": message.role, "text": text}, message.reasoning)
+
+
+def _chat_json(messages: list[ChatMessage]) -> list[Json]:
+    return [
+        _message_json(message) | ({"role": "bot", **_FROM_RECORDS} if _is_from_records(messages, index) else {})
+        for index, message in enumerate(messages)
+    ]
 
 
 class _Chats:
@@ -128,7 +184,7 @@ class _Chats:
 
     async def open(self, call: Call, chat: str) -> Json:
         run = self._appliance.picture_workers.run  # A preview may wait for memory.
-        return {"messages": await run(lambda: list(map(_message_json, self._store.load(chat))))}
+        return {"messages": await run(lambda: _chat_json(self._store.load(chat)))}
 
     async def delete(self, call: Call, chat: str) -> None:
         self._check_idle(chat)
@@ -143,7 +199,6 @@ class _Chats:
 
     async def send(self, call: Call, text: str, images: list[str] | None = None, chat: str | None = None) -> Json:
         """Adds a message to a chat, or to a new one if `chat` is None, and streams the reply as `chat.delta`."""
-        model = self._appliance.model
         name = uuid.uuid4().hex[:16] if chat is None else chat
         if not (text.strip() or images) or len(images or ()) > MAX_PICTURES:
             raise InputError(f"A message needs some text, or from 1 to {MAX_PICTURES} pictures.")
@@ -151,6 +206,12 @@ class _Chats:
         turn = _Turn(self._store, name, call.client, self._dropped_counts.get(name, 0))
         self._turns[name] = turn
         try:
+            answerers = [] if images else self._appliance.answerers
+            if answerers and (
+                answer := await self._run(lambda: turn.answer_from_records(answerers, chat is None, text))
+            ):
+                return await self._send_whole(call, name, answer)
+            model = self._appliance.model
             run = self._appliance.picture_workers.run if images else self._run
             await run(lambda: turn.begin(model, chat is None, text, images or []))
             reply = turn.reply
@@ -168,6 +229,13 @@ class _Chats:
             await self._appliance.see_through(self._end(turn))
         result = {"chat": name, "text": reply.text, "finish_reason": reply.finish_reason, "stats": reply.stats}
         return _with_reasoning(result, reply.reasoning)
+
+    async def _send_whole(self, call: Call, chat: str, answer: str) -> Json:
+        """Sends an answer from the records in the same messages as a model's reply."""
+        call.send("chat.delta", chat=chat, text="")
+        call.send("chat.delta", chat=chat, text=answer, **_FROM_RECORDS)
+        await self._announce()
+        return {"chat": chat, "text": answer, "finish_reason": "stop", "stats": _NO_TOKENS, **_FROM_RECORDS}
 
     async def _end(self, turn: _Turn) -> None:
         try:
