@@ -43,6 +43,11 @@ def _means(written: Any, value: Any) -> bool:
         return False
 
 
+def _is_table(value: Any) -> bool:
+    """Returns whether a value maps names to mappings, as a node's rules do. On one line it would be hard to read."""
+    return isinstance(value, dict) and bool(value) and all(isinstance(member, dict) for member in value.values())
+
+
 @dataclass(frozen=True)
 class _Entry:
     """The text of one member of a list or mapping, with the comments that belong to it."""
@@ -64,11 +69,24 @@ class _Editor:
 
     def set_member(self, mapping: Item, key: str, value: Any) -> str:
         """Returns the whole document, with one member of a mapping changed or added."""
-        if key in mapping.value:
-            start, end, text = self._edit(mapping.value[key], value)
+        old = mapping.value.get(key)
+        if mapping.is_block and _is_table(value) and not (old and (old.plain() or self._comments_within(old))):
+            start, end, text = self._start_table(mapping, key, value)
+        elif old:
+            start, end, text = self._edit(old, value)
         else:
             start, end, text = self._append(mapping, [self._new_entry(mapping, key, value)])
         return self._text[:start] + text + self._text[end:]
+
+    def _start_table(self, mapping: Item, key: str, table: dict[str, Any]) -> tuple[int, int, str]:
+        """Gives each entry of a member that was absent or empty a line of its own, as later ones then get too."""
+        indent = f"{self._own_line_indent(mapping)}  "
+        lines = "".join(f"\n{indent}{self._new_entry(mapping, *entry).text}" for entry in table.items())
+        old = mapping.value.get(key)
+        if old is None:
+            return self._append(mapping, [_Entry(f"{key}:{lines}")])
+        comment = self._comment_after(old.end)
+        return old.key.end, old.end + len(comment), f":{comment}{lines}"
 
     def _edit(self, item: Item, value: Any) -> tuple[int, int, str]:
         """Returns the span to replace so that `item` becomes `value`, and the text to put there."""
@@ -315,3 +333,13 @@ def save_parameters(path: Path, changes: Mapping[str, Mapping[str, Any]]) -> Non
             text = _set_parameter(text, path, name, parameter, value)
     if text != original:
         write_atomically(path, _encoded_like(path.read_bytes(), text))
+
+
+def save_entries(path: Path, name: str, parameter: str, before: Mapping[str, Any], after: Mapping[str, Any]) -> None:
+    """Writes the difference between two values of a mapping into the file. Its other entries stay as they are there."""
+    written = _node_in(parse_document(read_text(path), path), name, path).plain().get(parameter)
+    entries = substitute(written) if isinstance(written, dict) else {}
+    for key in before.keys() - after.keys():
+        entries.pop(key, None)
+    entries |= {key: value for key, value in after.items() if key not in before or before[key] != value}
+    save_parameters(path, {name: {parameter: entries}})

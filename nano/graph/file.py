@@ -19,7 +19,7 @@ from nano.files import user_path
 from nano.graph.agent import Agent
 from nano.graph.document import Item, read_document
 from nano.graph.edge import POLICIES
-from nano.graph.editing import save_parameters
+from nano.graph.editing import save_entries, save_parameters
 from nano.graph.environment import substitute
 from nano.graph.hiding import hide_values
 from nano.graph.node_types import (
@@ -205,7 +205,9 @@ class GraphFile:
         self.agent = Agent([plugin for plugin in self.nodes.values() if not plugin.input_names])
         self.unsaved: dict[str, dict[str, Any]] = {}
         """The parameters that `tune` has changed since the last `save`, by node."""
-        self._lock = threading.Lock()
+        self._as_saved: dict[tuple[str, str], Any] = {}
+        """The value that each unsaved parameter had before, by node and parameter."""
+        self._lock = threading.RLock()
 
     def tune(self, name: str, values: Mapping[str, Any]) -> None:
         """Changes a node while it runs. The values are taken as they are, without a look at the environment."""
@@ -220,8 +222,22 @@ class GraphFile:
             before = plugin.settings()
             plugin.tune(**before | checked)
             changed = {key: value for key, value in plugin.settings().items() if value != before[key]}
+            for key in changed:
+                self._as_saved.setdefault((name, key), before[key])
             if changed:
                 self.unsaved = self.unsaved | {name: self.unsaved.get(name, {}) | changed}
+
+    def tune_entry(self, name: str, parameter: str, key: str, edit: Callable[[Any], Any]) -> None:
+        """Changes one entry of a parameter that is a mapping. No other change can come between reading and setting it.
+
+        `edit` gets the entry's value and returns the new one. None stands for an entry that is absent.
+        """
+        with self._lock:
+            entries = dict(self.nodes[name].settings()[parameter] or {})
+            entries[key] = edit(entries.get(key))
+            if entries[key] is None:
+                del entries[key]
+            self.tune(name, {parameter: entries})
 
     def save(self) -> None:
         """Writes the tuned parameters into the file."""
@@ -229,6 +245,18 @@ class GraphFile:
             if self.unsaved:
                 save_parameters(self.path, self.unsaved)
                 self.unsaved = {}
+                self._as_saved = {}
+
+    def save_entries(self, name: str, parameter: str) -> None:
+        """Writes only the tuned entries of one mapping. The file's other entries stay, even those added by hand."""
+        with self._lock:
+            others = dict(self.unsaved.get(name, {}))
+            if parameter not in others:
+                return
+            entries = others.pop(parameter) or {}
+            save_entries(self.path, name, parameter, self._as_saved[name, parameter] or {}, entries)
+            del self._as_saved[name, parameter]
+            self.unsaved = {node: values for node, values in (self.unsaved | {name: others}).items() if values}
 
 
 def load_graph(path: str | os.PathLike[str]) -> Agent:
