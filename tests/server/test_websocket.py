@@ -94,7 +94,8 @@ def test_a_bad_request_gets_its_reason_and_saves_nothing(websocket, kind, keys, 
 
 def test_a_browsers_webcam_is_answered_logged_and_searched(server, websocket, cat):
     websocket.ask("subscribe", topics=["live", "graph"])
-    assert websocket.expect("cameras")["cameras"] == [{"name": "webcam", "problem": None, "browser": True}]
+    webcam = {"name": "webcam", "state": "off", "problem": None, "browser": True, "asked": True}
+    assert websocket.expect("cameras")["cameras"] == [webcam]
     for picture, word in ((cat, "one"), (Image.fromarray(skimage.data.coffee()), "two")):
         websocket.ask("graph.set", node="ask", parameters={"prompts": ["Which?"], "choices": [word]})
         websocket.ask("live.frame", camera="webcam", image=picture_to_url(picture, 640))

@@ -10,12 +10,13 @@ from PIL import Image
 
 from nano import Plugin
 from nano.errors import Busy, unknown
-from nano.graph.stats import stats_of
 from nano.server.appliance import Appliance
 from nano.server.http import picture_from_url, picture_to_url
 from nano.server.hub import Call, Client, Json
 from nano.server.threads import Workers, soon
-from nano_plugins import BrowserCamera, ClipLabels, FrameGate, FrameQuery, VideoSource
+from nano_plugins import BrowserCamera, ClipLabels, FrameGate, FrameQuery
+from nano_plugins.live.answers import ANSWERING_NODES, observe_answers
+from nano_plugins.live.feed import Feed
 from nano_plugins.nodes.sinks import to_json
 from nano_vision.frame import Frame
 
@@ -46,8 +47,7 @@ class Cameras:
         self._hub = appliance.hub
         self._loop = asyncio.get_running_loop()
         self._unsent: dict[str, Frame] = {}
-        self._node_of: dict[str, str] = {}
-        """The name of the source node for each `Frame.camera`."""
+        self._feeds: dict[str, Feed] = {}
         self._feeders: dict[str, tuple[Client, float]] = {}
         """For each browser camera, the client that sends to it and when it last did."""
         self._questions: list[Json] = []
@@ -55,26 +55,40 @@ class Cameras:
         appliance.preparations.append(self._observe)
         appliance.chores.append(self._keep_pushing)
 
+    def camera_of(self, source: str) -> str | None:
+        """Returns the name of the node that a source, as events name it, belongs to."""
+        return next((name for name, feed in self._feeds.items() if source in feed.sources), None)
+
+    def cameras_before(self, node: Plugin) -> list[str]:
+        """Returns the names of the cameras whose frames can reach a node."""
+        senders = node.find_upstream(Plugin)
+        return [name for name, feed in self._feeds.items() if feed.is_camera and feed.node in senders]
+
     def _observe(self) -> None:
-        for name, node in self._appliance.nodes.items():
-            if not node.input_names:
-                node.observers.append(partial(self._on_frame, name))
-        for node in answering(self._appliance.nodes):
-            node.observers.append(partial(self._on_answer, node.name))
+        nodes = self._appliance.nodes
+        self._feeds = {name: Feed(node) for name, node in nodes.items() if not node.input_names}
+        for name, feed in self._feeds.items():
+            feed.node.observers.append(partial(self._on_frame, name))
+        observe_answers(nodes, self._on_answer)
         # This goes ahead of the status that says ready, or pages would see no cameras.
         soon(self._loop, self._push_cameras)
 
     def _on_frame(self, camera: str, frame: Any, metadata: dict[str, Any]) -> None:
         if isinstance(frame, Frame):
             self._unsent[camera] = frame
-            self._node_of[frame.camera] = camera
+            self._feeds[camera].note(frame)
+
+    def _cameras_of(self, node: str, frame: Frame | None) -> list[str]:
+        """Returns the cameras that a node's output about a frame belongs to. Two nodes may read the same source."""
+        cameras = self.cameras_before(self._appliance.nodes[node])
+        return [name for name in cameras if frame and frame.camera in self._feeds[name].sources]
 
     def _on_answer(self, node: str, answer: Json, metadata: dict[str, Any]) -> None:
-        frame = metadata.get("frame")
-        camera = self._node_of.get(frame.camera) if frame else None
-        if camera:
+        # A chat may be asked anything, so only its latest answer is kept.
+        prompt = answer.get("prompt") if isinstance(self._appliance.nodes[node], FrameQuery) else None
+        for camera in self._cameras_of(node, metadata.get("frame")):
             message = {"type": "answer", "camera": camera, "node": node, "answer": json.loads(to_json(answer))}
-            soon(self._loop, self._hub.push, "live", message, ("answer", camera, node, answer.get("prompt")))
+            soon(self._loop, self._hub.push, "live", message, ("answer", camera, node, prompt))
 
     def _is_outdated(self, slot: tuple[str, ...]) -> bool:
         """Returns whether a slot of the hub holds the answer to a prompt that is no longer asked."""
@@ -83,11 +97,12 @@ class Cameras:
 
     def _push_cameras(self) -> None:
         nodes = self._appliance.nodes
-        seen = list(self._node_of.values())
+        answerers = [node for node in nodes.values() if isinstance(node, ANSWERING_NODES)]
+        asked = {camera for node in answerers for camera in self.cameras_before(node)}
         cameras = [
-            {"name": name, "problem": stats_of(node).problem, "browser": isinstance(node, BrowserCamera)}
-            for name, node in nodes.items()
-            if isinstance(node, VideoSource | BrowserCamera) or name in seen
+            {"name": name, **feed.describe(), "asked": name in asked}
+            for name, feed in self._feeds.items()
+            if feed.is_camera
         ]
         queries = [name for name, node in nodes.items() if isinstance(node, FrameQuery)]
         self._hub.push("live", {"type": "cameras", "cameras": cameras, "queries": queries}, ("cameras",))
@@ -96,9 +111,10 @@ class Cameras:
     def _ask_changed_questions(self) -> None:
         """Opens the gates when a question has changed. They would hold back a still scene, and so its first answer."""
         before = self._questions
-        self._questions = [node.settings() for node in answering(self._appliance.nodes)]
+        nodes = self._appliance.nodes.values()
+        self._questions = [node.settings() for node in nodes if isinstance(node, ANSWERING_NODES)]
         if before and before != self._questions:
-            for node in self._appliance.nodes.values():
+            for node in nodes:
                 if isinstance(node, FrameGate):
                     node.reset()
 
