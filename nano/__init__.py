@@ -12,6 +12,7 @@ from nano.model import NanoLLM
 if TYPE_CHECKING:
     from nano.graph import Agent, Pipeline, Plugin
     from nano.model.clip import ClipModel
+    from nano.model.detector import DetectorModel
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "ChatHistory",
     "ChatMessage",
     "ClipModel",
+    "DetectorModel",
     "KVCache",
     "NanoError",
     "NanoLLM",
@@ -29,7 +31,13 @@ __all__ = [
     "bot_function",
 ]
 
-_LAZY_NAMES = {"Agent": "nano.graph", "Pipeline": "nano.graph", "Plugin": "nano.graph", "ClipModel": "nano.model.clip"}
+_LAZY_NAMES = {
+    "Agent": "nano.graph",
+    "Pipeline": "nano.graph",
+    "Plugin": "nano.graph",
+    "ClipModel": "nano.model.clip",
+    "DetectorModel": "nano.model.detector",
+}
 """The module of each name that is imported at its first use, so that a plain chat starts sooner."""
 
 

@@ -26,7 +26,7 @@ _CLIP_TEXT = {"hidden_size": 512, "num_attention_heads": 8, "intermediate_size":
 
 IMAGE_DEFAULTS = {"clip": _BASE | _OPENAI | {"patch_size": 32}, "siglip": _BASE | {"patch_size": 16}}
 """The defaults of transformers' config classes, which saved configs leave out."""
-_TEXT_DEFAULTS = {
+TEXT_DEFAULTS = {
     "clip": _CLIP_TEXT | _OPENAI | {"vocab_size": 49408, "max_position_embeddings": 77},
     "siglip": _BASE | {"vocab_size": 32000, "max_position_embeddings": 64},
 }
@@ -97,16 +97,30 @@ def _attention_pooling(stack: Stack) -> AttentionPooling:
     )
 
 
-def _section(config: Config, key: str, defaults: dict[str, Any]) -> Config:
+def encoder_section(config: Config, key: str, defaults: dict[str, Any]) -> Config:
     """Returns one encoder's settings. Old checkpoints have `<key>_dict`, which then overrides `<key>`."""
     return config.section(f"{key}_dict" if config.get(f"{key}_dict") else key, defaults)
+
+
+def text_encoder(config: Config, family: str, head: TokenPooling) -> TextEncoder:
+    """Reads the text transformer of `family`, which is one of CLIP_TYPES, and puts `head` on it."""
+    return TextEncoder(
+        stack=encoder_options(config, "text_model", "final_layer_norm").build(),
+        vocab_size=config.size("vocab_size"),
+        max_positions=config.size("max_position_embeddings"),
+        embedding="text_model.embeddings.token_embedding",
+        position_embedding="text_model.embeddings.position_embedding",
+        head=head,
+        causal=family == "clip",
+        logit_scale_shape=(1,) if family == "siglip" else (),
+    )
 
 
 def dual_encoder(config: Config) -> ModelSpec:
     """Reads a CLIP or SigLIP model: a tower and a text encoder that put pictures and text into one space."""
     family = config.get("model_type")
-    image = _section(config, "vision_config", IMAGE_DEFAULTS[family])
-    text = _section(config, "text_config", _TEXT_DEFAULTS[family])
+    image = encoder_section(config, "vision_config", IMAGE_DEFAULTS[family])
+    text = encoder_section(config, "text_config", TEXT_DEFAULTS[family])
     image.option("vision_use_head", True, [True])
     image_head: Head
     if family == "siglip":
@@ -115,14 +129,4 @@ def dual_encoder(config: Config) -> ModelSpec:
     else:
         image_head = TokenPooling("visual_projection", config.size("projection_dim", 512))
         text_head = TokenPooling("text_projection", image_head.out_width)
-    text_encoder = TextEncoder(
-        stack=encoder_options(text, "text_model", "final_layer_norm").build(),
-        vocab_size=text.size("vocab_size"),
-        max_positions=text.size("max_position_embeddings"),
-        embedding="text_model.embeddings.token_embedding",
-        position_embedding="text_model.embeddings.position_embedding",
-        head=text_head,
-        causal=family == "clip",
-        logit_scale_shape=(1,) if family == "siglip" else (),
-    )
-    return ModelSpec((vision_tower(image, family, image_head), text_encoder))
+    return ModelSpec((vision_tower(image, family, image_head), text_encoder(text, family, text_head)))

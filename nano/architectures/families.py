@@ -6,6 +6,7 @@ from typing import Any
 from nano.architectures import towers
 from nano.architectures.clip import CLIP_TYPES, dual_encoder
 from nano.architectures.decoders import DECODERS
+from nano.architectures.owlvit import owlvit
 from nano.architectures.spec import ModelSpec, Renames
 from nano.config_file import USE_HF, Config
 from nano.errors import ModelError
@@ -14,6 +15,7 @@ SpecReader = Callable[[Mapping[str, Any]], ModelSpec]
 """Reads a parsed config.json, and raises ModelError if the model is not of the kind that the caller can use."""
 
 _USE_SERVER = "Run it on a server such as vLLM, with base_url (--base-url)."
+_IS_DETECTOR = "This model finds objects. Use it with `nano-edge watch --detect`, or DetectorModel."
 
 _RENAMES: dict[str, Renames] = {"gpt2": (("transformer.", ""),), "gpt_neox": (("lm_head.", "embed_out."),)}
 _WITH_TOWERS: dict[str, Callable[[Config], ModelSpec]] = {
@@ -33,6 +35,8 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
     family = values.get("model_type")
     if family in CLIP_TYPES:
         raise ModelError("This model makes embeddings, not text. Use it with `nano-edge index`, or ClipModel.")
+    if family == "owlvit":
+        raise ModelError(_IS_DETECTOR)
     if "mm_vision_tower" in values and "vision_config" not in values and str(family).startswith("llava"):
         raise ModelError(
             "This LLaVA is in its authors' own format, which nano cannot read. "
@@ -57,6 +61,8 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
 def read_clip_spec(values: Mapping[str, Any]) -> ModelSpec:
     """Reads a model that embeds pictures and text."""
     family = values.get("model_type")
+    if family == "owlvit":
+        raise ModelError(_IS_DETECTOR)
     if family not in CLIP_TYPES:
         raise ModelError(
             f"The architecture {family!r} is not CLIP or SigLIP. Try google/siglip-base-patch16-224, "
@@ -65,6 +71,20 @@ def read_clip_spec(values: Mapping[str, Any]) -> ModelSpec:
     return dual_encoder(Config(values))
 
 
+def read_detector_spec(values: Mapping[str, Any]) -> ModelSpec:
+    """Reads a model that finds the objects that a text names."""
+    family = values.get("model_type")
+    if family != "owlvit":
+        name = "OWLv2" if family == "owlv2" else f"The architecture {family!r}"
+        raise ModelError(f"{name} is not OWL-ViT, the only detector that nano runs. Try google/owlvit-base-patch32.")
+    try:
+        return owlvit(Config(values))
+    except ModelError as error:  # api="hf" runs no detectors
+        raise ModelError(str(error).removesuffix(USE_HF).rstrip()) from None
+
+
 def read_any_spec(values: Mapping[str, Any]) -> ModelSpec:
     """Reads any model of which a bundle can be built."""
+    if values.get("model_type") in ("owlvit", "owlv2"):
+        return read_detector_spec(values)
     return read_clip_spec(values) if values.get("model_type") in CLIP_TYPES else read_spec(values)

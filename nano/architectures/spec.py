@@ -194,7 +194,25 @@ class AttentionPooling:
     out_width: int
 
 
-Head: TypeAlias = Projector | TokenPooling | AttentionPooling
+@dataclass(frozen=True)
+class DetectionHead:
+    """OWL-ViT's head, which predicts a box and a class embedding for each patch.
+
+    Both are read from the patch's row, multiplied by the class token's and normalized.
+    """
+
+    pools: ClassVar[bool] = False
+    norm: str
+    class_embedding: str
+    logit_shift: str
+    logit_scale: str
+    box_layers: tuple[str, str, str]
+    """The linear layers of the MLP that predicts a box."""
+    out_width: int
+    """The size of a class embedding, which is compared with a text's vector."""
+
+
+Head: TypeAlias = Projector | TokenPooling | AttentionPooling | DetectionHead
 
 
 @dataclass(frozen=True)
@@ -225,7 +243,7 @@ class Decoder:
 
 @dataclass(frozen=True)
 class VisionTower:
-    """A vision transformer. Its head makes either rows for a decoder's prompt, or one vector for the picture."""
+    """A vision transformer. Its head makes rows for a decoder's prompt, one vector for the picture, or boxes."""
 
     view: Literal["tiles", "square", "native"]
     """How it sees a picture: as square tiles, as one square, or in the picture's own shape."""
@@ -249,13 +267,21 @@ class VisionTower:
     """Inner layers whose rows are projected too. The nth is added after the decoder's nth layer."""
 
     @property
+    def feeds_decoder(self) -> bool:
+        return isinstance(self.head, Projector)
+
+    @property
+    def detects(self) -> bool:
+        return isinstance(self.head, DetectionHead)
+
+    @property
     def name(self) -> str:
-        return "image" if self.head.pools else "vision"
+        return "vision" if self.feeds_decoder else "image"
 
     @property
     def routine(self) -> str:
         """The name of the routine that runs it."""
-        return "image" if self.head.pools else "encode"
+        return "encode" if self.feeds_decoder else "image"
 
     @property
     def is_siglip(self) -> bool:
@@ -282,12 +308,14 @@ class VisionTower:
     @property
     def rows_per_tile(self) -> int:
         """The most rows that its head gives for one tile."""
+        if self.detects:
+            return self.patches
         return 1 if self.head.pools else self.rows // self.merge**2 - self.skipped_rows
 
 
 @dataclass(frozen=True)
 class TextEncoder:
-    """The component of CLIP and SigLIP that makes one vector of a text."""
+    """The component of CLIP, SigLIP and OWL-ViT that makes one vector of a text."""
 
     name: ClassVar[str] = "text"
     stack: Stack

@@ -1,6 +1,7 @@
 """Runs the compiled components that take a whole input at once: vision towers and text encoders."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,6 +26,17 @@ def _interpolate(table: Array, length: int) -> Array:
     return np.asarray(table[before] * (1 - share) + table[np.minimum(before + 1, len(table) - 1)] * share)
 
 
+class Predictions(NamedTuple):
+    """What a detection head gives. Each array has a row for each patch, in reading order."""
+
+    class_embeddings: Array
+    logit_shifts: Array
+    logit_scales: Array
+    """The factors on the logits, before the activation that makes them positive."""
+    box_offsets: Array
+    """What is added to the logits of the patch's own centre and size, to give those of its box."""
+
+
 class TowerRunner:
     """Runs a vision tower on one tile at a time. The results stay in its buffers until the next tile."""
 
@@ -39,7 +51,7 @@ class TowerRunner:
         """Maps each row of the tower's input to the index that it has when the patches are in reading order."""
         self.outputs = self._output_buffers()
         """The buffers with the head's results, and then those with each tap's."""
-        if not tower.head.pools:
+        if tower.feeds_decoder:
             self._position_table = read_tensor(f"{tower.name}.position_embedding")[: tower.positions]
             if tower.class_embedding:
                 self._position_table[0] += read_tensor(f"{tower.name}.class").ravel()
@@ -47,6 +59,8 @@ class TowerRunner:
 
     def _output_buffers(self) -> list[str]:
         tower = self._tower
+        if tower.detects:
+            return [f"{tower.name}.classes", f"{tower.name}.boxes"]
         if tower.has_probe:
             return [f"{tower.name}.x"]
         if tower.head.pools:
@@ -83,7 +97,7 @@ class TowerRunner:
             "visible": [count - probes] * count,
             "tables": _page_table(count),
         }
-        if tower.head.pools:
+        if not tower.feeds_decoder:
             inputs["ids"] = np.maximum(np.arange(count) - probes, 0)  # of the position embedding
             inputs["first_row"] = [0] + [-1] * len(patches)  # where the class token or the probe is looked up
         else:
@@ -103,7 +117,7 @@ class TowerRunner:
         if self._leading_rows:
             patches = np.pad(patches, [(self._leading_rows, 0), (0, 0)])
         self._runtime.write(f"{tower.name}.patches", as_in_buffer(patches[self._order]))
-        if not tower.head.pools:
+        if tower.feeds_decoder:
             embedded = "hidden" if tower.first_norm else "x"
             self._runtime.write(f"{tower.name}.{embedded}", self._position_rows)
         self._runtime.run(tower.routine)
@@ -111,8 +125,8 @@ class TowerRunner:
     @property
     def output_rows(self) -> range:
         """The rows of the output buffers that are the latest tile's result."""
-        if self._tower.head.pools:
-            return range(1)
+        if not self._tower.feeds_decoder:
+            return range(self._tower.rows_per_tile)
         return range(self._tower.skipped_rows, len(self._order) // self._tower.merge**2)
 
     def fields(self) -> Array:
@@ -127,6 +141,15 @@ class TowerRunner:
         rows = self.output_rows
         outputs = [read_activation(self._runtime, name, rows.stop, self._tower.head.out_width) for name in self.outputs]
         return np.hstack([*(output[rows.start :] for output in outputs), self.fields()])
+
+    def read_predictions(self) -> Predictions:
+        """Returns what a detection head made of the latest tile."""
+        rows = self.output_rows.stop
+        width = self._tower.head.out_width
+        class_buffer, box_buffer = self.outputs
+        classes = read_activation(self._runtime, class_buffer, rows, width + 2)
+        embeddings, shifts, scales = np.split(classes, [width, width + 1], axis=1)
+        return Predictions(embeddings, shifts, scales, read_activation(self._runtime, box_buffer, rows, 4))
 
     def read_hidden_state(self) -> Array:
         """Returns the rows that a projector got for the latest tile, with the patches in reading order."""

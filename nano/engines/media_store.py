@@ -19,7 +19,7 @@ from nano.weights.program import Buffer
 def media_rows(spec: ModelSpec, context: int) -> int:
     """Returns how many rows the store has, which is 0 unless a vision tower feeds the model's decoder."""
     tower = spec.vision
-    if not tower or tower.head.pools:
+    if not tower or not tower.feeds_decoder:
         return 0
     return media_rows_for(context, tower.head.out_width * (1 + len(tower.taps)), tower.rows_per_tile)
 

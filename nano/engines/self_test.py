@@ -12,7 +12,7 @@ import numpy as np
 from nano.architectures.spec import Decoder, ModelSpec, TextEncoder, VisionTower
 from nano.arrays import Array
 from nano.engines.compiled import CompiledEngine
-from nano.engines.encoders import TextEncoderRunner
+from nano.engines.encoders import TextEncoderRunner, TowerRunner
 from nano.engines.self_test_decoder import Outputs, device_outputs, reference_outputs, tokens_for
 from nano.errors import DeviceError
 
@@ -49,7 +49,7 @@ def _error(values: list[float], expected: list[float]) -> float:
 def _tile_rows(engine: CompiledEngine, tower: VisionTower, side: int) -> Array:
     engine.encode_tile(_pixels(side))
     rows = engine.read_tile()
-    if not tower.head.pools:  # a step gets its rows by way of the media store
+    if tower.feeds_decoder:  # a step gets its rows by way of the media store
         engine.store_tile(range(len(rows)))
         rows = engine.read_media(range(len(rows)))
     return rows[:, : tower.head.out_width * (1 + len(tower.taps))]  # without the coordinate fields
@@ -72,6 +72,10 @@ def _tower_outputs(engine: CompiledEngine, tower: VisionTower) -> Outputs:
     if tower.view == "native":
         side = min(side, 8 * tower.patch_size * tower.merge)
     name = f"the {tower.name} tower"
+    if tower.detects:  # Each output is checked apart, or the few values of the boxes would be lost among the rest.
+        engine.encode_tile(_pixels(side))
+        predictions = engine.runner(TowerRunner).read_predictions()._asdict()
+        return {f"{name}'s output of {part.replace('_', ' ')}": values.T for part, values in predictions.items()}
     sides = {name: side} | {f"{name} at {small} pixels": small for small in _small_sides(tower, side)}
     return {name: _tile_rows(engine, tower, side) for name, side in sides.items()}
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from nano.architectures.spec import AttentionPooling, Projector, TextEncoder, TokenPooling, VisionTower
+from nano.architectures.spec import AttentionPooling, DetectionHead, Projector, TextEncoder, TokenPooling, VisionTower
+from nano.kernels import operations as op
 from nano.kernels.layers import add_to_residual, attend, compute_angles, project_qkv, store_kv, trace_layer, trace_mlp
 from nano.kernels.trace import Routine, Trace
 from nano.kernels.transformer import Matrices, Transformer
@@ -78,28 +79,51 @@ def _attention_pooling(model: Transformer, rows: Routine, tower: VisionTower, he
     add_to_residual(model, probe, trace_mlp(model, probe, name, head.mlp))
 
 
+def _detection_head(model: Transformer, rows: Routine, tower: VisionTower, head: DetectionHead) -> None:
+    """Fills the buffers `<name>.classes` and `<name>.boxes`, with a row for each patch."""
+    name = tower.name
+    hidden = _last_hidden_state(model, rows)
+    patches = _outputs(model, rows)
+    patches.add(op.MergeClassToken(model.width), x=hidden, out=model.x)
+    model.normalize(patches, f"{name}.head_norm", hidden, consumer=None)
+
+    class_head = f"{name}.class_head"
+    classes = model.per_row("classes", "float32", model.matrices[class_head].rows)
+    model.prepare(patches, hidden, class_head, model.operand)
+    model.linear(patches, class_head, model.operand, classes, bias=True)
+
+    first, second, last = (f"{name}.box_head.{number}" for number in range(len(head.box_layers)))
+    expanded = model.for_operand("expanded", model.width)
+    boxes = model.per_row("boxes", "float32", model.matrices[last].rows)
+    model.prepare(patches, hidden, first, model.operand)
+    model.up_project(patches, first, model.operand, second, expanded, bias=True, activation="gelu", gated=False)
+    model.up_project(patches, second, expanded, last, model.operand, bias=True, activation="gelu", gated=False)
+    model.linear(patches, last, model.operand, boxes, bias=True)
+
+
 _HEADS: dict[type, Callable[[Transformer, Routine, VisionTower, Any], None]] = {
     Projector: _projector,
     TokenPooling: _token_pooling,
     AttentionPooling: _attention_pooling,
+    DetectionHead: _detection_head,
 }
 
 
 def _embed_patches(model: Transformer, run: Routine, tower: VisionTower) -> None:
     """Fills the residual stream from the patches, their positions and any class token.
 
-    A tower that pools always sees the same square, so kernels look up its positions and class token. Any other may
-    see tiles of any shape, and the engine writes those embeddings before each run.
+    A tower that feeds a decoder may see tiles of any shape, so the engine writes its positions and class token before
+    each run. Any other always sees the same square, and kernels look those embeddings up.
     """
     out = _hidden(model) if tower.first_norm else model.x
-    if tower.head.pools:
+    if not tower.feeds_decoder:
         model.lookup(run, "position_embedding", model.ids, out)
     matrix = f"{tower.name}.patch_embedding"
     columns = model.matrices[matrix].columns
     pixels = model.for_operand("pixels", columns)
     model.prepare(run, model.per_row("patches", "float32", columns), matrix, pixels)
     model.linear(run, matrix, pixels, out, bias=tower.is_siglip, accumulate=True)
-    if tower.head.pools and tower.class_embedding:
+    if tower.class_embedding and not tower.feeds_decoder:
         model.lookup(run, "class", model.input("first_row"), out, accumulate=True)
     if tower.first_norm:
         model.normalize(run, f"{tower.name}.first_norm", model.x, consumer=None, x=out)

@@ -74,6 +74,13 @@ class Inject:
 
 
 @dataclass(frozen=True)
+class MergeClassToken:
+    """out[r] = x[r + 1] * x[0]: each patch's row times the class token's, which comes before them."""
+
+    width: int
+
+
+@dataclass(frozen=True)
 class Normalize:
     """out = norm(x) * weight, plus bias for a layer norm. With `gather`, row r comes from x[selected[r]]."""
 
@@ -198,6 +205,7 @@ class Argmax:
 Operation: TypeAlias = (
     Lookup
     | Inject
+    | MergeClassToken
     | Normalize
     | NormalizeHeads
     | Prepare

@@ -45,6 +45,9 @@ class TowerGeometry(Protocol):
     @property
     def is_siglip(self) -> bool: ...
 
+    @property
+    def detects(self) -> bool: ...
+
 
 def read_processor_file(folder: Path) -> dict[str, Any]:
     if (folder / "preprocessor_config.json").exists():

@@ -26,7 +26,7 @@ _LOW_DETAIL_PATCHES = 1024
 
 @dataclass(frozen=True)
 class Square:
-    """The preprocessing of CLIP and SigLIP, which makes one normalized square of a picture."""
+    """The preprocessing of CLIP, SigLIP and OWL-ViT, which makes one normalized square of a picture."""
 
     side: int
     shortest_edge: int | None
@@ -40,7 +40,11 @@ class Square:
         side = tower.image_size
         square = [side, {"height": side, "width": side}]
         config.option("do_pad", False, [False])
-        if tower.is_siglip:
+        if tower.detects:  # Its boxes are in fractions of the whole picture.
+            config.option("do_center_crop", False, [False])
+            config.option("size", 768, [*square, [side, side]])
+            shortest = None
+        elif tower.is_siglip:
             config.option("size", 224, square)
             shortest = None
         else:

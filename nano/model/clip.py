@@ -1,8 +1,6 @@
 """`ClipModel`, which embeds pictures and text as vectors in one space. docs/clip.md is its manual."""
 
 import os
-import threading
-import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar, Protocol
 
@@ -10,18 +8,17 @@ import numpy as np
 from PIL import Image
 
 from nano.arrays import Array
-from nano.errors import ContextError, InputError, ModelError, NanoError, unknown
+from nano.errors import ContextError, InputError, ModelError
 from nano.media.pictures import apply_to
 from nano.model.compiled_clip import CompiledClip
+from nano.model.encoder_model import MAX_CHARACTERS_PER_TOKEN, EncoderModel, parse_encoder_options
+from nano.model.encoder_model import OPTIONS as OPTIONS
 from nano.model.loaders import open_clip
-from nano.model.options import LoadOptions, LoadTrait, load_options_with
+from nano.model.options import LoadOptions
 from nano.model.sharing import Shared
 from nano.weights.source import CheckpointSource
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"
-OPTIONS = load_options_with(LoadTrait.CLIP)
-_MAX_CHARACTERS_PER_TOKEN = 100
-"""Text with more characters than this for each token of the context is refused without being tokenized."""
 
 
 class Towers(Protocol):
@@ -30,8 +27,10 @@ class Towers(Protocol):
     dimensions: int
     max_tokens: int
     logit_scale: float
-    max_side: int | None
-    """The longest side beyond which a larger picture shows the tower nothing more, or None if that is not known."""
+
+    @property
+    def max_side(self) -> int | None:
+        """The longest side beyond which a larger picture shows the tower nothing more, or None if that is not known."""
 
     def tokenize(self, text: str) -> list[int]: ...
 
@@ -54,25 +53,16 @@ def full_name(model: str | os.PathLike[str], revision: str | None = None) -> str
 
 def parse_options(given: dict[str, Any]) -> LoadOptions:
     """Checks the load options of a CLIP model, which takes only those in OPTIONS."""
-    for name in given:
-        if name not in OPTIONS:
-            raise unknown("CLIP option", name, OPTIONS)
-    return LoadOptions.parse({name: given.get(name) for name in OPTIONS if name != "api_token"})
+    return parse_encoder_options("CLIP", given)
 
 
-def _close(towers: Towers, lock: threading.Lock) -> None:
-    with lock:
-        towers.close()
-
-
-class ClipModel:
+class ClipModel(EncoderModel):
     """A CLIP or SigLIP model. Any number of threads may use one at the same time.
 
     Its vectors have length 1, so the dot product of two is their cosine similarity.
     """
 
-    _finalizer: "weakref.finalize[Any, Any]"
-    _shared: ClassVar[Shared["ClipModel"]] = Shared(lambda model: model._finalizer.alive)
+    _shared: ClassVar[Shared["ClipModel"]] = Shared(EncoderModel._is_open)
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_MODEL, **options: Any) -> None:
         parsed = parse_options(options)
@@ -84,8 +74,7 @@ class ClipModel:
             self._towers = CompiledClip(CheckpointSource.parse(self.name, options.get("api_token")), parsed)
         self.dimensions = self._towers.dimensions
         self.max_tokens = self._towers.max_tokens
-        self._lock = threading.Lock()
-        self._finalizer = weakref.finalize(self, _close, self._towers, self._lock)
+        super().__init__(self._towers.close)
 
     @staticmethod
     def from_pretrained(
@@ -97,20 +86,8 @@ class ClipModel:
         key = (full_name(model), parse_options(options))
         return ClipModel._shared.get(key, lambda: ClipModel(model, **options))
 
-    def close(self) -> None:
-        """Frees the model without waiting for the garbage collector."""
-        self._finalizer()
-
-    def __enter__(self) -> "ClipModel":
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.close()
-
     def _embed(self, tower: Callable[[Any], Array], input: Any) -> Array:
-        with self._lock:
-            if not self._finalizer.alive:
-                raise NanoError("The model has been closed.")
+        with self._turn():
             vector = tower(input)
         length = np.linalg.norm(vector)
         if not 0 < length < np.inf:
@@ -121,7 +98,7 @@ class ClipModel:
         """Returns the text's token ids. Text that is too long for the model is refused, and never truncated."""
         if not isinstance(text, str) or not text.strip():
             raise InputError("The text to embed must be a string, and not empty.")
-        if len(text) <= _MAX_CHARACTERS_PER_TOKEN * self.max_tokens:
+        if len(text) <= MAX_CHARACTERS_PER_TOKEN * self.max_tokens:
             tokens = self._towers.tokenize(text)
             if len(tokens) <= self.max_tokens:
                 return tokens

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nano.arguments import as_list, check_number
 from nano.arrays import Array
 
 DEFAULT_THRESHOLD = 0.2
@@ -20,14 +21,19 @@ class Detection(NamedTuple):
     """Its left, top, right and bottom, in fractions of the picture."""
 
 
+def check_threshold(threshold: object) -> None:
+    check_number("threshold", threshold, "number from 0 to 1", lambda value: 0 <= value <= 1)
+
+
 def _areas(boxes: Array) -> Array:
     return np.asarray(np.maximum(boxes[..., 2:] - boxes[..., :2], 0).prod(-1))
 
 
 def select_detections(
-    boxes: Array, scores: Array, labels: Sequence[str], threshold: float = DEFAULT_THRESHOLD
+    boxes: Array, scores: Array, labels: str | Sequence[str], threshold: float = DEFAULT_THRESHOLD
 ) -> list[Detection]:
     """Returns one detection for each object, best first, from boxes [n, 4] and their scores [n, len(labels)]."""
+    labels = as_list(labels)
     boxes = np.clip(np.asarray(boxes, np.float64), 0, 1)
     scores = np.asarray(scores)
     best = scores.max(1)

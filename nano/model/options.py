@@ -49,7 +49,7 @@ class LoadTrait(Enum):
     DRAFT = auto()
     """A draft model is loaded with the same value as the main model."""
     CLIP = auto()
-    """A ClipModel takes it."""
+    """A ClipModel and a DetectorModel take it."""
 
 
 _MACHINE_TRAITS = (LoadTrait.MACHINE, LoadTrait.LOCAL_ONLY, LoadTrait.DRAFT, LoadTrait.CLIP)

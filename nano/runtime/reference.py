@@ -136,6 +136,11 @@ class ReferenceRuntime:
         call.rows("out", operation.width)[chosen] += call.rows("x", operation.width)[chosen]
 
     @_apply.register
+    def _merge_class_token(self, operation: op.MergeClassToken, call: _Call) -> None:
+        x = call.whole("x").reshape(-1, operation.width)
+        call.rows("out", operation.width)[:] = x[1 : call.count + 1] * x[0]
+
+    @_apply.register
     def _normalize(self, operation: op.Normalize, call: _Call) -> None:
         padded = operation.padded_width
         is_layer_norm = operation.kind == "layer"

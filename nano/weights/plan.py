@@ -16,6 +16,7 @@ from nano.architectures.spec import (
     AttentionPooling,
     Component,
     Decoder,
+    DetectionHead,
     Mlp,
     ModelSpec,
     Projector,
@@ -290,17 +291,30 @@ def _attention_pooling(head: AttentionPooling, tower: VisionTower, method: Quant
     yield from _mlp(name, head.mlp, tower.stack, method)
 
 
+def _detection_head(head: DetectionHead, tower: VisionTower, method: QuantMethod) -> Plans:
+    """Plans the class head as one matrix, whose last two rows are the logits' shift and scale, and the box head."""
+    name = tower.name
+    width = tower.stack.width
+    yield from _norm(f"{name}.head_norm", head.norm, tower.stack)
+    classes = {head.class_embedding: head.out_width, head.logit_shift: 1, head.logit_scale: 1}
+    sources: Sources = {source: (height, width) for source, height in classes.items()}
+    yield from _linear(f"{name}.class_head", sources, _span(head.out_width + 2), _span(width), DENSE, bias=True)
+    for number, (source, height) in enumerate(zip(head.box_layers, (width, width, 4), strict=True)):
+        yield from _matrix(f"{name}.box_head.{number}", source, (height, width), DENSE, bias=True)
+
+
 _HEADS: dict[type, Callable[[Any, VisionTower, QuantMethod], Plans]] = {
     Projector: _projector,
     TokenPooling: _token_pooling,
     AttentionPooling: _attention_pooling,
+    DetectionHead: _detection_head,
 }
 
 
 def _class_token_and_first_norm(tower: VisionTower) -> Plans:
     """Plans the class token as a table where a kernel looks it up, and as a vector where the host adds it."""
     width = tower.stack.width
-    if tower.class_embedding and tower.head.pools:
+    if tower.class_embedding and not tower.feeds_decoder:
         yield TensorPlan(f"{tower.name}.class", {tower.class_embedding: (width,)}, _span(1), _span(width), DENSE)
     elif tower.class_embedding:
         yield _vector(f"{tower.name}.class", {tower.class_embedding: (width,)}, _span(width))
@@ -316,7 +330,7 @@ def _vision_tower(tower: VisionTower, scheme: Scheme) -> Plans:
     yield from _matrix(f"{name}.patch_embedding", tower.patch_embedding, patches, DENSE, bias=tower.is_siglip)
     yield from _matrix(f"{name}.position_embedding", tower.position_embedding, (tower.positions, width), DENSE)
     parts = [_class_token_and_first_norm(tower), _stack(name, tower.stack, scheme.vision)]
-    if tower.head.pools:  # the bundle format has these two the other way round
+    if not tower.feeds_decoder:  # the bundle format has these two the other way round
         parts.reverse()
     for part in parts:
         yield from part

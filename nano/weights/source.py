@@ -31,6 +31,8 @@ METADATA_FILES = (
     "preprocessor_config.json",
     "processor_config.json",
 )
+CLIP_VOCABULARY = ("vocab.json", "merges.txt")
+"""The files that stand in for tokenizer.json in older checkpoints of CLIP and OWL-ViT. Otherwise they are not read."""
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _SMALL_FILES = (*METADATA_FILES, *SIDE_FILES, MANIFEST, mlc_shards.CONFIG, ADAPTER_CONFIG, MODELOPT_CONFIG)
 _WEIGHT_PATTERNS = (
@@ -65,11 +67,27 @@ def _hub_name(model: str, revision: str | None) -> str:
     return repository if revision == DEFAULT_REVISION else f"{repository}@{revision}"
 
 
+def has_only_clip_vocabulary(folder: Path) -> bool:
+    """Whether a checkpoint's tokenizer is CLIP's, and has to be put together from CLIP_VOCABULARY."""
+    if (folder / "tokenizer.json").is_file() or not all((folder / name).is_file() for name in CLIP_VOCABULARY):
+        return False
+    return (folder / "config.json").is_file() and read_config(folder).get("model_type") in ("clip", "owlvit")
+
+
+def _has_tokenizer(folder: Path) -> bool:
+    return (folder / "tokenizer.json").is_file() or has_only_clip_vocabulary(folder)
+
+
+def _small_files(repository: Repository) -> tuple[str, ...]:
+    return _SMALL_FILES if "tokenizer.json" in repository.files else _SMALL_FILES + CLIP_VOCABULARY
+
+
 def fingerprint(path: Path) -> str:
     """Returns a hash of a model, an adapter or a single file, which changes when any file that a build reads does."""
     paths = [path]
     if path.is_dir():
-        paths = [path / name for name in _SMALL_FILES + ADAPTER_WEIGHTS] + weight_files(path)
+        vocabulary = CLIP_VOCABULARY if has_only_clip_vocabulary(path) else ()
+        paths = [path / name for name in _SMALL_FILES + ADAPTER_WEIGHTS + vocabulary] + weight_files(path)
     stats = {path.name: path.stat() for path in paths if path.exists()}
     return digest_of(stats)
 
@@ -124,7 +142,7 @@ class CheckpointSource:
         if not is_bundle(folder) and not _has_weights(folder) and any(is_built_file(f.name) for f in folder.iterdir()):
             raise ModelError(f"The bundle {folder} is damaged: {MANIFEST} is missing. Copy or build it again.")
         check(folder)
-        if not (folder / "tokenizer.json").is_file():
+        if not _has_tokenizer(folder):
             raise ModelError(
                 f"{self.name} has no tokenizer.json. Load its tokenizer in transformers and save_pretrained() it."
             )
@@ -133,7 +151,7 @@ class CheckpointSource:
     def fetch_small_files(self, needs_weights: bool = True) -> Path:
         """Downloads all but the weights. If that fails, the cache's copy will do, unless it lacks needed weights."""
         try:
-            return self.download(_SMALL_FILES)
+            return self.download(_small_files(self.repository()))
         except ModelError as cause:
             folder = self._cached_weights() if needs_weights else self.repository().cached_folder("config.json")
             if not folder:
@@ -150,7 +168,7 @@ class CheckpointSource:
         best = next(filter(None, (_matching(repository.files, patterns) for patterns in kinds)), None)
         if not best:
             raise ModelError(f"{self.name} has no weights that nano reads, such as model.safetensors.")
-        folder = repository.download(_matching(repository.files, _SMALL_FILES) + best)
+        folder = repository.download(_matching(repository.files, _small_files(repository)) + best)
         if _has_weights(folder):
             return folder
         shards = [str(path.relative_to(folder)) for path in weight_files(folder)]
@@ -172,9 +190,9 @@ class CheckpointSource:
     def _cached(self) -> Path | None:
         """Returns the Hub cache's copy if it is complete. Other tools often leave only the files that they needed."""
         folder = self._cached_weights()
-        if not folder:
+        if not (folder and _has_tokenizer(folder)):
             return None
-        needed = ["tokenizer.json", "tokenizer_config.json"]
+        needed = ["tokenizer_config.json"]
         if "vision_config" in read_config(folder) and not (folder / "processor_config.json").exists():
             needed.append("preprocessor_config.json")
         return folder if all((folder / name).exists() for name in needed) else None

@@ -18,6 +18,7 @@ from nano.kernels.emit import Kernel
 _WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
     op.Lookup: rows.lookup,
     op.Inject: rows.inject,
+    op.MergeClassToken: rows.merge_class_token,
     op.Normalize: rows.normalize,
     op.NormalizeHeads: rows.normalize_heads,
     op.Prepare: rows.prepare,

@@ -12,7 +12,7 @@ from nano.kernels.cpu.isa import Isa
 from nano.kernels.cpu.operand import store_group
 from nano.kernels.cpu.vectors import CpuKernel, intrinsic, lane_numbers, multiply_add
 from nano.kernels.emit import Expr, bits_as, cast, divide, index, lanes_of, splat
-from nano.kernels.operations import Angles, Argmax, Inject, Lookup, Normalize, NormalizeHeads, Prepare
+from nano.kernels.operations import Angles, Argmax, Inject, Lookup, MergeClassToken, Normalize, NormalizeHeads, Prepare
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE
 from nano.weights.quantize import GROUP
 
@@ -59,6 +59,14 @@ def inject(k: CpuKernel, isa: Isa, operation: Inject) -> None:
         x = k.pointer("x", "float32") + start
         out = k.pointer("out", "float32") + start
         out.store(0, out.load(0, GROUP) + x.load(0, GROUP))
+
+
+def merge_class_token(k: CpuKernel, isa: Isa, operation: MergeClassToken) -> None:
+    width = operation.width
+    with each_row(k) as row, k.loop(width // GROUP) as group:
+        x = k.pointer("x", "float32") + group * GROUP
+        out = k.pointer("out", "float32") + group * GROUP
+        out.store(row * width, x.load((row + 1) * width, GROUP) * x.load(0, GROUP))
 
 
 def _inverse_root(k: CpuKernel, value: Expr, lanes: int) -> Expr:

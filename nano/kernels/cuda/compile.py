@@ -14,6 +14,7 @@ from nano.kernels.emit import Kernel
 _WRITERS: dict[type, Callable[[Any], Iterator[CudaKernel]]] = {
     op.Lookup: rows.lookup,
     op.Inject: rows.inject,
+    op.MergeClassToken: rows.merge_class_token,
     op.Normalize: rows.normalize,
     op.NormalizeHeads: rows.normalize_heads,
     op.Prepare: rows.prepare,

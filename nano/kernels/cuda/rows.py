@@ -8,7 +8,7 @@ from tvm import tirx
 from nano.kernels.angles import angle_and_gain
 from nano.kernels.cuda.threads import LARGEST_FLOAT, WARP, CudaKernel, parts, real, word
 from nano.kernels.emit import Expr, cast, divide, index
-from nano.kernels.operations import Angles, Argmax, Inject, Lookup, Normalize, NormalizeHeads, Prepare
+from nano.kernels.operations import Angles, Argmax, Inject, Lookup, MergeClassToken, Normalize, NormalizeHeads, Prepare
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE
 from nano.weights.quantize import GROUP
 
@@ -42,6 +42,15 @@ def inject(operation: Inject) -> Iterator[CudaKernel]:
         x = k.pointer("x", "float32") + offset
         out = k.pointer("out", "float32") + offset
         out.store(0, out.load() + x.load())
+    yield k
+
+
+def merge_class_token(operation: MergeClassToken) -> Iterator[CudaKernel]:
+    k = CudaKernel(128)
+    width = operation.width
+    with k.each_item(width) as (row, column):
+        x = k.pointer("x", "float32") + column
+        k.pointer("out", "float32").store(row * width + column, x.load((row + 1) * width) * x.load())
     yield k
 
 
