@@ -26,6 +26,14 @@ class Header(NamedTuple):
         return {"stamp": {"sec": self.sec, "nanosec": self.nanosec}, "frame_id": self.frame_id}
 
 
+class Cutout(NamedTuple):
+    """The origin of a frame that was cut out of another."""
+
+    whole: "Frame"
+    detection: dict[str, Any]
+    """The object that it shows, as events describe one."""
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """A picture and its origin. It is read-only, because every branch of a graph gets the same one."""
@@ -47,6 +55,7 @@ class Frame:
     """Whether it is the first change in a still scene. The change may be over before a busy model looks again."""
     header: Header | None = None
     """The header of a frame from ROS."""
+    cutout: Cutout | None = None
 
     def __post_init__(self) -> None:
         if isinstance(self.pixels, np.ndarray) and self.pixels.flags.writeable:

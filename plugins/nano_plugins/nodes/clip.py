@@ -13,7 +13,7 @@ from nano.errors import InputError, NanoError
 from nano.files import DiskError
 from nano.graph.late_start import prevents_start
 from nano.model.clip import DEFAULT_MODEL, full_name, parse_options
-from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields
+from nano_plugins.nodes.event_fields import CROP_FIELDS, FRAME_FIELDS, Fields
 from nano_plugins.nodes.frame_query import describe
 from nano_vision.frame import Frame
 from nano_vision.index import FRAME_QUOTA, ImageIndex, open_anyway
@@ -160,7 +160,7 @@ class ClipLabels(Plugin, accepts=Frame, produces=dict):
 
     def event_fields(self, output: str) -> Fields:
         probabilities: Fields = {label: {} for label in self.labels}
-        return FRAME_FIELDS | {"text": {}, "data": {}, "probabilities": probabilities, "latency": {}}
+        return FRAME_FIELDS | {"text": {}, "data": {}, "probabilities": probabilities, "latency": {}} | CROP_FIELDS
 
     def open(self) -> None:
         choice = self._choice

@@ -22,6 +22,8 @@ FRAME_FIELDS: dict[str, Fields] = {
     "header": {"stamp": {"sec": {}, "nanosec": {}}, "frame_id": {}},
 }
 """The fields with which an answer describes its frame."""
+CROP_FIELDS: dict[str, Fields] = {"detection": {"label": {}, "score": {}, "box": {}, "track": {}, "seconds": {}}}
+"""The further fields of an answer about a detector's crop."""
 TEXT_FIELDS: dict[str, Fields] = {"source": {}, "time": {}, "header": FRAME_FIELDS["header"], "text": {}}
 """The fields of the event that plain text becomes."""
 

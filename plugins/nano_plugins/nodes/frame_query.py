@@ -10,7 +10,7 @@ from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.model.defaults import VISION_MODEL
 from nano_plugins.nodes.captions import Asked
-from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields, fields_of, reply_fields
+from nano_plugins.nodes.event_fields import CROP_FIELDS, FRAME_FIELDS, Fields, fields_of, reply_fields
 from nano_plugins.nodes.model_node import ModelNode
 from nano_plugins.nodes.sinks import stamp_of
 from nano_plugins.nodes.threshold import Threshold
@@ -24,8 +24,14 @@ _MOST_DRAFTS = 1024
 
 
 def describe(frame: Frame) -> dict[str, Any]:
-    """Returns the fields with which an answer names its frame."""
-    return {"source": frame.source, "frame": frame.number, "time": frame.time} | stamp_of(frame)
+    """Returns the fields with which an answer names its frame, and the object in a detector's crop."""
+    detection = {"detection": frame.cutout.detection} if frame.cutout else {}
+    return {"source": frame.source, "frame": frame.number, "time": frame.time} | stamp_of(frame) | detection
+
+
+def _envelope(frame: Frame) -> dict[str, Any]:
+    """Returns the metadata for an answer. One about a crop goes on with the whole frame, so snapshots stay whole."""
+    return {"frame": frame.cutout.whole, "source": frame.source} if frame.cutout else {"frame": frame}
 
 
 def _answer(
@@ -101,7 +107,7 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         self._questions = (prompts, system_prompt, self.options, threshold)  # They change as one, for `process`.
 
     def event_fields(self, output: str) -> Fields:
-        return FRAME_FIELDS | reply_fields(self.options, self.is_remote) | {"scores": {}, "latency": {}}
+        return FRAME_FIELDS | reply_fields(self.options, self.is_remote) | {"scores": {}, "latency": {}} | CROP_FIELDS
 
     def check_senders(self, senders: list[tuple[Plugin, str]]) -> None:
         for sender, output in senders:
@@ -151,7 +157,7 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
                         self.report_drop("interrupted")
                         return
                 answer = _answer(frames[-1], prompt, reply.wait(), typed, threshold)
-                self.output(answer, frame=frames[-1], asked=asked)
+                self.output(answer, asked=asked, **_envelope(frames[-1]))
                 self._remember((frames[-1].source, prompt), reply.text)
         finally:
             for history in histories:
