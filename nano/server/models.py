@@ -11,6 +11,7 @@ from nano.graph.node_types import parameter_hint
 from nano.graph.plugin import Plugin
 from nano.model import NanoLLM
 from nano.model.clip import ClipModel
+from nano.model.detector import DetectorModel
 from nano.model.options import LoadTrait, check_model, load_options_with
 
 Arguments = dict[str, Any]
@@ -18,9 +19,15 @@ Arguments = dict[str, Any]
 _MACHINE_OPTIONS = load_options_with(LoadTrait.MACHINE)
 
 
-def _takes(kind: type[Plugin], model: type) -> bool:
-    """Returns whether a node class takes this class of model as `model`, with its load options as `load`."""
-    return model in typing.get_args(parameter_hint(kind, "model")) and "load" in inspect.signature(kind).parameters
+def _takes(kind: type[Plugin], model: type, parameter: str = "model") -> bool:
+    """Returns whether a node class takes this class of model as that parameter, and takes load options for it."""
+    has_options = _load_parameter(parameter) in inspect.signature(kind).parameters
+    return has_options and model in typing.get_args(parameter_hint(kind, parameter))
+
+
+def _load_parameter(parameter: str) -> str:
+    """Returns the parameter for a model's load options: `load` for `model`, and `detector_load` for `detector`."""
+    return "load" if parameter == "model" else f"{parameter}_load"
 
 
 def _without_none(options: Arguments) -> Arguments:
@@ -81,15 +88,26 @@ class ModelChoice:
 
     def _adapt(self, kind: type[Plugin], arguments: Arguments) -> Arguments:
         """Returns a node's arguments, changed so that it shares the server's model or at least its machine options."""
+        adapted = arguments | self._machine_loads(kind, arguments)
         own = arguments.get("load") or {}
         same_name = arguments.get("model", self.name) == self.name
         same_server = own.get("base_url") in (None, self.options.get("base_url"))
         if _takes(kind, NanoLLM) and same_name and same_server:
             combined, _ = _combine(own, self.options)
-            return arguments | {"model": self.name, "load": combined | self.options}
-        if (_takes(kind, NanoLLM) or _takes(kind, ClipModel)) and not own.get("base_url"):
-            return arguments | {"load": self.machine_options | own}
-        return arguments
+            return adapted | {"model": self.name, "load": combined | self.options}
+        return adapted
+
+    def _machine_loads(self, kind: type[Plugin], arguments: Arguments) -> Arguments:
+        """Returns the load options of each model that a node runs in this process, with the machine's added."""
+        loads = {}
+        for parameter, declared in inspect.signature(kind).parameters.items():
+            if parameter != "model" and arguments.get(parameter, declared.default) is None:
+                continue  # It is a further model that the node can do without.
+            own = arguments.get(_load_parameter(parameter)) or {}
+            is_model = any(_takes(kind, model, parameter) for model in (NanoLLM, ClipModel, DetectorModel))
+            if is_model and not own.get("base_url"):
+                loads[_load_parameter(parameter)] = self.machine_options | own
+        return loads
 
     def open_graph(self, path: str | os.PathLike[str]) -> GraphFile:
         """Reads a graph file, with its nodes' arguments adapted to this choice."""

@@ -17,6 +17,8 @@ _LOOKS_TO_CHANGE = 2
 _GONE_SECONDS = 1.0
 _ZONE_MARGIN = 0.1
 """How far out of the zone an object must be to have left it, as a share of its own width or height."""
+_LONGEST_ENTRY = 2.0
+"""How many seconds an arrival may wait for the object to come fully into view."""
 _MOST_MASKED = 0.5
 _MASK_GRID = 200
 _CLOCK_JUMP_SECONDS = 3600.0
@@ -68,7 +70,7 @@ class Census:
     """The steady number of objects for each label that has any."""
     crossings: list[Crossing] = field(default_factory=list)
     arrivals: list[SeenObject] = field(default_factory=list)
-    """The objects that are counted for the first time. Each track is here once at most."""
+    """The objects that are newly counted, each once. One that is still entering the frame comes a little later."""
 
 
 def _is_masked(region: Region, box: Box) -> bool:
@@ -154,6 +156,17 @@ class _Visit:
         is_gone = has_been_missed and self.track.misses >= _LOOKS_TO_CHANGE
         return self.track.is_confirmed and self.is_inside and not is_gone
 
+    def is_arriving(self, now: float) -> bool:
+        may_wait = not self.track.misses and now - self._entered_at < _LONGEST_ENTRY
+        return self.is_counted(now) and not self.has_arrived and not (may_wait and self.track.motion.is_entering)
+
+    @property
+    def is_settled(self) -> bool:
+        if not (self._side or self.is_inside or self.seems_inside):
+            return True
+        is_seen_well = self.track.is_confirmed and not self.track.misses and not self.track.weak_looks
+        return is_seen_well and self.is_inside == self.seems_inside and (self.has_arrived or not self.is_inside)
+
     def as_seen(self, now: float) -> SeenObject:
         return SeenObject(self.track.label, self.track.score, self.track.box, self.track.id, now - self._entered_at)
 
@@ -184,10 +197,7 @@ class ObjectCounter:
     @property
     def is_settled(self) -> bool:
         """Whether another look at an unchanged scene would change nothing."""
-        return all(
-            track.is_confirmed and not track.misses and not track.weak_looks and visit.is_inside == visit.seems_inside
-            for track, visit in self._visits.items()
-        )
+        return all(visit.is_settled for visit in self._visits.values())
 
     def update(self, detections: Sequence[Detection], time: float, threshold: float) -> Census:
         """Takes one look. Detections from `weak_threshold(threshold)` up to the threshold only continue tracks."""
@@ -221,7 +231,7 @@ class ObjectCounter:
     def _take_arrivals(self, now: float) -> list[SeenObject]:
         arrivals = []
         for visit in self._visits.values():
-            if visit.is_counted(now) and not visit.has_arrived:
+            if visit.is_arriving(now):
                 visit.has_arrived = True
                 arrivals.append(visit.as_seen(now))
         return arrivals

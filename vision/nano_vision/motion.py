@@ -10,6 +10,8 @@ from nano_vision.zones import Box
 _EDGE = 0.02
 """A box that ends this near to the frame's edge is taken to be cut by it."""
 _SMALLEST_SIDE = 0.01
+_LEAST_SPEED = 0.2
+"""An object that covers less of its own size in a second is taken to stand still."""
 
 # These are standard deviations. Lengths are in sizes of the object, so that near and far ones are treated alike.
 _JITTER = 0.08
@@ -75,6 +77,12 @@ class Motion:
 
     def stop(self) -> None:
         self.velocity = np.zeros(2)
+
+    @property
+    def is_entering(self) -> bool:
+        """Whether the frame cuts the box on the side that the object is moving away from."""
+        is_behind = np.where(self.velocity > 0, self._box[:2] < _EDGE, self._box[2:] > 1 - _EDGE)
+        return bool((is_behind & (np.abs(self.velocity) > _LEAST_SPEED * self._size)).any())
 
     def has_left_frame(self, seconds: float) -> bool:
         """Returns whether the middle of its last box is out of the frame by now, if it has kept its course."""

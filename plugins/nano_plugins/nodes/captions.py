@@ -1,6 +1,7 @@
-"""Keeps track of which answers a TextOverlay should be showing."""
+"""Keeps track of which answers and boxes a TextOverlay should be showing."""
 
 from collections import OrderedDict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ class _Block:
     frame: Any = None
     answered: set[Any] = field(default_factory=set)
     """The prompts that have been answered for that frame."""
+    detections: list[dict[str, Any]] = field(default_factory=list)
 
     def keep_only(self, prompts: Any) -> None:
         self.texts = {prompt: self.texts[prompt] for prompt in prompts if prompt in self.texts}
@@ -42,6 +44,9 @@ class Captions:
     def add(self, answer: dict[str, Any], metadata: dict[str, Any]) -> None:
         frame = metadata.get("frame")
         camera = frame.camera if isinstance(frame, Frame) else None
+        if answer.get("event") in ("detections", "crossing"):
+            self._add_event(answer, self._block(camera, metadata.get("sender")))
+            return
         prompt = answer.get("prompt")
         asked = metadata.get("asked")
         if isinstance(asked, Asked):
@@ -65,14 +70,31 @@ class Captions:
         """Returns a camera's captions. One that nobody asks about shows those of the others, under their names."""
         has_own = any(about == camera for about, _ in self._blocks)
         texts: list[str] = []
-        for (about, node), block in self._blocks.items():
-            if isinstance(node, Plugin) and node.stopping.is_set():  # It has been removed from the graph.
-                continue
+        for about, block in self._current_blocks():
             if about in (camera, None):
                 texts += block.texts.values()
             elif not has_own:
                 texts += [f"{about}: {text}" for text in block.texts.values()]
         return texts
+
+    def detections_for(self, camera: str) -> list[dict[str, Any]]:
+        """Returns the latest boxes of each detector that looks at a camera."""
+        return [each for about, block in self._current_blocks() if about == camera for each in block.detections]
+
+    def _current_blocks(self) -> Iterator[tuple[str | None, _Block]]:
+        """Yields each block with its camera, unless its node has been removed from the graph."""
+        for (about, node), block in self._blocks.items():
+            if not (isinstance(node, Plugin) and node.stopping.is_set()):
+                yield about, block
+
+    @staticmethod
+    def _add_event(event: dict[str, Any], block: _Block) -> None:
+        """A detector has a line for its counts, and another for the totals of its crossings."""
+        if "totals" in event:
+            block.texts["totals"] = ", ".join(f"{total} {direction}" for direction, total in event["totals"].items())
+        elif "detections" in event:
+            block.texts["counts"] = str(event["text"])
+            block.detections = event["detections"]
 
     def _forget_prompts_not_in(self, asked: Asked) -> None:
         """A node's prompts change for all its cameras at once."""

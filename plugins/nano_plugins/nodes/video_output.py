@@ -11,6 +11,7 @@ from nano.device.memory import parse_size
 from nano.errors import InputError, NanoError
 from nano.files import user_path
 from nano_plugins.nodes.captions import Captions
+from nano_vision.drawing import draw_boxes
 from nano_vision.frame import Frame
 from nano_vision.output import caption
 from nano_vision.recorder import Recorder
@@ -23,7 +24,7 @@ _USUAL_SIZE = (1280, 720)
 
 
 class TextOverlay(Plugin, accepts=Frame | str | dict, produces=Frame, delivery="queued"):
-    """Draws the latest text, and the latest answer to each prompt that is still asked, on the frames that pass."""
+    """Draws the latest text, boxes and answer to each prompt that is still asked, on the frames that pass."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -34,7 +35,8 @@ class TextOverlay(Plugin, accepts=Frame | str | dict, produces=Frame, delivery="
 
     def process(self, input: Frame | str | dict[str, Any], **metadata: Any) -> Frame | None:
         if isinstance(input, Frame):
-            return replace(input, pixels=caption(input.pixels, self._captions.texts_for(input.camera)))
+            pixels = draw_boxes(input.pixels, self._captions.detections_for(input.camera))
+            return replace(input, pixels=caption(pixels, self._captions.texts_for(input.camera)))
         self._captions.add({"text": input} if isinstance(input, str) else input, metadata)
         return None
 
