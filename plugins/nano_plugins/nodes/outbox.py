@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from nano import Plugin
@@ -31,6 +32,7 @@ _POLL_SECONDS = 0.1
 FULL = "the buffer is full"
 STOPPED = "stopped"
 FAILED = "failed"
+NO_PICTURE = "its picture was given up"
 
 
 @dataclass(eq=False, slots=True)
@@ -42,12 +44,19 @@ class Parcel:
     live: bool
     """Whether its source cannot wait."""
     attempts: int = 0
+    picture: bytes = b""
+    """A JPEG that goes with it if there is room. It is not part of `size`."""
+
+    @property
+    def held_bytes(self) -> int:
+        return self.size + len(self.picture) + _OVERHEAD_BYTES
 
 
 class Outbox:
     """A queue that is bounded in events and bytes. The node's thread fills it, and one other thread sends from it.
 
-    When it is full the oldest event is lost. Only a source that can wait is held up, and only by a working peer.
+    When it is full the oldest picture is lost, and the oldest event only once there are no pictures.
+    Only a source that can wait is held up, and only by a working peer.
     """
 
     def __init__(self, node: Plugin, peer: str, most_events: int | None = None, is_lossless: bool = False) -> None:
@@ -69,6 +78,7 @@ class Outbox:
         self._has_problem = False
         self._losses: dict[str, int] = {}
         """How many events have been lost for each reason since the peer was last up to date."""
+        self._has_lost_pictures = False
 
     def __len__(self) -> int:
         return len(self._waiting)
@@ -84,7 +94,7 @@ class Outbox:
             if not self._waiting:
                 self._turn_began = time.monotonic()
             self._waiting.append(parcel)
-            self._bytes += parcel.size + _OVERHEAD_BYTES
+            self._bytes += parcel.held_bytes
             self._announce()
 
     def wait_until_empty(self, seconds: float) -> None:
@@ -112,7 +122,7 @@ class Outbox:
         """Returns whether the parcel fits. One of any size does if no other is waiting for its turn."""
         if not self._waiting or (len(self._waiting) == 1 and self._in_flight):
             return True
-        size = self._bytes + parcel.size + _OVERHEAD_BYTES
+        size = self._bytes + parcel.held_bytes
         if len(self._waiting) >= self._most_events or size > MOST_BYTES:
             return False
         claimed = size - size % _CLAIM_STEP
@@ -121,12 +131,22 @@ class Outbox:
     def _make_room(self, parcel: Parcel) -> bool:
         """Drops the oldest events until the parcel fits. Returns False if it is so large that it was dropped itself."""
         while not self._has_room(parcel):
+            if len(self._waiting) < self._most_events and self._give_up_a_picture(parcel):
+                continue
             if parcel.size > MOST_BYTES:
                 self._count_loss(FULL, f"An event of {parcel.size:,} bytes is too large to wait for {self._peer}.")
                 return False
             self._count_loss(FULL, f"{len(self._waiting)} events wait for {self._peer}. The oldest are now lost.")
             self._remove(self._waiting[1 if self._in_flight else 0])
         return True
+
+    def _give_up_a_picture(self, newcomer: Parcel) -> bool:
+        """Drops the oldest picture that is not being sent, and returns whether there was one."""
+        for parcel in chain(self._waiting, [newcomer]):
+            if parcel.picture and parcel is not self._in_flight:
+                self.lose_picture(parcel, f"Too many pictures wait for {self._peer}. The oldest events now go without.")
+                return True
+        return False
 
     # The sending thread's side
 
@@ -171,6 +191,8 @@ class Outbox:
             if self._losses and not self._waiting:
                 logger.warning("%s has caught up. Events lost: %d.", self._node.name, sum(self._losses.values()))
                 self._losses.clear()
+            if parcel.picture and not self._waiting:
+                self._has_lost_pictures = False
             self._announce()
 
     def lose(self, parcel: Parcel, reason: str, message: str | None = None) -> None:
@@ -201,6 +223,17 @@ class Outbox:
 
     # Both sides
 
+    def lose_picture(self, parcel: Parcel, message: str) -> None:
+        """Lets an event go on without its picture. Of the losses in a row, only the first is logged."""
+        with self._changed:
+            if parcel in self._waiting:
+                self._bytes -= len(parcel.picture)
+            parcel.picture = b""
+            self._node.report_drop(NO_PICTURE)
+            if not self._has_lost_pictures:
+                self._node.report_problem(NanoError(message))
+            self._has_lost_pictures = True
+
     def _count_loss(self, reason: str, message: str | None) -> None:
         self._node.report_drop(reason)
         if message and reason not in self._losses:
@@ -209,7 +242,7 @@ class Outbox:
 
     def _remove(self, parcel: Parcel) -> None:
         self._waiting.remove(parcel)
-        self._bytes -= parcel.size + _OVERHEAD_BYTES
+        self._bytes -= parcel.held_bytes
         if parcel is self._in_flight:
             self._in_flight = None
         if self._bytes + _CLAIM_STEP <= self._claim.size or (self._claim.size and not self._waiting):

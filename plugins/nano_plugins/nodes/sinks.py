@@ -10,10 +10,13 @@ from nano.cli.log_writer import write_all
 from nano.errors import InputError
 from nano_plugins.nodes.outbox import Outbox, Parcel
 from nano_vision.frame import Frame
+from nano_vision.snapshots import snapshot_of
 
 _STDOUT = 1
 _WRITE_SECONDS = 0.25
 _STALLED_SECONDS = 5
+PICTURE_SIDE = 1280
+"""The longest side of a picture that is sent with an event."""
 REPLY_DETAILS = ("prompt", "data", "probabilities", "reasoning", "finish_reason")
 """The metadata that ChatQuery sends beside its final text."""
 
@@ -49,7 +52,17 @@ def as_event(input: Any, metadata: dict[str, Any]) -> dict[str, Any]:
     return origin | {"text": input} | reply_details(metadata)
 
 
-def queue_as_json(node: Plugin, outbox: Outbox, input: Any, metadata: dict[str, Any]) -> None:
+def picture_of(node: Plugin, metadata: dict[str, Any]) -> bytes:
+    """Returns the frame that came with an event as a JPEG, or no bytes if there is none or it is no picture."""
+    frame = metadata.get("frame")
+    try:
+        return snapshot_of(frame, PICTURE_SIDE) if isinstance(frame, Frame) else b""
+    except (TypeError, ValueError, OSError) as cause:  # The event must still go.
+        node.report_problem(InputError(f"An event goes without its picture, which cannot be made a JPEG: {cause}."))
+        return b""
+
+
+def queue_as_json(node: Plugin, outbox: Outbox, input: Any, metadata: dict[str, Any], picture: bytes = b"") -> None:
     """Puts an input into a sink's queue, as an event in JSON."""
     try:
         payload = to_json(as_event(input, metadata))
@@ -57,7 +70,7 @@ def queue_as_json(node: Plugin, outbox: Outbox, input: Any, metadata: dict[str, 
         node.report_drop("not JSON")
         node.report_problem(InputError(f"An event cannot be written as JSON: {cause}."))
     else:
-        outbox.put(Parcel(payload, len(payload), metadata.get("live") is True))
+        outbox.put(Parcel(payload, len(payload), metadata.get("live") is True, picture=picture))
 
 
 class PrintStream(Plugin, delivery="lossless"):
