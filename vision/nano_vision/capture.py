@@ -32,6 +32,9 @@ _BEHIND = (
     "Lower its size or rate, or use a substream."
 )
 
+PacketListener = Callable[[Any, float, bool], None]
+"""Gets a packet on the reader's thread, with its time of capture and whether the camera's clock has proved slow."""
+
 
 def frames_bytes(width: int, height: int) -> int:
     """Returns the memory that a source's frames of this size take on their way through a graph."""
@@ -47,6 +50,8 @@ class Consumer:
     claim_memory: Callable[[int], None] = lambda size: None
     """Gets all the bytes that the camera needs, and raises TooLarge if there is no room."""
     count_drop: Callable[[str], None] = lambda reason: None
+    tap: Callable[[Any], PacketListener | None] = lambda stream: None
+    """Gets FFmpeg's stream of each connection, and may return a listener for all its packets."""
 
 
 class Reconnect(Exception):

@@ -1,4 +1,4 @@
-"""Reads from MP4 and Matroska headers what PyAV does not pass on: the crop, and whether an MP4 has its index."""
+"""Reads from MP4 and Matroska headers what PyAV does not pass on: the crop, and how much of an MP4 is whole."""
 
 import os
 import struct
@@ -134,3 +134,12 @@ def is_mp4_without_index(path: str) -> bool:
             stated_size = int.from_bytes(_read(file, index.start - 8, 4), "big")
             return stated_size > index.end - index.start + 8
         return _read(file, 4, 4) == b"ftyp"
+
+
+def end_of_whole_fragments(path: Path) -> int:
+    """Returns the offset at which a fragmented MP4's last whole fragment ends, or 0 if it has none."""
+    with path.open("rb") as file:
+        whole = _whole(file)
+        # A box that is cut short then ends after the file does.
+        boxes = _boxes(file, whole._replace(end=whole.end + 1))
+        return max((box.end for box in boxes if box.name == b"mdat" and box.end <= whole.end), default=0)

@@ -88,6 +88,10 @@ class FileReader:
                 self._last_byte = max(self._last_byte, (packet.pos or 0) + packet.size)
                 yield packet, self.clock.mend(packet)
 
+    def packets(self) -> Iterator[tuple[Any, float]]:
+        """Returns the rest of this pass undecoded: each packet, with the time at which it is shown."""
+        return self._packets
+
     def count_to_keyframe(self, seconds: float) -> int:
         """Counts the packets before the last keyframe at or before a time. It uses up this pass."""
         found = 0

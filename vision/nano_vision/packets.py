@@ -122,6 +122,10 @@ class _Timer:
         self._is_playlist = _has_format(video, "hls", "dash")
         self._late_since: float | None = None
 
+    @property
+    def has_slow_clock(self) -> bool:
+        return bool(self._clock and self._clock.is_slow)
+
     def time(self, packet: Any) -> tuple[float, float]:
         """Returns when a packet that has just come was captured, and its allowance. It may raise Reconnect."""
         arrival = time.monotonic()
@@ -150,10 +154,13 @@ def read_packets(
     timer = _Timer(capture, video, backlog)
     from_device = is_device(video)
     intra_only = is_intra_only(stream)
+    listener = capture.consumer.tap(stream)
     packets = _demux(capture, video, stream, done)
     with closing(packets):
         for packet in _played(packets, capture.timeout, done) if _is_recording(video) else packets:
             captured, allowance = timer.time(packet)
+            if listener:
+                listener(packet, captured, timer.has_slow_clock)
             number = next(capture.numbers)
             if not intra_only or captured >= capture.due:
                 packet = _copy(packet) if from_device else packet

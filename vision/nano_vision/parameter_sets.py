@@ -1,7 +1,8 @@
 """Reads from an H.264 or H.265 sequence parameter set (SPS) how many frames its decoder keeps. PyAV does not say."""
 
-import re
 from functools import lru_cache
+
+from nano_vision.nal_units import header_units
 
 _H264_PROFILES_WITH_CHROMA_FORMAT = (44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244)
 _MOST_FRAMES = 16
@@ -88,29 +89,11 @@ def _h265_frames(bits: _Bits) -> int:
     return bits.golomb() + 1
 
 
-def _units(codec: str, extradata: bytes) -> list[bytes]:
-    """Returns the NAL units of a stream's header, which has start codes, or is an MP4's avcC or hvcC record."""
-    if extradata.startswith(b"\0"):
-        return re.split(b"\0\0\1", extradata)[1:]
-    if codec == "h264":
-        return [extradata[8:]]
-    units = []
-    at = 23
-    while at + 3 < len(extradata):
-        count = int.from_bytes(extradata[at + 1 : at + 3], "big")
-        at += 3
-        for _ in range(min(count, len(extradata) - at)):
-            size = int.from_bytes(extradata[at : at + 2], "big")
-            units.append(extradata[at + 2 : at + 2 + size])
-            at += 2 + size
-    return units
-
-
 @lru_cache(maxsize=16)
 def buffered_frames(codec: str, extradata: bytes | None) -> int | None:
     """Returns the number of frames that a decoder of "h264" or "hevc" keeps, or None if the header does not say."""
     try:
-        for unit in filter(None, _units(codec, extradata or b"")):
+        for unit in header_units(codec, extradata or b""):
             if codec == "h264" and unit[0] & 31 == 7:
                 return min(_h264_frames(_Bits(unit)), _MOST_FRAMES + 1)
             if codec == "hevc" and unit[0] >> 1 == 33:

@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 _MAX_DELAY = 1.0
 """The seconds after its time beyond which a frame of a file that plays live is too old to be put out."""
-_SEEK_LEADS = (0, 2, 30)
+SEEK_LEADS = (0, 2, 30)
 """The seconds before `start` that are tried in turn, since a seek may land too late."""
 _PRECISION = 1e-6
 _CHECKED_SIDE = 64
@@ -127,7 +127,7 @@ class _Playback:
         # FFmpeg decodes a few frames when it opens a file. So the size is first checked and claimed without that.
         with self._open({"codec_whitelist": "none"}) as reader:
             last_seek = reader.stated_length() or math.inf
-        for lead in (*_SEEK_LEADS, math.inf):
+        for lead in (*SEEK_LEADS, math.inf):
             with self._open() as reader:
                 has_moved = self._go_to(reader, min(self.start, last_seek) - lead)
                 frames = reader.frames(self._real_time.skips)

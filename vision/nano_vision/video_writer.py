@@ -1,8 +1,4 @@
-"""Writes frames to one video file, which is whole up to its last seconds at any moment.
-
-FFmpeg's muxers write to memory here, and never to the disk. They cannot go on after a failed write: if that was the
-header's, PyAV starts the muxer again at the next packet, and the MP4 muxer then crashes the process.
-"""
+"""Writes frames to one video file, which is whole up to its last seconds at any moment."""
 
 import os
 import threading
@@ -20,6 +16,7 @@ from PIL import Image, ImageOps
 from nano.arrays import Array
 from nano.errors import InputError, NanoError
 from nano.files import DiskError, disk_errors, flush_folder
+from nano_vision.muxing import FRAGMENTED_MP4, Pieces, Store, open_muxer, store_directly, write_at
 
 SUFFIXES = (".mp4", ".mkv")
 LONGEST_GAP = 3600
@@ -29,21 +26,17 @@ _TICK = Fraction(1, 1000)
 _FLUSH_SECONDS = 1
 _FRAGMENT_TICKS = 500
 _ENCODER = {"preset": "ultrafast", "tune": "zerolatency", "g": "30"}  # With that tuning, it holds no frame back.
-_MP4_FLAGS = "frag_keyframe+empty_moov+default_base_moof"
 _FORMATS = {".mp4": "mp4", ".mkv": "matroska"}
 _MUXER = {
-    "mp4": {"movflags": _MP4_FLAGS, "frag_duration": str(1000 * _FRAGMENT_TICKS)},
+    "mp4": {"movflags": FRAGMENTED_MP4, "frag_duration": str(1000 * _FRAGMENT_TICKS)},
     "matroska": {"cluster_time_limit": str(_FRAGMENT_TICKS)},
 }
 _TAIL_MUXER = {
-    "mp4": {"movflags": f"{_MP4_FLAGS}+frag_discont+skip_trailer", "use_editlist": "0"},
+    "mp4": {"movflags": f"{FRAGMENTED_MP4}+frag_discont+skip_trailer", "use_editlist": "0"},
     "matroska": {"live": "1"},
 }
 _ENCODER_BYTES = 4_000_000
 _ENCODER_BYTES_PER_PIXEL = 32
-
-Store = Callable[[int, Callable[[], None]], None]
-"""Carries out a write of so many bytes. It may make room on the disk, and try again."""
 
 
 def check_video_name(path: Path) -> None:
@@ -62,38 +55,6 @@ def check_new_video(path: Path) -> None:
 def encoder_bytes(width: int, height: int) -> int:
     """Returns the memory that a writer takes for frames of this size. docs/storage.md has the measurements."""
     return _ENCODER_BYTES + _ENCODER_BYTES_PER_PIXEL * width * height
-
-
-class _Pieces:
-    """Stands in for a muxer's file, and collects what is written with its offset."""
-
-    def __init__(self) -> None:
-        self._pieces: list[tuple[int, bytes]] = []
-        self._offset = 0
-
-    def write(self, data: bytes) -> int:
-        self._pieces.append((self._offset, bytes(data)))
-        self._offset += len(data)
-        return len(data)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        if whence != os.SEEK_SET:
-            return -1
-        self._offset = offset
-        return offset
-
-    def tell(self) -> int:
-        return self._offset
-
-    def take(self) -> list[tuple[int, bytes]]:
-        pieces = self._pieces
-        self._pieces = []
-        return pieces
-
-
-def _open_muxer(pieces: _Pieces, format: str, options: dict[str, str]) -> Any:
-    file: Any = pieces
-    return av.open(file, "w", format, container_options=options | {"flush_packets": "1"})
 
 
 def _add_stream(muxer: Any, size: tuple[int, int]) -> Any:
@@ -135,7 +96,7 @@ class VideoWriter:
         path: Path,
         size: tuple[int, int] | None = None,
         comment: str | None = None,
-        store: Store = lambda size, write: write(),
+        store: Store = store_directly,
     ) -> None:
         """`size` is the video's width and height, by default the first frame's. `comment` goes into the header."""
         check_video_name(path)
@@ -145,7 +106,7 @@ class VideoWriter:
         self._comment = comment
         self._store = store
         self._lock = threading.Lock()
-        self._pieces = _Pieces()
+        self._pieces = Pieces()
         self._muxer: Any = None
         self._stream: Any = None
         self._waiting: list[Any] = []
@@ -226,7 +187,7 @@ class VideoWriter:
         self._start = time
         width, height = self.size or (pixels.shape[1], pixels.shape[0])
         self.size = (width + width % 2, height + height % 2)
-        self._muxer = _open_muxer(self._pieces, self._format, _MUXER[self._format])
+        self._muxer = open_muxer(self._pieces, self._format, _MUXER[self._format])
         if self._comment:
             self._muxer.metadata["comment"] = self._comment
         self._stream = _add_stream(self._muxer, self.size)
@@ -273,18 +234,12 @@ class VideoWriter:
         return bool(pieces)
 
     def _put(self, offset: int, data: bytes) -> None:
-        def write() -> None:
-            with disk_errors(f"write {self.path}"):
-                done = 0
-                while done < len(data):
-                    done += os.pwrite(self._descriptor, memoryview(data)[done:], offset + done)
-
         self._tail_bytes = 0
-        self._store(len(data), write)
+        self._store(len(data), partial(write_at, self.path, self._descriptor, offset, data))
 
     def _write_tail(self) -> None:
-        pieces = _Pieces()
-        with _open_muxer(pieces, self._format, _TAIL_MUXER[self._format] | {"avoid_negative_ts": "disabled"}) as muxer:
+        pieces = Pieces()
+        with open_muxer(pieces, self._format, _TAIL_MUXER[self._format] | {"avoid_negative_ts": "disabled"}) as muxer:
             stream = _add_stream(muxer, (16, 16))  # Only the header has the size, and this encoder gets no frame.
             muxer.start_encoding()
             pieces.take()  # The file has its header.

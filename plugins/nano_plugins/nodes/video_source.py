@@ -1,19 +1,23 @@
 """A node that reads frames from a camera, a video file or photos."""
 
 import itertools
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from nano import Plugin
 from nano.arguments import check_integer, check_number
-from nano.errors import InputError
+from nano.errors import InputError, TooLarge
 from nano.graph.edge import CAPACITY, CAPACITY_BYTES
 from nano.graph.lock import graph_lock
 from nano_vision.address import Address, parse_address
 from nano_vision.camera_options import parse_options
-from nano_vision.cameras import live_frames
+from nano_vision.cameras import SNAPSHOT_SECONDS, live_frames
 from nano_vision.capture import Consumer, frames_bytes
+from nano_vision.clips.camera_footage import CameraFootage
+from nano_vision.clips.file_footage import FileFootage
 from nano_vision.frame import Frame
 from nano_vision.photos import photo_frames
 from nano_vision.url_names import twin_name
@@ -102,6 +106,21 @@ class VideoSource(Plugin, produces=Frame):
         self.is_finite = not self.address.is_live
         if self.address.kind != "photos":  # A photo borrows its memory while it is decoded.
             self.runner.memory.estimate = _FIRST_CLAIM
+        self.footage = self._make_footage()
+        """What clips are cut from. It costs nothing until it is asked to keep the past. Photos have none."""
+
+    def _make_footage(self) -> CameraFootage | FileFootage | None:
+        if self.address.is_live:
+            return CameraFootage(lambda: self.name)
+        if self.address.kind == "video":
+            return FileFootage(self.address, self._start, self._end)
+        return None
+
+    def silence_limit(self) -> float:
+        """Returns the seconds without a frame after which a camera counts as lost. For files that is infinite."""
+        if not self.address.is_live:
+            return math.inf
+        return self.timeout + (self.interval or SNAPSHOT_SECONDS)
 
     def check_file(self) -> None:
         """Raises InputError if the input is a video file that would give no frame."""
@@ -142,8 +161,18 @@ class VideoSource(Plugin, produces=Frame):
         queued = 0 if self.drops_frames else min(CAPACITY * frame_size[0] * frame_size[1] * 3, CAPACITY_BYTES)
         self.claim_memory(decoder_bytes + frames_bytes(*frame_size) + queued)
 
+    def _claim_for_camera(self, footage: CameraFootage, size: int) -> None:
+        """Claims the memory for decoding, at the expense of the footage if there is no room for both."""
+        try:
+            self.claim_memory(size)
+        except TooLarge:
+            if not footage.free_memory():
+                raise
+            self.claim_memory(size)
+
     def _frames(self) -> Iterator[Frame]:
-        if self.address.is_live:
+        if isinstance(self.footage, CameraFootage):
+            claim = partial(self._claim_for_camera, self.footage)
             return live_frames(
                 self.address,
                 self.stopping,
@@ -152,7 +181,7 @@ class VideoSource(Plugin, produces=Frame):
                 self.jetson_utils,
                 self._on_outage,
                 self._options,
-                Consumer(self._frame_side, self.claim_memory, self.report_drop),
+                Consumer(self._frame_side, claim, self.report_drop, self.footage.tap),
             )
         if self.address.kind == "video":
             return video_frames(
@@ -171,7 +200,12 @@ class VideoSource(Plugin, produces=Frame):
     def run(self) -> None:
         try:
             for frame in self._frames():
+                if self.footage:
+                    self.footage.add(frame)
                 self.output(frame, source=frame.source, timestamp=frame.time, frame=frame)
         except InputError as error:  # The file is broken, and a restart would only read it again from the start.
             self.report_problem(error)
+        finally:
+            if self.footage:
+                self.footage.close()
         self.claim_memory(0)  # The rest of the graph may run on for weeks.

@@ -1,0 +1,60 @@
+"""Notes the samples of a recording, to find where it can end."""
+
+import math
+from typing import NamedTuple
+
+from nano_vision.clips.partial_file import usual_step
+from nano_vision.clips.sample import Sample
+
+_OVERSHOOT_SECONDS = 1.0
+"""A clip takes one picture from after its end, unless that comes this much later."""
+
+
+class _Cut(NamedTuple):
+    """A place between two samples at which no B-frame is outstanding."""
+
+    samples: int
+    reached: float
+    """The latest time of the samples before it."""
+    next_time: float
+
+    def covers(self, end: float) -> bool:
+        return self.reached >= end or self.next_time > end + _OVERSHOOT_SECONDS
+
+
+class Timeline:
+    """The times of the samples that have been written. A clip's end is often known only when it has been passed."""
+
+    def __init__(self) -> None:
+        self.start: float | None = None
+        self._pts: list[float] = []
+        self._latest_pts = -math.inf
+        self._reached = -math.inf
+        self._cuts: list[_Cut] = []
+
+    def _cut_before(self, sample: Sample) -> _Cut | None:
+        is_clean = self._pts and sample.pts > self._latest_pts
+        return _Cut(len(self._pts), self._reached, sample.time) if is_clean else None
+
+    def is_complete(self, end: float, next_sample: Sample) -> bool:
+        """Returns whether a clip that is to last until `end` needs no more samples."""
+        cut = self._cut_before(next_sample)
+        return cut is not None and cut.covers(end)
+
+    def add(self, sample: Sample) -> None:
+        if cut := self._cut_before(sample):
+            self._cuts.append(cut)
+        if self.start is None:
+            self.start = sample.time
+        self._pts.append(sample.pts)
+        self._latest_pts = max(self._latest_pts, sample.pts)
+        self._reached = max(self._reached, sample.time)
+
+    def count_until(self, end: float) -> int:
+        """Returns the number of samples in a clip that lasts until `end`."""
+        return next((cut.samples for cut in self._cuts if cut.covers(end)), len(self._pts))
+
+    def duration(self, count: int) -> float:
+        """Returns the seconds for which the first samples play."""
+        times = self._pts[:count]
+        return max(times) - times[0] + usual_step(times)
