@@ -10,14 +10,13 @@ from nano.chat.fields.layout import value_text
 from nano.decoding.grammar import matches
 from nano.errors import InputError
 from nano_plugins.commands.evaluation.dataset import Example
-from nano_plugins.commands.evaluation.text import printable
+from nano_plugins.commands.evaluation.text import listed, printable
 from nano_plugins.nodes.answer_fields import AnswerField, answer_fields
 
 Labels = dict[Path, dict[AnswerField, str]]
 """The right value of each labelled field, for each picture."""
 
 _TRUTH_VALUES = dict.fromkeys(("yes", "true", "y", "1"), True) | dict.fromkeys(("no", "false", "n", "0"), False)
-_VALUES_SHOWN = 12
 
 
 def normal_text(value: Any) -> str:
@@ -25,11 +24,6 @@ def normal_text(value: Any) -> str:
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     return " ".join(unicodedata.normalize("NFC", value_text(value)).replace("_", " ").casefold().split())
-
-
-def _listed(values: Sequence[str]) -> str:
-    more = ", ..." if len(values) > _VALUES_SHOWN else ""
-    return printable(", ".join(values[:_VALUES_SHOWN])) + more
 
 
 def choices_from(examples: Sequence[Example]) -> list[str]:
@@ -88,7 +82,7 @@ def _expected(field: AnswerField, label: Any, regex: str | None, origin: str) ->
     if field.values:
         value = _match_value(label, field.values)
         if value is None:
-            raise InputError(f"{subject} is not one that the model can give: {_listed(field.values)}.")
+            raise InputError(f"{subject} is not one that the model can give: {listed(field.values)}.")
         return value
     if field.kind == "number":
         number = _as_number(label)
@@ -108,7 +102,7 @@ def _members(label: Any, name: str, fields: Mapping[str, AnswerField], origin: s
         for key, member in label.items():
             yield from _members(member, f"{name}.{key}" if name else key, fields, origin)
     else:
-        raise InputError(f"{origin}: the schema has no field {name!r}. It has {_listed(list(fields))}.")
+        raise InputError(f"{origin}: the schema has no field {name!r}. It has {listed(list(fields))}.")
 
 
 def _only_field(fields: Sequence[AnswerField], origin: str) -> AnswerField:
@@ -116,7 +110,7 @@ def _only_field(fields: Sequence[AnswerField], origin: str) -> AnswerField:
     candidates = [field for field in fields if field.values] or fields
     if len(candidates) > 1:
         raise InputError(
-            f"{origin} gives one answer, but the schema has the fields {_listed([f.name for f in fields])}. "
+            f"{origin} gives one answer, but the schema has the fields {listed([f.name for f in fields])}. "
             'Use a JSON-lines file whose answers name their fields, such as "answer": {"door_open": true}.'
         )
     return candidates[0]

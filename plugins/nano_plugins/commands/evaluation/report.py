@@ -11,7 +11,8 @@ from nano_plugins.commands.evaluation.text import counted, printable
 _NOTHING = "-"
 
 
-def _table(rows: Sequence[Sequence[str]], indent: str = "  ") -> Iterator[str]:
+def table(rows: Sequence[Sequence[str]], indent: str = "  ") -> Iterator[str]:
+    """Yields the lines of a table whose columns are aligned, and whose cells cannot drive a terminal."""
     cells = [[printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
@@ -55,14 +56,14 @@ def _binary_rates(result: Result) -> Iterator[str]:
     ]
     if score.curve:
         rows.append(["AUC", _auc(score), "1 is perfect, and 0.5 is chance"])
-    return _table(rows)
+    return table(rows)
 
 
 def _rates_by_answer(result: Result) -> Iterator[str]:
     yield f"  Accuracy  {_rate(result.accuracy)}"
     yield ""
     rows = [[score.answer, _rate(score.found), _rate(score.false_alarms), _auc(score)] for score in result.scores]
-    yield from _table([["Answer", "Found", "False alarms", "AUC"], *rows])
+    yield from table([["Answer", "Found", "False alarms", "AUC"], *rows])
 
 
 def _advice(result: Result) -> Iterator[str]:
@@ -73,7 +74,7 @@ def _advice(result: Result) -> Iterator[str]:
         return
     choices = f"--choices {shlex.join(result.field.values)} " if result.field.kind == "choices" else ""
     yield printable(f"  Advised for watch: {choices}--threshold {advice.threshold}")
-    yield from _table([["Found", _rate(advice.found)], ["False alarms", _rate(advice.false_alarms)]], "    ")
+    yield from table([["Found", _rate(advice.found)], ["False alarms", _rate(advice.false_alarms)]], "    ")
     if (advice.found, advice.false_alarms) == (score.found, score.false_alarms):
         yield "    These are the rates that you have already."
 
@@ -95,7 +96,7 @@ def _mistakes(result: Result, limit: int) -> Iterator[str]:
     shown = mistakes[:limit]
     heading = "Worst mistakes" if mistakes[0].probabilities else "Mistakes"
     yield f"  {heading} ({len(shown)} of {len(mistakes)}):"
-    yield from _table([_mistake(result, outcome) for outcome in shown], "    ")
+    yield from table([_mistake(result, outcome) for outcome in shown], "    ")
 
 
 def _section(result: Result, max_mistakes: int) -> Iterator[str]:
@@ -106,6 +107,29 @@ def _section(result: Result, max_mistakes: int) -> Iterator[str]:
     if result.is_binary and result.field.takes_threshold and result.scores[0].curve:
         yield ""
         yield from _advice(result)
+    if max_mistakes:
+        yield ""
+        yield from _mistakes(result, max_mistakes)
+
+
+def _kept(found: Rate, false_alarms: Rate) -> list[list[str]]:
+    return [["Right ones kept", _rate(found)], ["Wrong ones kept", _rate(false_alarms)]]
+
+
+def _marks_section(result: Result, rule: str, max_mistakes: int) -> Iterator[str]:
+    """Reports on marked incidents. It avoids the word "found", since nothing is known of what raised no alert."""
+    score = result.scores[0]
+    auc = [["AUC", f"{_auc(score)} (1 is perfect, and 0.5 is chance)"]] if score.curve else []
+    yield from table(_kept(score.found, score.false_alarms) + auc)
+    if result.unanswered:
+        yield f"  No answer for {counted(result.unanswered, 'picture')}, which counts as not kept."
+    if advice := result.advice:
+        yield ""
+        yield printable(f"  Advised for the rule {rule}: threshold {advice.threshold}")
+        yield from table(_kept(advice.found, advice.false_alarms), "    ")
+    elif score.curve:
+        yield ""
+        yield "  No higher threshold helps. Try a zone, a mask or other words."
     if max_mistakes:
         yield ""
         yield from _mistakes(result, max_mistakes)
@@ -131,7 +155,7 @@ def _comparison(results: Sequence[Result]) -> Iterator[str]:
     columns = [name for name in names if any(row.get(name) for row in rows)]
     if len({result.model for result in results}) == 1:
         columns.remove("Model")
-    return _table([columns, *([row.get(name) or _NOTHING for name in columns] for row in rows)], indent="")
+    return table([columns, *([row.get(name) or _NOTHING for name in columns] for row in rows)], indent="")
 
 
 def _footnotes(summary: Summary) -> Iterator[str]:
@@ -146,7 +170,10 @@ def _footnotes(summary: Summary) -> Iterator[str]:
 
 def _lines(summary: Summary, max_mistakes: int) -> Iterator[str]:
     decided = "" if summary.threshold is None else f", answered with --threshold {summary.threshold}"
-    yield f"{counted(summary.pictures, 'picture')} from {printable(summary.data)}{decided}."
+    subject = counted(summary.pictures, "picture")
+    if summary.rule is not None:
+        subject = f"{counted(summary.pictures, 'marked incident')} of the rule {printable(summary.rule)}"
+    yield f"{subject} from {printable(summary.data)}{decided}."
     if summary.unreadable:
         yield f"Left out {counted(len(summary.unreadable), 'picture')} that could not be read:"
         yield from (f"  {printable(path)}" for path in summary.unreadable)
@@ -158,7 +185,10 @@ def _lines(summary: Summary, max_mistakes: int) -> Iterator[str]:
     for number, result in enumerate(summary.results, 1):
         yield ""
         yield f"{number}. {title(result)}" if several else title(result)
-        yield from _section(result, max_mistakes)
+        if summary.rule is not None and result.is_binary:
+            yield from _marks_section(result, summary.rule, max_mistakes)
+        else:
+            yield from _section(result, max_mistakes)
     if several:
         yield ""
         yield from _comparison(summary.results)

@@ -51,6 +51,8 @@ class Result:
     outcomes: list[Outcome]
     scores: list[AnswerScore]
     """A score for each answer, but only for the positive one if the field has two values."""
+    threshold_floor: float | None = None
+    """Only a threshold above this is advised, because the pictures were chosen by reaching it."""
 
     @property
     def is_binary(self) -> bool:
@@ -76,7 +78,9 @@ class Result:
         if not (curve and self.is_binary and self.field.takes_threshold):
             return None
         threshold = curve.best_threshold()
-        return None if threshold is None else Advice(threshold, *curve.rates_at(threshold))
+        if threshold is None or (self.threshold_floor is not None and threshold <= self.threshold_floor):
+            return None
+        return Advice(threshold, *curve.rates_at(threshold))
 
 
 def _outcome(path: Path, field: AnswerField, expected: str, answer: Mapping[str, Any]) -> Outcome:

@@ -23,11 +23,14 @@ class Summary:
     results: list[Result]
     failed_models: dict[str, str]
     notes: list[str]
+    rule: str | None = None
+    """The rule whose marked incidents were the pictures."""
 
     def as_json(self) -> dict[str, Any]:
         return {
             "version": VERSION,
             "data": self.data,
+            "rule": self.rule,
             "pictures": self.pictures,
             "unreadable": [{"file": str(path), "error": error} for path, error in self.unreadable.items()],
             "ignored": [str(path) for path in self.ignored],
