@@ -1,8 +1,10 @@
 """The built-in graph nodes. docs/nodes.md is their manual."""
 
+from nano_plugins.nodes.alerts.node import Alerts
 from nano_plugins.nodes.browser_camera import BrowserCamera
 from nano_plugins.nodes.chat_query import ChatQuery, Reset
 from nano_plugins.nodes.clip import ClipIndex, ClipLabels
+from nano_plugins.nodes.detector import Detector
 from nano_plugins.nodes.event_log import EventLog
 from nano_plugins.nodes.events import EventFilter, RateLimit
 from nano_plugins.nodes.frame_gate import FrameGate
@@ -18,11 +20,13 @@ from nano_plugins.nodes.video_source import VideoSource
 from nano_plugins.nodes.webhook import Webhook
 
 __all__ = [
+    "Alerts",
     "AutoPrompt",
     "BrowserCamera",
     "ChatQuery",
     "ClipIndex",
     "ClipLabels",
+    "Detector",
     "EventFilter",
     "EventLog",
     "FrameGate",

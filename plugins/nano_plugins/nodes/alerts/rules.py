@@ -15,9 +15,10 @@ DETECTION_THRESHOLD = 0.2
 START_AFTER = 1.0
 END_AFTER = 2.0
 MOST_RULES = 32
+LONGEST_NAME = 40
 
 _KEYS = ("question", "detect", "camera", "zone", "masks", "line", "threshold", "start_after", "end_after", "hours")
-_NAME = re.compile(r"\w[\w -]{0,39}")
+_NAME = re.compile(rf"\w[\w -]{{0,{LONGEST_NAME - 1}}}")
 _LONGEST_QUESTION = 1000
 _LONGEST_LABEL = 100
 _MOST_LABELS = 16
@@ -114,10 +115,12 @@ def parse_rules(written: Mapping[str, Any]) -> dict[str, Rule]:
     """Reads a mapping of names to rules."""
     if not isinstance(written, Mapping) or len(written) > MOST_RULES:
         raise InputError(f"rules must be a mapping of at most {MOST_RULES} names to their rules.")
+    if isinstance(written.get("question"), str) or isinstance(written.get("detect"), str | list):
+        raise InputError("Give the rule a name, as in rules: {visitor: {question: ...}}.")
     rules = {}
     for name, rule in written.items():
         if not isinstance(name, str) or not _NAME.fullmatch(name) or name != name.strip():
-            raise InputError(f"A rule's name is up to 40 letters, digits, spaces, _ and -, not {name!r}.")
+            raise InputError(f"A rule's name is up to {LONGEST_NAME} letters, digits, spaces, _ and -, not {name!r}.")
         try:
             rules[name] = parse_rule(name, rule)
         except InputError as error:

@@ -1,17 +1,11 @@
-"""Ask about what cameras see, and print one line of JSON for each answer."""
+"""The flags for `watch`'s cameras and files, and the sources that they make."""
 
 import argparse
 from typing import Any
 
-from nano import Agent
-from nano.cli import flags
-from nano.device.memory import return_large_blocks_at_once
 from nano.errors import InputError, NanoError
 from nano.files import user_path
-from nano.model.defaults import VISION_MODEL
-from nano_plugins import FrameGate, FrameQuery, PrintStream, TextOverlay, VideoOutput, VideoSource
-from nano_plugins.commands.question_flags import add_question_flags, query_arguments
-from nano_plugins.nodes.video_source import INPUTS_OF_OPTION, takes_option
+from nano_plugins.nodes.video_source import INPUTS_OF_OPTION, VideoSource, takes_option
 from nano_vision.address import parse_address
 from nano_vision.camera_options import FOURCCS, TRANSPORTS
 from nano_vision.video_writer import check_new_video
@@ -26,7 +20,7 @@ _FLAGS_FOR_SOME_INPUTS = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_camera_flags(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("cameras")
     text = (
         "an RTSP or HTTP URL, /dev/videoN, csi://N, ros://TOPIC, gst:PIPELINE, a video, a folder or a glob; repeatable"
@@ -50,37 +44,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--max-age", type=float, default=60, metavar="SECONDS", help="the longest that the gate stays shut"
     )
-    add_question_flags(parser)
 
 
-class _Printer(PrintStream):
-    """Prints the answers, and stops the graph when nobody is left to read them."""
+def make_sources(args: argparse.Namespace, file_interval: float | None) -> list[VideoSource]:
+    """Gives each input the options that are for its kind. One that is for none of them is refused.
 
-    def __init__(self, agent: Agent) -> None:
-        super().__init__()
-        self._agent = agent
-        self.error: OSError | None = None
-
-    def largest_frame_side(self) -> int:
-        return 0
-
-    def process(self, input: Any, partial: bool = False, **metadata: Any) -> None:
-        try:
-            super().process(input)
-        except OSError as error:
-            self.error = error
-            self._agent.stop()
-
-
-def _gate_for(source: VideoSource, args: argparse.Namespace) -> FrameGate | None:
-    """Photos get no gate, since they are separate pictures and each is wanted."""
-    if args.gate == "off" or source.address.kind == "photos":
-        return None
-    return FrameGate(max_age=args.max_age)
-
-
-def _sources(args: argparse.Namespace) -> list[VideoSource]:
-    """Gives each input the options that are for its kind. One that is for none of them is refused."""
+    `file_interval` is for the video files, unless the flags set a pace. With None they play in real time.
+    """
     addresses = [parse_address(name) for name in args.video_input]
     options: list[dict[str, Any]] = [{} for _ in addresses]
     for option, flag in _FLAGS_FOR_SOME_INPUTS.items():
@@ -93,17 +63,17 @@ def _sources(args: argparse.Namespace) -> list[VideoSource]:
         for chosen in takers:
             chosen[option] = value
     common = {"max_side": args.max_side, "hardware_decoding": not args.no_hardware_decoding}
-    return [
-        VideoSource(each, args.interval, args.every_frame, args.timeout, not args.no_jetson_utils, **common, **chosen)
-        for each, chosen in zip(addresses, options, strict=True)
-    ]
+    common["jetson_utils"] = not args.no_jetson_utils
+    sources = []
+    for address, chosen in zip(addresses, options, strict=True):
+        is_unpaced_file = address.kind == "video" and args.interval is None and not args.every_frame
+        interval = file_interval if is_unpaced_file else args.interval
+        sources.append(VideoSource(address, interval, args.every_frame, args.timeout, **common, **chosen))
+    return sources
 
 
-def run(args: argparse.Namespace) -> int:
-    return_large_blocks_at_once()
-    arguments = query_arguments(args)
-    sources = _sources(args)
-    gates = [_gate_for(source, args) for source in sources]
+def check_sources(sources: list[VideoSource], args: argparse.Namespace) -> None:
+    """Refuses a file that cannot be read or written, before any model loads."""
     if args.video_output and len(sources) > 1:
         raise InputError("--video-output takes one --video-input. A graph file can record several.")
     if args.video_output and not sources[0].address.is_live:  # A camera's recording goes on in numbered files.
@@ -113,20 +83,3 @@ def run(args: argparse.Namespace) -> int:
             sources[0].check_file()
         except InputError as error:  # The exit status for a file that fails is 1, wherever it fails.
             raise NanoError(str(error)) from None
-    recorder = VideoOutput(args.video_output) if args.video_output else None
-    query = FrameQuery(model=flags.load_model(args, VISION_MODEL), **arguments)
-    agent = Agent(sources)
-    printer = _Printer(agent)
-    query.connect(printer)
-    for source, gate in zip(sources, gates, strict=True):
-        source.connect(gate.connect(query) if gate else query)
-    if recorder:
-        overlay = TextOverlay().connect(recorder)
-        # When no frame is dropped, each waits for its answer, so that a caption starts on the frame that it is about.
-        query.threaded = overlay.threaded = sources[0].drops_frames
-        query.connect(overlay)
-        sources[0].connect(overlay)
-    agent.run()
-    if printer.error:
-        raise printer.error
-    return 1 if agent.failed else 0

@@ -1,0 +1,109 @@
+"""The models that an Alerts node asks: a vision model, a detector, and perhaps a second vision model."""
+
+import re
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from nano import ChatHistory, NanoLLM, StreamingResponse
+from nano.arrays import Array
+from nano.errors import InputError, NanoError
+from nano.media.pictures import Picture
+from nano.model.defaults import VISION_MODEL
+from nano.model.detector import DetectorModel, parse_options
+from nano_plugins.nodes.lazy_model import LazyModel
+from nano_vision.frame import Frame
+
+_POLL_SECONDS = 0.05
+_SENTENCE_TOKENS = 64
+_FIRST_SENTENCE = re.compile(r".*?[.!?](?=\s+[A-Z]|$)")
+
+
+class Stopped(Exception):
+    """The node was stopped while it waited for a model."""
+
+
+class Viewer(LazyModel):
+    """A vision model that answers one question about one picture, within `patience` seconds."""
+
+    def __init__(
+        self, model: str | NanoLLM, load: dict[str, Any] | None, stopping: threading.Event, patience: float
+    ) -> None:
+        super().__init__(model, load)
+        self._stopping = stopping
+        self._patience = patience
+        self._has_tried = False
+
+    def load(self) -> NanoLLM:
+        is_retry, self._has_tried = self._has_tried, True
+        self.check_peer(is_retry)
+        model = self.get()
+        if not model.has_vision:
+            raise InputError(f"{model.config.name} cannot see pictures. Try {VISION_MODEL}.")
+        return model
+
+    def _ask(self, pixels: Array, prompt: str, **options: Any) -> StreamingResponse:
+        history = ChatHistory(self.load())
+        deadline = time.monotonic() + self._patience
+        try:
+            history.append("user", image=Picture(pixels))
+            history.append("user", text=prompt)
+            reply: StreamingResponse = history.generate(**options)
+            while not reply.join(_POLL_SECONDS):
+                if self._stopping.is_set():
+                    raise Stopped
+                if time.monotonic() > deadline:
+                    raise NanoError(f"{self.get().config.name} gave no answer within {self._patience:g} s.")
+            return reply.wait()
+        finally:
+            history.reset()  # This stops the reply, and frees the picture without waiting for the collector.
+
+    def probability(self, pixels: Array, question: str) -> float:
+        """Returns the probability that the answer is yes. A remote model's is 0 or 1."""
+        reply = self._ask(pixels, question, choices=["yes", "no"])
+        if reply.data is None:
+            raise NanoError(f"{self.get().config.name} was cut off before it said yes or no.")
+        return float(reply.probabilities["yes"] if reply.probabilities else reply.data == "yes")
+
+    def sentence(self, pixels: Array, prompt: str) -> str:
+        """Returns the first sentence of the reply. One that was cut off ends in dots."""
+        reply = self._ask(pixels, prompt, max_new_tokens=_SENTENCE_TOKENS)
+        text = " ".join(reply.text.split())
+        if first := _FIRST_SENTENCE.match(text):
+            return first[0]
+        return f"{text}..." if text and reply.finish_reason == "length" else text
+
+
+class Finder:
+    """A detector that is loaded on first use."""
+
+    def __init__(self, model: str | DetectorModel, load: dict[str, Any] | None) -> None:
+        self._model = model
+        self._load = load or {}
+        parse_options(self._load)
+
+    @property
+    def loaded(self) -> DetectorModel | None:
+        return None if isinstance(self._model, str) else self._model
+
+    def load(self) -> DetectorModel:
+        if isinstance(self._model, str):
+            self._model = DetectorModel.from_pretrained(self._model, use_cache=True, **self._load)
+        return self._model
+
+
+class SharedBoxes:
+    """Runs the detector once on a frame, for the labels of several rules."""
+
+    def __init__(self, finder: Finder, labels: Sequence[str]) -> None:
+        self._finder = finder
+        self._labels = list(dict.fromkeys(labels))
+        self._results: dict[Frame, tuple[Array, Array]] = {}
+
+    def score(self, frame: Frame, labels: Sequence[str]) -> tuple[Array, Array]:
+        """Returns all the boxes in a frame, and their scores for some of the labels."""
+        if frame not in self._results:
+            self._results[frame] = self._finder.load().score_boxes(frame.pixels, self._labels)
+        boxes, scores = self._results[frame]
+        return boxes, scores[:, [self._labels.index(label) for label in labels]]
