@@ -1,6 +1,7 @@
 """Opens the SQLite database of an incident store, and says what is wrong with it in the user's terms."""
 
 import errno
+import fcntl
 import os
 import sqlite3
 import tempfile
@@ -118,11 +119,19 @@ class Database:
 
     def set_aside_if_damaged(self) -> None:
         """Renames a database that was found damaged, unless it has been replaced since."""
-        damaged, self._damaged = self._damaged, None
-        with disk_errors(f"keep incidents in {self._folder}"):
-            status = self._status()
-            if damaged and status and os.path.samestat(damaged, status):
-                set_aside(self._path)
+        damaged = self._damaged
+        if damaged is None:
+            return
+        with disk_errors(f"keep incidents in {self._folder}"), suppress(FileNotFoundError):
+            folder = os.open(self._folder, os.O_RDONLY)
+            try:
+                with suppress(OSError):  # Some network file systems cannot lock a folder.
+                    fcntl.flock(folder, fcntl.LOCK_EX)  # Another process must not rename the new database.
+                if os.path.samestat(damaged, self._path.stat()):
+                    set_aside(self._path)
+            finally:
+                os.close(folder)
+        self._damaged = None
 
     def size(self, connection: sqlite3.Connection) -> int:
         """Returns the bytes that the database and its journal take once this transaction is committed."""

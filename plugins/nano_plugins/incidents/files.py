@@ -14,12 +14,14 @@ SNAPSHOTS = "snapshots"
 _WRITING = ".writing"
 
 
-def size_of(paths: list[Path]) -> int:
-    """Returns the bytes that those of the files that exist take."""
+def size_of(paths: list[Path], on_disk_of: Path | None = None) -> int:
+    """Returns the bytes that those of the files that exist take, anywhere or only on one folder's disk."""
     size = 0
     for path in paths:
         with suppress(OSError):
-            size += size_on_disk(path.lstat())
+            status = path.lstat()
+            if on_disk_of is None or status.st_dev == on_disk_of.stat().st_dev:
+                size += size_on_disk(status)
     return size
 
 

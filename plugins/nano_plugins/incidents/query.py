@@ -84,46 +84,37 @@ class Selection:
         self._query = query
         self._since = -math.inf if query.since is None else float(query.since)
         self._until = math.inf if query.until is None else float(query.until)
-        lasts_into_span = "is_open OR date + seconds > :since" if query.overlapping else "false"
-        self._condition = (
-            f"sequence BETWEEN :oldest AND :newest AND date < :until AND (date >= :since OR {lasts_into_span})"
-        )
 
     def _sequence_range(self) -> tuple[int, int]:
-        """Returns the sequence numbers between which all incidents of the span lie."""
+        """Returns the sequence numbers between which the incidents of the span lie, apart from earlier open ones."""
         if self._query.since is None and self._query.until is None:
             return 0, LAST_SEQUENCE
         execute = self._connection.execute
         since = self._since
-        ranges = []
         if self._query.overlapping:
             since -= max(execute("SELECT max(longest) FROM series").fetchone()[0] or 0, 0)
-            ranges += execute(
-                "SELECT min(sequence), max(sequence) FROM incidents INDEXED BY by_state WHERE is_open = 1"
-            )
-        for run in _covering_periods(since, self._until):
-            ranges += execute(
-                "SELECT min(oldest), max(newest) FROM periods WHERE bits = ? AND number BETWEEN ? AND ?", run
-            )
-        numbers = [number for ends in ranges for number in ends if number is not None]
+        ends = "SELECT min(oldest), max(newest) FROM periods WHERE bits = ? AND number BETWEEN ? AND ?"
+        numbers = [end for run in _covering_periods(since, self._until) for end in execute(ends, run).fetchone() if end]
         return min(numbers, default=0), max(numbers, default=0)
 
     def _parts(self, after: int, before: int) -> Iterator[tuple[str, dict[str, Any]]]:
-        """Yields the SQL and the parameters of parts that make up the selection. Each can be read in sequence."""
-        oldest, newest = self._sequence_range()
-        span = {
-            "oldest": max(oldest, after + 1),
-            "newest": min(newest, before - 1),
-            "since": self._since,
-            "until": self._until,
-        }
+        """Yields the SQL and the parameters of the parts that make up the selection. No two share an incident."""
         wanted = {name: storable(value) for name in _SERIES if (value := getattr(self._query, name)) is not None}
+        is_wanted = " AND ".join(f"{name} = :{name}" for name in wanted) or "true"
+        parameters = {"oldest": after + 1, "newest": before - 1, "since": self._since, "until": self._until} | wanted
+        in_range = "sequence BETWEEN :oldest AND :newest AND date < :until"
+        in_span = f"{in_range} AND date >= :since"
+        if self._query.overlapping:
+            still_open = f"is_open = 1 AND date < :since AND {in_range} AND {is_wanted}"
+            yield f"FROM incidents INDEXED BY by_state WHERE {still_open}", parameters
+            in_span = f"{in_range} AND (date >= :since OR NOT is_open AND date + seconds > :since)"
+        oldest, newest = self._sequence_range()
+        parameters = parameters | {"oldest": max(oldest, after + 1), "newest": min(newest, before - 1)}
         if not wanted:
-            yield f"FROM incidents NOT INDEXED WHERE {self._condition}", span
+            yield f"FROM incidents NOT INDEXED WHERE {in_span}", parameters
             return
-        matches = " AND ".join(f"{name} = :{name}" for name in wanted)
-        for series in self._connection.execute(f"SELECT * FROM series WHERE {matches}", wanted).fetchall():
-            yield f"FROM incidents INDEXED BY by_series WHERE {_IN_SERIES} AND {self._condition}", span | dict(series)
+        for series in self._connection.execute(f"SELECT * FROM series WHERE {is_wanted}", wanted).fetchall():
+            yield f"FROM incidents INDEXED BY by_series WHERE {_IN_SERIES} AND {in_span}", parameters | dict(series)
 
     def rows(self, after: int, before: int, limit: int, newest_first: bool) -> list[sqlite3.Row]:
         """Returns the newest or the oldest rows between two sequence numbers."""

@@ -22,12 +22,14 @@ _LEAST_ROW_BYTES = 200
 class Retention:
     """Chooses what goes next, and deletes it. An open incident is never chosen."""
 
-    def __init__(self, database: Database, files: IncidentFiles) -> None:
+    def __init__(self, folder: Path, database: Database, files: IncidentFiles) -> None:
+        self._folder = folder
         self._database = database
         self._files = files
 
-    def _paths(self, row: sqlite3.Row) -> list[Path]:
-        return self._files.all_of(row["id"], row["clip_folder"])
+    def _room_taken(self, row: sqlite3.Row) -> int:
+        """Returns what deleting an incident frees on the store's own disk, where its clip may not be."""
+        return size_of(self._files.all_of(row["id"], row["clip_folder"]), self._folder) + _LEAST_ROW_BYTES
 
     def delete_files(self, id: str, clip_folder: bytes | None) -> None:
         for path in self._files.all_of(id, clip_folder):
@@ -75,8 +77,14 @@ class Retention:
         return False
 
     def deletable_bytes(self) -> int:
+        """Estimates what can be freed on the store's own disk, by how much of the oldest incident lies there."""
         with self._database.reading() as connection:
-            return self.used_bytes(connection) if connection else 0
+            row = self._next_to_go(connection) if connection else None
+            if not connection or not row:
+                return 0
+            has_clip_elsewhere = self._room_taken(row) < size_of(self._files.all_of(row["id"], row["clip_folder"]))
+            share = self._room_taken(row) / max(row["bytes"], 1) if has_clip_elsewhere else 1
+            return int(min(share, 1) * self.used_bytes(connection))
 
     def delete_oldest(self) -> int | None:
         """Makes room on a full disk. The files go before any write, since even a deletion needs room for its commit."""
@@ -84,9 +92,9 @@ class Retention:
             row = self._next_to_go(connection) if connection else None
         if row is None:
             return None
-        size = size_of(self._paths(row))
+        size = self._room_taken(row)
         with suppress(NanoError):  # `_evict` reports it.
             self.delete_files(row["id"], row["clip_folder"])
         with self._database.writing() as connection:
             self._evict(connection, row)
-        return size + _LEAST_ROW_BYTES
+        return size

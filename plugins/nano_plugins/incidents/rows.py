@@ -33,7 +33,11 @@ def to_row(incident: Incident, files: IncidentFiles) -> dict[str, Any]:
     seconds = float((incident.last_seen if incident.end is None else incident.end) - incident.start)
     if not all(map(math.isfinite, (incident.date, seconds, incident.last_seen, incident.score))):
         raise InputError(f"The times and the score of the incident {incident.id} must be finite numbers.")
-    details = {name: getattr(incident, name) for name in _DETAILS}
+    try:
+        details = {name: getattr(incident, name) for name in _DETAILS}
+        details_json = json.dumps(details, separators=(",", ":"), default=lambda numpy_number: numpy_number.item())
+    except (AttributeError, TypeError, ValueError) as cause:
+        raise InputError(f"The incident {incident.id} cannot be written as JSON: {cause}.") from None
     return {
         "id": incident.id,
         "rule": storable(incident.rule),
@@ -49,7 +53,7 @@ def to_row(incident: Incident, files: IncidentFiles) -> dict[str, Any]:
         "has_clip": incident.clip is not None,
         "clip_folder": incident.clip and files.folder_of_clip(incident.id, Path(incident.clip)),
         "bytes": 0,
-        "details": json.dumps(details, separators=(",", ":"), default=lambda numpy_number: numpy_number.item()),
+        "details": details_json,
     }
 
 

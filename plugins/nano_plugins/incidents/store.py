@@ -47,7 +47,7 @@ class IncidentStore:
         self.quota = quota
         self._database = Database(self.folder)
         self._files = IncidentFiles(self.folder)
-        self._retention = Retention(self._database, self._files)
+        self._retention = Retention(self.folder, self._database, self._files)
         self._room = RoomMaker(self.folder, "incidents", self._retention)
         self._write_lock = threading.Lock()
 
@@ -65,6 +65,15 @@ class IncidentStore:
         with self._write_lock:
             return self._room.write(size + COMMIT_BYTES, commit, _SNAPSHOT_SHARE if size else 1.0)
 
+    def _write_despite_damage(self, change: Callable[[sqlite3.Connection], T], size: int = 0) -> T:
+        """Commits a change, in a new database if this write or an earlier read finds the present one damaged."""
+        self._database.set_aside_if_damaged()
+        try:
+            return self._write(change, size)
+        except DamagedStore:
+            self._database.set_aside_if_damaged()
+            return self._write(change, size)
+
     def check(self, incident: Incident) -> None:
         """Raises InputError for an incident that no disk could store."""
         to_row(incident, self._files)
@@ -76,15 +85,7 @@ class IncidentStore:
         deleted too, and it is returned with neither file.
         """
         row = to_row(incident, self._files) | {"has_snapshot": bool(jpeg)}
-        write = partial(self._write, partial(self._put, row, jpeg), len(jpeg or b""))
-        with self._write_lock:
-            self._database.set_aside_if_damaged()
-        try:
-            stored, is_within_quota = write()
-        except DamagedStore:
-            with self._write_lock:
-                self._database.set_aside_if_damaged()
-            stored, is_within_quota = write()
+        stored, is_within_quota = self._write_despite_damage(partial(self._put, row, jpeg), len(jpeg or b""))
         while not is_within_quota:
             is_within_quota = self._write(partial(self._trim, incident.id))
         return stored or replace(incident, snapshot=None, clip=None)
@@ -190,4 +191,4 @@ class IncidentStore:
 
     def set_armed(self, rule: str, armed: bool) -> None:
         statement = "DELETE FROM disarmed WHERE rule = ?" if armed else "INSERT OR IGNORE INTO disarmed VALUES (?)"
-        self._write(lambda connection: connection.execute(statement, [storable(rule)]).rowcount)
+        self._write_despite_damage(lambda connection: connection.execute(statement, [storable(rule)]).rowcount)

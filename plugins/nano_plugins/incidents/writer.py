@@ -16,7 +16,8 @@ MOST_INCIDENTS = 1000
 MOST_BYTES = 8_000_000
 """The most that the waiting snapshots take, for the node to claim in the memory plan."""
 _RETRY_SECONDS = 0.5
-_SLOW_SECONDS = 1.0
+_SLOW_SECONDS = 0.5
+"""A write that has taken this long when a wait ends is reported as a problem."""
 
 
 @dataclass(eq=False)
@@ -42,6 +43,7 @@ class IncidentWriter:
         self._problem: str | None = None
         self._busy_since: float | None = None
         """When the disk was given the work that it has not finished yet."""
+        self._writing: _Pending | None = None
         self._has_thread = False
         self._has_news = False
         self._lost = 0
@@ -59,7 +61,7 @@ class IncidentWriter:
             self._shed()
             self._wake()
             self._changed.wait_for(lambda: pending.is_tried, wait - self._busy_seconds)
-            if not pending.is_tried and self._busy_seconds > min(wait or _SLOW_SECONDS, _SLOW_SECONDS) / 2:
+            if not pending.is_tried and self._busy_seconds > _SLOW_SECONDS:
                 self._report(f"The disk of {self._store.folder} is not keeping up. Incidents wait in memory.")
             return pending.stored or incident
 
@@ -107,7 +109,8 @@ class IncidentWriter:
                 excess -= len(pending.jpeg)
                 pending.jpeg = None
         if len(self._waiting) > MOST_INCIDENTS:
-            oldest = self._waiting.pop(next(iter(self._waiting)))
+            oldest = next(pending for pending in self._waiting.values() if pending is not self._writing)
+            del self._waiting[oldest.incident.id]
             self._lost += not oldest.stored
 
     def _write_all(self) -> None:
@@ -133,6 +136,7 @@ class IncidentWriter:
                 pending = self._waiting.get(id)
                 if pending is None:
                     continue
+                self._writing = pending
                 self._busy_since = time.monotonic()
             is_done = False
             if can_write:
@@ -141,6 +145,9 @@ class IncidentWriter:
                 except NanoError as error:
                     problem = f"{error} Incidents wait in memory until it works again."
                     can_write = False
+                except Exception:  # A fault in one incident must not end the thread, and with it all storing.
+                    logger.exception("The incident %s was not stored.", id)
+                    is_done = True
             self._settle(pending, is_done, problem)
         return problem
 
@@ -154,8 +161,6 @@ class IncidentWriter:
             self._store.check(pending.incident)
         except NanoError as error:
             logger.error("An incident was not stored. %s", error)
-            with self._changed:
-                self._lost += 1
             return True, problem
         if jpeg and not problem:
             try:
@@ -168,11 +173,13 @@ class IncidentWriter:
 
     def _settle(self, pending: _Pending, is_done: bool, problem: str | None) -> None:
         with self._changed:
+            self._writing = None
             self._busy_since = None
             pending.is_tried = True
             if self._waiting.get(pending.incident.id) is pending:
                 if is_done:
                     del self._waiting[pending.incident.id]
+                    self._lost += not pending.stored
                 if problem or not self._waiting:
                     self._report(problem)
             self._changed.notify_all()
