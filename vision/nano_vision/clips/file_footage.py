@@ -46,7 +46,7 @@ class FileFootage(Footage):
     def __init__(self, address: Address, start: float | None = None, end: float | None = None) -> None:
         super().__init__()
         self._address = address
-        self._start = start or 0.0
+        self._earliest = start or 0.0
         self._end = end or math.inf
         self._position = 0.0
         """The time of the source's latest frame. Until its end is known, a recording goes no further."""
@@ -61,7 +61,7 @@ class FileFootage(Footage):
         with self._open() as reader:
             has_pts = not reader.clock.is_raw and reader.stream.container.format.name not in _FORMATS_WITHOUT_PTS
             read = self._packets if has_pts and can_remux(reader.stream) else self._pictures
-        with closing(read(max(span.start, self._start))) as samples:
+        with closing(read(max(span.start, self._earliest))) as samples:
             for sample in samples:
                 while sample.time > self._position and span.end == math.inf:
                     yield None

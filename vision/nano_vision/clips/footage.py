@@ -1,5 +1,6 @@
 """The interface of everything that clips are cut from."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from pathlib import Path
@@ -18,6 +19,7 @@ class Footage(ABC):
 
     def __init__(self) -> None:
         self._clock = SourceClock()
+        self._earliest = -math.inf
         self._seconds: float | None = None
         """How much of the past is kept, once somebody has asked for any."""
 
@@ -31,7 +33,7 @@ class Footage(ABC):
         if Path(path).suffix.lower() != ".mp4":
             raise InputError(f"{path} must end in .mp4.")
         self.keep(0)
-        span = Span(self._clock.steady_time(start))
+        span = Span(self._clock.steady_time(start), earliest=self._earliest)
         return Recording(Path(path), start, span, self._samples(span), self._clock, store)
 
     @abstractmethod

@@ -23,9 +23,8 @@ class Mp4File:
         self._path = path
         self._store = store
         self._pieces = Pieces()
-        self._muxer = open_muxer(self._pieces, "mp4", options)
+        self._muxer = open_muxer(self._pieces, "mp4", options | {"video_track_timescale": str(TICK.denominator)})
         self._stream = self._muxer.add_stream_from_template(template, opaque=True)
-        self._stream.time_base = TICK
         if template.sample_aspect_ratio:  # The container's value overrides the codec's.
             self._stream.codec_context.sample_aspect_ratio = template.sample_aspect_ratio
         if template.codec_context.name == "hevc":

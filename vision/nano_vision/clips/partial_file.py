@@ -58,14 +58,15 @@ def _read_packets(partial: Path, count: int | None) -> Iterator[tuple[Any, Itera
         yield video.streams.video[0], itertools.islice(packets, count)
 
 
-def _copy_with_index(path: Path, count: int | None, store: Store, on_step: Callable[[], None]) -> float:
+def _copy_with_index(path: Path, count: int | None, lead_in: float, store: Store, on_step: Callable[[], None]) -> float:
     """Copies the first packets to a plain MP4 that has its index first, and returns its duration."""
     times = []
     with _read_packets(partial_path(path), count) as (_, packets):
         for packet in packets:
             on_step()
             times.append(round(packet.pts * packet.time_base / TICK))
-    times = [time - times[0] for time in times]
+    origin = times[0] + round(lead_in / TICK)  # The muxer hides what comes before zero, with an edit list.
+    times = [time - origin for time in times]
     in_order = sorted(times)
     last_duration = max(round(usual_step([float(time * TICK) for time in times]) / TICK), 1)
     ends = [*in_order[1:], in_order[-1] + last_duration]
@@ -96,15 +97,15 @@ def cut_to_whole_fragments(path: Path) -> bool:
     return end > 0
 
 
-def make_clip(path: Path, count: int | None, store: Store, on_step: Callable[[], None]) -> float | None:
-    """Makes `path` of the first `count` packets of its partial file, and returns its duration.
+def make_clip(path: Path, count: int | None, lead_in: float, store: Store, on_step: Callable[[], None]) -> float | None:
+    """Makes `path` of the first `count` packets of its partial file, and returns its duration without the `lead_in`.
 
     If the disk has no room for a copy, or `on_step` raises OutOfTime, the whole partial file becomes the clip, and the
     result is None. It plays and seeks too, but a player has to read through its fragments first.
     """
     duration: float | None = None
     with suppress(DiskError, OutOfTime):
-        duration = _copy_with_index(path, count, store, on_step)
+        duration = _copy_with_index(path, count, lead_in, store, on_step)
     with disk_errors(f"write {path}"):
         if duration is None:
             _copy_path(path).unlink(missing_ok=True)
@@ -119,7 +120,7 @@ def recover_clip(path: str | os.PathLike[str]) -> bool:
     path = Path(path)
     try:
         if not os.path.isfile(path) and cut_to_whole_fragments(path):
-            make_clip(path, None, store_directly, on_step=lambda: None)
+            make_clip(path, None, 0, store_directly, on_step=lambda: None)
     except DiskError as error:  # The partial file stays, since the disk may get better.
         logger.warning("%s", error)
         return False

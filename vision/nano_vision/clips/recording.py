@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 LONGEST_CLIP_SECONDS = 300.0
 LARGEST_CLIP_BYTES = 200_000_000
+_LONGEST_LEAD_SECONDS = 10.0
+"""A clip opens at its keyframe, unless that is this long before its start."""
 _POLL_SECONDS = 0.1
 _STALL_SECONDS = 15.0
 """A clip is given up when its writing makes no progress for this long."""
@@ -49,8 +51,8 @@ class _Job:
         self.path = path
         self.span = span
         self.timeline = Timeline()
-        self.duration: float | None = None
-        """It is set once the clip is in place."""
+        self.covered: tuple[float, float] | None = None
+        """The start and the end of the clip, once it is in place."""
         self.failure: NanoError | None = None
         self.last_progress = time.monotonic()
         self.waits_until = math.inf
@@ -69,6 +71,9 @@ class _Job:
             self.failure = self.failure or NanoError(str(error))
         except (av.FFmpegError, OSError) as cause:
             self.failure = self.failure or NanoError(f"Cannot make {self.path}: {cause.strerror}.")
+        except Exception as error:  # A fault in nano costs the clip, and its caller must still hear of it.
+            logger.exception("Cannot make %s.", self.path)
+            self.failure = self.failure or NanoError(f"Cannot make {self.path}: {error!r}.")
 
     def _wanted(self, samples: Samples) -> Iterator[Sample]:
         """Yields samples as they come, until the clip is complete or there is no more time."""
@@ -123,14 +128,24 @@ class _Job:
         with self._noting_failure():
             if self.timeline.start is not None and partial_file.cut_to_whole_fragments(self.path):
                 count = self.timeline.count_until(self._end())
-                duration = partial_file.make_clip(self.path, count, self._store, self._note_step)
-                self.duration = duration or self.timeline.duration(self.timeline.count_until(math.inf))
+                lead_in = self._lead_in(self.timeline.start)
+                duration = partial_file.make_clip(self.path, count, lead_in, self._store, self._note_step)
+                if duration is None:
+                    lead_in = 0
+                    duration = self.timeline.duration()
+                start = self.timeline.start + lead_in
+                self.covered = start, start + duration
+
+    def _lead_in(self, first: float) -> float:
+        """Returns the seconds at the beginning that are needed for decoding, but that a player is to skip."""
+        start = max(first if first > self.span.start - _LONGEST_LEAD_SECONDS else self.span.start, self.span.earliest)
+        return self.timeline.seconds_until(start)
 
     def remove_files(self, threads: list[threading.Thread]) -> None:
         for thread in threads:
             thread.join()
         partial_file.remove_leftovers(self.path)
-        if self.duration is not None:
+        if self.covered:
             with suppress(OSError):
                 self.path.unlink()
 
@@ -179,14 +194,14 @@ class Recording:
         if not self._wait_for(self._threads[-1]):
             self._discard()
             raise NanoError(f"Cannot write {self.path}: the disk does not answer in time.")
-        if job.duration is None or job.timeline.start is None:
+        if not job.covered:
             self.abandon()
             raise job.failure or NanoError(f"Cannot make {self.path}: there is no footage of that time.")
         self._discard.detach()
         if job.failure:
             logger.warning("%s ends early. %s", self.path, job.failure)
-        start = job.timeline.start + self._offset
-        return Clip(self.path, start, start + job.duration)
+        start, end = (round(moment + self._offset, 6) for moment in job.covered)
+        return Clip(self.path, start, end)
 
     def _wait_for(self, thread: threading.Thread) -> bool:
         """Waits for a thread for as long as it makes progress, and returns whether it has ended."""

@@ -51,6 +51,8 @@ class Span:
 
     start: float
     end: float = math.inf
+    earliest: float = -math.inf
+    """Nothing before this may be shown, even if the keyframe is earlier."""
 
 
 Samples = Generator[Sample | None, None, None]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from nano_vision.clips.partial_file import usual_step
 from nano_vision.clips.sample import Sample
 
+_PRECISION = 1e-6
 _OVERSHOOT_SECONDS = 1.0
 """A clip takes one picture from after its end, unless that comes this much later."""
 
@@ -26,11 +27,15 @@ class Timeline:
     """The times of the samples that have been written. A clip's end is often known only when it has been passed."""
 
     def __init__(self) -> None:
-        self.start: float | None = None
+        self._times: list[float] = []
         self._pts: list[float] = []
         self._latest_pts = -math.inf
         self._reached = -math.inf
         self._cuts: list[_Cut] = []
+
+    @property
+    def start(self) -> float | None:
+        return self._times[0] if self._times else None
 
     def _cut_before(self, sample: Sample) -> _Cut | None:
         is_clean = self._pts and sample.pts > self._latest_pts
@@ -44,8 +49,7 @@ class Timeline:
     def add(self, sample: Sample) -> None:
         if cut := self._cut_before(sample):
             self._cuts.append(cut)
-        if self.start is None:
-            self.start = sample.time
+        self._times.append(sample.time)
         self._pts.append(sample.pts)
         self._latest_pts = max(self._latest_pts, sample.pts)
         self._reached = max(self._reached, sample.time)
@@ -54,7 +58,11 @@ class Timeline:
         """Returns the number of samples in a clip that lasts until `end`."""
         return next((cut.samples for cut in self._cuts if cut.covers(end)), len(self._pts))
 
-    def duration(self, count: int) -> float:
-        """Returns the seconds for which the first samples play."""
-        times = self._pts[:count]
-        return max(times) - times[0] + usual_step(times)
+    def seconds_until(self, time: float) -> float:
+        """Returns how far into the clip the last picture at or before a time is shown."""
+        earlier = (pts for pts, taken in zip(self._pts, self._times, strict=True) if taken <= time + _PRECISION)
+        return max(earlier, default=self._pts[0]) - self._pts[0]
+
+    def duration(self) -> float:
+        """Returns the seconds for which all the samples play."""
+        return self._latest_pts - self._pts[0] + usual_step(self._pts)
