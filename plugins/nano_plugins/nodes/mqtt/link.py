@@ -38,6 +38,8 @@ class Link:
         self.outage = Outage(broker.name, self.on_outage, "use")
         self._clear_problem = node.clear_problem
         self.connected = False
+        self.largest_packet = math.inf
+        """The most bytes that the broker takes in one packet. It hangs up on more."""
         self._deadline = Deadline()
         self._answer_due = math.inf
         self._closing = threading.Event()
@@ -80,6 +82,7 @@ class Link:
             advice = "It must speak MQTT 5" if "protocol" in str(reason).lower() else "Check username and password"
             raise RemoteError(f"it refused the connection ({reason}). {advice}")
         self.connected = True
+        self.largest_packet = getattr(properties, "MaximumPacketSize", math.inf)
         self.greet(client)
 
     def _run_connection(self, client: Any) -> None:
