@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import socket
 import subprocess
 import threading
@@ -94,20 +95,21 @@ def tcp_server(talk):
             listener.shutdown(socket.SHUT_RDWR)
 
 
-def start_rtsp_server(port=0, level=128, logins=None):
-    """Returns the process and its ports."""
+def start_rtsp_server(port=0, level=128, logins=None, pipelines=None):
+    """Returns the process and its ports. `pipelines` maps further paths to what they serve."""
     require_program("gst-launch-1.0")
     arguments = [str(port), str(level), *([json.dumps(logins)] if logins else [])]
     script = Path(__file__).with_name("rtsp_server.py")
-    process = subprocess.Popen(["/usr/bin/python3", script, *arguments], stdout=subprocess.PIPE)
+    environment = os.environ | {"RTSP_PIPELINES": json.dumps(pipelines or {})}
+    process = subprocess.Popen(["/usr/bin/python3", script, *arguments], stdout=subprocess.PIPE, env=environment)
     with process.stdout:
         ports = process.stdout.readline() or pytest.skip("needs: apt install gir1.2-gst-rtsp-server-1.0 python3-gi")
     return process, [int(port) for port in ports.split()]
 
 
 @contextmanager
-def rtsp_server(logins=None):
-    process, ports = start_rtsp_server(logins=logins)
+def rtsp_server(logins=None, pipelines=None):
+    process, ports = start_rtsp_server(logins=logins, pipelines=pipelines)
     try:
         yield [f"127.0.0.1:{port}" for port in ports]
     finally:

@@ -2,9 +2,11 @@
 
 /door is MJPEG, and /udp and /tcp are the same over only that transport. LOGINS is JSON: {user: password}. With it, the
 server asks for Basic, and a second one for Digest. Their ports are printed on one line.
+RTSP_PIPELINES in the environment adds streams. It is JSON too: {path: a pipeline whose last element is named pay0}.
 """
 
 import json
+import os
 import sys
 
 import gi
@@ -37,6 +39,10 @@ def serve(auth=None):
         )
         role = "viewer,media.factory.access=true,media.factory.construct=true"
         factory.add_role_from_structure(Gst.Structure.new_from_string(role))
+        server.get_mount_points().add_factory(path, factory)
+    for path, pipeline in json.loads(os.environ.get("RTSP_PIPELINES", "{}")).items():
+        factory = GstRtspServer.RTSPMediaFactory()
+        factory.set_launch(f"( {pipeline} )")
         server.get_mount_points().add_factory(path, factory)
     server.set_auth(auth)
     server.attach(None)

@@ -75,7 +75,7 @@ def _copy_with_index(path: Path, count: int | None, lead_in: float, store: Store
         room = _INDEX_BYTES + len(stream.codec_context.extradata or b"") + _INDEX_BYTES_PER_SAMPLE * len(times)
         with closing(Mp4File(_copy_path(path), stream, {"moov_size": str(room)}, store)) as file:
             flushed = 0
-            last_dts = -delay - 1
+            last_dts = in_order[0] - delay - 1
             for packet, pts, slot, end in zip(packets, times, in_order, ends, strict=True):
                 on_step()
                 last_dts = max(slot - delay, last_dts + 1)
