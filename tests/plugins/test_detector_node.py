@@ -138,7 +138,13 @@ def test_an_answer_about_a_crop_names_its_track_and_goes_on_with_the_whole_frame
         run_plugin(Detector("red", ColourFinder()).connect(query, "crops").connect(crops.append, "crops"), frames)
     [(answer, frame, source)] = answers
     assert (answer["text"], answer["source"], answer["frame"], source) == ("Red.", "road", 1, "road")
-    assert answer["detection"] == {"label": "red", "score": 0.8, "box": [0.1, 0.4, 0.3, 0.6], "track": 1, "seconds": 0.2}
+    assert answer["detection"] == {
+        "label": "red",
+        "score": 0.8,
+        "box": [0.1, 0.4, 0.3, 0.6],
+        "track": 1,
+        "seconds": 0.2,
+    }
     assert frame is frames[1]
     assert np.array_equal(crops[0].pixels, frame.pixels[74:126, 14:66])
 

@@ -34,7 +34,7 @@ def _assign_every_row(costs: Array) -> Array:
             is_shorter = ~visited & (reduced < distances)
             distances[is_shorter] = reduced[is_shorter]
             previous[is_shorter] = column
-            column = int(np.where(visited, np.inf, distances).argmin())
+            column = int(np.lexsort((owners >= 0, distances, visited))[0])  # Of equals, a free one ends the search.
             step = distances[column]
             row_potentials[owners[visited]] += step
             column_potentials[visited] -= step

@@ -21,7 +21,9 @@ _LONGEST_ENTRY = 2.0
 """How many seconds an arrival may wait for the object to come fully into view."""
 _MOST_MASKED = 0.5
 _MASK_GRID = 200
+_WHOLE_SCENE_AREA = 0.9
 _CLOCK_JUMP_SECONDS = 3600.0
+_LONGEST_GUESS = 1.0
 _MOST_UNREPORTED = 8
 
 
@@ -80,6 +82,20 @@ def _is_masked(region: Region, box: Box) -> bool:
     return bool(1 - crop(unmasked, box).mean() > _MOST_MASKED)
 
 
+def _usable(detections: Sequence[Detection], region: Region, threshold: float) -> list[Detection]:
+    """Returns the detections without those that are mostly masked, or that are the scene around an object.
+
+    OWL-ViT gives the whole picture some of the score of what is in it. Only as the best box is that a close-up.
+    """
+    least_for_close_up = max([threshold, *(each.score for each in detections)])
+
+    def is_scene(detection: Detection) -> bool:
+        left, top, right, bottom = detection.box
+        return (right - left) * (bottom - top) > _WHOLE_SCENE_AREA and detection.score < least_for_close_up
+
+    return [each for each in detections if not is_scene(each) and not _is_masked(region, each.box)]
+
+
 def _stands_in_zone(region: Region, box: Box, margin: float = 0.0) -> bool:
     """Returns whether the bottom centre of a box is in the zone, or within a margin of it."""
     if region.zone is None:
@@ -96,8 +112,8 @@ def count_picture(detections: Sequence[Detection], region: Region, threshold: fl
     """Counts the objects in a picture that has no others before or after it, such as a photo."""
     objects = [
         SeenObject(*each)
-        for each in detections
-        if each.score >= threshold and not _is_masked(region, each.box) and _stands_in_zone(region, each.box)
+        for each in _usable(detections, region, threshold)
+        if each.score >= threshold and _stands_in_zone(region, each.box)
     ]
     return Census(objects, dict(Counter(each.label for each in objects)), arrivals=objects)
 
@@ -107,14 +123,14 @@ class _Clock:
 
     def __init__(self) -> None:
         self._now = 0.0
+        self._step = 0.0
         self._time: float | None = None
-        self._last_step = 0.0
 
     def read(self, time: float) -> float:
         if self._time is not None:
-            if 0 <= time - self._time < _CLOCK_JUMP_SECONDS:
-                self._last_step = time - self._time
-            self._now += self._last_step
+            step = time - self._time
+            self._step = step if 0 <= step < _CLOCK_JUMP_SECONDS else min(self._step, _LONGEST_GUESS)
+            self._now += self._step
         self._time = time
         return self._now
 
@@ -202,7 +218,7 @@ class ObjectCounter:
     def update(self, detections: Sequence[Detection], time: float, threshold: float) -> Census:
         """Takes one look. Detections from `weak_threshold(threshold)` up to the threshold only continue tracks."""
         now = self._clock.read(time)
-        self._tracker.update([each for each in detections if not _is_masked(self._region, each.box)], now, threshold)
+        self._tracker.update(_usable(detections, self._region, threshold), now, threshold)
         before = self._visits
         self._visits = {
             track: before.pop(track, None) or _Visit(track, self._region, self._line) for track in self._tracker.tracks

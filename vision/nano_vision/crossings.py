@@ -3,9 +3,10 @@
 import numpy as np
 
 from nano.arrays import Array
+from nano_vision.motion import changes_shape
 from nano_vision.zones import Box, Line, Region
 
-_MARGIN = 0.2
+_MARGIN = 0.15
 """How far past the line an object must be, as a share of its own extent across the line."""
 _LEAST_MARGIN = 0.01
 _COASTING_SECONDS = 0.5
@@ -36,12 +37,16 @@ class LineSide:
         """Returns the direction of the crossing that this step completes, if it completes one."""
         before = self._distance(self._box)
         after = self._distance(box)
-        if (before > 0) != (after > 0):
+        has_changed_sides = (before > 0) != (after > 0)
+        if has_changed_sides:
             point = _centre(self._box) + (_centre(box) - _centre(self._box)) * before / (before - after)
             if self._is_counted_at(point):
                 self._net_crossings += 1 if after > 0 else -1
+        # A box around only a part of the object has its centre elsewhere, so the next look must bear this one out.
+        may_be_part = abs(self._extent(box) - self._extent(self._box)) > abs(after - before)
+        is_doubtful = has_changed_sides and may_be_part and changes_shape(self._box, box)
         self._box = box
-        return self._settle(after)
+        return None if is_doubtful else self._settle(after)
 
     def finish(self, velocity: Array) -> str | None:
         """Returns the direction of a crossing that the track was completing when it was last seen."""
@@ -50,9 +55,7 @@ class LineSide:
         return self._settle(ahead) if (ahead > 0) == (distance > 0) else None
 
     def _settle(self, distance: float) -> str | None:
-        left, top, right, bottom = self._box
-        extent = float(np.abs(self._normal) @ (right - left, bottom - top))
-        if abs(distance) < max(_MARGIN * extent, _LEAST_MARGIN):
+        if abs(distance) < max(_MARGIN * self._extent(self._box), _LEAST_MARGIN):
             return None
         has_crossed = self._is_beyond != (distance > 0) and self._net_crossings * distance > 0
         self._is_beyond = distance > 0
@@ -61,6 +64,10 @@ class LineSide:
 
     def _distance(self, box: Box) -> float:
         return float((_centre(box) - self._start) @ self._normal)
+
+    def _extent(self, box: Box) -> float:
+        left, top, right, bottom = box
+        return float(np.abs(self._normal) @ (right - left, bottom - top))
 
     def _is_counted_at(self, point: Array) -> bool:
         place = (point - self._start) @ self._along / (self._along @ self._along)

@@ -42,13 +42,13 @@ class Track:
     def __init__(self, id: int, detection: Detection, time: float) -> None:
         self.id = id
         self.label, self.score, self.box = detection
-        self.motion = Motion(detection.box)
-        self.seen_at = time
+        self.motion = Motion(detection.box, time)
         self.misses = 0
         """How many looks in a row have not shown it."""
         self.weak_looks = 0
         """How many looks have shown it since its score last reached the threshold."""
         self.is_confirmed = False
+        self._seen_at = time
         self._strong_at = time
         self._looks = 1
         self._strong_looks = 1
@@ -56,7 +56,7 @@ class Track:
 
     def costs(self, detections: Sequence[Detection], time: float, threshold: float) -> Array:
         """Returns the cost of continuing with each detection, which is negative if that is plausible."""
-        surprise = self.motion.surprise(np.array([each.box for each in detections]), time - self.seen_at)
+        surprise = self.motion.surprise(np.array([each.box for each in detections]), time)
         surprise += [_WEAK_PENALTY * (each.score < threshold) for each in detections]
         surprise += [_OTHER_LABEL_PENALTY * (each.label != self.label) for each in detections]
         return surprise + _UNCONFIRMED_PENALTY * (not self.is_confirmed) - _SURPRISE_LIMIT
@@ -70,30 +70,30 @@ class Track:
         else:
             self.weak_looks += 1
         # Any two false detections can be joined by a straight path, so boxes that are apart need a third.
-        is_one_object = self._looks > 2 or overlap(self.box, detection.box) > 0
+        is_one_object = self._looks > 2 or overlap(self.box, detection.box)
         self.is_confirmed |= is_one_object and self._strong_looks >= 2
         self._vote(detection)
-        self.motion.move_to(detection.box, time - self.seen_at)
+        self.motion.move_to(detection.box, time)
         self.score = detection.score
         self.box = detection.box
-        self.seen_at = time
+        self._seen_at = time
         self.misses = 0
 
     def stay(self, time: float) -> None:
-        """Notes that it is still where it was last seen."""
-        self._strong_at += time - self.seen_at
-        self.seen_at = time
-        self.motion.stop()
+        """Notes that it is still where it was last seen, and that the time since the last look says nothing of it."""
+        self.motion.stop(time)
+        if not self.misses:
+            self._strong_at += time - self._seen_at
+            self._seen_at = time
 
     def has_ended(self, time: float) -> bool:
         if not self.is_confirmed:
             return self.misses >= _UNCONFIRMED_LOST_LOOKS or self.weak_looks >= _WEAK_LOOKS
         if self.weak_looks >= _WEAK_LOOKS and time - self._strong_at >= _WEAK_SECONDS:
             return True
-        unseen = time - self.seen_at
-        if self.misses and self.motion.has_left_frame(unseen):
+        if self.misses and self.motion.has_left_frame(time):
             return True
-        return self.misses >= _LOST_LOOKS and unseen >= _LOST_SECONDS
+        return self.misses >= _LOST_LOOKS and time - self._seen_at >= _LOST_SECONDS
 
     def _vote(self, detection: Detection) -> None:
         """Keeps the label that has had the highest scores of late."""
@@ -115,7 +115,7 @@ class Tracker:
         usable = [each for each in detections if each.score >= weak_threshold(threshold)]
         usable = sorted(usable, key=lambda each: -each.score)[:MOST_TRACKS]
         if time - self._time > _LONGEST_GAP:
-            self._skip_gap(time)
+            self.hold(time)  # Otherwise an object that has gone might be taken for any other that has come.
         self._time = time
 
         costs = np.array([track.costs(usable, time, threshold) for track in self.tracks] if usable else [])
@@ -135,12 +135,5 @@ class Tracker:
     def hold(self, time: float) -> None:
         """Notes that nothing has moved since the last look."""
         self._time = time
-        for track in self.tracks:
-            if not track.misses:
-                track.stay(time)
-
-    def _skip_gap(self, time: float) -> None:
-        """Forgets how the objects were moving, so that none is taken for another that came meanwhile."""
-        self.tracks = [track for track in self.tracks if not track.misses]
         for track in self.tracks:
             track.stay(time)
