@@ -1,0 +1,264 @@
+"""Measures how well questions about the past are understood, and how many ordinary questions are left to the model.
+
+    python benchmarks/past_questions.py [--held-out]
+
+Both sets of phrasings were written and labelled by a model. The parser was developed on the first, and the second was
+written afterwards. A line has a question, its reading and its span, and one that starts with + follows up the line
+before. A reading is `model`, `ask` (the reply asks back), `unwatched` (no rule watches for it), or else an intent, the
+rules, and any @camera and >direction. Counts, lists and yes-or-no questions share the intent `list`, since their
+replies have the same parts. A span is two days of the month with their times, and the questions are asked on
+Wednesday 11 March 2026 at 16:20.
+"""
+
+import argparse
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+
+from nano_plugins.history.asking import span_of
+from nano_plugins.history.matching import find_scope
+from nano_plugins.history.periods import UnreadableTime
+from nano_plugins.history.records import Records
+from nano_plugins.history.routing import understand
+from nano_plugins.nodes.alerts.rules import parse_rules
+from nano_plugins.nodes.alerts.status import CameraStatus, RuleStatus
+
+NOW = datetime(2026, 3, 11, 16, 20)
+CAMERAS = ("front_door", "driveway", "garden")
+RULES = {
+    "visitor": "Is there a person in this picture?",
+    "parcel": {"question": "Is there a parcel on the ground?", "camera": "front_door"},
+    "road": {"detect": ["a car", "a truck"], "line": [0, 0.5, 1, 0.5], "camera": "driveway"},
+    "gate": {"question": "Is the gate open?", "camera": "garden"},
+    "cat": {"detect": "a cat"},
+    "fall": "Has a person fallen over?",
+}
+SPANS = {"today": "11 00:00-now", "yesterday": "10 00:00-11 00:00", "night": "10 18:00-11 06:00", "ever": "ever-now"}
+
+DEVELOPMENT = """
+How many people came today? | list visitor | today
++And yesterday? | list visitor | yesterday
++What about cars? | list road | yesterday
++and between 2 and 3? | list road | 10 14:00-10 15:00
++in the morning | list road | 10 02:00-10 03:00
++And dogs? | unwatched
++What about Paris? | model
+What happened between 2 and 3? | list all | 11 14:00-11 15:00
++Thanks! | model
+what happened between 5 and 6 | list all | 11 05:00-11 06:00
+What happened from 11 to 1pm? | list all | 11 11:00-11 13:00
+What happened between 11pm and 2am? | list all | 10 23:00-11 02:00
+What happened yesterday from 9 to 5? | list all | 10 09:00-10 17:00
+Anything between 14:00 and 14:30? | list all | 11 14:00-11 14:30
+What happened 2-3pm on Monday? | list all | 09 14:00-09 15:00
+what happened between two and half past three | list all | 11 14:00-11 15:30
+What happened last night? | list all | night
++Only in the garden | list visitor,gate,cat,fall @garden | night
+Did anything happen overnight? | list all | night
+What's been going on this morning? | list all | 11 00:00-11 12:00
+Give me a summary of yesterday | list all | yesterday
+What did I miss in the last 20 minutes? | list all | 11 16:00-now
+What did the cameras see in the past hour? | list all | 11 15:20-now
+What happened at 3? | list all | 11 14:30-11 15:30
+What happened around 2 am last night? | list all | 11 01:30-11 02:30
+What happened two hours ago? | list all | 11 13:50-11 14:50
+What happened on 3 March? | list all | 03 00:00-04 00:00
+What happened on 2026-03-05 after 6 pm? | list all | 05 18:00-06 00:00
+Show me today's incidents | list all | today
+List the alerts since noon | list all | 11 12:00-now
+Any alerts? | list all | today
+Was there any activity on the driveway camera this week? | list visitor,road,cat,fall @driveway | 09 00:00-now
+How many visitors did we have last week? | list visitor | 02 00:00-09 00:00
++When was the last one? | last visitor | 02 00:00-09 00:00
++How long did they stay? | duration visitor | 02 00:00-09 00:00
+How many people came to the front door since 9? | list visitor @front_door | 11 09:00-now
+Has anyone been at the door today? | list visitor @front_door | today
+Did anybody come by on Monday? | list visitor | 09 00:00-10 00:00
+Who came yesterday afternoon? | list visitor | 10 12:00-10 18:00
+Was someone in the garden last night? | list visitor @garden | night
+Could you please tell me how many people showed up before 9 am? | list visitor | 11 00:00-11 09:00
+How many people came? | list visitor | today
+visitors today? | list visitor | today
+number of visits over the weekend | list all | 07 00:00-09 00:00
+HOW MANY PEOPLE CAME TODAY | list visitor | today
+Yesterday, how many people were there? | list visitor | yesterday
+How many people came between Monday and Tuesday? | list visitor | 09 00:00-11 00:00
+How many people have come in the last 3 days? | list visitor | 08 16:20-now
+How many people came the day before yesterday? | list visitor | 09 00:00-10 00:00
+How many people have ever come? | list visitor | ever
+When was the last visitor? | last visitor | ever
+When did you last see the cat? | last cat | ever
+How long ago was the last parcel? | last parcel | ever
+What time did the first person arrive today? | first visitor | today
+Show the last 3 incidents | last all | ever
+When did the package arrive? | list parcel | today
+Was a parcel delivered this afternoon? | list parcel | 11 12:00-now
+How long was the gate open yesterday? | duration gate | yesterday
+How many times was the gate opened on Sunday? | list gate | 08 00:00-09 00:00
+How long did the last visitor stay? | last visitor | ever
+What was the longest visit today? | duration all | today
+Did anyone fall today? | list fall | today
+How many cars went up today? | list road >up | today
++And down? | list road >down | today
+How many vehicles crossed the line this month? | list road | 01 00:00-now
+How many trucks drove by yesterday evening? | list road | 10 18:00-11 00:00
+How many crossings were there today? | list road | today
+How many times did the rule cat trigger today? | list cat | today
+Were there any animals last night? | list cat | night
+How many people and cats came today? | list visitor,cat | today
+How many people came to the garage today? | ask
++driveway | list visitor @driveway | today
++And the garden? | list visitor @garden | today
++How about the day before? | list visitor @garden | yesterday
++Were there any cats? | list cat @garden | yesterday
++same for last week | list cat @garden | 02 00:00-09 00:00
++Tell me a joke | model
+Did anyone open the gate late last night? | list gate | night
+How long has the gate been open? | last gate | ever
+Did I get any deliveries today? | list parcel | today
+What happened between March 1 and 5? | list all | 01 00:00-06 00:00
+What happened 1-5 March? | list all | 01 00:00-06 00:00
+What happened after 2 but before 3? | list all | 11 14:00-11 15:00
+What happened between 9 last night and 7 this morning? | list all | 10 21:00-11 07:00
+What happened at the door? | list visitor,parcel,cat,fall @front_door | today
+Anything suspicious last night? | list all | night
+All quiet overnight? | list all | night
+Do we have any alerts from yesterday? | list all | yesterday
+I'd like to know if anyone came yesterday, thanks | list visitor | yesterday
+Did no one come today? | list visitor | today
+What happened on camera 2 today? | ask
+How many more people came today than yesterday? | ask
+If 3 people came and 2 left, how many are there? | model
+List 3 animals | model
+Count from 1 to 10 | model
+Morning people | model
+Is anyone at the door? | model
+How many dogs came? | unwatched
+Were there any foxes in the garden last night? | unwatched
+How many zebras came today? | unwatched
+Did the postman come today? | unwatched
+Did John come yesterday? | unwatched
+How many red cars passed today? | unwatched
+Was the door open last night? | unwatched
+Did anyone ring the bell this morning? | unwatched
+How many cars were in the garden today? | unwatched
+What happened while I was out? | ask
++since 1 | list all | 11 13:00-now
+How many people came after the storm? | ask
+Did anyone come the other day? | ask
+What happened on 31 February? | ask
+What happened between 25 and 26? | ask
+How many cars passed on 3/4? | ask
+How many people came at Christmas? | ask
+What happened this evening? | ask
+How many people came on Monday and Wednesday? | ask
+How many people live in Paris? | model
+What happened in 1969? | model
+What happened between Romeo and Juliet? | model
+what happened between romeo and juliet | model
+What happened between 1914 and 1918? | model
+What happened on 20 July 1969? | model
+What happened after the war? | model
+What happened today in history? | model
+What happened next? | model
+What happened to the dinosaurs? | model
+How many people visited the Louvre last year? | model
+How many people came to America on the Mayflower? | model
+How many people are in this picture? | model
+How many people are coming tomorrow? | model
+How many people can fit in a car? | model
+How many days have passed since Monday? | model
+How many calories did I eat today? | model
+How many cars were sold last month? | model
+How many legs does a cat have? | model
+How long do cats live? | model
+How long did the Roman Empire last? | model
+When was the first car invented? | model
+When was the last ice age? | model
+Who was the first person on the moon? | model
+Who won the game last night? | model
+Did you see the game last night? | model
+Did it rain yesterday? | model
+What is the date today? | model
+What did I say earlier? | model
+What was the Roswell incident? | model
+How do security cameras work? | model
+What is an incident? | model
+Pick a number between 2 and 3 | model
+Write a story about what happened last night | model
+My cat came home today | model
+Good morning | model
+And yesterday? | model
+"""
+
+HELD_OUT = """
+"""
+
+
+def household() -> Records:
+    """Returns the rules and cameras that the questions are about. Understanding them takes no stored incident."""
+    statuses = []
+    for rule in parse_rules(RULES).values():
+        cameras = [CameraStatus(f"rtsp://{name}/1", name, True) for name in CAMERAS if rule.camera in (None, name)]
+        statuses.append(RuleStatus(rule, True, True, tuple(cameras)))
+    return Records([], statuses)
+
+
+def reading(messages: list[str], records: Records) -> str:
+    """Returns how the last message is read, in the form of the labels."""
+    now = NOW.timestamp()
+    question = understand(messages, records, NOW.date())
+    if question is None:
+        return "model"
+    try:
+        span = span_of(question, now)
+    except UnreadableTime:
+        return "ask"
+    scope = find_scope(question.topic, span, records)
+    if scope.unknown_place or (span.start or 0) > now:
+        return "ask"
+    if scope.searches_descriptions:
+        return "unwatched"
+    rules = [rule for rule in RULES if any(target.rule == rule for target in scope.targets)]
+    parts = ["list" if question.intent in ("count", "any") else question.intent]
+    parts.append("all" if rules == list(RULES) else ",".join(rules))
+    parts += [f"@{records.cameras[source]}" for source in scope.sources]
+    parts += [f">{question.topic.direction}"] if question.topic.direction else []
+    start = f"{datetime.fromtimestamp(span.start):%d %H:%M}" if span.start else "ever"
+    end = f"{datetime.fromtimestamp(span.end):%d %H:%M}" if span.end < now else "now"
+    return f"{' '.join(parts)} | {start}-{end}"
+
+
+def results(labelled: str) -> Iterator[tuple[str, str, str]]:
+    """Yields each question with its label and its reading."""
+    records = household()
+    messages: list[str] = []
+    for line in labelled.strip().split("\n"):
+        question, label, *span = line.split(" | ")
+        messages = [*messages, question[1:]] if question.startswith("+") else [question]
+        yield question, " | ".join([label, *(SPANS.get(each, each) for each in span)]), reading(messages, records)
+
+
+def outcome(label: str, found: str) -> str:
+    if label == "model":
+        return "ordinary: left to the model" if found == label else "ordinary: taken by the records"
+    if found == label:
+        return "about the past: right"
+    fates = {"model": "left to the model", "ask": "asked back", "unwatched": "said to be unwatched"}
+    return f"about the past: {fates.get(found, 'misread')}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--held-out", action="store_true", help="use the set that the parser was not developed on")
+    outcomes: Counter[str] = Counter()
+    for question, label, found in results(HELD_OUT if parser.parse_args().held_out else DEVELOPMENT):
+        outcomes[outcome(label, found)] += 1
+        if found != label:
+            print(f"{question}\n    wanted {label}\n    got    {found}")
+    for name, count in sorted(outcomes.items()):
+        print(f"{count:4} {name}")
+
+
+if __name__ == "__main__":
+    main()

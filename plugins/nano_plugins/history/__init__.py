@@ -1,0 +1,1 @@
+"""Answers English questions about the past from the stored incidents. No model takes part."""
