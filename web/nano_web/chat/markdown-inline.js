@@ -21,6 +21,8 @@ const SPAN = new RegExp(
   "g",
 );
 
+const INCIDENT = /^#live\/incident\/[\w%.~-]+$/;
+
 const link = (href, content) => html("a", { href, target: "_blank", rel: "noopener noreferrer" }, content);
 
 function emphasis(marks, content) {
@@ -28,10 +30,11 @@ function emphasis(marks, content) {
   return html(marks.length === 2 ? "strong" : "em", {}, content);
 }
 
-function span(match, depth) {
+function span(match, depth, fromRecords) {
   const { escaped, code, label, target, address, stars, starred, bars, barred, struck } = match.groups;
   if (escaped) return escaped;
   if (code) return html("code", {}, code);
+  if (fromRecords && INCIDENT.test(target)) return html("a", { href: target }, renderInline(label, depth));
   // A picture becomes a link too: loading it would tell its host what the model wrote.
   if (target) return /^https?:\/\//i.test(target) ? link(target, renderInline(label || target, depth)) : match[0];
   if (address) return link(address, address);
@@ -40,13 +43,13 @@ function span(match, depth) {
   return html("br");
 }
 
-/** Returns a list of nodes and strings. */
-export function renderInline(text, depth = 0) {
+/** Returns a list of nodes and strings. Only the records may link to an incident, since a model would invent one. */
+export function renderInline(text, depth = 0, fromRecords = false) {
   if (depth > MAX_DEPTH) return [text];
   const nodes = [];
   let end = 0;
   for (const match of text.matchAll(SPAN)) {
-    nodes.push(text.slice(end, match.index), span(match, depth + 1));
+    nodes.push(text.slice(end, match.index), span(match, depth + 1, fromRecords));
     end = match.index + match[0].length;
   }
   return [...nodes, text.slice(end)].filter(Boolean);

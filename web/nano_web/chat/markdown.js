@@ -101,4 +101,12 @@ function readBlocks(lines, depth) {
   return blocks;
 }
 
+/** An answer from the records has only paragraphs, and lists with one line to an item. */
+export function renderRecords(text) {
+  const inline = (tag, line) => html(tag, {}, renderInline(line, 0, true));
+  const list = (block) => html("ul", {}, block.split("\n").map((line) => inline("li", line.replace(ITEM, ""))));
+  const blocks = text.split("\n\n").map((block) => (ITEM.test(block) ? list(block) : inline("p", block)));
+  return html("div", { class: "markdown" }, blocks);
+}
+
 export const renderMarkdown = (text) => html("div", { class: "markdown" }, readBlocks(text.split(/\r?\n/), 0));

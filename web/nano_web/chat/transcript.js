@@ -2,10 +2,11 @@
 
 import { byId, html, setText } from "../lib/dom.js";
 import { count, percent } from "../lib/format.js";
-import { renderMarkdown } from "./markdown.js";
+import { renderMarkdown, renderRecords } from "./markdown.js";
 
 const SPEAKERS = new Map([["user", "You"], ["bot", "Model"], ["system", "System"]]);
 const ENDINGS = new Map([["cancelled", "Stopped"], ["length", "Cut off at the length limit"]]);
+const RECORDS_NOTE = "From the stored incidents. No model wrote this answer or its numbers.";
 const NEAR_END = 80;
 
 function describeStats({ input_tokens, cached_tokens, output_tokens, decode_rate }) {
@@ -22,8 +23,8 @@ export class Message {
   #note = html("p", { class: "hint stats" });
   #thinking = null;
 
-  constructor({ role, text = "", reasoning = "", image = null }) {
-    Object.assign(this, { role, text, reasoning, isPicture: Boolean(image) });
+  constructor({ role, text = "", reasoning = "", image = null, origin = null }) {
+    Object.assign(this, { role, text, reasoning, origin, isPicture: Boolean(image) });
     const speaker = SPEAKERS.get(role) ?? role;
     this.element = html("article", { class: `message ${role}`, "aria-label": speaker }, this.#body, this.#note);
     if (image) this.element.replaceChildren(html("img", { src: image, alt: "A picture in the chat" }));
@@ -31,8 +32,16 @@ export class Message {
   }
 
   draw() {
+    if (this.origin === "records") return this.#drawRecords();
     this.#body.replaceChildren(this.role === "bot" ? renderMarkdown(this.text) : this.text);
     if (this.reasoning) this.#drawThinking();
+  }
+
+  #drawRecords() {
+    this.element.classList.add("records");
+    this.element.setAttribute("aria-label", "Records");
+    this.#body.replaceChildren(renderRecords(this.text));
+    setText(this.#note, RECORDS_NOTE);
   }
 
   /** The element is made once, so that it stays open while the reasoning grows. */
@@ -44,11 +53,17 @@ export class Message {
     setText(this.#thinking.lastChild, this.reasoning);
   }
 
-  finish({ text, reasoning = "", finish_reason, stats }) {
-    Object.assign(this, { text, reasoning });
+  finish({ text, reasoning = "", finish_reason, stats, origin = null }) {
+    Object.assign(this, { text, reasoning, origin });
     this.draw();
+    if (origin) return;
     const ending = ENDINGS.get(finish_reason)?.concat(reasoning && !text ? " while thinking" : "");
     setText(this.#note, [ending, ...describeStats(stats ?? {})].filter(Boolean).join(" · "));
+  }
+
+  /** What a screen reader says of it. The records' links and escapes are not for the ear. */
+  get spoken() {
+    return this.origin ? this.#body.innerText : this.text;
   }
 
   /** The server may have encoded a picture anew, and never replaces one with another. */

@@ -9,6 +9,7 @@ import { SavedChats } from "./saved.js";
 import { Message, Transcript } from "./transcript.js";
 
 const REDRAW_PAUSE = 50;
+const ABSENT = "The model's server is not available. Until it is, only questions about stored incidents are answered.";
 
 function origin(remote) {
   if (chatDestination(remote)) return `Replies come from a remote model. ${chatDestination(remote)}`;
@@ -17,7 +18,7 @@ function origin(remote) {
 }
 
 function invitation({ ready, model, remote }) {
-  if (!model && ready) return "The model's server is not available. You can chat as soon as it is.";
+  if (!model && ready) return ABSENT;
   if (!model && chatDestination(remote)) return "Connecting to the model's server.";
   if (!model) return "The model is loading. The first start builds it, which can take a few minutes.";
   const pictures = model.vision ? " Drop or paste a picture to ask about it." : "";
@@ -43,7 +44,7 @@ export class ChatView {
     connection.on("chats", ({ chats }) => this.#listChanged(chats, false));
     connection.on("close", () => this.#composer.update({ ready: false }));
     connection.on("status", (status) => {
-      this.#composer.update({ ready: Boolean(status.model), vision: Boolean(status.model?.vision) });
+      this.#composer.update({ ready: status.ready, vision: Boolean(status.model?.vision) });
       setText(byId("chat-invitation"), invitation(status));
     });
     byId("chat-new").addEventListener("click", () => {
@@ -127,7 +128,7 @@ export class ChatView {
     try {
       const keys = { text: draft.text, images, chat: turn.chat.id ?? undefined };
       turn.reply.finish(await this.#connection.request("chat.send", keys, (delta) => this.#extend(turn, delta)));
-      setText(byId("chat-spoken"), turn.reply.text);
+      setText(byId("chat-spoken"), turn.reply.spoken);
     } catch (error) {
       if (!turn.isSaved) this.#transcript.remove(...question);
       if (!turn.reply.text && !turn.reply.reasoning) this.#transcript.remove(turn.reply);
@@ -144,12 +145,13 @@ export class ChatView {
     this.#composer.update({ replying: turn !== null });
   }
 
-  #extend(turn, { chat, text, reasoning = "" }) {
+  #extend(turn, { chat, text, reasoning = "", origin = null }) {
     if (!turn.isSaved) {
       turn.isSaved = true;
       turn.chat.id = chat;
       this.#showAddress();
     }
+    turn.reply.origin = origin;
     turn.reply.text += text;
     turn.reply.reasoning += reasoning;
     // The whole reply is parsed for each drawing, so a fast model must not cause one for each token.
