@@ -4,6 +4,10 @@ With --prompt it answers those and exits. Otherwise it reads lines until the end
 """
 
 import argparse
+import os
+from collections.abc import Callable, Sequence
+from functools import partial
+from importlib.metadata import entry_points
 from typing import Any
 
 from nano import BotFunctions
@@ -13,6 +17,7 @@ from nano.chat.recall.indexes import INDEXES
 from nano.cli import flags, prompts, report, terminal
 from nano.cli.prompts import Prompt
 from nano.errors import InputError, NanoError, unknown
+from nano.files import nano_home
 from nano.media.other_files import warn_of_named_file
 from nano.media.picture_files import is_url
 from nano.media.pictures import Picture
@@ -55,6 +60,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--enable-tools", action="store_true", help="let the model ask for the time and date")
 
 
+def _find_answerers() -> list[Callable[[Sequence[str]], str | None]]:
+    """Returns the hooks that may answer a message from stored records, as `Appliance.answerers` do for the server.
+
+    An entry in the group `nano.answerers` has the name of a folder in nano's home, and takes that folder first. It is
+    imported only if the folder exists, so that it costs other users nothing.
+    """
+    folders = ((entry, nano_home() / entry.name) for entry in entry_points(group="nano.answerers"))
+    return [partial(entry.load(), folder) for entry, folder in folders if os.path.isdir(folder)]
+
+
 class Session:
     """One run of the command: it applies each prompt to the history, and prints the replies."""
 
@@ -64,6 +79,10 @@ class Session:
         self.options = options
         self.system_prompt = history.system_prompt  # which /reset goes back to, even after /load
         self.ended = False
+        is_free_text = not (flags.is_typed(args) or args.disable_automatic_generation)
+        self._answerers = _find_answerers() if is_free_text else []
+        self._record_questions: list[str] = []
+        """The questions that the records have answered since anything else happened."""
 
     def handle(self, prompt: Prompt) -> None:
         """Adds a picture, runs a command or answers a message.
@@ -71,6 +90,9 @@ class Session:
         If this fails or is interrupted before a reply starts, the chat is left as it was.
         """
         text = prompt.value.strip()
+        if prompt.kind not in ("picture", "command") and self._answer_from_records(text):
+            return
+        self._record_questions = []
         if prompt.kind == "picture" or (prompt.kind == "typed" and is_url(text) and self.history.model.has_vision):
             self.history.append("user", image=text)
         elif prompt.kind == "command":
@@ -88,6 +110,17 @@ class Session:
                 if self.history[-1] is question:
                     del self.history[question]
                 raise
+
+    def _answer_from_records(self, text: str) -> bool:
+        """Prints the records' answer, and returns whether they had one. The model's history gets no part of it."""
+        questions = [*self._record_questions, text]
+        answerers = [] if self.awaits_question else self._answerers
+        answer = next(filter(None, (answerer(questions) for answerer in answerers)), None)
+        if answer:
+            print(terminal.paint(answer, self.args.reply_color), flush=True)
+            terminal.note("[from the stored records, not from the model]")
+            self._record_questions = questions
+        return bool(answer)
 
     @property
     def awaits_question(self) -> bool:
