@@ -79,7 +79,7 @@ Was someone in the garden last night? | list visitor @garden | night
 Could you please tell me how many people showed up before 9 am? | list visitor | 11 00:00-11 09:00
 How many people came? | list visitor | today
 visitors today? | list visitor | today
-number of visits over the weekend | list all | 07 00:00-09 00:00
+number of visits over the weekend | list visitor | 07 00:00-09 00:00
 HOW MANY PEOPLE CAME TODAY | list visitor | today
 Yesterday, how many people were there? | list visitor | yesterday
 How many people came between Monday and Tuesday? | list visitor | 09 00:00-11 00:00
@@ -96,7 +96,7 @@ Was a parcel delivered this afternoon? | list parcel | 11 12:00-now
 How long was the gate open yesterday? | duration gate | yesterday
 How many times was the gate opened on Sunday? | list gate | 08 00:00-09 00:00
 How long did the last visitor stay? | last visitor | ever
-What was the longest visit today? | duration all | today
+What was the longest visit today? | duration visitor | today
 Did anyone fall today? | list fall | today
 How many cars went up today? | list road >up | today
 +And down? | list road >down | today
@@ -189,6 +189,108 @@ Write a story about what happened last night | model
 My cat came home today | model
 Good morning | model
 And yesterday? | model
+Have we had many visitors today? | list visitor | today
++what about Monday | list visitor | 09 00:00-10 00:00
++just the afternoon | list visitor | 09 12:00-09 18:00
++Which was the earliest? | first visitor | 09 12:00-09 18:00
+how many folks stopped by this morning | list visitor | 11 00:00-11 12:00
+What's today's visitor count? | list visitor | today
+How many times did somebody come to the door yesterday? | list visitor @front_door | yesterday
+Did we have any guests on Saturday? | list visitor | 07 00:00-08 00:00
+Has anybody turned up since lunchtime? | list visitor | 11 12:00-now
+Was anyone lurking around the garden after midnight? | list visitor @garden | 11 00:00-now
+Did the driveway cam pick up anybody between 1am and 5am? | list visitor @driveway | 11 01:00-11 05:00
+Who's been round in the past 2 hours? | list visitor | 11 14:20-now
+Tell me how many people were spotted on Friday evening. | list visitor | 06 18:00-07 00:00
+How many people have visited so far this month? | list visitor | 01 00:00-now
+I need the number of people who came between 8 and 10 this morning | list visitor | 11 08:00-11 10:00
+how many peple came today | list visitor | today
+What went on between ten and eleven? | list all | 11 10:00-11 11:00
+What took place between 1:30 and 2:15? | list all | 11 13:30-11 14:15
+Recap the last 24 hours | list all | 10 16:20-now
+Summarise Sunday for me | list all | 08 00:00-09 00:00
+Run me through last night | list all | night
+Anything to report from this afternoon? | list all | 11 12:00-now
+Did anything get recorded at about 7 pm yesterday? | list all | 10 18:30-10 19:30
+What has the garden camera caught since Monday? | list visitor,gate,cat,fall @garden | 09 00:00-now
+Were any events logged on March 8th? | list all | 08 00:00-09 00:00
++and the day after? | list all | 09 00:00-10 00:00
+Show everything from 3pm until now | list all | 11 15:00-now
+What happened in the past forty-five minutes? | list all | 11 15:35-now
+what happened b/w 2 and 3 | list all | 11 14:00-11 15:00
+When did somebody last come by? | last visitor | ever
+What time was the most recent delivery? | last parcel | ever
+How long since the cat was seen? | last cat | ever
+When did the first vehicle go past this morning? | first road | 11 00:00-11 12:00
++And the last? | last road | 11 00:00-11 12:00
+Latest alert please | last all | ever
+At what time did the gate open yesterday? | list gate | yesterday
+For how many minutes was the gate open today? | duration gate | today
+How much time did the cat spend in the garden this week? | duration cat @garden | 09 00:00-now
+How long was the package sitting there yesterday? | duration parcel | yesterday
+Has a package been dropped off today? | list parcel | today
+Were there any falls last week? | list fall | 02 00:00-09 00:00
+Did our cat show up during the night? | list cat | night
+How much traffic was there between 7 and 9 am? | list road | 11 07:00-11 09:00
++only trucks | list road | 11 07:00-11 09:00
++going down? | list road >down | 11 07:00-11 09:00
+How many lorries came up the drive on Tuesday? | list road @driveway | yesterday
+Count the cars heading down since 6 am | list road >down | 11 06:00-now
+How many bikes went by today? | unwatched
+Any sign of a raccoon last night? | unwatched
+Did a deer wander through the garden yesterday? | unwatched
+Has there been any smoke today? | unwatched
+How many children came this afternoon? | unwatched
+Did a man in a blue coat come by today? | unwatched
+Did Amazon come today? | unwatched
+Was anybody in the shed yesterday? | ask
+Who came by during dinner? | ask
+Did anything happen a few days ago? | ask
+How many cars passed before sunrise? | ask
+What did the cameras record when we were on holiday? | ask
+Were there visitors last summer? | ask
+Any visitors? | list visitor | today
+Has anything happened? | list all | today
+What was recorded last night? | list all | night
+What kind of vehicles passed today? | list road | today
+I was away. What happened between 2 and 3? | list all | 11 14:00-11 15:00
+Is there anything to do tonight? | model
+Ten people came. Two left. How many people stayed? | model
+How many people fit in Wembley Stadium? | model
+How many people speak Spanish? | model
+How many people came to the first Olympics? | model
+How many visitors does the Eiffel Tower get each year? | model
+How many people survived the Titanic? | model
+How many cars did Ford build in 1925? | model
+How many hours are there between 2 and 9? | model
+How many weeks are left this year? | model
+What happened at Chernobyl? | model
+What happened to Amelia Earhart? | model
+What happened on D-Day? | model
+What happened between the two world wars? | model
+What happened in the last episode? | model
+what happened in the election yesterday | model
+What happens between 2 and 3 months of pregnancy? | model
+When did people first come to Australia? | model
+When was the last solar eclipse? | model
+When did the first cat go to space? | model
+Who came first, Plato or Aristotle? | model
+Who came second in the race on Sunday? | model
+Did the Romans ever visit Ireland? | model
+Did the stock market fall today? | model
+Was there a full moon last night? | model
+Has anyone ever climbed K2 in winter? | model
+How long should I boil an egg? | model
+How long did it take to build the pyramids? | model
+What should I cook tonight? | model
+What's the weather like this afternoon? | model
+Which camera should I buy? | model
+How do I add an alert? | model
+Why do cats come out at night? | model
+Summarize the plot of Macbeth | model
+Show me how to open a parcel | model
+I had three visitors today and I'm tired | model
+Translate "who came yesterday" into German | model
 """
 
 HELD_OUT = """

@@ -81,7 +81,7 @@ def answer(messages: Sequence[str], records: Records, style: PlainText, now: flo
         if understand(recent, Records([], records.statuses), today):
             raise
         return None
-    return question and _reply(question, records, style, now)
+    return _reply(question, records, style, now) if question else None
 
 
 def answer_in_terminal(folder: str | os.PathLike[str], messages: Sequence[str]) -> str | None:

@@ -14,6 +14,7 @@ PARTS_OF_DAY = {
 }
 """The first hour of each part of a day, and the hour after its last. A night ends on the next day."""
 NIGHT_ENDS = 6
+_STEPS = {"day before": -1, "day after": 1, "week before": -7}
 
 
 class UnreadableTime(Exception):
@@ -57,7 +58,7 @@ class Moment:
 class Period:
     """An expression of time.
 
-    `relation` is during, at, since, after, before, between or ever, or in a follow-up "day before" or "week before".
+    `relation` is during, at, since, after, before, between or ever, or in a follow-up a step such as "day before".
     """
 
     relation: str
@@ -67,11 +68,10 @@ class Period:
     def following(self, earlier: "Period") -> "Period":
         """Returns what this means in a follow-up. After a question about Monday, "after 3" is on Monday."""
         days = earlier.moment.days
-        if self.relation in ("day before", "week before"):
-            back = 1 if self.relation == "day before" else 7
-            if not days or days.count != back or (earlier.until and earlier.until.days):
+        if step := _STEPS.get(self.relation):
+            if not days or days.count != abs(step) or (earlier.until and earlier.until.days):
                 return self
-            return replace(earlier, moment=replace(earlier.moment, days=Days(days.first - timedelta(back), back)))
+            return replace(earlier, moment=replace(earlier.moment, days=Days(days.first + timedelta(step), days.count)))
         if self.relation == "ever" or self.moment.days or self.moment.ago or (self.until and self.until.days):
             return self
         if earlier.moment.clock and self == Period("during", Moment(part=self.moment.part)):

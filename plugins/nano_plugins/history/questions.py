@@ -1,11 +1,12 @@
 """Reads what an English message would ask of the records, before it is known whether it is about them."""
 
+import difflib
 import re
 from dataclasses import dataclass
 from datetime import date
 
 from nano_plugins.history import words
-from nano_plugins.history.periods import Days, Moment, Period, UnreadableTime
+from nano_plugins.history.periods import WEEKDAYS, Days, Moment, Period, UnreadableTime
 from nano_plugins.history.records import Records
 from nano_plugins.history.time_parser import find_period
 from nano_plugins.history.time_phrases import NUMBER, read_number
@@ -15,10 +16,19 @@ from nano_plugins.history.words import normalized, term
 _OLDEST_DAYS = 2 * 366
 """A date further back than this is history."""
 
+_PARAPHRASES = {
+    "happened": r"(?:went|going|gone|go) on(?! (?:the|a|foot|holiday|vacation)\b)|(?:took|taken?) place",
+    "summarize": r"(?:run|walk|talk) me through|(?:brief me|update me|catch me up|fill me in)(?: on)?|sum up",
+    "between": r"b w|btw|btwn",
+    "any": r"any (?:signs?|traces?) of",
+    "today": r"todays|2day",
+}
+_OFTEN_MISTYPED = ["people", "visitors", "happened", "yesterday", "between", "afternoon", "minutes", *WEEKDAYS]
 _COURTESY = re.compile(
     r"(?:(?:hey|hi|hello|ok|okay|so|and|but|also|now|well|no|sorry|thanks|please|nano|just|only|i meant?|"
     r"(?:can|could|would) you|(?:tell|remind) me|let me know|do you (?:know|remember)|i (?:want|need|like) to know|"
-    r"i (?:wonder|was wondering)|check|find out|(?:what|how) about)\b ?(?:(?=if|whether)\w+ (?P<indirect>))?)*"
+    r"i (?:wonder|was wondering)|i (?:want|need)|check|find out|(?:what|how) about)"
+    r"\b ?(?:(?=if|whether)\w+ (?P<indirect>))?)*"
 )
 _QUESTION_WORD = r"(?:(?:at )?(?:when|what)|who|which|show|list|give me)\b"
 # The first pattern that fits the start of a message gives its intent. What it matches is not part of the topic.
@@ -31,7 +41,7 @@ _INTENTS = [
     ("count", r"(?:what (?:is|was) |give me )?(?:the |a )?(?:total )?(?:number|count)"),
     ("last", rf"{_QUESTION_WORD}(?=.* (?:last|latest|most recent(?:ly)?)\b)|(?:the )?(?:last|latest|most recent)"),
     ("first", rf"{_QUESTION_WORD}(?=.* (?:first|earliest)\b)|(?:the )?(?:first|earliest)"),
-    ("list", rf"(?=who\b)|{_QUESTION_WORD}|summari[sz]e|(?:a )?(?:summary|recap|report)|catch me up|fill me in"),
+    ("list", rf"(?=who\b)|{_QUESTION_WORD}|summari[sz]e|(?:a )?(?:summary|recap|report)"),
     ("any", r"was|were|is|are|did|has|have|had|do (?:we|i|you) have|all(?= quiet)|(?=any|some(?:one|body|thing))"),
 ]
 _INTENT_PATTERNS = [(intent, re.compile(rf"(?:{pattern})\b")) for intent, pattern in _INTENTS]
@@ -70,7 +80,7 @@ class Reading:
 
 
 def _proper_nouns(message: str) -> set[str]:
-    found = re.findall(r"[^\W\d_]+", message)
+    found = re.findall(r"[^\W\d_][^\W_]*", message)
     capitalized = [word for word in found[1:] if word[0].isupper()]
     is_all_capitalized = len(found) > 2 and len(capitalized) == len(found) - 1
     return set() if is_all_capitalized else {term(word.lower()) for word in capitalized}
@@ -79,6 +89,18 @@ def _proper_nouns(message: str) -> set[str]:
 def _known_terms(records: Records) -> frozenset[str]:
     of_rules = (target.terms | words.terms(target.rule) for target in records.targets)
     return words.FAMILIAR.union(*of_rules, *map(words.place_terms, records.cameras.values()))
+
+
+def _in_plain_words(text: str, known: frozenset[str]) -> str:
+    """Replaces idioms, and slips in the words on which most depends."""
+
+    def corrected(word: str) -> str:
+        is_right = len(word) < 5 or term(word) in known | words.VERBS | words.TIME_WORDS
+        return word if is_right else (difflib.get_close_matches(word, _OFTEN_MISTYPED, 1, 0.87) or [word])[0]
+
+    for plain, idiom in _PARAPHRASES.items():
+        text = re.sub(rf"\b(?:{idiom})\b", plain, text)
+    return " ".join(map(corrected, text.split()))
 
 
 def _take_intent(text: str) -> tuple[str, str]:
@@ -96,7 +118,8 @@ def _take_how_many(text: str) -> tuple[int, str]:
 
 
 def read_message(message: str, records: Records, today: date) -> Reading:
-    text = mark_names(normalized(message), records)
+    known = _known_terms(records)
+    text = _in_plain_words(mark_names(normalized(message), records), known)
     try:
         period, text = find_period(text, today)
         is_misspoken = False
@@ -109,7 +132,6 @@ def read_message(message: str, records: Records, today: date) -> Reading:
     intent, rest = ("any", text) if courtesy["indirect"] is not None else _take_intent(text)
     # What follows "after" or "while" here is a time that was not understood.
     body, clause, *_ = *_TIME_CLAUSE.split(rest, maxsplit=1), ""
-    known = _known_terms(records)
     topic = read_topic(body, records, known)
     everyday = known | words.TIME_WORDS | words.VERBS | words.ABSENCES | words.RECORD_WORDS
     unknown_in_clause = {each for each in words.terms(clause) - everyday if not each[0].isdigit()}

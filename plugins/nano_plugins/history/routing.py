@@ -16,20 +16,23 @@ from nano_plugins.history.topics import Topic
 LONGEST_QUESTION = 300
 
 _ASKS_FOR_ALL = re.compile(
-    r"^(?:(?:give me )?(?:a )?(?:summar|recap|report|rundown|overview)|catch me up|fill me in|anything\b)"
-    r"|\b(?:going|went on|what is new|busy|busiest|quiet|(?:did|have) you (?:see|seen|notice|noticed) ?(?:anything|$))"
+    r"^(?:give me )?(?:a )?(?:summar|recap|report|rundown|overview)"
+    r"|\b(?:(?:any|every)thing(?! to do)|what was (?:seen|recorded|caught|logged)|what is new|busy|busiest|quiet)"
+    r"|\b(?:did|have) you (?:see|seen|notice|noticed)$"
 )
 _FUTURE = re.compile(r"\b(?:will|shall|should|going to (?!the)|(?:is|are) (?:\w+ )?(?:coming|arriving)|expected)\b")
 _PRESENT = re.compile(r"\b(?:is|are|do|does|can)\b")
 _DEFINITION = re.compile(r"what (?:is|are|do|does) (?!the)")
 _REFERS_BACK = re.compile(r"\b(?:they|them|those|these|it|that|ones?|he|she)\b")
 _SOMEONE = re.compile(r"\b(?:any|some)(?:one|body)\b")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z])|(?<=question:)\s+")
 _ORDINALS = ("first", "last")
 
 
 def _is_arrival(reading: Reading) -> bool:
-    """Returns whether something came or was detected. A film that "came out" did neither."""
-    return bool(reading.question.topic.verbs & words.ARRIVING) and "out" not in reading.text.split()
+    """Returns whether something came or was detected. What "came out" or "came second" did neither."""
+    verbs = reading.question.topic.verbs
+    return bool(verbs & words.ARRIVING) and not re.search(r"\b(?:out|second|third)\b", reading.text)
 
 
 def _names_records(topic: Topic) -> bool:
@@ -50,12 +53,14 @@ def _holds_with_known_words(reading: Reading) -> bool:
         return reading.has_time or topic.mentions_records or not _PRESENT.search(reading.text)
     is_happening = bool(topic.verbs & words.HAPPENING)
     if reading.has_time:
-        is_about_all = is_happening or bool(_ASKS_FOR_ALL.search(reading.text))
+        is_about_all = is_happening or bool(_ASKS_FOR_ALL.search(reading.text) or (topic.verbs and topic.places))
         return is_about_all or _is_arrival(reading) or bool(topic.subjects or topic.direction)
     if _PRESENT.search(reading.text):
         return False
     if not topic.subjects:
-        return is_happening and bool(topic.places)
+        return (is_happening or _is_arrival(reading)) and bool(topic.places or "anything" in reading.text)
+    if "visitor" in reading.text:
+        return True
     is_passing = bool(topic.verbs & words.PASSING - words.terms("see"))  # What "you saw" may be in a picture.
     return _is_arrival(reading) or is_passing or intent in (*_ORDINALS, "duration") or bool(topic.places)
 
@@ -120,11 +125,24 @@ def _changed(earlier: Question, new: Question) -> Question:
     return changed
 
 
+def _read(message: str, records: Records, today: date) -> Reading | None:
+    """Reads a message, or only its one question if that is whole, as in "I was out. What happened after 3?"."""
+    if len(message) > LONGEST_QUESTION:
+        return None
+    sentences = _SENTENCE_END.split(message.strip())
+    questions = [sentence for sentence in sentences if sentence.endswith("?")]
+    if len(sentences) > 1 and len(questions) == 1:
+        reading = read_message(questions[0], records, today)
+        if reading.has_time and _stands_alone(reading):
+            return reading
+    return read_message(message, records, today)
+
+
 def understand(messages: list[str], records: Records, today: date) -> Question | None:
     """Returns what the last message asks of the records, if anything. The others are the questions that led to it."""
     question = None
     for message in messages:
-        reading = read_message(message, records, today) if len(message) <= LONGEST_QUESTION else None
+        reading = _read(message, records, today)
         if reading and question and _is_follow_up(reading):
             question = _changed(question, reading.question)
         elif reading and _stands_alone(reading):

@@ -30,11 +30,11 @@ def _midnight(day: date) -> datetime:
 
 def _window(moment: Moment, now: datetime) -> Window | None:
     """Returns the days, or the part of a day, that a moment names. It ignores the moment's clock."""
+    midnight = _midnight(moment.days.first if moment.days else now.date())
     if not moment.part:
-        return moment.days and (_midnight(moment.days.first), _midnight(moment.days.first) + moment.days.count * _DAY)
+        return (midnight, midnight + moment.days.count * _DAY) if moment.days else None
     if moment.days and moment.days.count > 1:
         raise UnreadableTime
-    midnight = _midnight(moment.days.first if moment.days else now.date())
     start, end = (midnight + timedelta(hours=hour) for hour in PARTS_OF_DAY[moment.part])
     means_latest = not moment.days or (moment.days.is_current and now.hour < NIGHT_ENDS)
     return (start - _DAY, end - _DAY) if start > now and means_latest else (start, end)
@@ -134,14 +134,12 @@ def _between(first: Moment, second: Moment, now: datetime) -> Span:
         second = replace(second, days=first.days)
     start, end = _extent(first, now), _extent(second, now)
     assert start.start is not None
-    if start.start >= end.end and first.days and second.days:
+    if start.start < end.end:
+        return Span(start.start, end.end, start.is_guess or end.is_guess)
+    if first.days and second.days and timedelta() < first.days.first - second.days.first < 7 * _DAY:
         # On a Wednesday, "from Monday to Friday" is last week's.
-        if not timedelta() < first.days.first - second.days.first < 7 * _DAY:
-            raise UnreadableTime
-        start = _extent(replace(first, days=Days(first.days.first - 7 * _DAY)), now)
-    elif start.start >= end.end:
-        raise UnreadableTime
-    return Span(start.start, end.end, start.is_guess or end.is_guess)
+        return _between(replace(first, days=Days(first.days.first - 7 * _DAY)), second, now)
+    raise UnreadableTime
 
 
 def _before(moment: Moment, now: datetime) -> Span:

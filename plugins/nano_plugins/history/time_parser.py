@@ -62,8 +62,8 @@ def _merged(first: Moment, second: Moment) -> Moment:
 
 def find_period(text: str, today: date) -> tuple[Period | None, str]:
     """Returns the period that some lower-case text names, if any, and the text without those words."""
-    for pattern, plain in _PARAPHRASES:
-        text = re.sub(pattern, plain, text)
+    for said, plain in _PARAPHRASES:
+        text = re.sub(said, plain, text)
     try:
         return _join_phrases(text, _find_phrases(text, today))
     except (UnreadableTime, ValueError, OverflowError, StopIteration):  # such as from 31 February

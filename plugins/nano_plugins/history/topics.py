@@ -141,7 +141,7 @@ def _sort_words(tokens: list[str], camera_terms: frozenset[str], known: frozense
             slots.subjects.append([])
         elif word in FILLERS:
             in_place = word in words.PLACE_PREPOSITIONS or (
-                in_place and word in (*_ARTICLES, "and", "or", "up", "down")
+                in_place and word in (*_ARTICLES, "and", "or", "up", "down", "first", "last")
             )
         elif term(word) in words.CAMERA_WORDS or _names_records(word, before) or _NAME_MARK.fullmatch(word):
             slots.verbs |= {term(word)} & words.VERBS
@@ -175,6 +175,9 @@ def read_topic(text: str, records: Records, known: frozenset[str]) -> Topic:
     slots = _sort_words(tokens, camera_terms, known)
     if slots.subjects[0] and place_terms(" ".join(slots.subjects[0])) <= camera_terms and not slots.place:
         slots.place = slots.subjects.pop(0)  # as in "And the garden?"
+    watches_people = any(words.PERSON in target.terms for target in records.targets)
+    if watches_people and not any(slots.subjects) and slots.mentions_records and term("visit") in slots.verbs:
+        slots.subjects = [["people"]]  # Replies use "visit" for a person's incident.
     names = _names(records)
     marks = [(found[1], int(found[2])) for found in map(_NAME_MARK.fullmatch, tokens) if found]
     named = {kind: tuple(names[kind][index] for each, index in marks if each == kind) for kind in names}

@@ -53,7 +53,7 @@ def joined(items: Sequence[str], word: str = "and") -> str:
 def length(seconds: float) -> str:
     """Writes a duration in its two largest units, such as "2 min 5 s"."""
     left = round(seconds)
-    parts = []
+    parts: list[str] = []
     for unit, size in (("d", 86400), ("h", 3600), ("min", 60), ("s", 1)):
         number, left = divmod(left, size)
         if number or parts:

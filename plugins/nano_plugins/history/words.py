@@ -96,7 +96,7 @@ FILLERS = PLACE_PREPOSITIONS | _words("""
     actually really even ago since last latest most recent recently first earliest longest earlier
     show list give tell summarize summarise summary recap overview report rundown
     anything something everything thing things stuff different distinct separate unique new interesting unusual notable
-    suspicious strange odd important busy busiest quiet same more fewer thanks thank
+    suspicious strange odd important busy busiest quiet kind kinds type types sort same more fewer thanks thank
     picture image photo frame scene view visible present shown wearing carrying holding front way direction line
 """)
 
@@ -120,6 +120,7 @@ PASSING = terms(
     "go pass walk leave stay stop drop turn pull see notice catch capture record log stand spend spent hang"
 )
 PASSING |= terms("showed showing drive move linger wait remain head pick lasted travel")
+PASSING |= terms("lurk wander roam sit sat return pop swing swung flag register find found observe")
 HAPPENING = terms("happen occur miss")
 VERBS = ARRIVING | PASSING | HAPPENING
 WAYS = terms("enter leave")
@@ -145,7 +146,7 @@ FAMILIAR = PLACES | ANYWHERE | terms("""
 """What people commonly watch for. A question about these is about the cameras even if no rule watches for them."""
 
 TIME_WORDS = terms("""
-    second minute hour day week fortnight month year weekday weekend spring summer autumn winter christmas easter
+    minute hour day week fortnight month year weekday weekend spring summer autumn winter christmas easter
     holiday vacation breakfast lunch dinner supper tea dawn dusk sunrise sunset dark daylight daytime early late
     shift bedtime mornings afternoons evenings nights noon midnight o clock pm
     few several couple other half quarter than

@@ -6,7 +6,7 @@ import { renderMarkdown, renderRecords } from "./markdown.js";
 
 const SPEAKERS = new Map([["user", "You"], ["bot", "Model"], ["system", "System"]]);
 const ENDINGS = new Map([["cancelled", "Stopped"], ["length", "Cut off at the length limit"]]);
-const RECORDS_NOTE = "From the stored incidents. No model wrote this answer or its numbers.";
+const RECORDS_NOTE = "From the stored incidents. The numbers come from a query, and not from the model.";
 const NEAR_END = 80;
 
 function describeStats({ input_tokens, cached_tokens, output_tokens, decode_rate }) {
