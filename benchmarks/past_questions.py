@@ -2,8 +2,10 @@
 
     python benchmarks/past_questions.py [--held-out]
 
-Both sets of phrasings were written and labelled by a model. The parser was developed on the first, and the second was
-written afterwards. A line has a question, its reading and its span, and one that starts with + follows up the line
+Both sets of phrasings were written and labelled by a model. The parser was developed on the first. The second was
+written afterwards, and the parser has not been changed to suit it.
+
+A line has a question, its reading and its span, and one that starts with + follows up the line
 before. A reading is `model`, `ask` (the reply asks back), `unwatched` (no rule watches for it), or else an intent, the
 rules, and any @camera and >direction. Counts, lists and yes-or-no questions share the intent `list`, since their
 replies have the same parts. A span is two days of the month with their times, and the questions are asked on
@@ -294,6 +296,90 @@ Translate "who came yesterday" into German | model
 """
 
 HELD_OUT = """
+How many people have dropped by today? | list visitor | today
++And last Thursday? | list visitor | 05 00:00-06 00:00
++how about just the evening | list visitor | 05 18:00-06 00:00
++List them | list visitor | 05 18:00-06 00:00
+Roughly how many visitors were there over the last two days? | list visitor | 09 16:20-now
+Did anyone approach the house between midnight and 5 am? | list visitor | 11 00:00-11 05:00
+Has somebody been in the driveway in the past 15 minutes? | list visitor @driveway | 11 16:05-now
+were there people at the front door yesterday morning | list visitor @front_door | 10 00:00-10 12:00
+Can you check whether anybody called round on Sunday? | list visitor | 08 00:00-09 00:00
+Who visited after 3 pm? | list visitor | 11 15:00-now
+Total visitors this week? | list visitor | 09 00:00-now
+How often did a person appear on Monday night? | list visitor | 09 18:00-10 06:00
+Did you notice anyone yesterday around noon? | list visitor | 10 11:30-10 12:30
+How many individuals were detected on the 4th of March? | list visitor | 04 00:00-05 00:00
+What occurred between 12 and 1? | list all | 11 12:00-11 13:00
+What all happened from 8am till 10am yesterday? | list all | 10 08:00-10 10:00
+Give me a rundown of the weekend | list all | 07 00:00-09 00:00
+Anything I should know about from last night? | list all | night
+Did something trigger at quarter past one? | list all | 11 12:45-11 13:45
+What's happened since 14:45? | list all | 11 14:45-now
+Pull up this morning's alerts | list all | 11 00:00-11 12:00
+Was there movement in the garden before 6 am? | list visitor,gate,cat,fall @garden | 11 00:00-11 06:00
+How many notifications did we get on Tuesday? | list all | yesterday
+What did the front door camera record in the last 90 minutes? | list visitor,parcel,cat,fall @front_door | 11 14:50-now
++and the driveway one? | list visitor,road,cat,fall @driveway | 11 14:50-now
+When was someone last in the garden? | last visitor @garden | ever
+When did the most recent truck pass? | last road | ever
+What was the final event yesterday? | last all | yesterday
+How long has it been since a parcel came? | last parcel | ever
+What time did the cat first appear today? | first cat | today
+Who was the earliest visitor on Monday? | first visitor | 09 00:00-10 00:00
+How long did the gate stay open last night? | duration gate | night
+How long were people at the door in total today? | duration visitor @front_door | today
++And yesterday afternoon? | duration visitor @front_door | 10 12:00-10 18:00
+Has the gate been opened since 9? | list gate | 11 09:00-now
+Did my parcel turn up this morning? | list parcel | 11 00:00-11 12:00
+Has somebody had a fall this week? | list fall | 09 00:00-now
+How many times has the cat visited today? | list cat | today
+How many cars drove past between 4 and 6 yesterday? | list road | 10 16:00-10 18:00
+Number of trucks going up on Monday | list road >up | 09 00:00-10 00:00
++vs down? | list road >down | 09 00:00-10 00:00
+Did any vehicle come down last night? | list road >down | night
+How many squirrels were in the garden today? | unwatched
+Did a motorbike go past this afternoon? | unwatched
+Has the gardener been today? | unwatched
+Did any strangers with backpacks come yesterday? | unwatched
+Were the bins collected this morning? | unwatched
+Did a white van stop here today? | unwatched
+Did anyone go into the basement last night? | ask
+What happened while we were sleeping? | ask
+How many visitors came over Easter? | ask
+Did a car come a little while ago? | ask
+Who was at the door around teatime? | ask
+What happened on the 32nd of March? | ask
+How many people work at Google? | model
+How many people have been to space? | model
+How many people watched the Super Bowl on Sunday? | model
+How many people were killed at Pompeii? | model
+How many dogs are in 101 Dalmatians? | model
+How many trucks would it take to move a house? | model
+How many minutes are in a day? | model
+What happened in Berlin in 1989? | model
+What happened between Ross and Rachel? | model
+What happened to Pluto? | model
+What happened before the Big Bang? | model
+what happened to bitcoin this week | model
+What happens if a cat eats chocolate? | model
+When did Columbus arrive? | model
+When did the last mammoth die? | model
+When was the first email sent? | model
+Who visited Scrooge on Christmas Eve? | model
+Who was the last man on the Moon? | model
+Did Arsenal win yesterday? | model
+Did the new Zelda come out this month? | model
+Has anyone proved the Riemann hypothesis? | model
+Was it cold last night? | model
+How long does a parcel take to arrive? | model
+How long was the Hundred Years' War? | model
+What's a good film for this evening? | model
+Any ideas for dinner tonight? | model
+Can cameras see in the dark? | model
+Give me a list of cat breeds | model
+Someone came to the door earlier and it scared me | model
+Write a poem about the people who came today | model
 """
 
 
