@@ -92,10 +92,12 @@ def cgroup_available_bytes() -> int | None:
 def parse_size(size: object, name: str = "memory_limit") -> int:
     """Returns a size in bytes, from a number or from text such as 2GB, 1.5 GiB or 800m.
 
-    Less than 1 MB is refused, as a number whose unit was left out.
+    Less than 1 MB is refused. Without a unit, that is taken for a number whose unit was left out.
     """
     match = re.fullmatch(r"(\d+\.?\d*|\.\d+) *([kmgt]i?)?b?", str(size).strip().lower())
     count = float(match[1]) * _UNITS[match[2] or ""] if match else 0
+    if count < 1e6 and match and match[0].endswith(tuple("bkmgti")):
+        raise InputError(f"{name} must be at least 1MB, not {size!r}.")
     if count < 1e6:
         raise InputError(f"{name} must be a size with a unit, such as 2GB or 800MB, not {size!r}.")
     return int(count)

@@ -107,6 +107,12 @@ def test_bad_sizes(size):
         memory.parse_size(size)
 
 
+@pytest.mark.parametrize("size", ["300kB", "0.5 MiB", "999999B", "0GB"])
+def test_a_size_that_is_too_small_is_told_the_least(size):
+    with pytest.raises(NanoError, match=f"quota must be at least 1MB, not '{size}'"):
+        memory.parse_size(size, "quota")
+
+
 @pytest.mark.parametrize("api", ["mlc", "hf"])
 def test_a_refusal_comes_before_any_weights_are_read(tiny_folder, tmp_path, empty_home, api):
     folder = shutil.copytree(tiny_folder, tmp_path / "huge")
