@@ -14,6 +14,7 @@ from nano.files import DiskError
 from nano.graph.late_start import prevents_start
 from nano.model.clip import DEFAULT_MODEL, full_name, parse_options
 from nano_plugins.nodes.event_fields import CROP_FIELDS, FRAME_FIELDS, Fields
+from nano_plugins.nodes.event_values import Values
 from nano_plugins.nodes.frame_query import describe
 from nano_vision.frame import Frame
 from nano_vision.index import FRAME_QUOTA, ImageIndex, open_anyway
@@ -161,6 +162,9 @@ class ClipLabels(Plugin, accepts=Frame, produces=dict):
     def event_fields(self, output: str) -> Fields:
         probabilities: Fields = {label: {} for label in self.labels}
         return FRAME_FIELDS | {"text": {}, "data": {}, "probabilities": probabilities, "latency": {}} | CROP_FIELDS
+
+    def event_values(self, output: str) -> Values:
+        return {"text": self.labels, "data": self.labels}
 
     def open(self) -> None:
         choice = self._choice

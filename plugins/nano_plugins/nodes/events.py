@@ -1,5 +1,6 @@
 """Nodes that choose which messages go on."""
 
+import json
 import re
 import time
 from collections import OrderedDict
@@ -10,6 +11,7 @@ from nano import Plugin
 from nano.arguments import as_list, check_number
 from nano.errors import InputError
 from nano_plugins.nodes.event_fields import MISSING, fields_of, look_up, may_have, paths_of
+from nano_plugins.nodes.event_values import Values, values_of
 from nano_plugins.nodes.sinks import as_event, forwarded_metadata
 from nano_vision.url_names import is_called
 
@@ -76,6 +78,11 @@ def _advice(path: str, known: list[str]) -> str:
     return f"The fields are: {', '.join(known[:_MOST_FIELDS_LISTED])}."
 
 
+def _listed(values: list[Any]) -> str:
+    shown = [json.dumps(value, ensure_ascii=False, default=str)[:80] for value in values[:_MOST_FIELDS_LISTED]]
+    return " or ".join(shown) + (" and others" if len(values) > len(shown) else "")
+
+
 def _has_value(event: dict[str, Any], path: str, wanted: list[Any]) -> bool:
     value = field_at(event, path)
     if path == "source" and isinstance(value, str):
@@ -140,6 +147,19 @@ class EventFilter(Plugin, accepts=str | dict, produces="input", delivery="queued
                 if path.partition(".")[0] in ("data", "probabilities") and not advice.startswith("Did"):
                     advice += " Only choices or a schema give data, and only a local model gives probabilities."
                 raise InputError(f"{self.name} can never match: {names} puts out no field {path!r}. {advice}")
+        reasons = [self._mismatch(sender.name, values_of(sender, output)) for sender, output in senders]
+        if reasons and all(reasons):
+            raise InputError(f"{self.name} can never match: {reasons[0]}. Change one of the two.")
+
+    def _mismatch(self, sender: str, possible: Values) -> str | None:
+        """Returns why none of the values that a sender can put out would pass, or None if one may."""
+        for path, wanted in self._wanted_values.items():
+            if path in possible and None not in wanted and not any(value in wanted for value in possible[path]):
+                return f"it wants {path} to be {_listed(wanted)}, and {sender} gives only {_listed(possible[path])}"
+        if self._words and "text" in possible and not any(map(self._words.search, possible["text"])):
+            words = _listed(as_list(self.words))
+            return f"it wants the words {words}, and {sender} gives only {_listed(possible['text'])}"
+        return None
 
     def process(self, input: str | dict[str, Any], **metadata: Any) -> None:
         event = as_event(input, metadata)

@@ -9,9 +9,12 @@ from nano.decoding.options import Options, is_typed
 from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.model.defaults import VISION_MODEL
+from nano.prompt.templates import Template
 from nano_plugins.nodes.captions import Asked
 from nano_plugins.nodes.event_fields import CROP_FIELDS, FRAME_FIELDS, Fields, fields_of, reply_fields
+from nano_plugins.nodes.event_values import Values
 from nano_plugins.nodes.model_node import ModelNode
+from nano_plugins.nodes.prompt_length import check_prompts_fit
 from nano_plugins.nodes.sinks import stamp_of
 from nano_plugins.nodes.threshold import Threshold
 from nano_vision.frame import Frame
@@ -82,6 +85,10 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         super().__init__(model, load, options)
         self._region = Region.parse(zone, masks)
         self.threshold = threshold
+        self._template: Template | None = None
+        self._picture_shapes: list[tuple[int, ...]] = []
+        """The shapes of the pictures that were last asked about."""
+        self._was_cut_off = False
         self.tune(prompts=prompts, system_prompt=system_prompt)
         self._drafts: dict[tuple[str, str], str] = {}
         """The last answer for each source and prompt, which is a good guess at the next."""
@@ -100,14 +107,19 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         probability = values.pop("threshold", self.threshold)
         Options.parse(self.options | values)  # A mistake in these comes before what it means for the threshold.
         threshold = Threshold.parse(probability, self.options | values, self.is_remote)
+        if self._template and (prompts, system_prompt) != (self.prompts, self.system_prompt):
+            check_prompts_fit(self.model, self._template, prompts, system_prompt, self._picture_shapes)
         super().tune(**values)
-        self.prompts = prompts
-        self.system_prompt = system_prompt
+        self.prompts: list[str] = prompts
+        self.system_prompt: str | None = system_prompt
         self.threshold = probability
         self._questions = (prompts, system_prompt, self.options, threshold)  # They change as one, for `process`.
 
     def event_fields(self, output: str) -> Fields:
         return FRAME_FIELDS | reply_fields(self.options, self.is_remote) | {"scores": {}, "latency": {}} | CROP_FIELDS
+
+    def event_values(self, output: str) -> Values:
+        return super().event_values(output) | {"prompt": self.prompts}
 
     def check_senders(self, senders: list[tuple[Plugin, str]]) -> None:
         for sender, output in senders:
@@ -131,6 +143,16 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         if len(self._drafts) > _MOST_DRAFTS:
             del self._drafts[next(iter(self._drafts))]
 
+    def _show_cut_off(self, is_cut_off: bool, options: dict[str, Any]) -> None:
+        """Shows a problem for as long as typed answers end early. Those have no `data`, so no filter on it matches."""
+        if is_cut_off:
+            limit = options.get("max_new_tokens", Options.max_new_tokens)
+            problem = f"Answers are cut off before they are complete. Raise max_new_tokens, which is {limit}"
+            self.report_problem(f"{problem}, or ask for less.", lasting=True)
+        elif self._was_cut_off:
+            self.clear_problem()
+        self._was_cut_off = is_cut_off
+
     def process(self, input: Any, **metadata: Any) -> None:
         if isinstance(input, dict | str) and "frame" in metadata and metadata["frame"] is None:
             self.report_drop("its frame was lost while it waited")
@@ -138,7 +160,9 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         frames = _frames(input, metadata)
         prompts, system_prompt, options, threshold = self._questions
         asked = Asked(self, tuple(prompts))
-        pictures = [Picture(self._region.view(frame.pixels)) for frame in frames]
+        views = [self._region.view(frame.pixels) for frame in frames]
+        self._picture_shapes = [view.shape for view in views]
+        pictures = [Picture(view) for view in views]
         replies = []
         histories = [ChatHistory(self.model, self._template, system_prompt) for _ in prompts]
         try:
@@ -159,6 +183,7 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
                 answer = _answer(frames[-1], prompt, reply.wait(), typed, threshold)
                 self.output(answer, asked=asked, **_envelope(frames[-1]))
                 self._remember((frames[-1].source, prompt), reply.text)
+            self._show_cut_off(typed and any(reply.finish_reason == "length" for reply in replies), options)
         finally:
             for history in histories:
                 history.reset()  # This stops its reply, and frees the frame without waiting for the collector.

@@ -11,6 +11,7 @@ from nano.decoding.schemas import check_meaning
 from nano.files import read_json_object, user_path
 from nano.graph.plugin import Channels
 from nano.model.options import LoadOptions, check_model
+from nano_plugins.nodes.event_values import Values, reply_values
 
 if TYPE_CHECKING:
     from nano.backends.remote.backend import RemoteBackend
@@ -77,6 +78,9 @@ class ModelNode(Plugin):
         """Raises a RemoteError within seconds if the model is on a server that does not offer it now."""
         if self.is_remote and isinstance(self._model, str):
             self._server_check.run(is_retry)
+
+    def event_values(self, output: str) -> Values:
+        return reply_values(self.options)
 
     def settings(self) -> dict[str, Any]:
         settings = {name: self.options.get(name, getattr(Options, name)) for name in _TUNABLE_OPTIONS}
