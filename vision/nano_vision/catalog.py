@@ -58,6 +58,11 @@ def _vectors(blobs: list[bytes]) -> Array:
     return np.frombuffer(b"".join(blobs), "<f2").reshape(len(blobs), -1)
 
 
+def vector_from(blob: bytes) -> Array:
+    vector: Array = _vectors([blob])[0]
+    return vector
+
+
 def frame_path(folder: Path, id: int) -> Path:
     return folder / FRAMES / f"{id:012}.jpg"
 
@@ -176,7 +181,7 @@ class Catalog:
             raise DiskError(f"Cannot {action}: {cause}.", errno.ENOSPC if "is full" in str(cause) else None) from None
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._lock, self._readable_errors(), self._database:
             yield self._database
 
@@ -188,38 +193,38 @@ class Catalog:
             self._database.close()
 
     def __len__(self) -> int:
-        with self._transaction() as database:
+        with self.transaction() as database:
             return int(database.execute("SELECT count(*) FROM entries").fetchone()[0])
 
     def model(self) -> tuple[str, Array] | None:
         """Returns the name and the probe vector of the model that made the index, or None if none is recorded."""
-        with self._transaction() as database:
+        with self.transaction() as database:
             row = database.execute("SELECT name, probe FROM model").fetchone()
         if row is None:
             return None
         name, probe = row
-        return name, _vectors([probe])[0]
+        return name, vector_from(probe)
 
     def claim(self, name: str, probe: Array) -> None:
         """Records the model, unless one is recorded already."""
-        with self._transaction() as database:
+        with self.transaction() as database:
             database.execute(
                 "INSERT INTO model SELECT ?, ? WHERE NOT EXISTS (SELECT * FROM model)", (name, _blob(probe))
             )
 
     def stamps(self) -> dict[str, str]:
-        with self._transaction() as database:
+        with self.transaction() as database:
             rows = database.execute("SELECT path, stamp FROM entries WHERE path IS NOT NULL")
             return {os.fsdecode(path): stamp for path, stamp in rows}
 
     def put_photos(self, photos: Iterable[tuple[str, str, Array]]) -> None:
         """Adds or replaces photos. Each is a path, a stamp that changes when the file does, and a vector."""
         rows = ((os.fsencode(path), stamp, _blob(vector)) for path, stamp, vector in photos)
-        with self._transaction() as database:
+        with self.transaction() as database:
             database.executemany("INSERT OR REPLACE INTO entries (path, stamp, vector) VALUES (?, ?, ?)", rows)
 
     def drop_photos(self, paths: Iterable[str]) -> None:
-        with self._transaction() as database:
+        with self.transaction() as database:
             database.executemany("DELETE FROM entries WHERE path = ?", ([os.fsencode(path)] for path in paths))
 
     def frame_path(self, id: int) -> Path:
@@ -230,11 +235,24 @@ class Catalog:
         values = (source.encode(errors="replace").decode(), time, len(jpeg) + 2 * len(vector), _blob(vector))
         self._room.write(len(jpeg) + _COMMIT_BYTES, partial(self._insert_frame, jpeg, values, quota))
 
+    def find_frames(self, source: str, time: float) -> list[int]:
+        """Returns the ids of the saved copies of one frame."""
+        select = "SELECT id FROM entries WHERE path IS NULL AND source = ? AND time = ?"
+        with self.transaction() as database:
+            return [id for (id,) in database.execute(select, (source.encode(errors="replace").decode(), float(time)))]
+
+    def drop_frames(self, ids: Iterable[int]) -> None:
+        """Deletes saved frames. The file goes first, since that needs no room, and no search shows a frame without."""
+        with self.transaction() as database:
+            for id in ids:
+                self.frame_path(id).unlink(missing_ok=True)
+                database.execute("DELETE FROM entries WHERE id = ? AND path IS NULL", [id])
+
     def _insert_frame(self, jpeg: bytes, values: tuple[Any, ...], quota: int) -> None:
         """Writes the file before the commit. After a crash between the two, the next frame takes its id and file."""
         path = None
         try:
-            with self._transaction() as database:
+            with self.transaction() as database:
                 id = database.execute(
                     "INSERT INTO entries (source, time, bytes, vector) VALUES (?, ?, ?, ?)", values
                 ).lastrowid
@@ -291,7 +309,7 @@ class Catalog:
     def search(self, query: Array, count: int) -> list[dict[str, Any]]:
         """Returns the `count` best matches. Candidates are found in 8 bits, and then scored exactly."""
         results: list[dict[str, Any]] = []
-        with self._transaction() as database:
+        with self.transaction() as database:
             database.execute("BEGIN")  # so that another process's changes do not show halfway
             self._refresh_vectors(database)
             for id in self._nearest.candidates(query, count + _SPARE_CANDIDATES):
@@ -299,6 +317,6 @@ class Catalog:
                 path, source, time, blob = row
                 if not path and not self.frame_path(id).exists():  # It has been deleted to make room.
                     continue
-                result = {"path": os.fsdecode(path or self.frame_path(id)), "score": float(_vectors([blob])[0] @ query)}
+                result = {"path": os.fsdecode(path or self.frame_path(id)), "score": float(vector_from(blob) @ query)}
                 results.append(result if path else result | {"source": source, "time": time})
         return sorted(results, key=lambda result: -result["score"])[:count]

@@ -36,7 +36,7 @@ def stamp(path: str | os.PathLike[str]) -> str:
     return f"{status.st_size}:{status.st_mtime_ns}"
 
 
-def _is_gone(path: str) -> bool:
+def is_gone(path: str) -> bool:
     """Returns whether the file has been deleted, as opposed to being out of reach."""
     try:
         Path(path).stat()
@@ -154,7 +154,7 @@ class ImageIndex:
     def forget_missing(self, folder: Path) -> int:
         """Removes the photos under this folder whose files have been deleted, and returns their number."""
         inside = f"{folder.resolve()}{os.sep}"
-        gone = [path for path in self.catalog.stamps() if path.startswith(inside) and _is_gone(path)]
+        gone = [path for path in self.catalog.stamps() if path.startswith(inside) and is_gone(path)]
         self.catalog.drop_photos(gone)
         return len(gone)
 

@@ -1,10 +1,10 @@
-"""Finds past frames by a description: in the graph's image index, or else among the timeline's snapshots."""
+"""Finds past frames by a description: among incidents, and in the graph's image index or else the event logs."""
 
-import logging
-import time
-from contextlib import suppress
-from functools import cached_property, partial
+import asyncio
+import os
+from functools import partial
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from starlette.requests import Request
@@ -12,20 +12,23 @@ from starlette.responses import Response
 from starlette.routing import Route
 
 from nano.errors import Busy, InputError
-from nano.files import DiskError
 from nano.server.appliance import Appliance
 from nano.server.hub import Call, Json
 from nano_plugins import ClipIndex
+from nano_plugins.incidents.record import default_folder
+from nano_plugins.incidents.store import IncidentStore
+from nano_plugins.live.indexer import Indexer, reason_to_wait
+from nano_plugins.live.snapshot_index import SnapshotIndex
+from nano_plugins.live.snapshot_sources import IncidentSnapshots, LogSnapshots, SnapshotSource
 from nano_plugins.live.timeline import Timeline, snapshot_response
 from nano_vision.catalog import frame_path
-from nano_vision.index import ImageIndex, open_anyway
-
-logger = logging.getLogger(__name__)
+from nano_vision.index import ImageIndex
 
 RESULTS = 12
-_INDEXING_SECONDS = 5
 _CANDIDATES = 1000
 """How many matches to ask a graph's index for. It may hold photos too, which are not served."""
+_POLL_SECONDS = 0.2
+_TURNED_OFF = "Search is off, because this server was started with --embedding-model none."
 
 
 class Search:
@@ -34,61 +37,106 @@ class Search:
     def __init__(self, appliance: Appliance, timeline: Timeline) -> None:
         self._appliance = appliance
         self._timeline = timeline
+        self._indexer: Indexer | None = None
+        timeline.on_deletion.append(self._forget_event)
         appliance.hub.handle("live.search", self._search)
+        appliance.hub.handle("live.delete_frame", self._delete_frame)
         appliance.routes.append(Route("/frames/{number:int}.jpg", self._frame))
+        appliance.chores.append(self._keep_indexing)
+
+    def _index_nodes(self) -> list[ClipIndex]:
+        return [node for node in self._appliance.nodes.values() if isinstance(node, ClipIndex)]
 
     def _graph_index(self) -> ImageIndex | None:
-        nodes = self._appliance.nodes.values() if self._appliance.ready else ()
-        node = next((node for node in nodes if isinstance(node, ClipIndex)), None)
+        node = next(iter(self._index_nodes()), None) if self._appliance.ready else None
         if node and node.index is None:
             raise Busy(f"The index of {node.name} is not open. The server's health says why.")
         return node.index if node else None
 
-    @cached_property
-    def _own_index(self) -> ImageIndex:
-        name = quote(self._appliance.embedding_name or "", safe="")[-200:]  # Each model needs its own index.
-        return open_anyway(self._appliance.folder / "index" / name, self._appliance.embedding_model())
+    def _sources(self) -> list[SnapshotSource]:
+        """Returns what the server indexes itself. A graph with an index of its own chooses its frames for that."""
+        found = [getattr(node, "store", None) for node in self._appliance.nodes.values()]
+        stores = [store for store in found if isinstance(store, IncidentStore)] or [IncidentStore(default_folder())]
+        sources: list[SnapshotSource] = [IncidentSnapshots(self._timeline, store) for store in stores]
+        if not self._index_nodes():
+            sources += [LogSnapshots(self._timeline, name) for name in self._timeline.logs]
+        return list({source.folder: source for source in sources}.values())
 
-    def _among_frames(self, index: ImageIndex, text: str) -> Json:
+    def _make_indexer(self) -> Indexer | None:
+        """Beside a graph's index it uses that one's model, which is loaded already and whose scores compare."""
+        appliance = self._appliance
+        if appliance.embedding_name is None:
+            return None
+        graph_index = self._graph_index()
+        name = appliance.embedding_name if graph_index is None else graph_index.model.name
+        load_model = appliance.embedding_model if graph_index is None else lambda: graph_index.model
+        folder = appliance.folder / "index" / quote(name, safe="")[-200:]  # Each model needs its own index.
+        is_loaded = graph_index is not None or appliance.embedding_model in appliance.preparations
+        hesitate = (lambda seconds: None) if is_loaded else partial(reason_to_wait, appliance)
+        return Indexer(appliance, SnapshotIndex(folder, load_model, self._sources), hesitate)
+
+    def _own_indexer(self) -> Indexer | None:
+        self._indexer = self._indexer or self._make_indexer()
+        return self._indexer
+
+    async def _keep_indexing(self) -> None:
+        while not self._appliance.ready or any(node.index is None for node in self._index_nodes()[:1]):
+            await asyncio.sleep(_POLL_SECONDS)
+        if indexer := self._own_indexer():
+            await indexer.run()
+        note = None if self._index_nodes() else _TURNED_OFF
+        self._appliance.hub.push(
+            "live", {"type": "indexing", "state": "off", "pending": 0, "note": note}, ("indexing",)
+        )
+        await asyncio.Event().wait()  # A chore that ends is started again.
+
+    def _among_frames(self, index: ImageIndex, text: str) -> list[Json]:
         frames = [found for found in index.search(text, count=_CANDIDATES) if "source" in found][:RESULTS]
-        results = [{"snapshot": f"/frames/{Path(found.pop('path')).name}", **found} for found in frames]
-        return {"results": results, "pending": 0}
-
-    def _among_snapshots(self, text: str) -> Json:
-        """Searches the timeline's snapshots. Each search first indexes new ones, newest first, for a few seconds."""
-        logs = self._timeline.logs
-        folders = {name: log.folder.resolve() for name, log in logs.items()}
-        places = {folders[log] / logs[log].path(n, ".jpg").name: (log, n) for log, n in self._timeline.newest_first()}
-        snapshots = [path for path in places if path.exists()]
-        if not snapshots:
-            return {"results": [], "pending": 0}
-        index = self._own_index
-        pending = index.outdated(snapshots)[::-1]
-        deadline = time.monotonic() + _INDEXING_SECONDS
-        try:
-            # The index follows the event log, so it too loses its oldest entries first when the disk is full.
-            index.catalog.drop_photos(index.catalog.stamps().keys() - set(map(str, snapshots)))
-            while pending and time.monotonic() < deadline:
-                with suppress(InputError):  # The quota has just deleted it.
-                    index.add_photo(pending[-1])
-                pending.pop()
-        except DiskError as error:
-            logger.warning("%s The search leaves out %d snapshots that are not indexed yet.", error, len(pending))
         results = []
-        for found in index.search(text, count=RESULTS):
-            place = places.get(Path(found["path"]))
-            event = self._timeline.read(*place) if place else None
-            if event:
-                origin = {key: event["record"].get(key) for key in ("source", "time")}
-                results.append({"snapshot": event["snapshot"], "score": found["score"], **origin})
-        return {"results": results, "pending": len(pending)}
+        for found in frames:
+            path = Path(found.pop("path"))
+            camera = self._timeline.camera_of(found["source"])
+            origin = {"snapshot": f"/frames/{path.name}", "frame": int(path.stem), "camera": camera}
+            results.append(found | origin | {"date": _date_of(path)})
+        return results
 
     async def _search(self, call: Call, text: str) -> Json:
+        if not self._appliance.ready:
+            return {"results": [], "pending": 0}
+        graph_index = self._graph_index()
+        indexer = self._own_indexer()
+        if graph_index is None and indexer is None:
+            raise InputError(_TURNED_OFF)
+        run = self._appliance.embedding_worker.run
+        results = [] if graph_index is None else await run(partial(self._among_frames, graph_index, text))
+        if indexer and await indexer.prepare_search():
+            results += await run(partial(indexer.index.search, text, RESULTS))
+        results.sort(key=lambda result: -result["score"])
+        return {"results": results[:RESULTS], "pending": indexer.index.pending if indexer else 0}
+
+    def _forget_event(self, snapshot: Path, record: Any) -> None:
+        """Removes an event's snapshot from the server's index, and the copies of its frame from the graph's."""
+        if self._indexer:
+            self._indexer.index.forget([Path(os.path.realpath(snapshot))])
+        source, time = (record.get("source"), record.get("time")) if isinstance(record, dict) else (None, None)
+        for node in self._index_nodes():
+            if node.index is not None and isinstance(source, str) and isinstance(time, int | float):
+                node.index.catalog.drop_frames(node.index.catalog.find_frames(source, time))
+
+    async def _delete_frame(self, call: Call, frame: int) -> None:
         index = self._graph_index()
-        search = self._among_snapshots if index is None else partial(self._among_frames, index)
-        return await self._appliance.embedding_worker.run(lambda: search(text))
+        if index is None or not 0 <= frame < 10**12:
+            raise InputError("There is no such frame. Only the results from a graph's ClipIndex have one.")
+        await self._appliance.workers.run(lambda: index.catalog.drop_frames([frame]))
 
     async def _frame(self, request: Request) -> Response:
         index = self._graph_index()
         path = None if index is None else frame_path(index.path, request.path_params["number"])
         return await snapshot_response(self._appliance, path)
+
+
+def _date_of(path: Path) -> float | None:
+    try:
+        return path.stat().st_mtime
+    except OSError:
+        return None

@@ -182,7 +182,8 @@ class EventBacklog:
     def _make_folder(self) -> str | None:
         self._busy_since = time.monotonic()
         try:
-            self._folder.refresh()
+            with self._folder.numbering:
+                self._folder.refresh()
         except DiskError as error:
             self._folder_error = error
             return f"{error} {_EVENTS_WAIT}"

@@ -1,6 +1,5 @@
 """A node that keeps events on disk, within a quota."""
 
-from collections import deque
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -37,18 +36,18 @@ class EventLog(Plugin, produces=dict, delivery="queued"):
         self.latest: int | None = None
         """The number of the event that is being passed on, or None if it is not stored yet."""
         self._snapshot_side = None if snapshot_side is None else check_integer("snapshot_side", snapshot_side, 16)
-        self._files = EventFolder(self.folder, self.quota)
-        self._backlog = EventBacklog(self._files, self._show_problem, self._count_loss)
+        self.files = EventFolder(self.folder, self.quota)
+        self._backlog = EventBacklog(self.files, self._show_problem, self._count_loss)
         self._reported_losses: set[str] = set()
         self.claim_memory(MOST_BYTES)
 
     @property
-    def stored(self) -> deque[Stored]:
+    def stored(self) -> list[Stored]:
         """The events, oldest first. They are numbered, because a board without a battery starts at the wrong date."""
-        return self._files.stored
+        return self.files.stored
 
     def path(self, number: int, suffix: str) -> Path:
-        return self._files.path(number, suffix)
+        return self.files.path(number, suffix)
 
     def largest_frame_side(self) -> int | None:
         return self._snapshot_side if self.snapshots else 0
