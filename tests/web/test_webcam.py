@@ -72,7 +72,7 @@ def test_past_frames_are_searched(page):
     results = page.get_by_role("list", name="Search results")
     results.scroll_into_view_if_needed()
     expect_picture(results.locator("img").first, 640)
-    scores = [float(text.removeprefix("Similarity")) for text in results.locator(".headline").all_inner_texts()]
+    scores = [float(text.removeprefix("Similarity")) for text in results.locator(".note").all_inner_texts()]
     assert scores == sorted(scores, reverse=True)
 
     expect(page.locator("#events")).to_be_hidden()

@@ -4,16 +4,26 @@ import { html } from "../lib/dom.js";
 import { asText, percent } from "../lib/format.js";
 
 const MAX_BARS = 5;
+const EMPTY = "(An empty answer)";
+const CUT_OFF =
+  "This answer was cut off at its token limit, max_new_tokens. Raise that under Questions, or in the Graph view.";
 
 const isObject = (value) => typeof value === "object" && value !== null && !Array.isArray(value);
+
+const hasFields = (data) => isObject(data) && Object.keys(data).length > 0;
+
+/** An answer of a fixed form that ended early has `data`, but it is null. Free text is still of use when cut. */
+const isIncomplete = ({ data, finish_reason }) => finish_reason === "length" && data === null;
 
 const pairs = (data) => Object.entries(data).map(([key, value]) => [key, asText(value)]);
 
 /** In one line. */
 export function summarize(record) {
   if (!isObject(record)) return asText(record);
-  if (isObject(record.data)) return pairs(record.data).map((pair) => pair.join(": ")).join(", ");
+  if (hasFields(record.data)) return pairs(record.data).map((pair) => pair.join(": ")).join(", ");
   const text = asText(record.text ?? record.data ?? record).trim();
+  if (isIncomplete(record)) return `Cut off: ${text}`;
+  if (!text) return EMPTY;
   const chance = record.probabilities?.[text];
   return typeof chance === "number" ? `${text} (${percent(chance)})` : text;
 }
@@ -37,9 +47,11 @@ function withChance(value, shares) {
 
 export function renderAnswer({ text, data, probabilities, finish_reason }) {
   const renderField = ([key, value]) => [html("dt", {}, key), html("dd", {}, withChance(value, probabilities?.[key]))];
-  const fields = isObject(data) && pairs(data).flatMap(renderField);
+  const fields = hasFields(data) && pairs(data).flatMap(renderField);
   const ending = finish_reason === "length" ? "…" : "";
-  const parts = [fields ? html("dl", { class: "fields" }, fields) : html("p", { class: "said" }, text.trim(), ending)];
+  const said = html("p", { class: "said" }, `${text.trim()}${ending}` || EMPTY);
+  const parts = [fields ? html("dl", { class: "fields" }, fields) : said];
+  if (isIncomplete({ data, finish_reason })) parts.push(html("p", { class: "notice" }, CUT_OFF));
   if (isObject(probabilities) && !fields) parts.push(renderChances(probabilities));
   return parts;
 }
