@@ -72,13 +72,25 @@ def test_the_default_graph_is_made_anew_wherever_it_is_cut_off_but_not_for_a_mis
     cuts = [whole[:length] for length in range(0, len(whole) - 1, 11)]
     for content in [*(damage(whole) for damage in POWER_CUTS.values()), *cuts, edited[:-30]]:
         path.write_bytes(content)
-        assert list(live._open_default_graph(appliance).nodes) == ["webcam", "gate", "ask"]
+        assert list(live._open_default_graph(appliance).nodes) == ["webcam", "gate", "ask", "alerts"]
         assert path.read_bytes() == whole
     assert edited[:-30] in [each.read_bytes() for each in tmp_path.glob("graph.yaml.damaged*")]
     for content in (whole, whole.rstrip()):
         path.write_bytes(content.replace(b"FrameGate", b"FrameGoat"))
         with pytest.raises(NanoError, match="FrameGoat"):
             live._open_default_graph(appliance)
+
+
+def test_the_first_releases_default_graph_gains_alerts_unless_it_was_edited(tmp_path):
+    appliance = SimpleNamespace(folder=tmp_path, choice=SimpleNamespace(open_graph=GraphFile))
+    path = tmp_path / "graph.yaml"
+    path.write_bytes(live._FIRST_DEFAULT_GRAPH)
+    assert live._open_default_graph(appliance).nodes["alerts"].status() == []
+    assert list(tmp_path.iterdir()) == [path]
+    without_alerts = b"".join(line for line in path.read_bytes().splitlines(True) if b"lerts" not in line)
+    for edited in (live._FIRST_DEFAULT_GRAPH + b"# mine\n", without_alerts):
+        path.write_bytes(edited)
+        assert "alerts" not in live._open_default_graph(appliance).nodes and path.read_bytes() == edited
 
 
 def test_an_edited_graph_that_is_cut_off_inside_any_line_does_not_stop_the_server(tmp_path):

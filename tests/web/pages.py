@@ -70,3 +70,11 @@ def tab_to(page, target):
             return
         page.keyboard.press("Tab")
     raise AssertionError(f"Tab never reaches {target}.")
+
+
+def share_of(shape, picture):
+    """Returns the left, top, right and bottom of an SVG shape on the screen, in fractions of a picture."""
+    edges = "element => ['left', 'top', 'right', 'bottom'].map(edge => element.getBoundingClientRect()[edge])"
+    left, top, right, bottom = picture.evaluate(edges)
+    origins, sizes = (left, top) * 2, (right - left, bottom - top) * 2
+    return [(edge - origin) / size for edge, origin, size in zip(shape.evaluate(edges), origins, sizes, strict=True)]

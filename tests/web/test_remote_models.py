@@ -45,7 +45,7 @@ def test_the_servers_own_model(visit, tmp_path):
             remote.is_up = True
             expect_state(page, "Connected")
             sent = f"are sent to the server at {remote.url}."
-            expect(page.locator("#live-remote")).to_have_text(f"Frames and text that reach “ask” {sent}")
+            expect(page.locator("#live-remote")).to_have_text(f"Frames and text that reach “ask” or “alerts” {sent}")
             expect(page.locator("#live-remote")).to_be_visible()  # The default graph has started.
 
             show(page, "Chat")

@@ -78,7 +78,7 @@ class Cameras:
             self._unsent[camera] = frame
             self._feeds[camera].note(frame)
 
-    def _cameras_of(self, node: str, frame: Frame | None) -> list[str]:
+    def cameras_of(self, node: str, frame: Frame | None) -> list[str]:
         """Returns the cameras that a node's output about a frame belongs to. Two nodes may read the same source."""
         cameras = self.cameras_before(self._appliance.nodes[node])
         return [name for name in cameras if frame and frame.camera in self._feeds[name].sources]
@@ -86,7 +86,7 @@ class Cameras:
     def _on_answer(self, node: str, answer: Json, metadata: dict[str, Any]) -> None:
         # A chat may be asked anything, so only its latest answer is kept.
         prompt = answer.get("prompt") if isinstance(self._appliance.nodes[node], FrameQuery) else None
-        for camera in self._cameras_of(node, metadata.get("frame")):
+        for camera in self.cameras_of(node, metadata.get("frame")):
             message = {"type": "answer", "camera": camera, "node": node, "answer": json.loads(to_json(answer))}
             soon(self._loop, self._hub.push, "live", message, ("answer", camera, node, prompt))
 

@@ -1,67 +1,111 @@
-// One camera's card: its picture, its state and its latest answers.
+// One camera's card: its picture with zones and boxes, its state, its open incidents and its latest answers.
 
 import { html, icon, KeyedList, setText } from "../lib/dom.js";
 import { moment } from "../lib/format.js";
 import { renderAnswer } from "./answer.js";
+import { addressOf, clock } from "./incident-text.js";
+import { describeCrossings, Overlay, Screen } from "./overlay.js";
+import { Sketch } from "./sketch.js";
 import { Webcam, WEBCAM_OBSTACLE } from "./webcam.js";
 
 const MAX_ANSWERS = 32;
-const STALE_AFTER = 5000;
+const STATES = {
+  live: ["good", "Live"],
+  waiting: ["warn", "Waiting"],
+  idle: ["", "Idle"],
+  off: ["", "Off"],
+  ended: ["", "Ended"],
+  down: ["bad", "Down"],
+  unknown: ["", "Unknown"],
+};
+
+/** Two rules that look for the same thing find it in the same place. */
+const distinct = (boxes) => [...new Map(boxes.map((each) => [`${each.label} ${each.box}`, each])).values()];
+
+function openIncident(id) {
+  const text = html("span", { class: "grow clip" });
+  const link = html("a", { class: "row", href: addressOf(id) }, icon("bell"), text, html("span", {}, "View"));
+  return { element: html("li", {}, link), text };
+}
 
 export class CameraCard {
+  sketch = new Sketch();
+  #screen = new Screen();
+  #overlay = new Overlay();
   #image = html("img", { hidden: true });
   #invitation = html("p");
   #placeholder = html("div", { class: "placeholder" }, icon("live"), this.#invitation);
   #state = html("span", { class: "state" });
   #problem = html("p", { class: "notice", role: "alert" });
   #button = html("button", { class: "button", hidden: true, click: () => this.#toggleWebcam() });
+  #incidents = new KeyedList(html("ul", { class: "open-incidents", "aria-live": "polite" }), openIncident);
   #list = new KeyedList(html("ul", { class: "answers" }), () => ({ element: html("li") }));
   #unanswered = html("p", { class: "unanswered muted", hidden: true }, "No answer yet");
   #answers = new Map();
-  #isAsked = false;
-  #camera = {};
-  #isFresh = false;
-  #staleTimer;
+  #camera = { state: "waiting" };
+  /** The `regions` and `boxes` of each Detector node, and under null those of the rules. */
+  #marks = new Map();
   #webcam;
 
   constructor(connection, name) {
     this.#webcam = new Webcam(connection, name, () => this.#draw());
+    const { video } = this.#webcam;
     this.#image.alt = `The latest frame of ${name}`;
+    this.#image.addEventListener("load", () => this.#fit());
+    video.addEventListener("resize", () => this.#fit());
+    this.#screen.stage.append(this.#image, video, this.#overlay.element, this.sketch.surface);
+    this.#screen.element.append(this.#placeholder);
     this.element = html(
       "article",
       { class: "card camera", "aria-label": `Camera ${name}` },
       html("header", { class: "row" }, html("h2", { class: "clip" }, name), this.#state, this.#button),
-      html("div", { class: "screen" }, this.#placeholder, this.#image, this.#webcam.video),
+      this.#screen.element,
+      this.sketch.toolbar,
       this.#problem,
+      this.#incidents.parent,
       this.#list.parent,
       this.#unanswered,
     );
   }
 
-  update(camera, isAsked) {
-    this.#isAsked = isAsked;
-    this.#camera = camera;
+  get hasPicture() {
+    return this.#webcam.isOn || this.#image.hasAttribute("src");
+  }
+
+  update(changes) {
+    this.#camera = { ...this.#camera, ...changes };
     this.#draw();
   }
 
   close() {
     this.#webcam.stop();
-    clearTimeout(this.#staleTimer);
+    this.sketch.cancel();
   }
 
   showFrame(image) {
-    if (!this.#webcam.isOn) this.#image.src = image;
-    this.#isFresh = true;
-    clearTimeout(this.#staleTimer);
-    this.#staleTimer = setTimeout(() => {
-      this.#isFresh = false;
-      this.#draw();
-    }, STALE_AFTER);
+    this.#image.src = image;
     this.#draw();
   }
 
-  showAnswer(node, answer) {
-    const key = JSON.stringify([node, answer.prompt]);
+  showDetections({ node, detections, zone, masks, line, crossings }) {
+    const look = "ink-plain";
+    const region = { name: node, zone, masks, line, counts: crossings && describeCrossings(crossings), look };
+    this.#marks.set(node, { regions: [region], boxes: detections.map((detection) => ({ ...detection, look })) });
+    this.#draw();
+  }
+
+  /** Takes what the rules have on this camera: the regions and boxes to draw, and the incidents that are open. */
+  showRules({ regions, boxes, incidents }) {
+    this.#marks.set(null, { regions, boxes });
+    this.#incidents.setKeys(incidents.map(({ id }) => id));
+    for (const { id, rule, date } of incidents) setText(this.#incidents.get(id).text, `${rule}, since ${clock(date)}`);
+    this.element.classList.toggle("alarmed", incidents.length > 0);
+    this.#draw();
+  }
+
+  /** A node that asks fixed prompts has an answer to each. Any other has only its latest. */
+  showAnswer(node, answer, hasFixedPrompts) {
+    const key = JSON.stringify([node, hasFixedPrompts && answer.prompt]);
     this.#answers.set(key, { node, prompt: answer.prompt });
     this.#list.setKeys([...this.#answers.keys()]);
     const when = [moment(answer.time), answer.latency >= 0 && `took ${answer.latency.toFixed(1)} s`].filter(Boolean);
@@ -83,20 +127,30 @@ export class CameraCard {
     else this.#webcam.start();
   }
 
+  #fit() {
+    const { isOn, video } = this.#webcam;
+    if (isOn) this.#screen.fit(video.videoWidth, video.videoHeight);
+    else this.#screen.fit(this.#image.naturalWidth, this.#image.naturalHeight);
+  }
+
   #draw() {
-    const { browser, problem } = this.#camera;
+    const { browser, problem, state, asked } = this.#camera;
     const { isOn } = this.#webcam;
-    const hasFrame = this.#image.hasAttribute("src");
-    const isLive = isOn || this.#isFresh;
-    this.#image.hidden = isOn || !hasFrame;
-    this.#image.classList.toggle("stale", Boolean(problem) || !isLive);
-    this.#placeholder.hidden = isOn || hasFrame;
-    const waiting = problem ? "No picture" : "Waiting for the first frame";
+    const isLive = state === "live";
+    this.#fit();
+    this.#image.hidden = isOn || !this.hasPicture;
+    this.#image.classList.toggle("stale", !isLive);
+    this.#placeholder.hidden = this.hasPicture;
+    this.#overlay.element.hidden = !this.hasPicture;
+    const all = (key) => [...this.#marks.values()].flatMap((marks) => marks[key]);
+    this.#overlay.draw(all("regions"), isLive ? distinct(all("boxes")) : []);
+    const waiting = state === "waiting" || isLive ? "Waiting for the first frame" : "No picture";
     setText(this.#invitation, browser ? "Start the webcam, and the model answers about what it sees." : waiting);
-    this.#state.className = `state grow ${problem ? "bad" : isLive ? "good" : ""}`;
-    setText(this.#state, problem ? "Down" : isLive ? "Live" : "Idle");
+    const [tone, text] = STATES[isOn && state === "off" ? "waiting" : state] ?? STATES.unknown;
+    this.#state.className = `state grow ${tone}`;
+    setText(this.#state, text);
     setText(this.#problem, problem || this.#webcam.problem || (browser ? WEBCAM_OBSTACLE : ""));
-    this.#unanswered.hidden = !this.#isAsked || !isLive || this.#answers.size > 0;
+    this.#unanswered.hidden = !asked || !isLive || this.#answers.size > 0;
     this.#button.hidden = !browser || Boolean(WEBCAM_OBSTACLE);
     this.#button.classList.toggle("primary", !isOn);
     setText(this.#button, isOn ? "Stop webcam" : "Start webcam");

@@ -1,10 +1,18 @@
-// The Live view: passes the server's pushes to the cameras' cards and the question forms.
+// The Live view: passes the server's pushes to the cameras' cards, the rules, the incidents and the question forms.
 
-import { byId, KeyedList } from "../lib/dom.js";
+import { byId, KeyedList, setText } from "../lib/dom.js";
 import { CameraCard } from "./camera.js";
+import { IncidentPage } from "./incident.js";
+import { IncidentList } from "./incidents.js";
 import { QuestionsForm } from "./questions.js";
+import { RulesPanel } from "./rules.js";
 import { Search } from "./search.js";
 import { Timeline } from "./timeline.js";
+
+/** Other processes may write to the store too, and the server does not hear of that. */
+const POLL_INTERVAL = 15000;
+
+const incidentInAddress = () => /^#live\/incident\/([^/]+)/.exec(location.hash)?.[1] ?? null;
 
 export class LiveView {
   // The prompts are a node's parameters, which come with the graph.
@@ -13,25 +21,98 @@ export class LiveView {
   #cameras;
   #questions;
   #timeline;
+  #rules;
+  #incidents;
+  #incident;
   #parameters = new Map();
+  /** The latest `rules` push. */
+  #alerts = null;
+  #hasListing = false;
+  /** How far the view was scrolled when an incident was opened from it, or null if that was opened from elsewhere. */
+  #scrolled = null;
 
   constructor(connection) {
     this.#connection = connection;
     this.#cameras = new KeyedList(byId("cameras"), (name) => new CameraCard(connection, name));
     this.#questions = new KeyedList(byId("questions"), (node) => new QuestionsForm(connection, node));
+    this.#rules = new KeyedList(byId("rules"), (node) => new RulesPanel(connection, node, this));
+    this.#incidents = new IncidentList(connection, () => this.#showParts());
+    this.#incident = new IncidentPage(connection, this.#incidents, () => this.#leaveIncident());
     this.#timeline = new Timeline(connection);
     new Search(connection);
     connection.on("cameras", (listing) => this.#showCameras(listing));
     connection.on("frame", ({ camera, image }) => this.#cameras.get(camera)?.showFrame(image));
-    connection.on("answer", ({ camera, node, answer }) => this.#cameras.get(camera)?.showAnswer(node, answer));
+    connection.on("boxes", (boxes) => this.#cameras.get(boxes.camera)?.showDetections(boxes));
+    connection.on("answer", ({ camera, node, answer }) => {
+      this.#cameras.get(camera)?.showAnswer(node, answer, this.#questions.parts.has(node));
+    });
+    connection.on("rules", (alerts) => this.#showRules(alerts));
+    connection.on("incidents", () => this.#refreshIncidents());
     connection.on("graph", ({ nodes }) => {
       this.#parameters = new Map(nodes.map((node) => [node.name, node.parameters]));
       this.#showQuestions();
     });
+    connection.on("close", () => {
+      for (const card of this.#cameras.parts.values()) card.update({ state: "unknown", problem: null });
+      this.redraw();
+    });
+    setInterval(() => document.hidden || byId("live").hidden || this.#refreshIncidents(), POLL_INTERVAL);
+    addEventListener("hashchange", ({ oldURL }) => this.#followAddress(new URL(oldURL).hash));
+    this.#followAddress("");
   }
 
   refresh() {
     if (this.#connection.isReady) this.#timeline.refresh();
+    this.#refreshIncidents();
+  }
+
+  // What the rules' panels call
+
+  /** Resolves with the points that the user draws on a camera's picture, or with null. */
+  async draw(camera, kind) {
+    const card = this.#cameras.get(camera);
+    if (!card?.hasPicture) throw new Error(`${camera} has no picture to draw on yet. You can type the points under More.`);
+    this.stopDrawing();
+    return card.sketch.ask(kind);
+  }
+
+  stopDrawing() {
+    for (const card of this.#cameras.parts.values()) card.sketch.cancel();
+  }
+
+  redraw() {
+    const happening = new Set();
+    for (const [camera, card] of this.#cameras.parts) {
+      const marks = [...this.#rules.parts.values()].map((panel) => panel.marksOn(camera));
+      const all = (key) => marks.flatMap((each) => each[key]);
+      card.showRules({ regions: all("regions"), boxes: all("boxes"), incidents: all("incidents") });
+      for (const { id } of all("incidents")) happening.add(id);
+    }
+    const rules = (this.#alerts?.nodes ?? []).flatMap(({ node, rules }) => rules.map((rule) => ({ ...rule, node })));
+    this.#incidents.showRules(happening, rules.length > 0);
+    this.#incident.showRules(happening, rules);
+  }
+
+  #refreshIncidents() {
+    if (!this.#connection.isReady) return;
+    this.#incidents.refresh();
+    this.#incident.refresh();
+  }
+
+  #followAddress(earlierAddress) {
+    const [earlier, id] = [this.#incident.id, incidentInAddress()];
+    if (id === earlier) return;
+    if (earlier === null) this.#scrolled = earlierAddress === "#live" ? byId("live").scrollTop : null;
+    this.#incident.open(id);
+    byId("live-home").hidden = id !== null;
+    byId("live").scrollTop = id === null ? (this.#scrolled ?? 0) : 0;
+    if (id === null) this.#incidents.focusOn(earlier);
+    else if (earlier === null) byId("incident-back").focus();
+  }
+
+  #leaveIncident() {
+    if (this.#scrolled === null) location.hash = "#live";
+    else history.back();
   }
 
   #showCameras({ cameras, queries }) {
@@ -40,13 +121,35 @@ export class LiveView {
     const names = cameras.map((camera) => camera.name);
     for (const [name, card] of this.#cameras.parts) if (!names.includes(name)) card.close();
     this.#cameras.setKeys(names);
-    for (const camera of cameras) this.#cameras.get(camera.name).update(camera, queries.length > 0);
+    for (const camera of cameras) this.#cameras.get(camera.name).update(camera);
     this.#questions.setKeys(queries);
     this.#showQuestions();
-    byId("live-loading").hidden = true;
-    byId("live-empty").hidden = cameras.length > 0;
-    byId("live-body").hidden = cameras.length === 0;
+    this.#hasListing = true;
     byId("no-browser-camera").hidden = cameras.some((camera) => camera.browser);
+    this.redraw();
+    this.#showParts();
+  }
+
+  #showRules(alerts) {
+    this.#alerts = alerts;
+    this.#rules.setKeys(alerts.nodes.map(({ node }) => node));
+    for (const node of alerts.nodes) this.#rules.get(node.node).update(node, alerts);
+    this.redraw();
+    this.#showParts();
+  }
+
+  #showParts() {
+    const cameras = [...this.#cameras.parts.keys()];
+    const hasAlerts = this.#rules.parts.size > 0;
+    byId("live-loading").hidden = this.#hasListing;
+    byId("live-empty").hidden = !this.#hasListing || cameras.length > 0 || this.#incidents.hasContent;
+    byId("live-body").hidden = cameras.length === 0 && !this.#incidents.hasContent;
+    for (const id of ["live-now", "live-side", "history"]) byId(id).hidden = cameras.length === 0;
+    byId("incidents").hidden = !hasAlerts && !this.#incidents.hasContent;
+    byId("no-alerts").hidden = hasAlerts || !this.#alerts;
+    setText(byId("no-alerts-file"), this.#alerts?.file ?? "the graph file");
+    setText(byId("no-alerts-edges"), cameras.map((camera) => `- ${camera} -> alerts`).join("\n"));
+    if (this.#incident.id) this.#incident.show();
   }
 
   #showQuestions() {
