@@ -23,6 +23,7 @@ from nano_vision.address import parse_address
 from nano_vision.cameras import live_frames
 from tests.support.appliance import eventually
 from tests.support.cameras import NumberedCamera, first_frame, number_in, reading, tcp_server
+from tests.support.footage import contents
 from tests.support.tools import require_program
 
 LAUNCH = """#!/bin/bash
@@ -100,6 +101,23 @@ def test_a_failing_decoder_is_replaced_by_software_with_a_warning(board, caplog,
     with tcp_server(camera) as host, reading(f"http://{host}/", timeout=1 if "fresh" in reason else 30) as source:
         frame = next(frame for frame in source.frames if "Decoding in software" in caplog.text)
     assert reason in caplog.text and number_in(frame) >= frame.number > 0
+
+
+def test_a_clip_has_the_cameras_own_packets_while_hardware_decodes(board, caplog, tmp_path):
+    board()
+    caplog.set_level("INFO")
+    with tcp_server(NumberedCamera("libx264", size=(640, 360))) as host:
+        source = VideoSource(f"http://{host}/", max_side=300)
+        source.footage.keep(35)
+        frames = []
+        agent = Agent([source.connect(frames.append)]).start()
+        try:
+            first = eventually(lambda: frames)[0]
+            found = contents(source.footage.record(tmp_path / "a.mp4", first.time).finish(first.time + 0.2, 30).path)
+        finally:
+            agent.stop()
+    assert "Decoding in hardware" in caplog.text and set(found.sizes) == {(640, 360)}
+    assert number_in(first) in found.numbers and set(np.diff(found.numbers)) == {1}
 
 
 def test_hardware_decoding_can_be_turned_off_and_the_doctor_names_it(board):

@@ -142,4 +142,6 @@ def end_of_whole_fragments(path: Path) -> int:
         whole = _whole(file)
         # A box that is cut short then ends after the file does.
         boxes = _boxes(file, whole._replace(end=whole.end + 1))
-        return max((box.end for box in boxes if box.name == b"mdat" and box.end <= whole.end), default=0)
+        ends = [box.end for box in boxes if box.name == b"mdat" and box.end <= whole.end]
+        # A power cut may leave zeros in place of the last data. No picture ends with those.
+        return next((end for end in reversed(ends) if any(_read(file, end - 1, 1))), 0)

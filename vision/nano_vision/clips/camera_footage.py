@@ -1,6 +1,7 @@
 """The footage of a live camera: its own packets where it has them, and otherwise its frames."""
 
 import math
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -92,6 +93,7 @@ class CameraFootage(RingFootage):
         super().__init__(name, claims_memory=True)
         self._presentation = _PresentationClock()
         self._has_packets = False
+        self._clock.note(time.time(), time.monotonic())
 
     def tap(self, stream: Any) -> PacketListener | None:
         """Returns the listener for a new connection's packets, or None if the footage has to be made of frames."""

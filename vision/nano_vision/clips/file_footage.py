@@ -6,7 +6,10 @@ import threading
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 
+import av
+
 from nano.device.shares import MemoryClaim
+from nano.errors import InputError
 from nano_vision.address import Address
 from nano_vision.clips.footage import Footage
 from nano_vision.clips.sample import PICTURE_RATE, PICTURE_SIDE, RGB, Coding, Sample, Samples, Span, can_remux
@@ -63,14 +66,17 @@ class FileFootage(Footage):
             read = self._packets if has_pts and can_remux(reader.stream) else self._pictures
         with closing(read(max(span.start, self._earliest))) as samples:
             for sample in samples:
-                while sample.time > self._position and span.end == math.inf:
+                while sample.time > self._position and not span.has_end:
                     yield None
                 yield sample
 
     @contextmanager
     def _open(self) -> Iterator[FileReader]:
-        with open_video(self._address.location) as (_, stream):
-            yield FileReader(self._address.location, stream, threading.Event())
+        try:
+            with open_video(self._address.location) as (_, stream):
+                yield FileReader(self._address.location, stream, threading.Event())
+        except (av.FFmpegError, OSError) as cause:
+            raise InputError(f"Cannot read {self._address.name}: {cause.strerror}.") from None
 
     def _find_keyframe(self, start: float) -> tuple[float, int]:
         """Returns where to seek for the last keyframe at or before a time, and the packets to pass over from there."""

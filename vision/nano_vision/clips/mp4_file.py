@@ -13,12 +13,14 @@ from nano.files import disk_errors
 from nano_vision.muxing import Pieces, Store, open_muxer, write_at
 
 TICK = Fraction(1, 90_000)
+DEFAULT_DURATION = round(0.1 / TICK)
+"""How long a picture is shown if there is no other to go by."""
 
 
 class Mp4File:
     """A new file with one video stream, which is described like `template`. Times are in ticks."""
 
-    def __init__(self, path: Path, template: Any, options: dict[str, str], store: Store) -> None:
+    def __init__(self, path: Path, template: Any, options: dict[str, str], store: Store, tag: str = "") -> None:
         self.nbytes = 0
         self._path = path
         self._store = store
@@ -27,8 +29,8 @@ class Mp4File:
         self._stream = self._muxer.add_stream_from_template(template, opaque=True)
         if template.sample_aspect_ratio:  # The container's value overrides the codec's.
             self._stream.codec_context.sample_aspect_ratio = template.sample_aspect_ratio
-        if template.codec_context.name == "hevc":
-            self._stream.codec_context.codec_tag = "hvc1"  # Safari plays no other kind of H.265.
+        if tag:
+            self._stream.codec_context.codec_tag = tag
         self._muxer.start_encoding()
         self._descriptor = -1
         store(0, self._create)

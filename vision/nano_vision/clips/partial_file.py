@@ -7,13 +7,12 @@ import statistics
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 
 from nano.files import DiskError, disk_errors, flush_folder
-from nano_vision.clips.mp4_file import TICK, Mp4File
-from nano_vision.clips.sample import PICTURE_RATE
+from nano_vision.clips.mp4_file import DEFAULT_DURATION, TICK, Mp4File
 from nano_vision.containers import end_of_whole_fragments
 from nano_vision.muxing import Store, store_directly
 
@@ -23,6 +22,15 @@ _INDEX_BYTES = 2048
 _INDEX_BYTES_PER_SAMPLE = 52
 """The most that one sample can add to all the tables of an index."""
 _FLUSH_BYTES = 4_000_000
+_TAGS = {"hevc": "hvc1"}
+"""Safari needs this tag. A partial file lacks it, since its muxer would then drop the parameter sets of a new size."""
+
+
+class Extent(NamedTuple):
+    """The part of a recording that its clip shows, in seconds from the first sample."""
+
+    start: float
+    duration: float
 
 
 class OutOfTime(Exception):
@@ -44,12 +52,6 @@ def remove_leftovers(path: Path) -> None:
             leftover.unlink()
 
 
-def usual_step(times: list[float]) -> float:
-    """Returns the seconds for which a clip's last picture is shown, given the times of all."""
-    steps = [later - earlier for earlier, later in itertools.pairwise(sorted(times))]
-    return statistics.median_low(steps) if steps else 1 / PICTURE_RATE
-
-
 @contextmanager
 def _read_packets(partial: Path, count: int | None) -> Iterator[tuple[Any, Iterator[Any]]]:
     """Yields a partial file's stream and its first packets. Nothing is decoded."""
@@ -68,12 +70,13 @@ def _copy_with_index(path: Path, count: int | None, lead_in: float, store: Store
     origin = times[0] + round(lead_in / TICK)  # The muxer hides what comes before zero, with an edit list.
     times = [time - origin for time in times]
     in_order = sorted(times)
-    last_duration = max(round(usual_step([float(time * TICK) for time in times]) / TICK), 1)
-    ends = [*in_order[1:], in_order[-1] + last_duration]
+    steps = [later - earlier for earlier, later in itertools.pairwise(in_order)]
+    ends = [*in_order[1:], in_order[-1] + statistics.median_low(steps or [DEFAULT_DURATION])]
     delay = max(slot - time for slot, time in zip(in_order, times, strict=True))
     with _read_packets(partial_path(path), count) as (stream, packets):
         room = _INDEX_BYTES + len(stream.codec_context.extradata or b"") + _INDEX_BYTES_PER_SAMPLE * len(times)
-        with closing(Mp4File(_copy_path(path), stream, {"moov_size": str(room)}, store)) as file:
+        tag = _TAGS.get(stream.codec_context.name, "")
+        with closing(Mp4File(_copy_path(path), stream, {"moov_size": str(room)}, store, tag)) as file:
             flushed = 0
             last_dts = in_order[0] - delay - 1
             for packet, pts, slot, end in zip(packets, times, in_order, ends, strict=True):
@@ -97,22 +100,24 @@ def cut_to_whole_fragments(path: Path) -> bool:
     return end > 0
 
 
-def make_clip(path: Path, count: int | None, lead_in: float, store: Store, on_step: Callable[[], None]) -> float | None:
-    """Makes `path` of the first `count` packets of its partial file, and returns its duration without the `lead_in`.
+def make_clip(path: Path, count: int | None, lead_in: float, store: Store, on_step: Callable[[], None]) -> Extent:
+    """Makes `path` of the first `count` packets of its partial file. A player skips the first `lead_in` seconds.
 
-    If the disk has no room for a copy, or `on_step` raises OutOfTime, the whole partial file becomes the clip, and the
-    result is None. It plays and seeks too, but a player has to read through its fragments first.
+    If the disk has no room for a copy, or `on_step` raises OutOfTime, the whole partial file becomes the clip. It plays
+    and seeks too, but a player has to look through its fragments first.
     """
-    duration: float | None = None
-    with suppress(DiskError, OutOfTime):
-        duration = _copy_with_index(path, count, lead_in, store, on_step)
+    try:
+        extent = Extent(lead_in, _copy_with_index(path, count, lead_in, store, on_step))
+        finished = _copy_path(path)
+    except (DiskError, OutOfTime):
+        with _read_packets(partial_path(path), 0) as (stream, _):
+            extent = Extent(0, float(stream.duration * stream.time_base))
+        finished = partial_path(path)
     with disk_errors(f"write {path}"):
-        if duration is None:
-            _copy_path(path).unlink(missing_ok=True)
-        (partial_path(path) if duration is None else _copy_path(path)).replace(path)
+        finished.replace(path)
     remove_leftovers(path)
     flush_folder(path.parent)
-    return duration
+    return extent
 
 
 def recover_clip(path: str | os.PathLike[str]) -> bool:

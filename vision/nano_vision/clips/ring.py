@@ -69,7 +69,7 @@ class Ring:
             self._samples.append(sample)
             self._bytes += _size_of(sample)
             self._drop_older(sample.time - seconds)
-            is_cut_short = self._bytes > capacity and not self._is_held_up(sample.time - seconds)
+            is_cut_short = self._bytes > capacity and not self._has_spare_keyframe(sample.time - seconds)
             while self._bytes > capacity:
                 self._drop_before(self._first + 1)
             kept = sample.time - self._keyframes[0][1] if self._keyframes else 0
@@ -88,10 +88,14 @@ class Ring:
         with self._lock:
             self._is_closed = True
             if not self._cursors:
-                self.free_memory()
+                self._clear()
 
     def free_memory(self) -> bool:
-        """Drops all samples and gives up their share of the memory plan. Returns whether there was a share."""
+        """Drops all samples, and leaves their share of the memory plan to others. Returns whether there was one."""
+        self._next_claim = time.monotonic() + _CLAIM_RETRY_SECONDS
+        return self._clear()
+
+    def _clear(self) -> bool:
         with self._lock:
             self._drop_before(self._end)
             claim = self._claim
@@ -124,11 +128,11 @@ class Ring:
     def _drop_older(self, horizon: float) -> None:
         """Drops all before the last keyframe at or before a time, except what a recording has yet to read."""
         unread = min((cursor.number for cursor in self._cursors), default=self._end)
-        while self._is_held_up(horizon) and self._keyframes[1][0] <= unread:
+        while self._has_spare_keyframe(horizon) and self._keyframes[1][0] <= unread:
             self._drop_before(self._keyframes[1][0])
         self._drop_before(min(self._keyframes[0][0] if self._keyframes else self._end, unread))
 
-    def _is_held_up(self, horizon: float) -> bool:
+    def _has_spare_keyframe(self, horizon: float) -> bool:
         """Returns whether the oldest keyframe is not needed to reach back to a time."""
         return len(self._keyframes) > 1 and self._keyframes[1][1] <= horizon
 

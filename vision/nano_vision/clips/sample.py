@@ -51,6 +51,7 @@ class Span:
 
     start: float
     end: float = math.inf
+    has_end: bool = False
     earliest: float = -math.inf
     """Nothing before this may be shown, even if the keyframe is earlier."""
 

@@ -3,7 +3,6 @@
 import math
 from typing import NamedTuple
 
-from nano_vision.clips.partial_file import usual_step
 from nano_vision.clips.sample import Sample
 
 _PRECISION = 1e-6
@@ -41,10 +40,10 @@ class Timeline:
         is_clean = self._pts and sample.pts > self._latest_pts
         return _Cut(len(self._pts), self._reached, sample.time) if is_clean else None
 
-    def is_complete(self, end: float, next_sample: Sample) -> bool:
+    def is_complete(self, end: float, next_sample: Sample | None) -> bool:
         """Returns whether a clip that is to last until `end` needs no more samples."""
-        cut = self._cut_before(next_sample)
-        return cut is not None and cut.covers(end)
+        cuts = [*self._cuts[-1:], self._cut_before(next_sample) if next_sample else None]
+        return any(cut and cut.covers(end) for cut in cuts)
 
     def add(self, sample: Sample) -> None:
         if cut := self._cut_before(sample):
@@ -62,7 +61,3 @@ class Timeline:
         """Returns how far into the clip the last picture at or before a time is shown."""
         earlier = (pts for pts, taken in zip(self._pts, self._times, strict=True) if taken <= time + _PRECISION)
         return max(earlier, default=self._pts[0]) - self._pts[0]
-
-    def duration(self) -> float:
-        """Returns the seconds for which all the samples play."""
-        return self._latest_pts - self._pts[0] + usual_step(self._pts)

@@ -15,7 +15,7 @@ from nano.arrays import Array
 from nano.device.shares import MemoryClaim, borrow_memory
 from nano.errors import InputError
 from nano.media.limits import check_size
-from nano_vision.clips.mp4_file import TICK, Mp4File
+from nano_vision.clips.mp4_file import DEFAULT_DURATION, TICK, Mp4File
 from nano_vision.clips.sample import JPEG, PICTURE_SIDE, RGB, Sample
 from nano_vision.display import displayed_rgb, fitted_size
 from nano_vision.muxing import FRAGMENTED_MP4, Store
@@ -27,7 +27,6 @@ _MOST_REORDERED = 5
 """How many pictures may be decoded before one that is shown earlier."""
 _PROBE_BYTES = 15_000_000
 """FFmpeg decodes a keyframe to learn its size."""
-_FIRST_DURATION = round(0.1 / TICK)
 
 
 class Writer(Protocol):
@@ -73,7 +72,7 @@ class _PacketWriter:
             return False
         pts = max(round((sample.pts - self._origin) / TICK) + self._delay, self._last_dts + 1)
         dts = max(heapq.heappushpop(self._unused_times, pts), self._last_dts + 1)
-        duration = dts - self._last_dts if dts > self._delay else _FIRST_DURATION
+        duration = dts - self._last_dts if dts > self._delay else DEFAULT_DURATION
         self._last_dts = dts
         self._file.write(sample.payload, pts, dts, duration, sample.is_keyframe)
         if time.monotonic() >= self._next_flush:
