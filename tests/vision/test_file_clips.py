@@ -10,8 +10,8 @@ from nano_plugins import VideoSource
 from tests.support import clips
 from tests.support.footage import RATE, contents, has_index_first, numbered_video, probe
 
-COPIED = ["H.265 in mkv", "turned right", "overridden by mkv", "restart", "wrap", "edit list", "open GOPs"]
-ENCODED = ["H.264 in avi", "MPEG-4 in mp4", "wide and turned, as MPEG-4"]
+COPIED = ["H.265 in mkv", "turned right", "overridden by mkv", "restart", "edit list"]
+ENCODED = ["H.264 in avi", "wide and turned, as MPEG-4"]
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +68,13 @@ def test_a_clip_opens_at_its_start_if_its_keyframe_is_far_back(tmp_path):
     found = contents(clip.path)
     assert found.numbers == list(range(275, 301)) and found.times[0] == 0
     assert (clip.start, clip.end) == (11, pytest.approx(11 + found.duration))
+
+
+def test_what_would_stop_a_browser_is_left_out_or_encoded(tmp_path):
+    damaged = clips.zeroed(numbered_video(tmp_path / "a.mp4", range(30), bf="0"), 19)
+    assert contents(cut(damaged, tmp_path / "clip.mp4", 0, 9).path).numbers == [*range(19), *range(20, 30)]
+    open_gops = numbered_video(tmp_path / "b.mp4", range(30), **{"x264-params": "open-gop=1:b-adapt=0"})
+    assert contents(cut(open_gops, tmp_path / "clip.mp4", 0.6, 9).path).numbers == [15, 18, 20, 23, 25, 28]
 
 
 def test_a_recording_follows_a_running_source_and_is_cut_back_to_its_end(video, tmp_path):

@@ -7,6 +7,7 @@ _DELIMITER = {"h264": 9, "hevc": 35}
 _LENGTH_SIZE_AT = {"h264": 4, "hevc": 21}
 """The byte of an avcC or hvcC record that says how many bytes each unit's length has."""
 _HVCC_ARRAYS_AT = 23
+_H264_IDR = 5
 
 
 def _split_at_start_codes(data: bytes) -> list[bytes]:
@@ -73,13 +74,26 @@ class AnnexB:
             if found := [unit for unit in units if self._type_of(unit) == kind]:
                 self._sets[kind] = found
 
-    def convert(self, data: bytes, is_keyframe: bool) -> bytes:
+    def _split(self, data: bytes) -> list[bytes]:
         if self._length_size:
-            units, _ = _split_by_lengths(data, 0, self._length_size, len(data))
-        elif is_keyframe or not self.has_parameter_sets:
-            units = _split_at_start_codes(data)
-        else:
+            return _split_by_lengths(data, 0, self._length_size, len(data))[0]
+        return _split_at_start_codes(data)
+
+    def is_whole(self, data: bytes) -> bool:
+        """Returns whether a packet's units and their lengths fill it. With start codes, that cannot be told."""
+        if not self._length_size:
+            return True
+        units, end = _split_by_lengths(data, 0, self._length_size, len(data))
+        return bool(units) and end <= len(data)
+
+    def may_open_gop(self, keyframe: bytes) -> bool:
+        """Returns whether an H.264 keyframe is no IDR picture, so that later pictures may name earlier ones."""
+        return self._codec == "h264" and _H264_IDR not in map(self._type_of, self._split(keyframe))
+
+    def convert(self, data: bytes, is_keyframe: bool) -> bytes:
+        if not self._length_size and not is_keyframe and self.has_parameter_sets:
             return data
+        units = self._split(data)
         self._remember_sets(units)
         if is_keyframe:
             left_out = (*self._sets, _DELIMITER[self._codec])

@@ -1,6 +1,5 @@
 """The footage of a video file. Each recording reads the file again, so nothing is kept in memory."""
 
-import itertools
 import math
 import threading
 from collections.abc import Generator, Iterator
@@ -12,7 +11,8 @@ from nano.device.shares import MemoryClaim
 from nano.errors import InputError
 from nano_vision.address import Address
 from nano_vision.clips.footage import Footage
-from nano_vision.clips.sample import PICTURE_RATE, PICTURE_SIDE, RGB, Coding, Sample, Samples, Span, can_remux
+from nano_vision.clips.pictures import PICTURE_RATE, PICTURE_SIDE
+from nano_vision.clips.sample import RGB, Coding, Sample, Samples, Span, can_remux
 from nano_vision.decoding import open_video
 from nano_vision.file_reader import FileReader
 from nano_vision.frame import Frame
@@ -61,10 +61,7 @@ class FileFootage(Footage):
         """Does nothing, since the file stays."""
 
     def _samples(self, span: Span) -> Samples:
-        with self._open() as reader:
-            has_pts = not reader.clock.is_raw and reader.stream.container.format.name not in _FORMATS_WITHOUT_PTS
-            read = self._packets if has_pts and can_remux(reader.stream) else self._pictures
-        with closing(read(max(span.start, self._earliest))) as samples:
+        with closing(self._read(max(span.start, self._earliest))) as samples:
             for sample in samples:
                 while sample.time > self._position and not span.has_end:
                     yield None
@@ -88,22 +85,38 @@ class FileFootage(Footage):
                 break
         return start - lead, count or 0
 
-    def _packets(self, start: float) -> Generator[Sample, None, None]:
+    def _read(self, start: float) -> Generator[Sample, None, None]:
+        """Yields the file's own packets if a browser plays them from there, and otherwise its pictures."""
+        with self._open() as reader:
+            has_pts = not reader.clock.is_raw and reader.stream.container.format.name not in _FORMATS_WITHOUT_PTS
+            may_copy = has_pts and can_remux(reader.stream)
+        if not (may_copy and (yield from self._packets(start))):
+            yield from self._pictures(start)
+
+    def _packets(self, start: float) -> Generator[Sample, None, bool]:
+        """Yields packets, or returns False at once if they begin with an open GOP, at which Chromium fails."""
         target, count = self._find_keyframe(start)
         with self._open() as reader:
             _go_towards(reader, target)
             reader.pass_over(count)
             decoder = reader.stream.codec_context
+            annex_b = AnnexB(decoder.name, decoder.extradata)
             # The header of MPEG-TS describes only its beginning, so its keyframes have to describe themselves.
-            annex_b = AnnexB(decoder.name, decoder.extradata) if reader.clock.may_jump else None
-            coding = Coding(decoder.name, bool(decoder.has_b_frames), None if annex_b else reader.stream)
+            coding = Coding(decoder.name, bool(decoder.has_b_frames), None if reader.clock.may_jump else reader.stream)
             latest = -math.inf
-            for packet, time in itertools.dropwhile(lambda each: not each[0].is_keyframe, reader.packets()):
+            for packet, time in reader.packets():
+                data = bytes(packet)
+                is_first = latest == -math.inf
+                if not annex_b.is_whole(data) or (is_first and not packet.is_keyframe):
+                    continue
+                if is_first and annex_b.may_open_gop(data):
+                    return False
                 if time > latest and self._is_over(latest if coding.has_b_frames else time, packet.is_discard):
-                    return
+                    break
                 latest = max(latest, time)
-                data = annex_b.convert(bytes(packet), packet.is_keyframe) if annex_b else bytes(packet)
-                yield Sample(data, coding, time, time, packet.is_keyframe)
+                payload = data if coding.template else annex_b.convert(data, packet.is_keyframe)
+                yield Sample(payload, coding, time, time, packet.is_keyframe)
+        return True
 
     def _is_over(self, time: float, is_hidden: bool) -> bool:
         """Returns whether a time is past the part that is read, or an edit list hides the rest."""

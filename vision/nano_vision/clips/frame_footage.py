@@ -1,17 +1,13 @@
 """Footage that is kept as JPEGs, for sources that have no packets that a browser plays."""
 
-import io
 from collections.abc import Callable
 
-from PIL import Image
-
 from nano_vision.clips.footage import Footage
+from nano_vision.clips.pictures import Pace, compress
 from nano_vision.clips.ring import CLIP_MEMORY_BYTES, Ring
-from nano_vision.clips.sample import JPEG, PICTURE_RATE, PICTURE_SIDE, Pace, Sample, Samples, Span
-from nano_vision.display import displayed_rgb
+from nano_vision.clips.sample import JPEG, Sample, Samples, Span
 from nano_vision.frame import Frame
 
-_QUALITY = 80
 _SHARE_OF_RING = 0.9
 """JPEGs are paced to fill this much of the ring, which leaves room for their overhead and for uneven sizes."""
 _STEP_SECONDS = 2.0
@@ -40,15 +36,12 @@ class RingFootage(Footage):
 
     def _add_jpeg(self, jpeg: bytes, time: float) -> None:
         """Adds a picture. Large ones are taken less often, so that the ring still reaches back far enough."""
-        seconds = max(self._seconds or 0, 1 / PICTURE_RATE)
-        self._pace.take(time, pause=seconds * len(jpeg) / (_SHARE_OF_RING * CLIP_MEMORY_BYTES))
+        self._pace.take(time, pause=(self._seconds or 0) * len(jpeg) / (_SHARE_OF_RING * CLIP_MEMORY_BYTES))
         self._add_sample(Sample(jpeg, JPEG, time, time))
 
     def _add_pixels(self, frame: Frame, time: float) -> None:
         if self._wants_picture(time):
-            file = io.BytesIO()
-            Image.fromarray(displayed_rgb(frame.pixels, PICTURE_SIDE)).save(file, "JPEG", quality=_QUALITY)
-            self._add_jpeg(file.getvalue(), time)
+            self._add_jpeg(compress(frame.pixels), time)
 
 
 class FrameFootage(RingFootage):

@@ -5,10 +5,6 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-PICTURE_SIDE = 960
-PICTURE_RATE = 10
-"""The longest side and the most frames a second of a clip that has to be encoded."""
-
 _PLAYABLE_FORMATS = {"h264": ("yuv420p", "yuvj420p"), "hevc": ("yuv420p", "yuvj420p", "yuv420p10le")}
 
 
@@ -58,19 +54,3 @@ class Span:
 
 Samples = Generator[Sample | None, None, None]
 """Gives samples from a keyframe on, and None whenever the next has yet to come. It ends when its source does."""
-
-
-class Pace:
-    """Thins pictures out to at most PICTURE_RATE a second."""
-
-    def __init__(self) -> None:
-        self._due = -math.inf
-
-    def is_due(self, time: float) -> bool:
-        return time >= self._due
-
-    def take(self, time: float, pause: float = 0.0) -> None:
-        """Notes that a picture was kept. The next follows after `pause`, if that is longer than the rate asks for."""
-        period = max(1 / PICTURE_RATE, pause)
-        # Half a period of slack keeps every picture of a camera that has just that rate, with jitter.
-        self._due = max(self._due, time - period / 2) + period

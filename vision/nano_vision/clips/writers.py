@@ -8,16 +8,11 @@ from pathlib import Path
 from typing import Protocol
 
 import av
-import numpy as np
-from PIL import Image
 
-from nano.arrays import Array
 from nano.device.shares import MemoryClaim, borrow_memory
-from nano.errors import InputError
-from nano.media.limits import check_size
 from nano_vision.clips.mp4_file import DEFAULT_DURATION, TICK, Mp4File
-from nano_vision.clips.sample import JPEG, PICTURE_SIDE, RGB, Sample
-from nano_vision.display import displayed_rgb, fitted_size
+from nano_vision.clips.pictures import decompress
+from nano_vision.clips.sample import JPEG, RGB, Sample
 from nano_vision.muxing import FRAGMENTED_MP4, Store
 from nano_vision.video_writer import VideoWriter, encoder_bytes
 
@@ -87,17 +82,6 @@ class _PacketWriter:
             self._file.close()
 
 
-def _decode_jpeg(jpeg: bytes) -> Array | None:
-    """Returns a JPEG's pixels at a clip's size, or None if it is damaged."""
-    try:
-        with Image.open(io.BytesIO(jpeg), formats=["JPEG"]) as image:
-            check_size(*image.size, "its picture")
-            image.draft("RGB", fitted_size(*image.size, PICTURE_SIDE))
-            return displayed_rgb(np.asarray(image.convert("RGB")), PICTURE_SIDE)
-    except (OSError, InputError, Image.DecompressionBombError):
-        return None
-
-
 class _PictureWriter:
     """Encodes pictures as H.264, on the CPU."""
 
@@ -110,7 +94,7 @@ class _PictureWriter:
         return self._video.nbytes
 
     def write(self, sample: Sample) -> bool:
-        pixels = _decode_jpeg(sample.payload) if sample.coding == JPEG else sample.payload
+        pixels = decompress(sample.payload) if sample.coding == JPEG else sample.payload
         if pixels is None:
             return False
         if not self._memory.size:
