@@ -1,13 +1,14 @@
-# Logs a snapshot and calls a webhook when somebody is at the door, at most once a minute.
+# Calls a webhook when somebody comes to the door and when they have left, with a picture, a sentence and a clip's path.
 #   DOOR_CAMERA=rtsp://user:password@camera/stream DOOR_WEBHOOK=https://example.com/hook nano-edge run door_camera.yaml
+#   nano-edge events door-incidents
 version: 1
 nodes:
   door: {type: VideoSource, video_input: "${DOOR_CAMERA}", interval: 0.5}
-  gate: {type: FrameGate}
-  # `nano-edge eval` advises a threshold, from pictures that this camera has taken.
-  ask: {type: FrameQuery, prompts: "Is there a person in this picture?", choices: [yes, no], threshold: 0.5}
-  visitor: {type: EventFilter, fields: {data: yes}, debounce: 60}
-  log: {type: EventLog, folder: door-events, quota: 200MB}
-  notify: {type: Webhook, url: "${DOOR_WEBHOOK}"}
+  alerts:
+    type: Alerts
+    rules:
+      visitor: Is there a person in this picture?
+    folder: door-incidents
+  notify: {type: Webhook, url: "${DOOR_WEBHOOK}", picture: base64}
 edges:
-  - door -> gate -> ask -> visitor -> log -> notify
+  - door -> alerts -> notify

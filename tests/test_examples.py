@@ -1,10 +1,14 @@
+import base64
+import io
 import json
+import re
 from pathlib import Path
 
 import pytest
 import skimage.data
 from PIL import Image
 
+from nano.graph.file import GraphFile
 from tests.support.appliance import serving
 from tests.support.checkpoints import SMOLVLM
 from tests.support.commands import python
@@ -22,15 +26,23 @@ def person():
 
 def test_door_camera(smolvlm, person, tmp_path):
     clip = write_video(
-        tmp_path / "door.mp4", [Image.fromarray(skimage.data.brick()).convert("RGB")] * 10 + [person] * 10
+        tmp_path / "door.mp4", [Image.fromarray(skimage.data.brick()).convert("RGB")] * 10 + [person] * 15
     )
     with serve(lambda path: (204, {}, b"")) as hook:
         env = {"DOOR_CAMERA": clip, "DOOR_WEBHOOK": hook.url}
         result = python("-m", "nano", "run", EXAMPLES / "door_camera.yaml", env=env, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
-    (event,) = map(json.loads, hook.bodies)
-    assert (event["frame"], event["data"]) == (10, "yes")
-    assert Image.open(tmp_path / "door-events" / event["snapshot"]).size == (320, 240)
+    start, end = map(json.loads, hook.bodies)
+    assert (start["event"], start["time"], end["event"]) == ("start", 1, "end")
+    assert Image.open(io.BytesIO(base64.b64decode(start["picture"]))).size == (320, 240)
+    assert re.search("woman|astronaut", end["description"]) and Path(end["clip"]).is_relative_to(tmp_path)
+
+
+def test_driveway(monkeypatch):
+    monkeypatch.setenv("CAMERA", "rtsp://127.0.0.1:1/driveway")
+    monkeypatch.setenv("BROKER", "mqtt://127.0.0.1:1")
+    nodes = GraphFile(EXAMPLES / "driveway.yaml", strict=True).nodes
+    assert [rule.name for rule in nodes["alerts"].rules()] == ["parked", "traffic", "prowler"]
 
 
 def test_safety_check(smolvlm, cat, person, tmp_path):

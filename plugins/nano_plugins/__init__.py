@@ -9,6 +9,7 @@ from nano_plugins.nodes.event_log import EventLog
 from nano_plugins.nodes.events import EventFilter, RateLimit
 from nano_plugins.nodes.frame_gate import FrameGate
 from nano_plugins.nodes.frame_query import FrameQuery
+from nano_plugins.nodes.home_assistant.node import HomeAssistant
 from nano_plugins.nodes.mqtt.output import MqttOutput
 from nano_plugins.nodes.mqtt.prompt import MqttPrompt
 from nano_plugins.nodes.prompting import AutoPrompt, FrameWindow, UserPrompt
@@ -32,6 +33,7 @@ __all__ = [
     "FrameGate",
     "FrameQuery",
     "FrameWindow",
+    "HomeAssistant",
     "MqttOutput",
     "MqttPrompt",
     "PrintStream",

@@ -12,6 +12,7 @@ from nano.model.options import LoadTrait, load_options_with
 from nano_plugins.nodes.alerts.judges import DETECTION_INTERVAL, QUESTION_INTERVAL
 from nano_plugins.nodes.alerts.node import AFTER, BEFORE, QUOTA, Alerts
 from nano_plugins.nodes.alerts.rules import END_AFTER, LONGEST_NAME, START_AFTER
+from nano_plugins.nodes.home_assistant.node import HomeAssistant
 from nano_plugins.nodes.video_source import VideoSource
 
 _INCIDENT_FLAGS = (
@@ -122,10 +123,11 @@ def _rules(args: argparse.Namespace) -> dict[str, Any]:
     common |= _given(args, ("threshold", "start_after", "end_after", "hours"))
     things = " or ".join(args.detect or ())
     rules: dict[str, Any] = {}
-    for question in prompts.expand_questions(asked) if (asked := list(filter(None, args.alert or ()))) else ():
-        rules[_name_for(question, rules)] = common | {"question": question}
-    if "" in (args.alert or ()):
+    asked = [text for text in args.alert or () if text is not None]
+    if not all(map(str.strip, asked)):
         raise InputError("--alert was given an empty question.")
+    for question in prompts.expand_questions(asked):
+        rules[_name_for(question, rules)] = common | {"question": question}
     if None in (args.alert or ()) or not (args.alert or args.count_line):
         rules[_name_for(things, rules)] = common
     if args.count_line:
@@ -156,4 +158,4 @@ def make_node(args: argparse.Namespace, sources: list[VideoSource]) -> Alerts:
         detector_load=machine,
         **_given(args, ("quota", "before", "after")),
     )
-    return node
+    return node.connect(HomeAssistant(args.home_assistant)) if args.home_assistant else node
