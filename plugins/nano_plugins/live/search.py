@@ -21,6 +21,7 @@ from nano_plugins.live.indexer import Indexer, reason_to_wait
 from nano_plugins.live.snapshot_index import SnapshotIndex
 from nano_plugins.live.snapshot_sources import IncidentSnapshots, LogSnapshots, SnapshotSource
 from nano_plugins.live.timeline import Timeline, snapshot_response
+from nano_plugins.nodes.alerts.node import Alerts
 from nano_vision.catalog import frame_path
 from nano_vision.index import ImageIndex
 
@@ -55,8 +56,8 @@ class Search:
 
     def _sources(self) -> list[SnapshotSource]:
         """Returns what the server indexes itself. A graph with an index of its own chooses its frames for that."""
-        found = [getattr(node, "store", None) for node in self._appliance.nodes.values()]
-        stores = [store for store in found if isinstance(store, IncidentStore)] or [IncidentStore(default_folder())]
+        stores = [node.store for node in self._appliance.nodes.values() if isinstance(node, Alerts)]
+        stores = stores or [IncidentStore(default_folder())]
         sources: list[SnapshotSource] = [IncidentSnapshots(self._timeline, store) for store in stores]
         if not self._index_nodes():
             sources += [LogSnapshots(self._timeline, name) for name in self._timeline.logs]

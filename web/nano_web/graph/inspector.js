@@ -79,7 +79,7 @@ export class Inspector extends EditForm {
     setText(this.#figures.Errors, node.errors.toLocaleString("en"));
     setText(this.#figures.Waiting, total("waiting"));
     setText(this.#figures.Dropped, total("dropped"));
-    setText(this.#problem, node.problem ?? "");
+    setText(this.#problem, [node.problem ?? [], node.warnings].flat().join(" "));
     this.update(node.parameters);
   }
 

@@ -58,6 +58,8 @@ export class Search {
     connection.on("indexing", (progress) => this.#showIndexing(progress));
     connection.on("close", () => setText(this.#indexing, ""));
     connection.on("event_deleted", ({ event }) => this.#removeEvent(event));
+    // A result's incident may have been deleted on its own page.
+    addEventListener("hashchange", ({ oldURL }) => oldURL.includes("#live/incident/") && this.#search());
   }
 
   #showIndexing(progress) {
