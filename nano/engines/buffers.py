@@ -22,7 +22,8 @@ def whole_blocks(pages: Sequence[int]) -> list[int]:
 
 def as_in_buffer(rows: Array) -> Array:
     """Pads each row with zeros to whole tiles, and flattens the result."""
-    return np.pad(rows, [(0, 0), (0, -rows.shape[1] % TILE)]).ravel()
+    missing = -rows.shape[1] % TILE
+    return (np.pad(rows, [(0, 0), (0, missing)]) if missing else rows).ravel()
 
 
 def read_activation(runtime: Runtime, buffer: str, rows: int, width: int) -> Array:

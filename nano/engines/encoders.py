@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nano.architectures.spec import TextEncoder, VisionTower
-from nano.arrays import Array, ceil_div
+from nano.arrays import Array, ceil_div, round_up
 from nano.engines.buffers import as_in_buffer, cut_patches, read_activation, whole_blocks, write_inputs, write_rotaries
 from nano.engines.coordinates import picture_fields
 from nano.runtime.protocol import Runtime
+from nano.weights.layout import TILE
 from nano.weights.program import PAGE
 
 
@@ -114,9 +115,10 @@ class TowerRunner:
         if self._grid != (down, across):
             self._set_grid(down, across)
         patches = cut_patches(pixels, tower.patch_size, tower.frames)
-        if self._leading_rows:
-            patches = np.pad(patches, [(self._leading_rows, 0), (0, 0)])
-        self._runtime.write(f"{tower.name}.patches", as_in_buffer(patches[self._order]))
+        if tower.merge > 1:
+            patches = patches[self._order[self._leading_rows :] - self._leading_rows]
+        start = self._leading_rows * round_up(patches.shape[1], TILE)  # the rows before them stay zero
+        self._runtime.write(f"{tower.name}.patches", as_in_buffer(patches), start)
         if tower.feeds_decoder:
             embedded = "hidden" if tower.first_norm else "x"
             self._runtime.write(f"{tower.name}.{embedded}", self._position_rows)

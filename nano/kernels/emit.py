@@ -144,12 +144,15 @@ class Kernel:
             self.parameters[name] = tirx.Var(name, ir.PointerType(ir.PrimType(dtype), "global"))
         return Pointer(self, self.parameters[name], dtype)
 
+    def _declare_view(self, name: str, address: Expr, dtype: str) -> None:
+        view = tirx.decl_buffer((2**62,), dtype, self._name("view"), data_alignment=4, layout=None)
+        self._buffers[name, dtype] = view
+        self._prologue.append(tirx.DeclBuffer(view, data=address))
+
     def buffer(self, data: Expr, dtype: str) -> Expr:
-        key = (data.name, dtype)
-        if key not in self._buffers:
-            self._buffers[key] = tirx.decl_buffer((2**62,), dtype, self._name("view"), data_alignment=4, layout=None)
-            self._prologue.append(tirx.DeclBuffer(self._buffers[key], data=data))
-        return self._buffers[key]
+        if (data.name, dtype) not in self._buffers:
+            self._declare_view(data.name, data, dtype)
+        return self._buffers[data.name, dtype]
 
     def array(self, dtype: str, size: int, scope: str = "local") -> Pointer:
         """Allocates uninitialized memory that lasts as long as the task."""

@@ -94,5 +94,9 @@ class Normalization:
         return Normalization(config.number("rescale_factor", 1 / 255), tuple(mean), tuple(deviation))
 
     def __call__(self, view: Image.Image) -> Array:
-        scaled = np.asarray(view, np.float32) * np.float32(self.scale)
-        return np.asarray((scaled - np.array(self.mean, np.float32)) / np.array(self.deviation, np.float32))
+        pixels = np.array(view, np.float32)
+        lines = pixels.reshape(view.height, -1)  # numpy is several times slower over an axis of three
+        lines *= np.float32(self.scale)
+        lines -= np.resize(np.array(self.mean, np.float32), lines.shape[1])
+        lines /= np.resize(np.array(self.deviation, np.float32), lines.shape[1])
+        return pixels

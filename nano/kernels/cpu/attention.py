@@ -76,9 +76,11 @@ class _Queries:
         with self.k.loop(blocks - first) as turn:
             block = self.k.let(first + turn)
             following = self.k.let(tirx.min(block + 1, blocks - 1))
-            self._score_keys(block, following)
+            pages_left = blocks_of(index(longest) - block * KEY_BLOCK, PAGE)
+            used_pages = self.k.let(tirx.min(pages_left, index(_PAGES_PER_BLOCK)))  # the softmax masks the others
+            self._score_keys(block, used_pages, following)
             self._softmax(block)
-            self._add_values(block, following)
+            self._add_values(block, used_pages, following)
         self._end()
 
     def _head_in(self, buffer: str, width: int, query: Expr) -> Pointer:
@@ -102,11 +104,11 @@ class _Queries:
                 self.queries.store(query * size + part * _LANES, values * (LOG2_E * self.operation.scale))
                 self.sums.store(query * size + part * _LANES, splat(0.0, _LANES))
 
-    def _score_keys(self, block: Expr, following: Expr) -> None:
-        """Computes each query's scores against one block of keys, and may prefetch the `following` block."""
+    def _score_keys(self, block: Expr, used_pages: Expr, following: Expr) -> None:
+        """Computes each query's scores against a block's first pages, and may prefetch the `following` block."""
         k = self.k
         size = self.heads.size
-        with k.loop(_PAGES_PER_BLOCK // self.vectors) as part:
+        with k.loop(blocks_of(used_pages, self.vectors)) as part:
             numbers = [part * self.vectors + vector for vector in range(self.vectors)]
             pages = [self._page(block, number)[0] for number in numbers]
             # A lone row is decoding, so its keys are not in the processor's cache.
@@ -152,7 +154,7 @@ class _Queries:
             self.totals.store(query * _LANES, total)
             self.decays.store(query * _LANES, decay)
 
-    def _add_values(self, block: Expr, following: Expr) -> None:
+    def _add_values(self, block: Expr, used_pages: Expr, following: Expr) -> None:
         """Rescales each query's sums, and adds the block's values times their weights."""
         k = self.k
         size = self.heads.size
@@ -170,7 +172,7 @@ class _Queries:
                 (query, vector): k.register(place.load(0, _LANES) * self.decays.load(query * _LANES, _LANES))
                 for (query, vector), place in addresses.items()
             }
-            with k.loop(_PAGES_PER_BLOCK) as number:
+            with k.loop(used_pages) as number:
                 page = self._page(block, number)[1].data + start
                 ahead = self._page(following, number)[1].data + start
                 with k.loop(PAGE) as line:

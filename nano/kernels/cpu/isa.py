@@ -1,9 +1,9 @@
 """What differs between instruction sets: the integer dot product, and how much fits in the registers."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, Protocol
 
 from tvm import tirx
 
@@ -23,6 +23,11 @@ class DotProduct:
     def __init__(self, bits: int) -> None:
         self.bits = bits
         self.zero = 8 if bits == 4 else 0
+
+    def full_scale(self, k: CpuKernel, values: Expr) -> Expr:
+        """Returns the magnitude that level 127 stands for in a group of activations."""
+        # With the sign bit cleared, floats compare as their bits do, and integers compare faster.
+        return bits_as(k.fold(bits_as(values, "int32") & 0x7FFFFFFF, tirx.max), "float32")
 
     def weights(self, stored: Expr) -> Expr:
         """Prepares a vector of stored weights. This is done once for all the rows that share it."""
@@ -55,8 +60,8 @@ class DotProduct:
         return {(row, vector): self.end(total, corrections[row]) for (row, vector), total in totals.items()}
 
 
-class Vnni(DotProduct):
-    """Uses x86 VNNI's `vpdpbusd`, whose weights are unsigned."""
+class UnsignedWeights(DotProduct):
+    """The base for instructions that multiply unsigned weights by signed activations."""
 
     def __init__(self, bits: int) -> None:
         super().__init__(bits)
@@ -64,6 +69,10 @@ class Vnni(DotProduct):
 
     def weights(self, stored: Expr) -> Expr:
         return stored if self.bits == 4 else stored ^ splat(128, lanes_of(stored), "uint8")
+
+
+class Vnni(UnsignedWeights):
+    """Uses x86 VNNI's `vpdpbusd`."""
 
     def add(self, total: Expr, weights: Expr, activations: Expr) -> Expr:
         return intrinsic(str(total.ty), f"llvm.x86.avx512.vpdpbusd.{32 * lanes_of(total)}", total, weights, activations)
@@ -147,18 +156,25 @@ class Avx2(PairSums):
         if self.bits == 8:  # vpmaddubsw wants unsigned weights, so their signs move to the activations
             activations = intrinsic("int8x32", "llvm.x86.avx2.psign.b", activations, weights)
             weights = intrinsic("int8x32", "llvm.x86.avx2.psign.b", weights, weights)
-        return _pairs(weights, activations)
+        return pair_products(weights, activations)
 
     def widen(self, pairs: Expr) -> Expr:
-        return _widen(pairs)
+        return widen_pairs(pairs)
 
 
-def _pairs(unsigned: Expr, signed: Expr) -> Expr:
+def pair_products(unsigned: Expr, signed: Expr) -> Expr:
     return intrinsic("int16x16", "llvm.x86.avx2.pmadd.ub.sw", unsigned, signed)
 
 
-def _widen(pairs: Expr) -> Expr:
+def widen_pairs(pairs: Expr) -> Expr:
     return intrinsic("int32x8", "llvm.x86.avx2.pmadd.wd", pairs, splat(1, 16, "int16"))
+
+
+class UnpackedBlock(Protocol):
+    """A block of weights that has been made ready to be multiplied by several rows."""
+
+    def multiply(self, levels: Pointer) -> list[Expr]:
+        """Returns one row's sums for each vector of outputs."""
 
 
 class Avx2Unpacked:
@@ -178,7 +194,8 @@ class Avx2Unpacked:
         totals = [splat(0, 16, "int16")] * len(self._steps[0])
         for step, unsigned in zip(self._steps, activations, strict=True):
             totals = [
-                self._k.let(total + _pairs(unsigned, weights)) for total, weights in zip(totals, step, strict=True)
+                self._k.let(total + pair_products(unsigned, weights))
+                for total, weights in zip(totals, step, strict=True)
             ]
         return totals
 
@@ -192,7 +209,8 @@ class Avx2Unpacked:
             k.let(bits_as(tirx.Shuffle([half], [n] * 4 + [n + 4] * 4), "uint8")) for half in halves for n in range(4)
         )
         return [
-            _widen(total - correction) for total, correction in zip(self._sums(steps), self._corrections, strict=True)
+            widen_pairs(total - correction)
+            for total, correction in zip(self._sums(steps), self._corrections, strict=True)
         ]
 
 
@@ -203,13 +221,16 @@ class Isa:
     llvm: dict[str, Any]
     lanes: int
     """The number of 32-bit lanes in a register."""
-    dot: type[DotProduct]
+    dot: Callable[[int], DotProduct]
+    """Returns the dot product for weights of so many bits."""
     shapes: tuple[tuple[int, int], ...]
     """The (rows, vectors of outputs) that a matrix product keeps in registers, from most rows down to one."""
     attention_vectors: int = 1
     """How many vectors of 16 floats attention keeps in registers for each of six queries."""
-    unpacked: type[Avx2Unpacked] | None = None
-    """The class that replaces `dot` for 4-bit weights and several rows, if there is one."""
+    unpacked: Mapping[int, Callable[[CpuKernel, Iterable[list[Expr]]], UnpackedBlock]] = field(default_factory=dict)
+    """The class that replaces `dot` for several rows, by the bits of the weights that have one."""
+    dense_shapes: tuple[tuple[int, int], ...] = ()
+    """The shapes for float16 weights, if they differ. Such a product needs no registers for integer sums."""
 
 
 def _x86(cpu: str, *features: str) -> dict[str, Any]:
@@ -228,7 +249,14 @@ _SIXTEEN_REGISTERS = ((4, 1), (2, 2), (1, 4))
 ISAS = {
     "x86-avx512": Isa(_x86("x86-64-v4", "+avx512vnni"), 16, Vnni, ((6, 2), (4, 2), (2, 2), (1, 2)), 4),
     "x86-avxvnni": Isa(_x86("x86-64-v3", "+avxvnni"), 8, Vnni, ((4, 2), (2, 2), (1, 4))),
-    "x86-avx2": Isa(_x86("x86-64-v3"), 8, Avx2, _SIXTEEN_REGISTERS, unpacked=Avx2Unpacked),
+    "x86-avx2": Isa(
+        _x86("x86-64-v3"),
+        8,
+        Avx2,
+        _SIXTEEN_REGISTERS,
+        unpacked={4: Avx2Unpacked},
+        dense_shapes=((6, 2), (4, 2), (2, 2), (1, 4)),
+    ),
     "x86-portable": Isa(_x86("x86-64"), 4, PairSums, _SIXTEEN_REGISTERS),
     "arm-i8mm": Isa(_arm("cortex-a76", "+dotprod", "+i8mm"), 4, Smmla, ((4, 2), (2, 4), (1, 8))),
     "arm-dotprod": Isa(_arm("cortex-a76", "+dotprod"), 4, Sdot, ((4, 2), (2, 4), (1, 8))),

@@ -82,11 +82,10 @@ def _add_quantized(
 def _add_unpacked(
     k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, x: Pointer, rows: Expr, sums: Pointer, stride: int
 ) -> None:
-    """Accumulates in memory the products of many rows with a 4-bit tile, whose blocks are each unpacked once.
+    """Accumulates in memory the products of many rows with a quantized tile, whose blocks are each unpacked once.
 
     It rounds exactly as `_add_quantized` does, so that a row's result does not depend on which of the two runs.
     """
-    assert isa.unpacked
     lanes = isa.lanes
     columns = range(0, TILE, lanes)
     with k.loop(rows) as row:
@@ -95,7 +94,7 @@ def _add_unpacked(
         block = tile + group * form.block_bytes
         _prefetch(k, block, form.block_bytes)
         steps = _weight_steps(k, isa.dot(form.bits), block + SCALE_BYTES, lanes, len(columns))
-        weights = isa.unpacked(k, steps)
+        weights = isa.unpacked[form.bits](k, steps)
         rescalers = [_rescaler(k, isa, form, block, column) for column in columns]
         with k.loop(rows) as row:
             words = x + (row * form.groups + group) * GROUP_WORDS
@@ -147,8 +146,8 @@ def _multiply(
     with k.loop(tiles) as member:
         tile = matrix + (part * tiles + member) * form.tile_bytes
         done = index(0)  # the number of rows that have been multiplied
-        shapes = isa.shapes
-        if isa.unpacked and form.bits == 4:
+        shapes = isa.dense_shapes if form.dense and isa.dense_shapes else isa.shapes
+        if form.bits in isa.unpacked:
             shapes = shapes[-1:]
             done = k.let(tirx.Select(count >= _MIN_ROWS_TO_UNPACK, count, done))
             with k.when(done > 0):

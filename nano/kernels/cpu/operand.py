@@ -19,18 +19,17 @@ CORRECTION_WORD = 9
 
 def store_group(k: CpuKernel, isa: Isa, out: Pointer, group: Expr, values: Expr, operand_bits: int | None) -> None:
     """Writes 32 values as one group of an operand for a matrix of `operand_bits`. `group` counts across all rows."""
-    if operand_bits in (None, 16):
+    if operand_bits is None or operand_bits == 16:
         out.view("float32").store(group * GROUP, values)
         return
     values = k.let(values)
-    # With the sign bit cleared, floats compare as their bits do, and integers compare faster.
-    largest = k.let(bits_as(k.fold(bits_as(values, "int32") & 0x7FFFFFFF, tirx.max), "float32"))
+    dot = isa.dot(operand_bits)
+    largest = k.let(dot.full_scale(k, values))
     levels = k.nearest_integer(k.let(values * splat(127.0 / tirx.max(largest, 1e-30), GROUP)))
     words = out.view("int32") + group * GROUP_WORDS
     words.store(0, bits_as(cast(levels, "int8"), "int32"))
     words.store(SCALE_WORD, bits_as(largest * (1 / 127), "int32"))
-    zero = isa.dot(operand_bits).zero
-    words.store(CORRECTION_WORD, k.fold(levels, operator.add) * -zero if zero else tirx.const(0, "int32"))
+    words.store(CORRECTION_WORD, k.fold(levels, operator.add) * -dot.zero if dot.zero else tirx.const(0, "int32"))
 
 
 def negated_sum(k: CpuKernel, dot: DotProduct, group: Pointer) -> Expr:

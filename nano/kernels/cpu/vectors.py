@@ -3,11 +3,13 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
 from tvm import tirx
 
 from nano.architectures.activations import LARGEST_SQUARE, POLYNOMIALS
 from nano.architectures.spec import Activation
-from nano.kernels.emit import Expr, Kernel, Pointer, bits_as, index, lanes_of, splat
+from nano.arrays import ceil_div
+from nano.kernels.emit import Expr, Kernel, Pointer, bits_as, index, lanes_of, splat, vector_type
 
 CACHE_LINE = 64
 LOG2_E = math.log2(math.e)
@@ -36,6 +38,13 @@ class CpuKernel(Kernel):
     def __init__(self) -> None:
         super().__init__()
         self.task = tirx.Var("task", "int64")
+
+    def array(self, dtype: str, size: int, scope: str = "local") -> Pointer:
+        """Allocates whole cache lines. LLVM then aligns the stack frame too, so no spilt register straddles two."""
+        lanes = CACHE_LINE // np.dtype(dtype).itemsize
+        lines = super().array(vector_type(dtype, lanes), ceil_div(size, lanes), scope)
+        self._declare_view(lines.data.name, lines.data.data, dtype)
+        return Pointer(self, lines.data, dtype)
 
     def prefetch(self, pointer: Pointer, at: Expr = 0) -> None:
         read, keep_in_all_caches, data = 0, 3, 1  # llvm.prefetch's arguments
