@@ -357,6 +357,10 @@ class ModelSpec:
         return self.find(VisionTower)
 
     @property
+    def is_detector(self) -> bool:
+        return bool(self.vision and self.vision.detects)
+
+    @property
     def text(self) -> Decoder | TextEncoder:
         """The component that reads tokens."""
         return self.find(TextEncoder) or self.decoder

@@ -1,8 +1,8 @@
-"""Fits a decoder's matrices to samples before they are rounded, as AWQ and SmoothQuant do.
+"""Fits the matrices of a decoder, or of a detector's tower, to samples before they are rounded.
 
-Both rest on x @ W.T == (x / s) @ (W * s).T, with an s for each column. The division costs nothing at run time,
-because it is folded into the norm or the matrix that makes x. Columns with large inputs get a large s, and so are
-rounded more finely, while the activations lose their outliers.
+AWQ and SmoothQuant both rest on x @ W.T == (x / s) @ (W * s).T, with an s for each column. The division costs
+nothing at run time, because it is folded into the norm or the matrix that makes x. Columns with large inputs get a
+large s, and so are rounded more finely, while the activations lose their outliers.
 """
 
 import re
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nano.architectures.spec import Attention, Mlp, ModelSpec
+from nano.architectures.spec import Attention, Mlp, ModelSpec, Stack, VisionTower
 from nano.arrays import Array
-from nano.builder.observe import InputStatistics, observe
+from nano.builder.observe import InputMoments, InputStatistics, observe
 from nano.builder.samples import Sample
 from nano.weights.checkpoint import Checkpoint
 from nano.weights.layout import TILE
@@ -61,6 +61,12 @@ _LAYER_PARTS: dict[type, Callable[[Any, str, dict[str, TensorPlan]], Iterator[_S
 """The sites of each kind of mixer and feed-forward part."""
 
 
+def _sites(component: str, stack: Stack, plans: dict[str, TensorPlan]) -> Iterator[_Site]:
+    for number, layer in enumerate(stack.layers):
+        for part in (layer.mixer, layer.feed_forward):
+            yield from _LAYER_PARTS[type(part)](part, f"{component}.{number}", plans)
+
+
 def _scales(inputs: Array, weights: Array, exponents: tuple[float, float], sources: Array) -> Array:
     """Returns a scale for each column, from how large its inputs and its weights are.
 
@@ -90,6 +96,17 @@ def _sample_rows(checkpoint: Checkpoint, plan: TensorPlan) -> Array:
     return plan.read_scattered(checkpoint, rows[chosen].ravel())
 
 
+def _fold(site: _Site, chosen: Array, plans: dict[str, TensorPlan]) -> Array:
+    """Divides the rows of a site's producer by the chosen scales, and returns the scales for its matrix's columns."""
+    assert site.producer
+    real = plans[site.matrix].columns != PAD
+    inverse = np.ones(len(plans[site.producer].rows), np.float32)
+    inverse[site.sources[real]] = 1 / chosen[real]
+    for name in plans.keys() & {site.producer, f"{site.producer}.bias"}:
+        plans[name] = replace(plans[name], row_scale=inverse)
+    return np.where(real, chosen, np.float32(1))
+
+
 def _scale(site: _Site, inputs: InputStatistics, checkpoint: Checkpoint, plans: dict[str, TensorPlan]) -> None:
     """Replaces the plans of a site's matrix and producer with scaled ones."""
     plan = plans[site.matrix]
@@ -97,12 +114,7 @@ def _scale(site: _Site, inputs: InputStatistics, checkpoint: Checkpoint, plans: 
     scales = np.ones(len(plan.columns), np.float32)
     if site.producer:
         choose = _awq_scales if plan.method.bits == 4 else _smooth_scales
-        real = plan.columns != PAD
-        scales[real] = choose(_sample_rows(checkpoint, plan), inputs, site.sources)[real]
-        inverse = np.ones(len(plans[site.producer].rows), np.float32)
-        inverse[site.sources[real]] = 1 / scales[real]
-        for name in plans.keys() & {site.producer, f"{site.producer}.bias"}:
-            plans[name] = replace(plans[name], row_scale=inverse)
+        scales = _fold(site, choose(_sample_rows(checkpoint, plan), inputs, site.sources), plans)
     if plan.method.bits == 4:
         search = partial(search_4bit, importance=inputs.power / scales**2)
         plan = replace(plan, method=replace(plan.method, round=search))
@@ -125,8 +137,36 @@ def calibrate(
         sum(plan.nbytes for plan in tensors if plan.method and re.match(r"decoder\.\d", plan.name))
     )
     observed = observe(checkpoint, plans, spec, samples, advance)
-    for number, layer in enumerate(spec.decoder.stack.layers):
-        for part in (layer.mixer, layer.feed_forward):
-            for site in _LAYER_PARTS[type(part)](part, f"decoder.{number}", plans):
-                _scale(site, observed[site.matrix], checkpoint, plans)
+    for site in _sites(spec.decoder.name, spec.decoder.stack, plans):
+        _scale(site, observed[site.matrix], checkpoint, plans)
+    return list(plans.values())
+
+
+def _shift_bias(name: str, rows: Array, amounts: Array, plans: dict[str, TensorPlan]) -> None:
+    bias = plans[f"{name}.bias"]
+    shift = np.zeros(len(bias.rows), np.float32) if bias.shift is None else bias.shift.copy()
+    shift[rows] += amounts
+    plans[bias.name] = replace(bias, shift=shift)
+
+
+def _standardize(site: _Site, inputs: InputMoments, checkpoint: Checkpoint, plans: dict[str, TensorPlan]) -> None:
+    """Centres a matrix's inputs, and evens out their spread with that of its weights. Its bias restores their mean."""
+    assert site.producer
+    plan = plans[site.matrix]
+    real = plan.columns != PAD
+    weights = plan.read(checkpoint, 0, len(plan.rows))
+    _shift_bias(site.producer, site.sources[real], -inputs.mean[real], plans)
+    _shift_bias(site.matrix, np.arange(len(weights)), weights @ inputs.mean, plans)
+    chosen = _scales(inputs.variance, np.square(weights).mean(0), (0.25, 0.25), site.sources)
+    plans[site.matrix] = replace(plan, column_scale=_fold(site, chosen, plans))
+
+
+def calibrate_tower(
+    checkpoint: Checkpoint, tensors: list[TensorPlan], tower: VisionTower, observed: dict[str, InputMoments]
+) -> list[TensorPlan]:
+    """Returns the same tensors with shifts and scales, which take the outliers out of the tower's activations."""
+    plans = {plan.name: plan for plan in tensors}
+    for site in _sites(tower.name, tower.stack, plans):
+        if site.producer:
+            _standardize(site, observed[site.matrix], checkpoint, plans)
     return list(plans.values())

@@ -15,15 +15,15 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from nano.architectures.families import read_any_spec
-from nano.architectures.spec import Decoder, ModelSpec
-from nano.builder.calibration import calibrate
+from nano.architectures.spec import Decoder, ModelSpec, VisionTower
+from nano.builder.calibration import calibrate, calibrate_tower
 from nano.builder.compile import compile_kernels, write_known_results
 from nano.builder.contents import fits
 from nano.builder.convert import lay_out, write_weights
 from nano.builder.inputs import BuildInputs, open_inputs
 from nano.builder.job import Job, compiler_digest
 from nano.builder.metadata import check_tokenizer, write_metadata
-from nano.builder.observe import unquantized_tower
+from nano.builder.observe import observe_tower, unquantized_tower
 from nano.builder.other_tower import copy_processor
 from nano.builder.recipe import Recipe
 from nano.builder.samples import BUILT_IN_PHOTOS, BUILT_IN_TEXT, Sample, choose_photos, photo_samples, text_samples
@@ -32,7 +32,9 @@ from nano.device.reclaim import drop_from_page_cache
 from nano.device.targets import Target
 from nano.errors import ModelError, NanoError
 from nano.files import read_text
+from nano.media.pictures import apply_to
 from nano.media.tiling import read_tiling
+from nano.media.views import Square
 from nano.weights.bundle import WEIGHTS, Bundle, Manifest, Origin, is_bundle, seal
 from nano.weights.plan import TensorPlan
 from nano.weights.schemes import SCHEMES
@@ -57,25 +59,41 @@ def _disk_full(folder: Path, detail: str) -> ModelError:
     )
 
 
+def _tower_progress(stage: str, inputs: BuildInputs, tower: VisionTower, photos: int) -> Callable[[int], None]:
+    size = sum(plan.nbytes for plan in inputs.plans if plan.method and plan.name.startswith(f"{tower.name}."))
+    return _stage(stage, photos * size)
+
+
 def _photo_samples(job: Job, inputs: BuildInputs, spec: ModelSpec, tokenizer: Tokenizer) -> list[Sample]:
     if not spec.vision:
         return []
     photos = choose_photos(job.recipe.calibration_photos or BUILT_IN_PHOTOS)
     tiling = read_tiling(Path(job.recipe.vision_model or job.source), spec.vision)
     plans = {plan.name: plan for plan in inputs.plans}
-    tower_bytes = sum(
-        plan.nbytes for plan in inputs.plans if plan.method and plan.name.startswith(f"{spec.vision.name}.")
-    )
-    tower = unquantized_tower(inputs.checkpoint, plans, spec, _stage("Encoding photos", len(photos) * tower_bytes))
+    advance = _tower_progress("Encoding photos", inputs, spec.vision, len(photos))
+    tower = unquantized_tower(inputs.checkpoint, plans, spec, advance)
     return photo_samples(photos, tiling, tower, tokenizer, spec.decoder)
+
+
+def _calibrated_detector(job: Job, inputs: BuildInputs, spec: ModelSpec) -> tuple[list[TensorPlan], int]:
+    assert spec.vision
+    photos = choose_photos(job.recipe.calibration_photos or BUILT_IN_PHOTOS)
+    square = Square.read(Path(job.source), spec.vision)
+    tiles = (apply_to(photo, square.cut) for photo in photos)
+    plans = {plan.name: plan for plan in inputs.plans}
+    advance = _tower_progress("Calibrating", inputs, spec.vision, len(photos))
+    observed = observe_tower(inputs.checkpoint, plans, spec, tiles, advance)
+    return calibrate_tower(inputs.checkpoint, inputs.plans, spec.vision, observed), len(photos)
 
 
 def _calibrated(job: Job, inputs: BuildInputs) -> tuple[list[TensorPlan], int]:
     """Returns the tensors with their scales, and how many photos they were fitted to."""
     spec = read_any_spec(inputs.config)
     scheme = SCHEMES.get(inputs.quantization)
-    if not (scheme and scheme.calibration and spec.find(Decoder)):
+    if not (scheme and scheme.calibration and (spec.find(Decoder) or spec.is_detector)):
         return inputs.plans, 0
+    if spec.is_detector:
+        return _calibrated_detector(job, inputs, spec)
     tokenizer = Tokenizer.from_str(read_text(Path(job.source) / "tokenizer.json", ModelError))
     texts = text_samples(job.recipe.calibration_text or BUILT_IN_TEXT, tokenizer, spec.decoder)
     photos = _photo_samples(job, inputs, spec, tokenizer)

@@ -24,9 +24,10 @@ def clip_tokenizer(folder: Path, pad_token: str | None) -> Tokenizer:
     except Exception as cause:  # the library raises nothing more specific
         raise ModelError(f"{damaged}: {cause}") from None
     tokenizer = Tokenizer(model)
-    ids = {token: tokenizer.token_to_id(token) for token in (_START, _END, pad_token or _END)}
-    for token, number in ids.items():
-        if number is None:
+    ids = tokenizer.get_vocab()
+    special_tokens = (_START, _END, pad_token or _END)
+    for token in special_tokens:
+        if token not in ids:
             raise ModelError(f"{damaged}: the token {token!r} is missing.")
     one_space = normalizers.Replace(Regex(r"\s+"), " ")
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), one_space, normalizers.Lowercase()])
@@ -34,5 +35,5 @@ def clip_tokenizer(folder: Path, pad_token: str | None) -> Tokenizer:
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([words, pre_tokenizers.ByteLevel(add_prefix_space=False)])
     tokenizer.post_processor = processors.RobertaProcessing((_END, ids[_END]), (_START, ids[_START]), False, False)
     tokenizer.decoder = decoders.ByteLevel()
-    tokenizer.add_special_tokens([AddedToken(token, normalized=False) for token in ids])
+    tokenizer.add_special_tokens([AddedToken(token, normalized=False) for token in special_tokens])
     return tokenizer

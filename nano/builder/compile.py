@@ -16,6 +16,7 @@ from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
 from nano.engines.self_test_decoder import REFERENCE_PAGES
 from nano.kernels.forward import trace_model
+from nano.kernels.trace import Lowering
 from nano.kernels.transformer import Matrices
 from nano.runtime.reference import ReferenceRuntime
 from nano.weights.bundle import SELF_TEST, Bundle, Kernels, checksum
@@ -28,11 +29,15 @@ Stage = Callable[[str, int], Callable[[int], None]]
 def compile_kernels(spec: ModelSpec, matrices: Matrices, target: Target, folder: Path, stage: Stage) -> Kernels:
     """Writes one target's program and code into `folder`, and returns their entry for the manifest."""
     from nano.kernels.cpu import compile as cpu
+    from nano.kernels.cpu.headroom import with_headroom
     from nano.kernels.cpu.isa import ISAS
     from nano.kernels.cpu.limits import limit_kernels
     from nano.kernels.cuda import compile as cuda
 
-    lower = cuda.lower if target.is_gpu else partial(cpu.lower, ISAS[target.name])
+    lower: Lowering = cuda.lower
+    if not target.is_gpu:
+        # Only a detector's tower is calibrated for activations that are rounded more coarsely.
+        lower = partial(cpu.lower, with_headroom(ISAS[target.name]) if spec.is_detector else ISAS[target.name])
     trace = trace_model(spec, matrices, lower, target.kv_dtype)
     name = target.kernels
     program = f"{name}.json"

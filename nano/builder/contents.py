@@ -54,7 +54,10 @@ def contents_of_checkpoint(config: dict[str, Any], recipe: Recipe) -> BundleCont
     """
     form = find_format(config)
     if form is None:
-        if recipe.calibration_photos and not _is_vlm(config):
+        if recipe.calibration and read_any_spec(config).is_detector:
+            if recipe.calibration_text:
+                raise InputError("A detector is fitted to pictures, so calibration must be a folder, not a text file.")
+        elif recipe.calibration_photos and not _is_vlm(config):
             raise InputError("This model cannot see pictures, so calibration must be a text file, not a folder.")
         return BundleContents(config, recipe.scheme, SCHEMES[recipe.scheme])
     if recipe.quantization not in (None, form.scheme):

@@ -1,6 +1,7 @@
 """Runs samples through the unquantized model in numpy, and notes how large each input of each matrix gets."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -35,6 +36,14 @@ class InputStatistics:
     """The mean square."""
     peak: Array
     """The largest magnitude."""
+
+
+@dataclass(frozen=True)
+class InputMoments:
+    """The mean and the variance of each of a matrix's inputs."""
+
+    mean: Array
+    variance: Array
 
 
 def _power(x: Array) -> Array:
@@ -87,6 +96,36 @@ def unquantized_tower(checkpoint: Checkpoint, plans: Plans, spec: ModelSpec, adv
     assert spec.vision
     runtime = _CheckpointRuntime(trace_model(spec, _formats(plans)), checkpoint, plans, advance)
     return TowerRunner(spec.vision, runtime.values, runtime)
+
+
+class _MomentObserver(_CheckpointRuntime):
+    """Records the moments of each matrix's inputs in each run."""
+
+    def __init__(self, trace: Trace, checkpoint: Checkpoint, plans: Plans, advance: Advance) -> None:
+        super().__init__(trace, checkpoint, plans, advance)
+        self.runs: dict[str, list[InputMoments]] = defaultdict(list)
+
+    def multiply(self, x: Array, name: str, form: MatrixFormat) -> Array:
+        mean = x.mean(0)
+        self.runs[name].append(InputMoments(mean, _power(x - mean)))
+        return super().multiply(x, name, form)
+
+
+def _combined(runs: Sequence[InputMoments]) -> InputMoments:
+    means = np.stack([run.mean for run in runs])
+    return InputMoments(means.mean(0), np.mean([run.variance for run in runs], 0) + means.var(0))
+
+
+def observe_tower(
+    checkpoint: Checkpoint, plans: Plans, spec: ModelSpec, tiles: Iterable[Array], advance: Advance
+) -> dict[str, InputMoments]:
+    """Runs the vision tower on each tile."""
+    assert spec.vision
+    observer = _MomentObserver(trace_model(spec, _formats(plans)), checkpoint, plans, advance)
+    tower = TowerRunner(spec.vision, observer.values, observer)
+    for tile in tiles:
+        tower.encode(tile)
+    return {name: _combined(runs) for name, runs in observer.runs.items()}
 
 
 def _chunks(samples: Sequence[Sample]) -> list[Chunk]:

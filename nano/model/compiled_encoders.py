@@ -36,6 +36,8 @@ class CompiledEncoders:
         # SigLIP was trained on text of one length only.
         pad_token = self._tokenizer.named_tokens.get("pad_token", "</s>")
         self._padding = [] if encoder.causal else self._tokenizer.encode(pad_token)
+        # CLIP's tokenizer lowers the case itself, and not quite as Python does.
+        self._needs_lower_case = self._tokenizer.config.get("do_lower_case") and not encoder.causal
 
     @property
     def max_side(self) -> int:
@@ -43,7 +45,7 @@ class CompiledEncoders:
 
     def tokenize(self, text: str, literal: bool = True) -> list[int]:
         """Returns the text's token ids. With `literal`, the names of control tokens are ordinary text."""
-        if self._tokenizer.config.get("do_lower_case"):
+        if self._needs_lower_case:
             text = text.lower()
         tokens = self._tokenizer.encode(text, add_special_tokens=True, literal=literal)
         if not tokens or max(tokens + self._padding) >= self._vocab_size:

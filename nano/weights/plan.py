@@ -61,6 +61,8 @@ class TensorPlan:
     """Factors by which calibration undoes the `column_scale` of the matrix that reads this tensor's output."""
     column_scale: Array | None = None
     """Factors by which calibration multiplies a matrix's columns."""
+    shift: Array | None = None
+    """What calibration adds to each row of a bias, before `row_scale`."""
 
     @property
     def format(self) -> MatrixFormat | None:
@@ -92,6 +94,8 @@ class TensorPlan:
                 values[here] = found[rows - rows.min()].take(self.columns, axis=1) + np.float32(self.plus)
             first += height
         values[:, self.columns == PAD] = 0
+        if self.shift is not None:
+            values += self.shift[start:stop, None]
         if self.row_scale is not None:
             values *= self.row_scale[start:stop, None]
         if self.column_scale is not None:

@@ -23,7 +23,7 @@ class Scheme:
     vision: QuantMethod
     """The method of vision towers and text encoders."""
     calibration: bool = False
-    """Whether the decoder's layers are fitted to samples before they are rounded."""
+    """Whether the layers of a decoder, or of a detector's tower, are fitted to samples before they are rounded."""
     small_vlm_layers: QuantMethod | None = None
     """The method that takes the place of `layers` in a vision model with a small decoder."""
 
