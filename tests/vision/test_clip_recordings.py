@@ -137,7 +137,7 @@ def test_a_stalled_disk_holds_up_neither_the_camera_nor_a_stop(video, tmp_path, 
 
 
 def test_a_stop_with_no_time_for_a_copy_keeps_the_partial_file(camera, tmp_path, monkeypatch):
-    monkeypatch.setattr(clip_job, "_STOP_COPYING", -1)
+    monkeypatch.setattr(clip_job, "_STOP_COPY_BYTES", 1000)
     monkeypatch.setattr(clip_job, "_STOP_WAITING", 30)
     open_clip = camera.footage.record(tmp_path / "clip.mp4", WALL)
     camera.footage.close()

@@ -33,6 +33,8 @@ _SEEK_SECONDS = 120.0
 _STOP_WRITING = 0.7
 _STOP_COPYING = 1.1
 _STOP_WAITING = 1.8
+_STOP_COPY_BYTES = 20_000_000
+"""At a stop, a larger partial file is not copied at all, which leaves the time to other recordings."""
 
 
 class ClipJob:
@@ -55,6 +57,7 @@ class ClipJob:
         self._is_abandoned = False
         self._wake = threading.Event()
         self._store = store
+        self._nbytes = 0
 
     def set_end(self, end: float, timeout: float) -> None:
         now = self._last_progress = time.monotonic()
@@ -126,13 +129,15 @@ class ClipJob:
                     stack.callback(writer.close)
                 if writer.write(sample):
                     self._timeline.add(sample)
-                if writer.nbytes >= LARGEST_CLIP_BYTES:
+                self._nbytes = writer.nbytes
+                if self._nbytes >= LARGEST_CLIP_BYTES:
                     logger.info("%s ends at %s, the most for a clip.", self.path, megabytes(LARGEST_CLIP_BYTES))
                     return
 
     def _note_step(self) -> None:
         self._last_progress = time.monotonic()
-        if self._is_abandoned or self._last_progress > self._stopped_at + _STOP_COPYING:
+        allowed = _STOP_COPYING if self._nbytes <= _STOP_COPY_BYTES else 0
+        if self._is_abandoned or self._last_progress >= self._stopped_at + allowed:
             raise partial_file.OutOfTime
 
     def make_clip(self, writing: threading.Thread) -> None:
