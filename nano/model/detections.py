@@ -15,7 +15,7 @@ _SAME_OBJECT_IOU_ACROSS_LABELS = 0.7
 """Boxes with different labels must overlap more to be one object, since a rider and a bicycle overlap a lot."""
 _NESTED_SHARE = 0.8
 """The share of a box's area that must lie in another for the two to be nested."""
-_RIVAL_SCORE = 0.7
+_RIVAL_SCORE = 0.6
 """The share of the better box's score that a nested one needs to be an object itself, and not a part or a group."""
 _DISTANT_AREA = 0.1
 """The share of the better box's area below which a box inside it is taken for an object in the distance."""
