@@ -1,7 +1,8 @@
 """Runs `nano-edge` slowly enough to watch: launcher.py FOLDER PYTHON -m nano ARGUMENTS.
 
 Tiny models load and reply faster than a page can show it. So loading waits while FOLDER/loading exists, and tokens
-trickle while FOLDER/slow does. If there is a FOLDER/root, the sensors are read from there.
+trickle while FOLDER/slow does. If there is a FOLDER/root, the sensors are read from there. If there is a
+FOLDER/squares, the detector is one that finds red squares.
 """
 
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from nano.cli import main
 from nano.decoding.token_jobs import FreeTextJob
 from nano.device import board
+from nano.model.detector import DetectorModel
 from nano.server.appliance import Appliance
 
 _FIRST_TEXT_TOKEN = 10
@@ -43,10 +45,20 @@ def trickle_while(path):
     FreeTextJob.accept = slowly
 
 
+def detect_squares():
+    sys.path.append(str(Path(__file__).parents[2]))
+    from tests.alerts.test_node import RedFinder
+
+    RedFinder.max_side = 320
+    DetectorModel.from_pretrained = lambda *arguments, **options: RedFinder()
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     delay(Appliance, "load", lambda: wait_while(folder / "loading"))
     trickle_while(folder / "slow")
     if (folder / "root").exists():
         board.ROOT = folder / "root"
+    if (folder / "squares").exists():
+        detect_squares()
     sys.exit(main(sys.argv[5:]))

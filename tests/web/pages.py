@@ -72,9 +72,11 @@ def tab_to(page, target):
     raise AssertionError(f"Tab never reaches {target}.")
 
 
-def share_of(shape, picture):
+def share_of(selector, picture):
     """Returns the left, top, right and bottom of an SVG shape on the screen, in fractions of a picture."""
-    edges = "element => ['left', 'top', 'right', 'bottom'].map(edge => element.getBoundingClientRect()[edge])"
-    left, top, right, bottom = picture.evaluate(edges)
-    origins, sizes = (left, top) * 2, (right - left, bottom - top) * 2
-    return [(edge - origin) / size for edge, origin, size in zip(shape.evaluate(edges), origins, sizes, strict=True)]
+    measure = """(picture, shape) => {
+        const [outer, inner] = [picture, document.querySelector(shape)].map(each => each.getBoundingClientRect());
+        const across = x => (x - outer.left) / outer.width, down = y => (y - outer.top) / outer.height;
+        return [across(inner.left), down(inner.top), across(inner.right), down(inner.bottom)];
+    }"""
+    return picture.evaluate(measure, selector)

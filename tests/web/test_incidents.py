@@ -85,7 +85,10 @@ def test_pages_go_both_ways_and_keep_their_place(open_at, server, store):
     second_page = [*range(17, 10, -1), *range(9, 4, -1)]
     expect_numbers(page, second_page)
     expect(button(page, "Show what is new")).to_be_visible()
-    (tile := page.get_by_role("link", name="Number 5.")).click()
+    tile = page.get_by_role("link", name="Number 5.")
+    page.get_by_role("link", name="Number 6.").click()
+    button(page.get_by_role("article", name="Incident"), "Older").click()
+    expect(page.locator("#incident-sentence")).to_have_text("Number 5.")
     button(page, "All incidents").click()
     expect(tile).to_be_focused()
     expect(tile).to_be_in_viewport()
@@ -134,6 +137,8 @@ def test_a_link_opens_its_incident_and_a_clip_that_will_not_play_is_downloaded(o
     expect(page).to_have_url(re.compile("#live$"))
     page.go_back()
     expect_markup_as_text(page.locator("#incident-sentence:visible"))
+    button(page, "All incidents").click()  # The entry before this one is another site's.
+    expect(page.get_by_role("heading", name="Incidents")).to_be_visible()
 
 
 def test_marks_advise_a_threshold_which_a_button_saves(open_at, server, store, folder):

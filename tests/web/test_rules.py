@@ -19,11 +19,12 @@ version: 1
 nodes:
   door: {{type: VideoSource, video_input: "http://{camera}/", interval: 0.1}}
   gate: {{type: FrameGate}}
+  finder: {{type: Detector, labels: a square, masks: [[0, 0, 1, 0.45]], line: [0.42, 0, 0.42, 1]}}
   alerts:
     type: Alerts
     before: 1
     after: 0.5
-edges: [door -> alerts, door -> gate]
+edges: [door -> alerts, door -> gate, door -> finder]
 """
 PHONE = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
 
@@ -46,6 +47,7 @@ def graph_file(folder, camera):
 
 @pytest.fixture(scope="module")
 def server(folder, graph_file):
+    (folder / "squares").touch()
     with (
         SeeingServer() as model,
         serving_from(folder, "--model", MODEL, "--base-url", model.url, "--graph", graph_file) as server,
@@ -133,9 +135,7 @@ def test_a_drawn_zone_finds_an_incident_whose_clip_plays_and_which_is_marked_and
     assert flat(saved_rules()["visitor"]["zone"]) == pytest.approx(corners, abs=0.005)
     for width in (1280, 500):
         page.set_viewport_size({"width": width, "height": 720})
-        assert share_of(page.locator(".camera .zone:visible"), picture(page)) == pytest.approx(
-            [0.05, 0.3, 0.4, 0.9], abs=0.006
-        )
+        assert share_of(".camera .zone", picture(page)) == pytest.approx([0.05, 0.3, 0.4, 0.9], abs=0.006)
     state = page.locator(".rule .state")
     expect(state).to_have_text("Watching")  # What is red so far lies outside the zone.
 
@@ -162,7 +162,7 @@ def test_a_drawn_zone_finds_an_incident_whose_clip_plays_and_which_is_marked_and
     expect(button(incident, "Wrong")).to_have_attribute("aria-pressed", "true")
     expect(incident).to_contain_text("Mark some right ones too")
     page.go_back()
-    expect(tiles).to_have_text([re.compile(f"^Wrong.*{SENTENCE}door$")])
+    expect(tiles).to_have_text([re.compile(f"^Wrong.*visitordoor{SENTENCE}")])
     tiles.click()
     address = page.url
     files = [*folder.glob("home/incidents/*/*.jpg"), *folder.glob("home/incidents/*/*.mp4")]
@@ -200,7 +200,7 @@ def test_a_finger_draws_a_mask_and_a_line_and_a_refusal_keeps_them(visit, server
         page.touchscreen.tap(*spot(page, *point))
     page.keyboard.press("Enter")
     expect(form.get_by_role("list", name="What is drawn").get_by_role("button")).to_have_text(["Mask 1", "Line"])
-    assert share_of(page.locator(".camera .line").first, picture(page))[::2] == pytest.approx([0.2, 0.7], abs=0.01)
+    assert share_of(".camera .line.ink-draft", picture(page))[::2] == pytest.approx([0.2, 0.7], abs=0.01)
 
     button(form, "Add rule").click()
     expect(form.get_by_role("alert")).to_contain_text("A line counts what is detected")
@@ -214,6 +214,37 @@ def test_a_finger_draws_a_mask_and_a_line_and_a_refusal_keeps_them(visit, server
     assert flat(rule["masks"][0]) == pytest.approx([0.5, 0.1, 0.9, 0.1, 0.8, 0.7, 0.5, 0.5], abs=0.01)
     expect_markup_as_text(page.locator(".rule .summary"))
     assert page.evaluate("document.querySelector('#live').scrollWidth") == PHONE["viewport"]["width"]
+
+
+def test_boxes_lie_on_their_objects_and_lines_show_their_counts(visit, server, camera, saved_rules):
+    high = (0.7, 0.1, 0.9, 0.4)  # The Detector node has a mask there.
+    camera.picture = showing(high)
+    page = open_live(visit, server)
+    tags, boxes = page.locator(".camera .tag"), page.locator(".camera .box")
+    expect(boxes).to_have_count(0)
+    form = new_rule(page, "squares", "")
+    field(form, "Things to detect").fill("a square")
+    form.get_by_text("More").click()
+    field(form, "Line").fill("0.4,0 0.4,1")
+    button(form, "Add rule").click()
+
+    def expect_box(box):
+        expect(page.locator(f'.camera .box.ink-0[points^="{box[0]},"]')).to_have_count(1)
+        expect(boxes).to_have_count(1)  # The rule and the node find the same object.
+        assert share_of(".camera .box", picture(page)) == pytest.approx(box, abs=0.01)
+
+    expect_box(high)
+    for left in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6):
+        camera.picture = showing(box := (left, 0.6, left + 0.2, 0.9))
+        expect_box(box)
+    expect(tags.filter(has_text="a square")).to_have_text(re.compile(r"^a square #\d+ 80%$"))
+    expect(tags.filter(has_text="squares")).to_have_text("squares → 1 ← 0 today")
+    expect(tags.filter(has_text="finder")).to_have_text("finder → 1 ← 0")
+    expect(page.locator("#incident-tiles .headline").first).to_have_text("A square crossed the line, going right.")
+    button(edit_rule(page, "squares"), "Delete").click()
+    button(page.get_by_role("dialog"), "Delete").click()
+    expect(tags.filter(has_text="squares")).to_have_count(0)
+    assert share_of(".camera .box.ink-plain", picture(page)) == pytest.approx(box, abs=0.01)
 
 
 def test_two_browsers_keep_each_others_rules_and_changes(visit, server, saved_rules):

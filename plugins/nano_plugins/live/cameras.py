@@ -14,7 +14,7 @@ from nano.server.appliance import Appliance
 from nano.server.http import picture_from_url, picture_to_url
 from nano.server.hub import Call, Client, Json
 from nano.server.threads import Workers, soon
-from nano_plugins import BrowserCamera, ClipLabels, FrameGate, FrameQuery
+from nano_plugins import BrowserCamera, FrameGate, FrameQuery
 from nano_plugins.live.answers import ANSWERING_NODES, observe_answers
 from nano_plugins.live.feed import Feed
 from nano_plugins.nodes.sinks import to_json
@@ -25,11 +25,6 @@ _FRAME_SECONDS = 0.1
 _IDLE_SECONDS = 0.3
 _HANDOVER_SECONDS = 3
 """How long a browser may send nothing before another can take over its camera."""
-
-
-def answering(nodes: dict[str, Plugin]) -> list[Plugin]:
-    """Returns the nodes that answer questions about frames."""
-    return [node for node in nodes.values() if isinstance(node, FrameQuery | ClipLabels)]
 
 
 def _preview(frame: Frame) -> str:

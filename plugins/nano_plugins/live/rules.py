@@ -7,6 +7,7 @@ from typing import Any
 
 from nano.errors import InputError, NanoError, unknown
 from nano.graph.file import GraphFile
+from nano.graph.stats import stats_of
 from nano.server.appliance import Appliance
 from nano.server.hub import Call, Json
 from nano.server.threads import Workers
@@ -99,7 +100,9 @@ class Rules:
         written = node.settings()["rules"] or {}
         statuses = [status for status in node.status() if status.rule.name in written]
         described = [self._describe_rule(node, status, written[status.rule.name]) for status in statuses]
-        return {"node": name, "cameras": self._cameras.cameras_before(node), "rules": described, **self._saving(name)}
+        cameras = self._cameras.cameras_before(node)
+        problem = stats_of(node).problem
+        return {"node": name, "cameras": cameras, "problem": problem, "rules": described, **self._saving(name)}
 
     def _push(self) -> None:
         graph = self._appliance.graph

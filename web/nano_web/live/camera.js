@@ -19,7 +19,7 @@ const STATES = {
   unknown: ["", "Unknown"],
 };
 
-/** Two rules that look for the same thing find it in the same place. */
+/** Rules and nodes that look for the same thing find it in the same place. The last of those boxes is kept. */
 const distinct = (boxes) => [...new Map(boxes.map((each) => [`${each.label} ${each.box}`, each])).values()];
 
 function openIncident(id) {
@@ -43,8 +43,9 @@ export class CameraCard {
   #unanswered = html("p", { class: "unanswered muted", hidden: true }, "No answer yet");
   #answers = new Map();
   #camera = { state: "waiting" };
-  /** The `regions` and `boxes` of each Detector node, and under null those of the rules. */
-  #marks = new Map();
+  /** The `regions` and `boxes` of each Detector node, and those of the rules. */
+  #detectors = new Map();
+  #rules = { regions: [], boxes: [] };
   #webcam;
 
   constructor(connection, name) {
@@ -72,8 +73,13 @@ export class CameraCard {
     return this.#webcam.isOn || this.#image.hasAttribute("src");
   }
 
+  get isLive() {
+    return this.#camera.state === "live";
+  }
+
   update(changes) {
     this.#camera = { ...this.#camera, ...changes };
+    if (changes.state === "unknown") this.#detectors.clear(); // The server may come back with another graph.
     this.#draw();
   }
 
@@ -90,13 +96,13 @@ export class CameraCard {
   showDetections({ node, detections, zone, masks, line, crossings }) {
     const look = "ink-plain";
     const region = { name: node, zone, masks, line, counts: crossings && describeCrossings(crossings), look };
-    this.#marks.set(node, { regions: [region], boxes: detections.map((detection) => ({ ...detection, look })) });
+    this.#detectors.set(node, { regions: [region], boxes: detections.map((detection) => ({ ...detection, look })) });
     this.#draw();
   }
 
   /** Takes what the rules have on this camera: the regions and boxes to draw, and the incidents that are open. */
   showRules({ regions, boxes, incidents }) {
-    this.#marks.set(null, { regions, boxes });
+    this.#rules = { regions, boxes };
     this.#incidents.setKeys(incidents.map(({ id }) => id));
     for (const { id, rule, date } of incidents) setText(this.#incidents.get(id).text, `${rule}, since ${clock(date)}`);
     this.element.classList.toggle("alarmed", incidents.length > 0);
@@ -136,13 +142,13 @@ export class CameraCard {
   #draw() {
     const { browser, problem, state, asked } = this.#camera;
     const { isOn } = this.#webcam;
-    const isLive = state === "live";
+    const { isLive } = this;
     this.#fit();
     this.#image.hidden = isOn || !this.hasPicture;
     this.#image.classList.toggle("stale", !isLive);
     this.#placeholder.hidden = this.hasPicture;
     this.#overlay.element.hidden = !this.hasPicture;
-    const all = (key) => [...this.#marks.values()].flatMap((marks) => marks[key]);
+    const all = (key) => [...this.#detectors.values(), this.#rules].flatMap((marks) => marks[key]);
     this.#overlay.draw(all("regions"), isLive ? distinct(all("boxes")) : []);
     const waiting = state === "waiting" || isLive ? "Waiting for the first frame" : "No picture";
     setText(this.#invitation, browser ? "Start the webcam, and the model answers about what it sees." : waiting);

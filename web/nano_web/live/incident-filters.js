@@ -8,7 +8,8 @@ const today = () => new Date(Date.now() - new Date().getTimezoneOffset() * 60000
 function setOptions(select, options, chosen) {
   if (!options.some(([value]) => value === chosen)) options = [...options, [chosen, chosen]];
   const wanted = JSON.stringify(options);
-  if (select.dataset.options !== wanted) select.replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+  const render = ([value, text]) => new Option(text, value);
+  if (select.dataset.options !== wanted) select.replaceChildren(...options.map(render));
   select.dataset.options = wanted;
   if (select.value !== chosen) select.value = chosen;
 }
@@ -43,10 +44,10 @@ export class IncidentFilters {
     const fields = Object.entries(this.#controls).map(([key, control]) => {
       control.setAttribute("aria-label", labels[key]);
       control.addEventListener("change", () => this.#set(key, control.value));
-      return html("label", { class: `field ${key}` }, html("span", { class: "hint" }, labels[key]), control);
+      return html("label", { class: `field by-${key}` }, html("span", { class: "hint" }, labels[key]), control);
     });
-    this.element = html("form", { class: "filters", "aria-label": "Filters", submit: (event) => event.preventDefault() });
-    this.element.append(...fields, this.#clear);
+    const submit = (event) => event.preventDefault();
+    this.element = html("form", { class: "filters", "aria-label": "Filters", submit }, fields, this.#clear);
     this.#showTimes();
     this.offer({ stores: [], sources: [], rules: [] });
   }
@@ -96,5 +97,6 @@ export class IncidentFilters {
       if (this.#controls[key].value !== value) this.#controls[key].value = value;
     }
     this.#clear.hidden = !this.isSet;
+    this.element.classList.toggle("set", this.isSet);
   }
 }

@@ -8,14 +8,19 @@ async function whyUnplayable(clip) {
   const response = await fetch(clip, { method: "HEAD", cache: "no-store" }).catch(() => null);
   if (response?.status === 404) return "The clip is no longer on the device.";
   if (!response?.ok) return "The clip could not be loaded from the server. Open this incident again to retry.";
-  return "This browser cannot play the clip, which is in the camera's own format. Download it, and open it in a player.";
+  return "This browser cannot play the clip. Download it, and open it in a player.";
+}
+
+function renderFigure(title, screen, notice, link) {
+  const caption = html("figcaption", { class: "row" }, html("h3", { class: "grow" }, title), link);
+  return html("figure", { class: "card media" }, screen.element, notice, caption);
 }
 
 export function renderClip({ id, clip, snapshot }) {
   const screen = new Screen();
   const notice = html("p", { class: "notice warn", role: "alert" });
-  const video = html("video", { src: clip, poster: snapshot, controls: true, playsinline: true, "aria-label": "The clip" });
-  video.muted = true;
+  const video = html("video", { src: clip, poster: snapshot, "aria-label": "The clip" });
+  video.controls = video.playsInline = video.muted = true;
   video.autoplay = !matchMedia("(prefers-reduced-motion: reduce)").matches;
   video.addEventListener("resize", () => screen.fit(video.videoWidth, video.videoHeight));
   video.addEventListener("error", async () => {
@@ -24,9 +29,8 @@ export function renderClip({ id, clip, snapshot }) {
     setText(notice, await whyUnplayable(clip));
   });
   screen.stage.append(video);
-  const download = html("a", { class: "button quiet", href: clip, download: `${id}.mp4` }, icon("download"), "Download clip");
-  const caption = html("figcaption", { class: "row" }, html("h3", { class: "grow" }, "Clip"), download);
-  return html("figure", { class: "card media" }, screen.element, notice, caption);
+  const link = { class: "button quiet", href: clip, download: `${id}.mp4` };
+  return renderFigure("Clip", screen, notice, html("a", link, icon("download"), "Download clip"));
 }
 
 export function renderSnapshot({ snapshot, score, settings: { zone, masks, line } }) {
@@ -41,9 +45,8 @@ export function renderSnapshot({ snapshot, score, settings: { zone, masks, line 
   };
   overlay.draw([{ zone, masks, line, look: colourOf(0) }]);
   screen.stage.append(html("img", { src, alt: "The snapshot", load, error }), overlay.element);
-  const open = html("a", { class: "button quiet", href: src, target: "_blank" }, "Full size");
-  const caption = html("figcaption", { class: "row" }, html("h3", { class: "grow" }, "Snapshot"), open);
-  return html("figure", { class: "card media" }, screen.element, notice, caption);
+  const link = { class: "button quiet", href: src, target: "_blank" };
+  return renderFigure("Snapshot", screen, notice, html("a", link, "Full size"));
 }
 
 /** Stops a clip's download, which would otherwise hold one of the browser's few connections to the server. */

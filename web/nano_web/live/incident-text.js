@@ -24,6 +24,9 @@ export function length(seconds) {
   return `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`;
 }
 
+/** A remote model gives no probabilities, and its answers score 1 or 0. */
+export const describeScore = (score) => ({ 0: "no", 1: "yes" })[score] ?? score.toFixed(2);
+
 export function describeRule({ question, detect, line }) {
   const things = detect?.join(" or ");
   if (line) return `Counts ${things} at a line`;

@@ -2,10 +2,9 @@
 
 import { confirmDeletion } from "../lib/dialogs.js";
 import { byId, html, isAvailable, setAvailable, setText } from "../lib/dom.js";
-import { percent } from "../lib/format.js";
 import { coalesce } from "../lib/tasks.js";
 import { emptyMedia, renderClip, renderSnapshot } from "./incident-media.js";
-import { addressOf, cameraOf, clock, describeRule, length, sentenceOf } from "./incident-text.js";
+import { cameraOf, clock, describeRule, describeScore, length, sentenceOf } from "./incident-text.js";
 
 const LONGEST_FILE_SECONDS = 30 * 86400;
 const NO_MARKS = "Mark a few, and nano advises a threshold for the rule.";
@@ -13,6 +12,7 @@ const REASONS = {
   absent: "It was no longer seen",
   "camera lost": "The camera was lost",
   "input ended": "The camera or video ended",
+  "no answers": "The model failed for a minute",
   restart: "nano was stopped",
   disarmed: "The rule was disarmed",
   "outside hours": "The rule's hours ended",
@@ -30,7 +30,8 @@ function factsOf(incident, isHappening) {
     ["Lasted", !isCrossing && (duration === null ? open : length(duration))],
     ["Ended", !isCrossing && reason && (REASONS[reason] ?? reason)],
     ["Rule", describeRule(settings)],
-    ["Score", percent(score) + (settings.threshold ? `, with a threshold of ${percent(settings.threshold)}` : "")],
+    ["Score", describeScore(score)],
+    ["Threshold", settings.threshold && String(settings.threshold)],
     ["Most at once", count && String(count)],
     ["Track", track != null && `#${track}`],
     ["Second model", confirmed != null && (confirmed ? "Agreed" : "Disagreed")],
@@ -56,15 +57,15 @@ export class IncidentPage {
   #advice = null;
   #advisedFor = null;
 
-  /** `list` has the `ids` among which Newer and Older move, and `leave` goes back to it. */
-  constructor(connection, list, leave) {
+  /** `list` has the `ids` among which Newer and Older `moveTo` another, and `leave` goes back to it. */
+  constructor(connection, list, { moveTo, leave }) {
     this.#connection = connection;
     this.#list = list;
     this.#leave = leave;
     const onClick = (id, act) => byId(id).addEventListener("click", () => isAvailable(byId(id)) && act());
     onClick("incident-back", leave);
-    onClick("incident-newer", () => location.replace(addressOf(this.#neighbour(-1))));
-    onClick("incident-older", () => location.replace(addressOf(this.#neighbour(1))));
+    onClick("incident-newer", () => moveTo(this.#neighbour(-1)));
+    onClick("incident-older", () => moveTo(this.#neighbour(1)));
     onClick("incident-right", () => this.#attempt(() => this.#mark("right")));
     onClick("incident-wrong", () => this.#attempt(() => this.#mark("wrong")));
     onClick("incident-delete", () => this.#attempt(() => this.#delete()));
@@ -132,11 +133,12 @@ export class IncidentPage {
     setText(byId("incident-sentence"), sentenceOf(incident));
     const isHappening = this.#happening.has(incident.id);
     byId("incident-now").hidden = !isHappening;
-    const noClip = incident.end === null ? "Any clip appears here once the incident has ended." : "No clip was recorded.";
+    const noClip = incident.end === null ? "Any clip appears here once it has ended." : "No clip was recorded.";
     setText(byId("incident-no-clip"), incident.clip || incident.kind === "crossing" ? "" : noClip);
     const facts = factsOf(incident, isHappening);
     if (byId("incident-facts").textContent !== facts.flat().join("")) {
-      byId("incident-facts").replaceChildren(...facts.flatMap(([key, value]) => [html("dt", {}, key), html("dd", {}, value)]));
+      const render = ([key, value]) => [html("dt", {}, key), html("dd", {}, value)];
+      byId("incident-facts").replaceChildren(...facts.flatMap(render));
     }
     for (const mark of ["right", "wrong"]) byId(`incident-${mark}`).ariaPressed = String(incident.mark === mark);
     this.#showAdvice();
@@ -188,7 +190,7 @@ export class IncidentPage {
 
   async #delete() {
     const { id } = this;
-    if (!(await confirmDeletion("Delete this incident?", "Its snapshot and its clip are deleted too, for good."))) return;
+    if (!(await confirmDeletion("Delete this incident?", "It goes for good, with its snapshot and clip."))) return;
     await this.#connection.request("incident.delete", { incident: id });
     if (id === this.id) this.#leave();
   }

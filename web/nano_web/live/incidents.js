@@ -41,10 +41,11 @@ class IncidentTile {
       mark ? html("span", { class: `badge ${tone}` }, marked) : html("span"),
       isHappening ? html("span", { class: "badge alarm" }, "Now") : span,
     );
+    const camera = html("span", { class: "hint clip" }, cameraOf(incident));
     this.#caption.replaceChildren(
-      html("span", { class: "origin" }, html("strong", { class: "clip" }, rule), html("span", { class: "hint" }, clock(date))),
+      html("span", { class: "origin" }, html("strong", { class: "clip" }, rule), camera),
       html("span", { class: "headline" }, sentenceOf(incident)),
-      html("span", { class: "hint clip" }, cameraOf(incident)),
+      html("span", { class: "hint clip" }, clock(date)),
     );
   }
 }
@@ -69,6 +70,8 @@ export class IncidentList {
     this.#cursor = kept.cursor;
     this.#filters = new IncidentFilters(kept.filters, () => this.#go({}));
     byId("incident-filters").replaceWith(this.#filters.element);
+    const toggle = byId("incident-filters-toggle");
+    toggle.addEventListener("click", () => (toggle.ariaExpanded = String(toggle.ariaExpanded !== "true")));
     const turns = {
       "incidents-newest": () => ({}),
       "incidents-newer": () => ({ after: this.ids[0] ?? this.#page.before }),
@@ -118,8 +121,8 @@ export class IncidentList {
   #go(cursor, scrolls = false) {
     this.#cursor = cursor;
     byId("incident-tiles").ariaBusy = "true";
-    const section = byId("incidents");
-    if (scrolls && section.getBoundingClientRect().top < byId("live").getBoundingClientRect().top) section.scrollIntoView();
+    const topOf = (id) => byId(id).getBoundingClientRect().top;
+    if (scrolls && topOf("incidents") < topOf("live")) byId("incidents").scrollIntoView();
     this.refresh();
   }
 
@@ -138,7 +141,8 @@ export class IncidentList {
     const { incidents, before, older, newest, rules } = this.#page;
     this.#tiles.setKeys(this.ids);
     for (const incident of incidents) this.#tiles.get(incident.id).show(incident, this.#happening.has(incident.id));
-    this.#filters.element.hidden = rules.length === 0 && !this.#filters.isSet;
+    const hasFilters = rules.length > 0 || this.#filters.isSet;
+    this.#filters.element.hidden = byId("incident-filters-toggle").hidden = !hasFilters;
     byId("incidents-empty").hidden = incidents.length > 0;
     setText(byId("incidents-empty"), this.#emptyText());
     byId("incident-pages").hidden = !before && !older;

@@ -7,7 +7,7 @@ import { parsePoints, pointsToText } from "./points.js";
 const split = (text, separator) => text.split(separator).map((part) => part.trim()).filter(Boolean);
 const orNull = (list) => (list.length ? list : null);
 
-const TEXT = { write: (value) => value ?? "", read: (text) => text.trim() || null };
+const TEXT = { write: (value) => (value ?? "").replace(/[\r\n]+/g, " "), read: (text) => text.trim() || null };
 const LABELS = { write: (labels) => (labels ?? []).join(", "), read: (text) => orNull(split(text, ",")) };
 const POINTS = { write: pointsToText, read: (text, name) => parsePoints(name, text) };
 const POLYGONS = {
@@ -52,10 +52,15 @@ class RuleField extends Field {
     return this.#form.write(value);
   }
 
+  /** Makes sure that a list has this choice. */
+  offer(text) {
+    const { options } = this.control;
+    if (options && ![...options].some(({ value }) => value === text)) options.add(new Option(text, text));
+  }
+
   setText(text) {
-    const { control } = this;
-    if (control.options && ![...control.options].some(({ value }) => value === text)) control.add(new Option(text, text));
-    if (this.text !== text) control.value = text; // Assigning even an equal value would move the caret.
+    this.offer(text);
+    if (this.text !== text) this.control.value = text; // Assigning even an equal value would move the caret.
   }
 
   follow(value) {
@@ -77,10 +82,10 @@ export function makeRuleFields(defaults) {
       "Give a yes-or-no question, things to detect, or both. With both, it is asked about each thing found.",
     ),
     camera: new RuleField("Camera", TEXT, html("select", {}, html("option", { value: "" }, "All cameras")), ""),
-    threshold: new RuleField("Threshold", NUMBER, input({ inputmode: "decimal" }), "From 0 to 1. Higher alerts less."),
-    start_after: new RuleField("Start after", NUMBER, seconds(defaults.start_after), "Seconds it must hold"),
-    end_after: new RuleField("End after", NUMBER, seconds(defaults.end_after), "Seconds it must be gone"),
-    hours: new RuleField("Hours", TEXT, input({ placeholder: "Always" }), "Such as 22:00-06:00, by the device's clock."),
+    threshold: new RuleField("Threshold", NUMBER, input({ inputmode: "decimal" }), "The least score, up to 1."),
+    start_after: new RuleField("Start after", NUMBER, seconds(defaults.start_after), "Seconds it must hold."),
+    end_after: new RuleField("End after", NUMBER, seconds(defaults.end_after), "Seconds of absence."),
+    hours: new RuleField("Hours", TEXT, input({ placeholder: "Always" }), "Such as 22:00-06:00, in device time."),
     zone: new RuleField("Zone", POINTS, input(points("0,0.5 1,1")), ""),
     masks: new RuleField("Masks", POLYGONS, html("textarea", { rows: 2, ...points("One on each line") }), ""),
     line: new RuleField(

@@ -45,12 +45,13 @@ export class RuleForm {
     const elements = (...keys) => keys.map((key) => fields[key].element);
     const drawButton = (kind) => {
       const click = ({ currentTarget }) => this.#drawOnCamera(kind, currentTarget);
-      return html("button", { class: "button", type: "button", "aria-label": `Draw a ${kind}`, click }, icon(kind), kind);
+      const attributes = { class: "button", type: "button", "aria-label": `Draw a ${kind}`, click };
+      return html("button", attributes, icon(kind), kind);
     };
     const drawButtons = html("div", { class: "row draw" }, ["zone", "mask", "line"].map(drawButton));
     const times = html("div", { class: "pair" }, elements("start_after", "end_after"));
-    const rest = html("div", { class: "stack" }, elements("threshold"), times, elements("hours", "zone", "masks", "line"));
-    this.#more = html("details", {}, html("summary", {}, "More"), rest);
+    const rest = [...elements("threshold"), times, ...elements("hours", "zone", "masks", "line")];
+    this.#more = html("details", {}, html("summary", {}, "More"), html("div", { class: "stack" }, rest));
     const cancel = html("button", { class: "button quiet", type: "button", click: () => panel.close(name) }, "Cancel");
     this.element = html(
       "form",
@@ -100,10 +101,7 @@ export class RuleForm {
   follow(node, settings) {
     this.#node = node;
     this.#settings = settings;
-    const cameras = this.#fields.camera.control;
-    for (const camera of node.cameras) {
-      if (![...cameras.options].some(({ value }) => value === camera)) cameras.add(new Option(camera, camera));
-    }
+    for (const camera of node.cameras) this.#fields.camera.offer(camera);
     if (settings) for (const [key, field] of Object.entries(this.#fields)) field.follow(settings[key] ?? null);
     this.#show();
   }
@@ -193,7 +191,7 @@ export class RuleForm {
     return ["rule.add", { name, settings: this.#readFields(all) }];
   }
 
-  /** Takes in what others have changed under the edited fields, so that the next save replaces it. Says what that is. */
+  /** Returns sentences on what others have changed under the edited fields. The next save then replaces that. */
   #acceptConflicts() {
     const sentences = [];
     for (const [key, field] of Object.entries(this.#settings ? this.#fields : {})) {

@@ -1,17 +1,20 @@
 // One rule in the list: what it watches for, how it stands now, and its switch.
 
 import { html, setText } from "../lib/dom.js";
-import { percent } from "../lib/format.js";
-import { describeRule } from "./incident-text.js";
+import { describeRule, describeScore } from "./incident-text.js";
 import { describeCrossings } from "./overlay.js";
 
-function stateOf({ armed, within_hours, cameras }) {
+const FIRST_USE = "The detector's first use fetches and builds it, which takes minutes.";
+
+/** Returns a tone, a state, and perhaps its reason. `isLive` tells of a camera, and `problem` is the node's. */
+function stateOf({ settings, armed, within_hours, cameras }, { isLive, problem }) {
   const watched = cameras.filter((camera) => camera.watched).length;
   if (!armed) return ["", "Disarmed"];
   if (!within_hours) return ["", "Outside its hours"];
   if (cameras.some((camera) => camera.incident)) return ["bad", "Incident open"];
-  if (watched === 0) return ["", "Not watching"];
-  return ["good", watched < cameras.length ? `Watching ${watched} of ${cameras.length} cameras` : "Watching"];
+  if (watched > 0) return ["good", watched < cameras.length ? `Watching ${watched} of ${cameras.length}` : "Watching"];
+  if (!cameras.some(({ camera }) => isLive(camera))) return ["", "Not watching", "It has no live camera."];
+  return problem ? ["bad", "Not watching", problem] : ["warn", "Starting", settings.detect && FIRST_USE];
 }
 
 /** The latest look at each camera, which helps in choosing a threshold. */
@@ -20,7 +23,7 @@ function readings({ settings, cameras, armed, within_hours }) {
     const isCurrent = watched && armed && within_hours;
     let text = null;
     if (crossings) text = `${describeCrossings(crossings)} today`;
-    else if (isCurrent && settings.question && score != null) text = `${percent(score)} yes`;
+    else if (isCurrent && settings.question && score != null) text = `Last look: ${describeScore(score)}`;
     else if (isCurrent && count != null) text = `${count} seen`;
     return text && (cameras.length > 1 ? `${camera}: ${text}` : text);
   };
@@ -43,8 +46,8 @@ export class RuleRow {
       setText(this.#error, "");
       await panel.arm(name, armed).catch((error) => setText(this.#error, error.message));
     };
-    const label = `Armed: ${name}`;
-    this.#switch = html("button", { class: "switch", role: "switch", "aria-label": label, title: "Armed", click: toggle });
+    const labels = { "aria-label": `Armed: ${name}`, title: "Armed" };
+    this.#switch = html("button", { class: "switch", role: "switch", ...labels, click: toggle });
     const edit = { class: "button quiet", "aria-label": `Edit ${name}`, click: () => panel.open(name) };
     this.#edit = html("button", edit, "Edit");
     const title = html("h3", { class: "grow clip" }, name);
@@ -58,15 +61,16 @@ export class RuleRow {
   }
 
   /** `rule` is undefined for one that has been deleted while its form is open. */
-  show(rule, colour, form, isConnected) {
+  show(rule, colour, form, context) {
+    const { isCurrent } = context;
     this.#swatch.className = `swatch ${colour}`;
     this.#edit.hidden = this.#summary.hidden = Boolean(form);
     this.#switch.hidden = !rule;
     if (this.#form.firstChild !== (form?.element ?? null)) this.#form.replaceChildren(...(form ? [form.element] : []));
-    const [tone, text] = !rule ? ["", "Deleted"] : isConnected ? stateOf(rule) : ["", "Unknown"];
+    const [tone, text, reason] = !rule ? ["", "Deleted"] : isCurrent ? stateOf(rule, context) : ["", "Unknown"];
     this.#state.className = `state ${tone}`;
     setText(this.#state, text);
-    setText(this.#readings, rule && isConnected ? readings(rule) : "");
+    setText(this.#readings, rule && isCurrent ? [reason, readings(rule)].filter(Boolean).join(" ") : "");
     if (!rule) return;
     const { camera, hours } = rule.settings;
     setText(this.#summary, [describeRule(rule.settings), camera, hours].filter(Boolean).join(" · "));

@@ -16,18 +16,19 @@ export class RulesPanel {
   #view;
   #node = null;
   #file = "";
+  #isCurrent = false;
   /** The open forms, by the name of their rule. */
   #forms = new Map();
   #rows = new KeyedList(html("ul", { class: "rule-list" }), (name) => new RuleRow(this, name));
   #newForm = html("div", { class: "new-rule" });
   #badge;
   #add = html("button", { class: "button", click: () => this.open(NEW) }, icon("plus"), "New rule");
-  #empty = html("p", { class: "muted" }, "A rule says what to watch for, such as a person at the door or cars that pass.");
+  #empty = html("p", { class: "muted" }, "A rule says what to watch for, such as a visitor or passing cars.");
   #done = html("p", { class: "hint", role: "status" });
   #unsavedText = html("p", { class: "grow" });
   #unsaved = html("div", { class: "notice warn row", role: "alert", hidden: true }, this.#unsavedText);
 
-  /** `view` can `draw` on a camera, `stopDrawing`, and `redraw` the cameras when a form's region has changed. */
+  /** `view` knows which camera `isLive`, and can `draw` on one, `stopDrawing`, and `redraw` them all. */
   constructor(connection, name, view) {
     this.#connection = connection;
     this.#name = name;
@@ -37,37 +38,36 @@ export class RulesPanel {
     const header = html("header", { class: "row" }, html("h2", { class: "grow" }, "Rules"), this.#badge, this.#add);
     const parts = [header, this.#unsaved, this.#done, this.#empty, this.#newForm, this.#rows.parent];
     this.element = html("section", { class: "card stack rules", "aria-label": `Rules of ${name}` }, parts);
-    connection.on("close", () => {
-      setText(this.#done, "");
-      this.#show();
-    });
   }
 
-  update(node, { file, defaults, nodes }) {
+  update(node, { file, defaults, nodes, isCurrent }) {
     const isFirst = this.#node === null;
     this.#node = node;
     this.#file = file;
+    this.#isCurrent = isCurrent;
+    if (!isCurrent) setText(this.#done, "");
     this.defaults = defaults;
     this.#badge.hidden = nodes.length < 2;
-    for (const [name, draft] of isFirst ? recall(`rules of ${this.#name}`, []) : []) this.#makeForm(name).restore(draft);
+    const drafts = isFirst ? recall(`rules of ${this.#name}`, []) : [];
+    for (const [name, draft] of drafts) this.#makeForm(name).restore(draft);
     this.#show();
   }
 
   /** Returns the regions and boxes to draw on a camera, and its open incidents. A form's region replaces its rule's. */
   marksOn(camera) {
     const marks = { regions: [], boxes: [], incidents: [] };
-    const isConnected = this.#connection.isOpen;
     this.#node.rules.forEach(({ name, settings, armed, within_hours, cameras }, index) => {
       const status = cameras.find((each) => each.camera === camera);
       if (!status) return;
       const look = colourOf(index);
       const { zone, masks, line } = settings;
-      const isFaint = !armed || !within_hours || this.#forms.size > 0;
+      const isInForce = armed && within_hours;
+      const isFaint = !isInForce || this.#forms.size > 0;
       const counts = status.crossings && `${describeCrossings(status.crossings)} today`;
       const region = { name, zone, masks, line, counts, look: isFaint ? `${look} faint` : look };
       if (!this.#forms.has(name)) marks.regions.push(region);
-      if (status.watched && armed && within_hours) marks.boxes.push(...status.detections.map((box) => ({ ...box, look })));
-      if (status.incident && isConnected) marks.incidents.push({ ...status.incident, rule: name });
+      if (status.watched && isInForce) marks.boxes.push(...status.detections.map((box) => ({ ...box, look })));
+      if (status.incident && this.#isCurrent) marks.incidents.push({ ...status.incident, rule: name });
     });
     for (const { name, region } of this.#node.cameras.includes(camera) ? this.#forms.values() : []) {
       if ((region.camera ?? camera) === camera) marks.regions.push({ ...region, name, look: "ink-draft" });
@@ -131,13 +131,14 @@ export class RulesPanel {
   }
 
   #show() {
-    const { rules, saved, save_error } = this.#node;
+    const { rules, problem, saved, save_error } = this.#node;
     const ruleCalled = (name) => rules.find((rule) => rule.name === name);
     for (const [name, form] of this.#forms) form.follow(this.#node, ruleCalled(name)?.settings);
     this.#rows.setKeys([...rules.map(({ name }) => name), ...this.#forms.keys()].filter((name) => name !== NEW));
+    const context = { isCurrent: this.#isCurrent, isLive: (camera) => this.#view.isLive(camera), problem };
     for (const [name, row] of this.#rows.parts) {
       const rule = ruleCalled(name);
-      row.show(rule, rule ? colourOf(rules.indexOf(rule)) : "", this.#forms.get(name), this.#connection.isOpen);
+      row.show(rule, rule ? colourOf(rules.indexOf(rule)) : "", this.#forms.get(name), context);
     }
     if (!this.#forms.has(NEW)) this.#newForm.replaceChildren();
     this.#add.hidden = this.#forms.has(NEW);

@@ -109,7 +109,8 @@ export class Sketch {
     if (this.#drag || event.button !== 0) return;
     const handle = [...this.#handles.children].indexOf(event.target);
     const isFull = this.#points.length >= (this.#kind === "line" ? 2 : MOST_POINTS);
-    const points = handle >= 0 ? this.#points : [...this.#points.slice(0, isFull ? -1 : undefined), this.#pointAt(event)];
+    const kept = isFull ? this.#points.slice(0, -1) : this.#points;
+    const points = handle >= 0 ? this.#points : [...kept, this.#pointAt(event)];
     const index = handle >= 0 ? handle : points.length - 1;
     const isFirst = this.#points.length === 0;
     this.#drag = { id: event.pointerId, x: event.clientX, y: event.clientY, index, isFirst, isHandle: handle >= 0 };

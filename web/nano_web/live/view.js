@@ -3,6 +3,7 @@
 import { byId, KeyedList, setText } from "../lib/dom.js";
 import { CameraCard } from "./camera.js";
 import { IncidentPage } from "./incident.js";
+import { addressOf } from "./incident-text.js";
 import { IncidentList } from "./incidents.js";
 import { QuestionsForm } from "./questions.js";
 import { RulesPanel } from "./rules.js";
@@ -25,11 +26,11 @@ export class LiveView {
   #incidents;
   #incident;
   #parameters = new Map();
-  /** The latest `rules` push. */
+  /** The latest `rules` push. After a lost connection it is not current until the next one. */
   #alerts = null;
   #hasListing = false;
-  /** How far the view was scrolled when an incident was opened from it, or null if that was opened from elsewhere. */
-  #scrolled = null;
+  /** How far the view was scrolled when an incident was opened. */
+  #scrolled = 0;
 
   constructor(connection) {
     this.#connection = connection;
@@ -37,7 +38,10 @@ export class LiveView {
     this.#questions = new KeyedList(byId("questions"), (node) => new QuestionsForm(connection, node));
     this.#rules = new KeyedList(byId("rules"), (node) => new RulesPanel(connection, node, this));
     this.#incidents = new IncidentList(connection, () => this.#showParts());
-    this.#incident = new IncidentPage(connection, this.#incidents, () => this.#leaveIncident());
+    this.#incident = new IncidentPage(connection, this.#incidents, {
+      moveTo: (id) => this.#moveToIncident(id),
+      leave: () => (history.state?.isAfterList ? history.back() : location.assign("#live")),
+    });
     this.#timeline = new Timeline(connection);
     new Search(connection);
     connection.on("cameras", (listing) => this.#showCameras(listing));
@@ -46,7 +50,7 @@ export class LiveView {
     connection.on("answer", ({ camera, node, answer }) => {
       this.#cameras.get(camera)?.showAnswer(node, answer, this.#questions.parts.has(node));
     });
-    connection.on("rules", (alerts) => this.#showRules(alerts));
+    connection.on("rules", (alerts) => this.#showRules({ ...alerts, isCurrent: true }));
     connection.on("incidents", () => this.#refreshIncidents());
     connection.on("graph", ({ nodes }) => {
       this.#parameters = new Map(nodes.map((node) => [node.name, node.parameters]));
@@ -54,7 +58,8 @@ export class LiveView {
     });
     connection.on("close", () => {
       for (const card of this.#cameras.parts.values()) card.update({ state: "unknown", problem: null });
-      this.redraw();
+      this.#alerts &&= { ...this.#alerts, isCurrent: false };
+      this.#showRules(this.#alerts);
     });
     setInterval(() => document.hidden || byId("live").hidden || this.#refreshIncidents(), POLL_INTERVAL);
     addEventListener("hashchange", ({ oldURL }) => this.#followAddress(new URL(oldURL).hash));
@@ -71,9 +76,13 @@ export class LiveView {
   /** Resolves with the points that the user draws on a camera's picture, or with null. */
   async draw(camera, kind) {
     const card = this.#cameras.get(camera);
-    if (!card?.hasPicture) throw new Error(`${camera} has no picture to draw on yet. You can type the points under More.`);
+    if (!card?.hasPicture) throw new Error(`${camera} has no picture yet. Points can be typed under More.`);
     this.stopDrawing();
     return card.sketch.ask(kind);
+  }
+
+  isLive(camera) {
+    return Boolean(this.#cameras.get(camera)?.isLive);
   }
 
   stopDrawing() {
@@ -101,18 +110,21 @@ export class LiveView {
 
   #followAddress(earlierAddress) {
     const [earlier, id] = [this.#incident.id, incidentInAddress()];
+    // A new entry of the browser's history notes whether Back leads from it to the list.
+    if (id !== null && !history.state) history.replaceState({ isAfterList: earlierAddress === "#live" }, "");
     if (id === earlier) return;
-    if (earlier === null) this.#scrolled = earlierAddress === "#live" ? byId("live").scrollTop : null;
+    if (earlier === null) this.#scrolled = byId("live").scrollTop;
     this.#incident.open(id);
     byId("live-home").hidden = id !== null;
-    byId("live").scrollTop = id === null ? (this.#scrolled ?? 0) : 0;
+    byId("live").scrollTop = id === null ? this.#scrolled : 0;
     if (id === null) this.#incidents.focusOn(earlier);
     else if (earlier === null) byId("incident-back").focus();
   }
 
-  #leaveIncident() {
-    if (this.#scrolled === null) location.hash = "#live";
-    else history.back();
+  #moveToIncident(id) {
+    history.replaceState(history.state, "", addressOf(id));
+    this.#followAddress("");
+    this.#incident.refresh();
   }
 
   #showCameras({ cameras, queries }) {
@@ -126,14 +138,14 @@ export class LiveView {
     this.#showQuestions();
     this.#hasListing = true;
     byId("no-browser-camera").hidden = cameras.some((camera) => camera.browser);
-    this.redraw();
-    this.#showParts();
+    this.#showRules(this.#alerts);
   }
 
   #showRules(alerts) {
     this.#alerts = alerts;
-    this.#rules.setKeys(alerts.nodes.map(({ node }) => node));
-    for (const node of alerts.nodes) this.#rules.get(node.node).update(node, alerts);
+    const nodes = alerts?.nodes ?? [];
+    this.#rules.setKeys(nodes.map(({ node }) => node));
+    for (const node of nodes) this.#rules.get(node.node).update(node, alerts);
     this.redraw();
     this.#showParts();
   }
