@@ -6,9 +6,10 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from nano.model.detector import Detection
+from nano_vision.boxes import stands_in_zone, usable_detections
 from nano_vision.crossings import LineSide
 from nano_vision.tracks import Track, Tracker, weak_threshold
-from nano_vision.zones import Box, Line, Region, crop
+from nano_vision.zones import Box, Line, Region
 
 __all__ = ["Census", "Crossing", "ObjectCounter", "SeenObject", "count_picture", "weak_threshold"]
 
@@ -19,9 +20,6 @@ _ZONE_MARGIN = 0.1
 """How far out of the zone an object must be to have left it, as a share of its own width or height."""
 _LONGEST_ENTRY = 2.0
 """How many seconds an arrival may wait for the object to come fully into view."""
-_MOST_MASKED = 0.5
-_MASK_GRID = 200
-_WHOLE_SCENE_AREA = 0.9
 _CLOCK_JUMP_SECONDS = 3600.0
 _LONGEST_GUESS = 1.0
 _MOST_UNREPORTED = 8
@@ -75,45 +73,12 @@ class Census:
     """The objects that are newly counted, each once. One that is still entering the frame comes a little later."""
 
 
-def _is_masked(region: Region, box: Box) -> bool:
-    if not region.masks:
-        return False
-    unmasked = Region(None, region.masks).coverage(_MASK_GRID, _MASK_GRID)
-    return bool(1 - crop(unmasked, box).mean() > _MOST_MASKED)
-
-
-def _usable(detections: Sequence[Detection], region: Region, threshold: float) -> list[Detection]:
-    """Returns the detections without those that are mostly masked, or that are the scene around an object.
-
-    OWL-ViT gives the whole picture some of the score of what is in it. Only as the best box is that a close-up.
-    """
-    least_for_close_up = max([threshold, *(each.score for each in detections)])
-
-    def is_scene(detection: Detection) -> bool:
-        left, top, right, bottom = detection.box
-        return (right - left) * (bottom - top) > _WHOLE_SCENE_AREA and detection.score < least_for_close_up
-
-    return [each for each in detections if not is_scene(each) and not _is_masked(region, each.box)]
-
-
-def _stands_in_zone(region: Region, box: Box, margin: float = 0.0) -> bool:
-    """Returns whether the bottom centre of a box is in the zone, or within a margin of it."""
-    if region.zone is None:
-        return True
-    left, top, right, bottom = box
-    x = (left + right) / 2
-    across = margin * (right - left)
-    down = margin * (bottom - top)
-    points = {(x, bottom), (x - across, bottom), (x + across, bottom), (x, bottom - down), (x, bottom + down)}
-    return any(map(Region(region.zone).contains, points))
-
-
 def count_picture(detections: Sequence[Detection], region: Region, threshold: float) -> Census:
     """Counts the objects in a picture that has no others before or after it, such as a photo."""
     objects = [
         SeenObject(*each)
-        for each in _usable(detections, region, threshold)
-        if each.score >= threshold and _stands_in_zone(region, each.box)
+        for each in usable_detections(detections, region, threshold)
+        if each.score >= threshold and stands_in_zone(region, each.box)
     ]
     return Census(objects, dict(Counter(each.label for each in objects)), arrivals=objects)
 
@@ -187,7 +152,7 @@ class _Visit:
         return SeenObject(self.track.label, self.track.score, self.track.box, self.track.id, now - self._entered_at)
 
     def _follow_zone(self, now: float) -> None:
-        self.seems_inside = _stands_in_zone(self._region, self.track.box, _ZONE_MARGIN if self.is_inside else 0)
+        self.seems_inside = stands_in_zone(self._region, self.track.box, _ZONE_MARGIN if self.is_inside else 0)
         self._contrary_looks = 0 if self.seems_inside == self.is_inside else self._contrary_looks + 1
         if self.seems_inside and self._contrary_looks == 1:
             self._entered_at = now
@@ -218,12 +183,12 @@ class ObjectCounter:
     def update(self, detections: Sequence[Detection], time: float, threshold: float) -> Census:
         """Takes one look. Detections from `weak_threshold(threshold)` up to the threshold only continue tracks."""
         now = self._clock.read(time)
-        self._tracker.update(_usable(detections, self._region, threshold), now, threshold)
+        self._tracker.update(usable_detections(detections, self._region, threshold), now, threshold)
         before = self._visits
         self._visits = {
-            track: before.pop(track, None) or _Visit(track, self._region, self._line) for track in self._tracker.tracks
+            track: before.get(track) or _Visit(track, self._region, self._line) for track in self._tracker.tracks
         }
-        ended = list(before.values())
+        ended = [visit for track, visit in before.items() if track not in self._visits]
         for visit in ended:
             visit.finish()
         for visit in self._visits.values():

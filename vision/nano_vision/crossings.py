@@ -13,7 +13,7 @@ _COASTING_SECONDS = 0.5
 
 
 def _centre(box: Box) -> Array:
-    return np.array([box[0] + box[2], box[1] + box[3]]) / 2
+    return np.array([(box[0] + box[2]) / 2, (box[1] + box[3]) / 2])
 
 
 class LineSide:

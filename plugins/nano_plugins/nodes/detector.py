@@ -14,6 +14,7 @@ from nano.model.detector import DEFAULT_DETECTOR, DEFAULT_THRESHOLD, DetectorMod
 from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields
 from nano_plugins.nodes.frame_gate import FrameGate
 from nano_plugins.nodes.frame_query import describe
+from nano_vision.boxes import with_margin
 from nano_vision.counting import Census, Crossing, ObjectCounter, SeenObject, count_picture, weak_threshold
 from nano_vision.frame import Cutout, Frame
 from nano_vision.gate import Gate
@@ -23,8 +24,6 @@ _MOST_LABELS = 100
 _MOST_CAMERAS = 256
 _USUAL_SIDE = 768
 """The side of the default model's picture, which stands in until the model is loaded."""
-_CROP_MARGIN = 0.15
-"""What a crop shows on each side of its box, as a share of the box."""
 
 
 class _Search(NamedTuple):
@@ -63,10 +62,7 @@ class _Camera:
 
 
 def _cut_out(frame: Frame, seen: SeenObject) -> Frame:
-    left, top, right, bottom = seen.box
-    across = _CROP_MARGIN * (right - left)
-    down = _CROP_MARGIN * (bottom - top)
-    pixels = crop(frame.pixels, (left - across, top - down, right + across, bottom + down)).copy()
+    pixels = crop(frame.pixels, with_margin(seen.box)).copy()
     return replace(frame, pixels=pixels, onset=False, cutout=Cutout(frame, seen.as_json()))
 
 
@@ -121,7 +117,7 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
         return self._model.max_side if self._model else _USUAL_SIDE
 
     def event_fields(self, output: str) -> Fields:
-        common = FRAME_FIELDS | {"event": {}, "text": {}}
+        common: dict[str, Fields] = FRAME_FIELDS | {"event": {}, "text": {}}
         if output == "detections":
             return common | {"counts": {label: {} for label in self.labels}, "detections": {}, "latency": {}}
         if output == "crossings":
