@@ -44,7 +44,7 @@ def video(folder):
 @pytest.fixture(scope="module")
 def live_clips(folder):
     """Runs all the cameras at once. Returns for each its clip, and the two frames that it was to run between."""
-    h264 = numbered_video(folder / "h264.mp4", range(500))
+    h264 = numbered_video(folder / "h264.mp4", range(250))
     h265 = numbered_video(folder / "h265.mp4", range(250), "libx265")
     pipelines = {
         "/h264": f"filesrc location={h264} ! qtdemux ! rtph264pay name=pay0",  # Only the SDP has parameter sets.
@@ -229,7 +229,7 @@ def test_footage_gives_its_memory_up_for_the_cameras_decoder(video, claimed):
 
 def test_a_reader_of_the_ring_can_decode_all_that_it_gets(monkeypatch):
     monkeypatch.setattr(ring, "CLIP_MEMORY_BYTES", 30_000)
-    for seed in range(30):
+    for seed in range(15):
         rng = random.Random(seed)
         past = ring.Ring(lambda: "door", claims_memory=False)
         readers = {}

@@ -30,6 +30,12 @@ WATCH = """async ([bytes, times]) => {
 }"""
 
 
+@pytest.fixture(scope="module")
+def page(browser):
+    with browser.new_page() as page:
+        yield page
+
+
 def from_a_file(folder, monkeypatch):
     source = VideoSource(str(numbered_video(folder / "a.mp4", range(60))), start=0.2)
     return source.footage.record(folder / "clip.mp4", 0).finish(9, 30), 5
@@ -59,11 +65,10 @@ def left_in_fragments(folder, monkeypatch):
 
 
 @pytest.mark.parametrize("make", [from_a_file, from_a_camera_that_changes_size, from_frames, left_in_fragments])
-def test_a_clip_plays_and_seeks(browser, tmp_path, monkeypatch, make):
+def test_a_clip_plays_and_seeks(page, tmp_path, monkeypatch, make):
     clip, first = make(tmp_path, monkeypatch)
     places = [32, 2, 22, 12]
-    with browser.new_page() as page:
-        seen = page.evaluate(WATCH, [list(clip.path.read_bytes()), [(place + 0.5) / RATE for place in places]])
+    seen = page.evaluate(WATCH, [list(clip.path.read_bytes()), [(place + 0.5) / RATE for place in places]])
     assert seen["numbers"] == [first + place for place in places]
     # Fragments do not state how long their last B-frames are shown.
     slack = 5 / RATE if make is left_in_fragments else 0.001
