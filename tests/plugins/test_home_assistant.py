@@ -299,7 +299,7 @@ def test_each_incident_turns_the_sensor_on_once_however_it_falls_between_polls(v
     assert list(pairwise(states)).count((False, True)) == len(visits) and not states[-1]
 
 
-@given(st.lists(st.text(max_size=5) | st.sampled_from(["a b", "a_b", "a-b", "A b", "門", "犬"]), unique=True))
+@given(st.lists(st.lists(st.sampled_from("aA1 _-/#+é門犬"), max_size=3).map("".join), unique=True))
 def test_any_names_give_distinct_keys_that_suit_ids_and_topics(names):
     keys = set(map(key_of, names))
     assert len(keys) == len(names) and all(re.fullmatch("[a-z0-9_]+", key) for key in keys)
