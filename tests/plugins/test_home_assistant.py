@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from itertools import pairwise
 from types import SimpleNamespace
+from urllib.parse import quote
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ from nano_plugins.nodes.alerts.node import Alerts
 from nano_plugins.nodes.alerts.rules import parse_rule
 from nano_plugins.nodes.alerts.status import CameraStatus, RuleStatus
 from nano_plugins.nodes.home_assistant import history, publisher, session
-from nano_plugins.nodes.home_assistant.discovery import Device, key_of
+from nano_plugins.nodes.home_assistant.discovery import Device, entities_of, key_of
 from nano_plugins.nodes.home_assistant.identity import device_id
 from nano_plugins.nodes.home_assistant.node import HomeAssistant
 from nano_plugins.nodes.home_assistant.states import Sensor, States
@@ -39,6 +40,7 @@ from nano_vision.frame import Frame
 from tests.support.alerts import LEFT, QUESTION, SENTENCE, SeeingServer, is_red, scene
 from tests.support.graphs import drops, until
 from tests.support.home_assistant import Camera, open_broker
+from tests.support.mosquitto import PASSWORD, USER
 
 QUICK = {"question": QUESTION, "start_after": 0, "end_after": 0}
 NOISE = Frame(np.random.default_rng(0).integers(0, 256, (720, 1280, 3), np.uint8), "door", 0, 0.0)
@@ -113,7 +115,8 @@ def house(tmp_path, empty_home, monkeypatch):
 
         def start_nano(rules=None, cameras=("door",)):
             alerts = Alerts(rules or {"visitor": QUICK}, **server.node_arguments, clips=False)
-            nano = SimpleNamespace(graph=Graph(), alerts=alerts, home=HomeAssistant(**house.broker.login))
+            url = house.broker.url.replace("//", f"//{USER}:{quote(PASSWORD, safe='')}@")
+            nano = SimpleNamespace(graph=Graph(), alerts=alerts, home=HomeAssistant(url))
             for name in cameras:
                 setattr(nano, name, Camera(name))
                 nano.graph.connect(getattr(nano, name), alerts)
@@ -305,6 +308,15 @@ def test_any_names_give_distinct_keys_that_suit_ids_and_topics(names):
     assert len(keys) == len(names) and all(re.fullmatch("[a-z0-9_]+", key) for key in keys)
 
 
+def test_cameras_whose_nodes_have_no_names_of_their_own_get_a_sensor_each():
+    nodes = {"cam/1": "VideoSource", "cam/2": "mixer", "cam/3": "mixer", "cam/4": "door"}
+    cameras = tuple(CameraStatus(source, node, True) for source, node in nodes.items())
+    rules = [RuleStatus(parse_rule(name, QUESTION), True, True, cameras) for name in "ab"]
+    entities = entities_of(Device("id", "nano", "homeassistant"), rules).values()
+    names = [each["name"] for each in entities if each.get("device_class") == "connectivity"]
+    assert names == ["cam/1 camera", "cam/2 camera", "cam/3 camera", "door camera"]
+
+
 def test_an_id_is_stable_and_differs_by_name_installation_and_board(tmp_path, monkeypatch, caplog):
     def id_in(home, name="nano"):
         monkeypatch.setenv("NANO_HOME", str(tmp_path / home))
@@ -325,6 +337,8 @@ def test_mistakes_are_named_before_the_start(tmp_path):
     for mistake, message in [({"name": " "}, "name must"), ({"discovery_prefix": "#"}, "only for subscribing")]:
         with pytest.raises(NanoError, match=message):
             HomeAssistant("mqtt://127.0.0.1", **mistake)
+    with pytest.raises(NanoError, match="not in both"):
+        HomeAssistant("mqtt://me:one@127.0.0.1", password="two")
     nodes = {
         "ask": {"type": "BrowserCamera"},
         "home": {"type": "HomeAssistant", "broker": "mqtt://127.0.0.1", "name": "A"},

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections import Counter, defaultdict
 from typing import Any, NamedTuple
 
 from nano import __version__
-from nano_plugins.nodes.alerts.status import RuleStatus
+from nano_plugins.nodes.alerts.status import CameraStatus, RuleStatus
 from nano_plugins.nodes.home_assistant.identity import digest
 
 EXPIRY_SECONDS = 90
 """How long a binary sensor's state counts. A broker that was down when the machine died sends no last will."""
 _MOST_REMOVED = 500
+_UNNAMED_CAMERA = "VideoSource"
 
 Entities = dict[str, dict[str, Any]]
 """Each entity's configuration, by its key in the device."""
@@ -50,8 +51,8 @@ class Device(NamedTuple):
     def rule_topic(self, rule: str, leaf: str) -> str:
         return f"{self.root}/rule/{key_of(rule)}/{leaf}"
 
-    def camera_topic(self, node: str) -> str:
-        return f"{self.root}/camera/{key_of(node)}"
+    def camera_topic(self, camera: str) -> str:
+        return f"{self.root}/camera/{key_of(camera)}"
 
     def config(self, entities: Entities) -> Message:
         config = {
@@ -119,20 +120,31 @@ def _rule_entities(device: Device, status: RuleStatus) -> Entities:
     return {f"rule_{key_of(rule.name)}_{leaf}": each for leaf, each in entities.items()}
 
 
-def entities_of(device: Device, rules: Iterable[RuleStatus]) -> Entities:
+def cameras_by_name(rules: list[RuleStatus]) -> dict[str, list[CameraStatus]]:
+    """Returns each camera's state under every rule. It goes by its node's name, if it has a name of its own."""
+    cameras = [camera for status in rules for camera in status.cameras]
+    sources_of_node = Counter(node for node, _ in {(camera.node, camera.source) for camera in cameras})
+    named = defaultdict(list)
+    for camera in cameras:
+        is_shared = sources_of_node[camera.node] > 1
+        named[camera.source if is_shared or camera.node == _UNNAMED_CAMERA else camera.node].append(camera)
+    return named
+
+
+def entities_of(device: Device, rules: list[RuleStatus]) -> Entities:
     """Returns the entities of the rules and of their cameras."""
     entities: Entities = {}
     for status in rules:
         entities |= _rule_entities(device, status)
-        for camera in status.cameras:
-            entities[f"camera_{key_of(camera.node)}"] = {
-                "platform": "binary_sensor",
-                "name": f"{camera.node} camera",
-                "state_topic": device.camera_topic(camera.node),
-                "device_class": "connectivity",
-                "entity_category": "diagnostic",
-                "expire_after": EXPIRY_SECONDS,
-            }
+    for camera in cameras_by_name(rules):
+        entities[f"camera_{key_of(camera)}"] = {
+            "platform": "binary_sensor",
+            "name": f"{camera} camera",
+            "state_topic": device.camera_topic(camera),
+            "device_class": "connectivity",
+            "entity_category": "diagnostic",
+            "expire_after": EXPIRY_SECONDS,
+        }
     return {
         key: {"unique_id": f"nano_{device.id}_{key}", "availability": [{"topic": device.status_topic}], **entity}
         for key, entity in entities.items()

@@ -11,7 +11,7 @@ from nano_plugins.nodes.home_assistant.discovery import Device
 from nano_plugins.nodes.home_assistant.history import MOST_PICTURE_BYTES
 from nano_plugins.nodes.home_assistant.identity import device_id
 from nano_plugins.nodes.home_assistant.session import Session
-from nano_plugins.nodes.mqtt.broker import Broker, check_topic
+from nano_plugins.nodes.mqtt.broker import Broker, check_topic, split_login
 from nano_plugins.nodes.sinks import PICTURE_SIDE, picture_of
 
 _LONGEST_NAME = 100
@@ -22,7 +22,8 @@ _CAMERA_EVENTS = ("camera_lost", "camera_back")
 class HomeAssistant(Plugin):
     """Announces each rule's sensor, picture, sentence, counts and switch by MQTT discovery, and keeps them current.
 
-    `name` is the device's. Programs on one machine need different ones.
+    `broker` may hold the login, for the sake of a command line. `name` is the device's. Programs on one
+    machine need different ones.
     """
 
     def __init__(
@@ -35,7 +36,10 @@ class HomeAssistant(Plugin):
         discovery_prefix: str = "homeassistant",
     ) -> None:
         super().__init__(outputs=0)
-        self.broker = Broker(broker, username, password, ca_file)
+        url, url_username, url_password = split_login(broker)
+        if (url_username and username) or (url_password and password):
+            raise InputError("Give the broker's login in its URL or as username and password, but not in both.")
+        self.broker = Broker(url, url_username or username, url_password or password, ca_file)
         if not isinstance(name, str) or not 0 < len(name.strip()) <= _LONGEST_NAME or not is_valid_unicode(name):
             raise InputError(f"name must be some text of at most {_LONGEST_NAME} characters.")
         self.device_name = name.strip()

@@ -10,8 +10,8 @@ from nano_plugins.nodes.alerts.status import RuleStatus
 from nano_plugins.nodes.home_assistant.discovery import EXPIRY_SECONDS, Announcer, Device, Message, entities_of
 from nano_plugins.nodes.home_assistant.states import States
 from nano_plugins.nodes.mqtt.broker import Broker
-from nano_plugins.nodes.mqtt.link import AT_LEAST_ONCE, Link
-from nano_plugins.nodes.outbox import Outbox, Parcel
+from nano_plugins.nodes.mqtt.link import AT_LEAST_ONCE, SendingLink
+from nano_plugins.nodes.outbox import Parcel
 from nano_plugins.nodes.sinks import to_json
 
 POLL_SECONDS = 0.25
@@ -28,7 +28,7 @@ _ONLINE = b"online"
 _OFFLINE = b"offline"
 
 
-class Publisher(Link):
+class Publisher(SendingLink):
     """Works in rounds: it finds the topics that are out of date, and sends them one confirmed message at a time.
 
     So nothing piles up while the broker is away, except a bounded queue of events.
@@ -45,8 +45,7 @@ class Publisher(Link):
         commands: dict[str, bool],
     ) -> None:
         """`rules` gives None while they are not running. `commands` is where it leaves what each switch was set to."""
-        super().__init__(broker, node)
-        self.outbox = Outbox(node, broker.name, _MOST_EVENTS)
+        super().__init__(broker, node, _MOST_EVENTS)
         self._device = device
         self._announcer = announcer
         self._states = states
@@ -70,15 +69,7 @@ class Publisher(Link):
 
     def close(self) -> None:
         self._events_from = 0.0
-        self.outbox.close()
         super().close()
-
-    def on_outage(self, problem: str | None) -> None:
-        if problem:
-            self.outbox.put_back()
-            self.outbox.stalled(problem, is_away=True)
-        else:
-            self.outbox.working()
 
     def prepare(self, client: Any) -> None:
         client.on_publish = self._on_confirmed

@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterator
 
 from nano_plugins.nodes.alerts.status import CameraStatus, RuleStatus
-from nano_plugins.nodes.home_assistant.discovery import Device
+from nano_plugins.nodes.home_assistant.discovery import Device, cameras_by_name
 from nano_plugins.nodes.home_assistant.history import History, midnight
 
 PULSE_SECONDS = 1.0
@@ -79,7 +79,7 @@ class States:
         self.lost: set[str] = set()
         """The cameras that events have reported lost."""
         self._cameras: dict[str, tuple[bytes, float]] = {}
-        """Each source node's state, and when it was last watched or else first listed."""
+        """Each camera's state, and when it was last watched or else first listed."""
         self._device = device
         self._history = history
 
@@ -88,20 +88,17 @@ class States:
         for rule in set(self.sensors) - {status.rule.name for status in rules}:
             del self.sensors[rule]
         states = {}
-        cameras: defaultdict[str, list[CameraStatus]] = defaultdict(list)
         for status in rules:
             for leaf, payload in (*self._past(status), *self._present(status)):
                 states[self._device.rule_topic(status.rule.name, leaf)] = payload
-            for camera in status.cameras:
-                cameras[camera.node].append(camera)
-        self._cameras = {node: self._connectivity(node, each) for node, each in cameras.items()}
-        return states | {self._device.camera_topic(node): state for node, (state, _) in self._cameras.items()}
+        self._cameras = {name: self._connectivity(name, each) for name, each in cameras_by_name(rules).items()}
+        return states | {self._device.camera_topic(name): state for name, (state, _) in self._cameras.items()}
 
-    def _connectivity(self, node: str, cameras: list[CameraStatus]) -> tuple[bytes, float]:
+    def _connectivity(self, name: str, cameras: list[CameraStatus]) -> tuple[bytes, float]:
         now = time.monotonic()
         if any(camera.is_watched for camera in cameras):
             return b"ON", now
-        state, since = self._cameras.get(node, (_UNKNOWN, now))
+        state, since = self._cameras.get(name, (_UNKNOWN, now))
         is_lost = now - since > _FIRST_LOOK_SECONDS or all(camera.source in self.lost for camera in cameras)
         return (b"OFF" if is_lost else state), since
 

@@ -4,7 +4,7 @@ import ssl
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from nano.errors import InputError, RemoteError
 from nano.files import read_text, user_path
@@ -40,6 +40,17 @@ def check_topic(topic: str, wildcards: bool = False) -> str:
         rule = "+ must be a whole level, and # the last" if wildcards else "+ and # are only for subscribing"
         raise InputError(f"In the topic {topic}, {rule}.")
     return topic
+
+
+def split_login(url: str) -> tuple[str, str | None, str | None]:
+    """Returns a broker's URL without its user and password, and those two with any %-escapes decoded."""
+    scheme, slashes, rest = url.partition("://")
+    login, has_login, address = rest.rpartition("@")
+    if not has_login:
+        return url, None, None
+    username, has_password, password = login.partition(":")
+    keep_secret(password)
+    return scheme + slashes + address, unquote(username), unquote(password) if has_password else None
 
 
 def _tls(ca_file: str | None) -> ssl.SSLContext:

@@ -11,6 +11,7 @@ from nano.backoff import LONGEST_PAUSE, Backoff
 from nano.deadline import Deadline
 from nano.errors import RemoteError
 from nano_plugins.nodes.mqtt.broker import Broker
+from nano_plugins.nodes.outbox import Outbox
 from nano_vision.outage import Outage
 
 KEEPALIVE_SECONDS = 10
@@ -124,3 +125,22 @@ class Link:
             if time.monotonic() - began > LONGEST_PAUSE:  # A broker that accepts us only to hang up earns no reset.
                 backoff.reset()
             self._closing.wait(backoff.next_pause())
+
+
+class SendingLink(Link):
+    """A link with a queue of events, which wait while the broker is away."""
+
+    def __init__(self, broker: Broker, node: Plugin, most_events: int) -> None:
+        super().__init__(broker, node)
+        self.outbox = Outbox(node, broker.name, most_events)
+
+    def close(self) -> None:
+        self.outbox.close()
+        super().close()
+
+    def on_outage(self, problem: str | None) -> None:
+        if problem:
+            self.outbox.put_back()
+            self.outbox.stalled(problem, is_away=True)
+        else:
+            self.outbox.working()

@@ -6,34 +6,22 @@ from nano import Plugin
 from nano.arguments import check_integer
 from nano.errors import RemoteError
 from nano_plugins.nodes.mqtt.broker import Broker, check_topic
-from nano_plugins.nodes.mqtt.link import AT_LEAST_ONCE, Link
-from nano_plugins.nodes.outbox import Outbox, Parcel
+from nano_plugins.nodes.mqtt.link import AT_LEAST_ONCE, SendingLink
+from nano_plugins.nodes.outbox import Parcel
 from nano_plugins.nodes.sinks import queue_as_json
 
 _MOST_SENDS = 5
 _REFUSED = "refused by the broker"
 
 
-class _Publisher(Link):
+class _Publisher(SendingLink):
     """Sends one event at a time, and keeps it until the broker has confirmed it."""
 
     def __init__(self, node: "MqttOutput") -> None:
-        super().__init__(node.broker, node)
-        self.outbox = Outbox(node, node.broker.name, node.buffer)
+        super().__init__(node.broker, node, node.buffer)
         self._node = node
         self._sent: tuple[int, Parcel] | None = None
         """The event that awaits its confirmation, after its message id."""
-
-    def close(self) -> None:
-        self.outbox.close()
-        super().close()
-
-    def on_outage(self, problem: str | None) -> None:
-        if problem:
-            self.outbox.put_back()
-            self.outbox.stalled(problem, is_away=True)
-        else:
-            self.outbox.working()
 
     def prepare(self, client: Any) -> None:
         client.on_publish = self._on_confirmed
