@@ -126,6 +126,7 @@ def test_an_export_is_complete_in_itself_and_overwrites_nothing(events):
     assert Path("out", visit["clip"]).read_bytes() == Path(f"incidents/clips/{VISIT}.mp4").read_bytes()
     assert (visit["snapshot"], crossing["snapshot"]) == (f"{VISIT}.jpg", None)
     assert "new or an empty folder" in events("--export", "out", status=2).err
+    assert "is an export" in events("out", status=2).err
 
 
 def test_marking(events):

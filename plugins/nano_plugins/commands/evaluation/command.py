@@ -156,7 +156,10 @@ def run(args: argparse.Namespace) -> int:
     elif args.prompt or args.schema is not None:
         summary = _ask_models(args, read_dataset(args.data))
     else:
-        raise InputError('Give the question with --prompt, such as --prompt "Is there a person in this picture?".')
+        raise InputError(
+            'Give the question with --prompt, such as --prompt "Is there a person in this picture?". '
+            f"Only a folder of incidents needs none, and {printable(args.data)} is not one."
+        )
     print(json.dumps(summary.as_json()) if args.json else format_report(summary, args.mistakes), flush=True)
     if args.curve is not None and _has_curves(summary.results):
         save_curves(summary.results, user_path(args.curve))

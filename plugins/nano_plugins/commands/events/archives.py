@@ -13,8 +13,9 @@ from typing import Any
 from nano.errors import InputError
 from nano.files import disk_errors
 from nano_plugins.commands.events.entry import Entry
+from nano_plugins.commands.events.output import RECORDS
 from nano_plugins.incidents.database import DATABASE
-from nano_plugins.incidents.record import Incident, as_json
+from nano_plugins.incidents.record import Incident, as_json, default_folder
 from nano_plugins.incidents.store import IncidentStore, Query
 
 logger = logging.getLogger(__name__)
@@ -135,13 +136,15 @@ Archive = StoredIncidents | LoggedEvents
 
 def _wrong_folder(folder: Path, names: list[str]) -> InputError:
     """Says what is there instead, and names a folder next to it that may have been meant."""
+    if RECORDS in names:
+        return InputError(f"{folder} is an export. Its records are the lines of JSON in {RECORDS}.")
     clips = sum(name.endswith(".mp4") for name in names)
     found = (
         f"clips ({clips}), whose records are kept in another folder" if clips else f"other files, such as {names[0]}"
     )
     nearby = [*(folder / name for name in names), folder.parent]
     stores = [path for path in nearby if os.path.isfile(path / DATABASE)]
-    fix = f"Did you mean {stores[0]}?" if stores else "Leave the folder out for the default one."
+    fix = f"Did you mean {stores[0]}?" if stores else f"The default folder is {default_folder()}."
     return InputError(f"{folder} holds no incidents and no event log, but {found}. {fix}")
 
 
