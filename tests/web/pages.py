@@ -16,6 +16,8 @@ def serving_from(folder, *arguments, **options):
     """A server whose state is in `folder`, where the files that launcher.py describes steer it."""
     home = folder / "home" if (folder / "home").exists() else home_with_bundles(folder / "home")
     prefix = (sys.executable, Path(__file__).with_name("launcher.py"), folder)
+    if "--embedding-model" not in arguments:  # On a slow machine, a module lasts until the default one loads itself.
+        arguments += ("--embedding-model", "none")
     return serving(*arguments, env={"NANO_HOME": str(home)}, prefix=prefix, **options)
 
 
