@@ -5,6 +5,8 @@ import { percent } from "../lib/format.js";
 import { outline } from "./points.js";
 
 const COLOURS = 5;
+/** A label's share of a small picture's height. */
+const TAG_HEIGHT = 0.09;
 const ARROWS = { up: "↑", down: "↓", left: "←", right: "→" };
 
 export const colourOf = (index) => `ink-${index % COLOURS}`;
@@ -22,7 +24,7 @@ export function place(element, [x, y]) {
 
 /** A label at a point. It lies on the side of that point where it stays within the picture. */
 function tag(className, [x, y], text, prefersAbove) {
-  const isAbove = prefersAbove ? y > 0.09 : y > 0.91;
+  const isAbove = prefersAbove ? y > TAG_HEIGHT : y > 1 - TAG_HEIGHT;
   const isLeftward = x > 0.7;
   const element = html("span", { class: `tag clip ${className}` }, text);
   element.style.translate = `${isLeftward ? "-100%" : "0"} ${isAbove ? "-100%" : "0"}`;
@@ -46,8 +48,10 @@ function renderRegion({ name, zone, masks, line, counts, look }) {
 
 function renderBox({ label, score, track, box: [left, top, right, bottom], look }) {
   const text = [label, track != null && `#${track}`, percent(score)].filter(Boolean).join(" ");
-  const corner = [left > 0.7 ? right : left, top];
-  return [shape("polygon", `box ${look}`, outline([[left, top], [right, bottom]])), tag(look, corner, text, true)];
+  const wouldBeCovered = top <= TAG_HEIGHT && bottom < 3 * TAG_HEIGHT;
+  const corner = [left > 0.7 ? right : left, wouldBeCovered ? bottom : top];
+  const frame = shape("polygon", `box ${look}`, outline([[left, top], [right, bottom]]));
+  return [frame, tag(look, corner, text, !wouldBeCovered)];
 }
 
 export class Overlay {
@@ -61,7 +65,8 @@ export class Overlay {
     const wanted = JSON.stringify([regions, boxes]);
     if (wanted === this.#drawn) return;
     this.#drawn = wanted;
-    const parts = [...regions.flatMap(renderRegion), ...boxes.flatMap(renderBox)];
+    const surestOnTop = boxes.toSorted((one, other) => one.score - other.score);
+    const parts = [...regions.flatMap(renderRegion), ...surestOnTop.flatMap(renderBox)];
     this.#shapes.replaceChildren(...parts.filter((part) => part instanceof SVGElement));
     this.#tags.replaceChildren(...parts.filter((part) => part instanceof HTMLElement));
   }

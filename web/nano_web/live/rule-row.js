@@ -8,7 +8,7 @@ const FIRST_USE = "The detector's first use fetches and builds it, which takes m
 
 /** Returns a tone, a state, and perhaps its reason. `isLive` tells of a camera, and `problem` is the node's. */
 function stateOf({ settings, armed, within_hours, cameras }, { isLive, problem }) {
-  const watched = cameras.filter((camera) => camera.watched).length;
+  const watched = cameras.filter(({ camera, watched }) => watched && isLive(camera)).length;
   if (!armed) return ["", "Disarmed"];
   if (!within_hours) return ["", "Outside its hours"];
   if (cameras.some((camera) => camera.incident)) return ["bad", "Incident open"];
@@ -18,13 +18,13 @@ function stateOf({ settings, armed, within_hours, cameras }, { isLive, problem }
 }
 
 /** The latest look at each camera, which helps in choosing a threshold. */
-function readings({ settings, cameras, armed, within_hours }) {
+function readings({ settings, cameras, armed, within_hours }, { isLive }) {
   const read = ({ camera, watched, score, count, crossings }) => {
-    const isCurrent = watched && armed && within_hours;
+    const isFresh = watched && armed && within_hours && isLive(camera);
     let text = null;
     if (crossings) text = `${describeCrossings(crossings)} today`;
-    else if (isCurrent && settings.question && score != null) text = `Last look: ${describeScore(score)}`;
-    else if (isCurrent && count != null) text = `${count} seen`;
+    else if (isFresh && settings.question && score != null) text = `Last look: ${describeScore(score)}`;
+    else if (isFresh && count != null) text = `${count} seen`;
     return text && (cameras.length > 1 ? `${camera}: ${text}` : text);
   };
   return cameras.map(read).filter(Boolean).join(" · ");
@@ -70,7 +70,7 @@ export class RuleRow {
     const [tone, text, reason] = !rule ? ["", "Deleted"] : isCurrent ? stateOf(rule, context) : ["", "Unknown"];
     this.#state.className = `state ${tone}`;
     setText(this.#state, text);
-    setText(this.#readings, rule && isCurrent ? [reason, readings(rule)].filter(Boolean).join(" ") : "");
+    setText(this.#readings, rule && isCurrent ? [reason, readings(rule, context)].filter(Boolean).join(" ") : "");
     if (!rule) return;
     const { camera, hours } = rule.settings;
     setText(this.#summary, [describeRule(rule.settings), camera, hours].filter(Boolean).join(" · "));
