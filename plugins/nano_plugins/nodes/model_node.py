@@ -1,21 +1,15 @@
 """The base class of the nodes that run a language model."""
 
 from dataclasses import fields
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from nano import NanoLLM, Plugin
-from nano.backends.remote.prompts import LONGEST_SIDES
 from nano.decoding.options import Options
 from nano.decoding.schemas import check_meaning
 from nano.files import read_json_object, user_path
 from nano.graph.plugin import Channels
-from nano.model.options import LoadOptions, check_model
 from nano_plugins.nodes.event_values import Values, reply_values
-
-if TYPE_CHECKING:
-    from nano.backends.remote.backend import RemoteBackend
-    from nano.model.loaders.remote import ServerCheck
+from nano_plugins.nodes.lazy_model import LazyModel
 
 _TUNABLE_OPTIONS = ("schema", "choices", "regex", "max_new_tokens", "do_sample", "temperature")
 
@@ -38,10 +32,7 @@ class ModelNode(Plugin):
             options = options | {"schema": read_json_object(user_path(options["schema"]))}
         Options.parse(options)
         self.options = options
-        self._model = model
-        self._load = load or {}
-        if isinstance(model, str):
-            check_model(model, self._load)
+        self._lazy_model = LazyModel(model, load)
 
     @property
     def is_remote(self) -> bool:
@@ -51,33 +42,16 @@ class ModelNode(Plugin):
     @property
     def remote_url(self) -> str | None:
         """The address of the server to which the node's inputs go, if the model is not on this machine."""
-        if isinstance(self._model, NanoLLM):
-            return self._model.config.base_url if self._model.config.device == "remote" else None
-        return self._load.get("base_url")
+        return self._lazy_model.remote_url
 
     @property
     def largest_picture_side(self) -> int | None:
         """The longest side of a picture that the model can use, or None if only loading it would tell."""
-        if isinstance(self._model, str):
-            detail = str(self._load.get("image_detail") or LoadOptions.image_detail).lower()
-            return LONGEST_SIDES[detail] if self.is_remote else None
-        backend = self._model.backend
-        if self.is_remote:
-            return cast("RemoteBackend", backend).largest_picture_side
-        pictures = backend.embeddings.require("A picture").pictures if backend.embeddings else None
-        return pictures.max_side if pictures else None
-
-    @cached_property
-    def _server_check(self) -> "ServerCheck":
-        from nano.model.loaders.remote import ServerCheck  # only now, since pydantic is slow to import
-
-        assert isinstance(self._model, str)
-        return ServerCheck(self._model, self._load)
+        return self._lazy_model.largest_picture_side
 
     def check_peer(self, is_retry: bool) -> None:
         """Raises a RemoteError within seconds if the model is on a server that does not offer it now."""
-        if self.is_remote and isinstance(self._model, str):
-            self._server_check.run(is_retry)
+        self._lazy_model.check_peer(is_retry)
 
     def event_values(self, output: str) -> Values:
         return reply_values(self.options)
@@ -96,6 +70,4 @@ class ModelNode(Plugin):
 
     @property
     def model(self) -> NanoLLM:
-        if isinstance(self._model, str):
-            self._model = NanoLLM.from_pretrained(self._model, use_cache=True, **self._load)
-        return self._model
+        return self._lazy_model.get()

@@ -17,6 +17,7 @@ from nano_plugins.commands.evaluation.text import listed
 from nano_plugins.commands.events import output
 from nano_plugins.commands.events.archives import Archive, StoredIncidents, find_archives, incident_entry
 from nano_plugins.commands.events.entry import Entry
+from nano_plugins.history.asking import ask
 from nano_plugins.incidents.periods import parse_moment
 from nano_plugins.incidents.record import Mark, default_folder
 from nano_plugins.incidents.store import IncidentStore, Query
@@ -40,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     form = parser.add_argument_group("instead of a table").add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print a line of JSON for each")
     form.add_argument("--csv", action="store_true", help="print CSV, for a spreadsheet")
+    form.add_argument("--ask", metavar="QUESTION", help="answer a question, such as 'Who came last night?'")
     form.add_argument("--export", metavar="DIR", help="copy the records, snapshots and clips into a new folder")
     text = "mark an incident right or wrong for `nano-edge eval`, or take that back with none"
     parser.add_argument("--mark", nargs=2, metavar=("ID", "right|wrong|none"), help=text)
@@ -103,6 +105,11 @@ def run(args: argparse.Namespace) -> None:
     limit = None if args.limit is None else min(check_integer("--limit", args.limit, 1), sys.maxsize)
     query = _query(args)
     folder, archives = _open_folder(args.folder)
+    if args.ask is not None:
+        if args.mark or any(getattr(args, name) is not None for name in _FILTERS):
+            raise InputError("--ask goes with no other flag. Name the time, camera or rule in the question.")
+        print(ask(IncidentStore(folder), args.ask), flush=True)
+        return
     entries: Iterable[Entry]
     if args.mark:
         entries = [_mark(args, folder, archives)]

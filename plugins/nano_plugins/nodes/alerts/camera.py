@@ -87,6 +87,8 @@ class Camera:
         before, self.feed.state = self.feed.state, state
         if state == before:
             return None
+        if state == "ended":
+            self.feed.end_footage()
         for lane in self.lanes.values():
             lane.wake()
         if not self.rules() or (state != "lost" and (before, state) != ("lost", "running")):

@@ -71,6 +71,11 @@ class Feed:
         if self._own_footage:
             self._own_footage.add(frame)
 
+    def end_footage(self) -> None:
+        """Tells the clips that no more frames will come, so that none waits for them."""
+        if self._own_footage:
+            self._own_footage.close()
+
     def present_state(self) -> FeedState:
         now = time.monotonic()
         if self.source:
