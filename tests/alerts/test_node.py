@@ -15,11 +15,13 @@ from nano.graph.stats import stats_of
 from nano.graph.testing import run_plugin
 from nano.model.detector import DetectorModel
 from nano_plugins import FrameGate, VideoSource
+from nano_plugins.incidents.record import Incident
 from nano_plugins.incidents.store import IncidentStore
 from nano_plugins.nodes.alerts import feed, leftovers
 from nano_plugins.nodes.alerts.node import Alerts
 from nano_vision.frame import Frame
-from tests.support.alerts import LEFT, QUESTION, RIGHT, SENTENCE, SeeingServer, frames_of, is_red, scene
+from tests.support.alerts import LEFT, QUESTION, RIGHT, SENTENCE, SeeingServer, frames_of, is_red, scene, write_visits
+from tests.support.footage import probe
 from tests.support.graphs import until
 
 QUICK = {"question": QUESTION, "start_after": 0.1, "end_after": 0.1}
@@ -312,6 +314,18 @@ def test_a_disk_that_fails_silences_no_alert(alerts, tmp_path):
     assert events[1]["snapshot"] is None and events[1]["description"] == SENTENCE
     assert "store" in stats_of(node).problem
     node.stop()
+
+
+def test_on_a_full_disk_the_oldest_incidents_make_room_for_a_clip(alerts, disk, tmp_path):
+    store = IncidentStore(disk.path)
+    for number in range(40):
+        store.put(Incident(f"20260101-000000-{number:06}", "old", "door", 1, 1, 2, 2), bytes(4000))
+    disk.fill()
+    video = write_visits(tmp_path / "door.mp4", [(6, 30)], 35)
+    events, node = [], alerts(folder=str(disk.path), clips=True)
+    Agent(VideoSource(video, 1).connect(node.connect(lambda event: events.append(event)))).run()
+    assert kinds(events) == ["start", "end"] and float(probe(events[1]["clip"])["duration"]) > 30
+    assert store.get("20260101-000000-000000") is None and store.get("20260101-000000-000039")
 
 
 def test_it_works_in_the_test_harness(alerts):

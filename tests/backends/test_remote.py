@@ -116,7 +116,7 @@ def test_serve_keeps_the_hubs_token_and_a_servers_key_apart(server, tmp_path):
 
     def loads(name, **flags):
         opened = ModelChoice.make(name, flags, str(graph), "").open_graph(graph)
-        return [opened.nodes[node]._load for node in nodes]
+        return [opened.nodes[node]._lazy_model._load for node in nodes]
 
     flags, far = {"api_token": "secret", "threads": 2}, nodes["far"]["load"]
     assert loads(None, **flags) == loads("owner/other", **flags) == [far, flags]

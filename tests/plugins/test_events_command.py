@@ -183,3 +183,9 @@ def test_a_closed_pipe_is_quiet():
     result = subprocess.run([sys.executable, "-m", "nano", "events"], stdout=writer, stderr=subprocess.PIPE)
     os.close(writer)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+def test_a_question_is_answered_from_the_folder(events):
+    assert VISIT in events("--ask", "What happened on 2026-10-01?").out
+    assert STILL_OPEN not in events("--ask", "What happened on 2026-10-01?").out
+    assert "no other flag" in events("--ask", "Who came?", "--rule", "visitor", status=2).err

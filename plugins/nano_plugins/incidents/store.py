@@ -6,12 +6,13 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 from nano.arguments import check_integer
 from nano.disk_room import RoomMaker
 from nano.errors import InputError
-from nano.files import user_path
+from nano.files import DiskError, user_path
 from nano_plugins.incidents.database import COMMIT_BYTES, DamagedStore, Database
 from nano_plugins.incidents.files import IncidentFiles
 from nano_plugins.incidents.query import LAST_SEQUENCE, Query, Selection, Total
@@ -26,7 +27,7 @@ T = TypeVar("T")
 _EVERYTHING = Query()
 _BATCH = 200
 _SNAPSHOT_SHARE = 0.5
-"""The most of the history that one snapshot may cost on a full disk."""
+"""The most of the history that one snapshot, or one write to a clip, may cost on a full disk."""
 
 
 def _sequence_of(connection: sqlite3.Connection, id: str) -> int:
@@ -34,6 +35,13 @@ def _sequence_of(connection: sqlite3.Connection, id: str) -> int:
     both = "SELECT sequence FROM incidents WHERE id = :id UNION ALL SELECT sequence FROM deleted WHERE id = :id"
     row = connection.execute(both, {"id": storable(id)}).fetchone()
     return int(row["sequence"]) if row else 0
+
+
+def _share_a_disk(first: Path, second: Path) -> bool:
+    try:
+        return first.stat().st_dev == second.stat().st_dev
+    except OSError:
+        return False
 
 
 class IncidentStore:
@@ -64,6 +72,16 @@ class IncidentStore:
 
         with self._write_lock:
             return self._room.write(size + COMMIT_BYTES, commit, _SNAPSHOT_SHARE if size else 1.0)
+
+    def write_clip(self, folder: Path, size: int, write: Callable[[], None]) -> None:
+        """Carries out a write to a clip in `folder`. On the store's own disk, it may cost the oldest incidents."""
+        try:
+            write()  # It takes no lock, so that a slow clip holds up no record.
+        except DiskError as error:
+            if not error.is_full or not _share_a_disk(folder, self.folder):
+                raise
+            with self._write_lock:
+                self._room.write(size, write, _SNAPSHOT_SHARE)
 
     def _write_despite_damage(self, change: Callable[[sqlite3.Connection], T], size: int = 0) -> T:
         """Commits a change, in a new database if this write or an earlier read finds the present one damaged."""

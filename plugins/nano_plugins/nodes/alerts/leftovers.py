@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from nano.errors import NanoError
 from nano_plugins.incidents.record import Incident
-from nano_plugins.incidents.store import IncidentStore
 from nano_plugins.nodes.alerts.reporter import OpenIncident, Reporter, recovered_clip
 from nano_plugins.nodes.alerts.rules import Rule
 from nano_plugins.nodes.alerts.services import Services
@@ -16,10 +15,17 @@ from nano_vision.zones import Region
 RESUME_SECONDS = 300
 """After a longer break, what is in view is a new incident. An open one is stored far more often than this."""
 _SWEEP_SECONDS = 60
+_LONGEST_FILE = 1e8
+
+
+def _is_from_file(record: Incident) -> bool:
+    """A camera's incident has its date as its start, unless the date was set while it lasted."""
+    return record.start != record.date and record.start < _LONGEST_FILE
 
 
 def _is_stale(record: Incident) -> bool:
-    return abs(time.time() - (record.date + record.last_seen - record.start)) > RESUME_SECONDS
+    last_date = record.date + record.last_seen - record.start if _is_from_file(record) else record.last_seen
+    return abs(time.time() - last_date) > RESUME_SECONDS
 
 
 def _ended(record: Incident) -> Incident:
@@ -29,9 +35,8 @@ def _ended(record: Incident) -> Incident:
 class Leftovers:
     """Gives each leftover to the watch that can go on with it, and ends the others."""
 
-    def __init__(self, services: Services, store: IncidentStore, records: list[Incident]) -> None:
+    def __init__(self, services: Services, records: list[Incident]) -> None:
         self._services = services
-        self._store = store
         self._records = {record.id: record for record in records}
         self._reporter = Reporter(services, Region())
         self._lock = threading.Lock()
@@ -50,7 +55,7 @@ class Leftovers:
                 del self._records[record.id]
         resumed = None
         for record in sorted(own, key=lambda each: each.date, reverse=True):
-            if record.date != record.start:  # It is from a file, which is now being read afresh.
+            if _is_from_file(record):  # That is now being read afresh.
                 self._close_quietly(record)
             elif not resumed and record.settings == rule.as_json() and not _is_stale(record):
                 resumed = record
@@ -67,7 +72,7 @@ class Leftovers:
         while self._records and not self._services.node.stopping.wait(_SWEEP_SECONDS):
             for name in list(self._records):
                 with suppress(NanoError):  # The writer reports a store that fails, and the next round tries again.
-                    record = self._store.get(name)
+                    record = self._services.store.get(name)
                     is_abandoned = record is not None and record.end is None and _is_stale(record)
                     if record and record.end is None and not is_abandoned:
                         continue

@@ -83,7 +83,7 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
         self._confirmer = None if confirm is None else Viewer(confirm, confirm_load, self.stopping, _CONFIRMING_SECONDS)
         self._finder = Finder(detector, detector_load)
         self._describe = DESCRIPTION_PROMPT if describe is True else describe or None
-        self._timing = (before, after, max_age)
+        self._timing = {"before": before, "after": after, "max_age": max_age}
         self._disarmed: set[str] = set()
         self._arming = threading.Lock()
         self._cameras: Cameras | None = None
@@ -202,9 +202,20 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
             if rule.name in self._disarmed:
                 logger.warning("The rule %s is disarmed, as it was in the last run.", rule.name)
         self._writer = IncidentWriter(self.store, partial(problems.set, "store"))
-        models = (self._viewer, self._confirmer, self._finder, self._describe)
-        services = Services(self, problems, self._writer, *models, self.clip_folder, *self._timing, self._note_progress)
-        self._leftovers = Leftovers(services, self.store, left_open)
+        services = Services(
+            node=self,
+            problems=problems,
+            store=self.store,
+            writer=self._writer,
+            viewer=self._viewer,
+            confirmer=self._confirmer,
+            finder=self._finder,
+            describe=self._describe,
+            clip_folder=self.clip_folder,
+            on_progress=self._note_progress,
+            **self._timing,
+        )
+        self._leftovers = Leftovers(services, left_open)
         self._cameras = Cameras(services, self, self._leftovers)
 
     def _note_progress(self) -> None:

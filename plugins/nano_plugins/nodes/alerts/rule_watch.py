@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from nano.errors import NanoError
 from nano_plugins.incidents.record import Incident, new_id
@@ -172,7 +173,8 @@ class RuleWatch:
         incident = OpenIncident(record, origin, self._feed.is_file, look)
         if services.clip_folder and self._feed.footage:  # It starts at once, since confirming may outlast the ring.
             path = clip_path(services.clip_folder, record)
-            incident.recording = self._feed.footage.record(path, record.start - services.before)
+            write = partial(services.store.write_clip, services.clip_folder)
+            incident.recording = self._feed.footage.record(path, record.start - services.before, write)
         confirmed: bool | None = False
         try:
             confirmed = self._confirm(look)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from nano import Plugin
+from nano_plugins.incidents.store import IncidentStore
 from nano_plugins.incidents.writer import IncidentWriter
 from nano_plugins.nodes.alerts.models import Finder, Viewer
 
@@ -38,6 +39,7 @@ class Services:
 
     node: Plugin
     problems: Problems
+    store: IncidentStore
     writer: IncidentWriter
     viewer: Viewer
     confirmer: Viewer | None
