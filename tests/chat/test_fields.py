@@ -13,8 +13,10 @@ from hypothesis import strategies as st
 from nano import ChatHistory, NanoError, NanoLLM
 from nano.chat.asker import Asker
 from nano.chat.fields.layout import fields_of, lay_out
+from nano.chat.fields.lengths import Lengths
 from nano.chat.fields.prompt import read_prompt
-from nano.chat.fields.wording import question_for
+from nano.chat.fields.wording import ask_by_legend, legend, question_for
+from nano.decoding.grammar import matches
 from nano_plugins.nodes.events import field_at
 
 BOOLEAN, INTEGER, TEXT = {"type": "boolean"}, {"type": "integer", "minimum": 0, "maximum": 9}, {"type": "string"}
@@ -62,6 +64,8 @@ def questions(prompt, **properties):
         ),
         ("year", INTEGER, "What is the year in this picture?"),
         ("main_color", TEXT, "What is the main color in this picture?"),
+        ("title", TEXT | {"description": "The title of the book"}, "What is the title of the book in this picture?"),
+        ("title", TEXT | {"description": "A title for the visit."}, "Give a short title for this picture."),
         ("caption", TEXT, "Describe this picture in one sentence."),
     ],
 )
@@ -82,6 +86,39 @@ def test_the_users_own_questions_go_to_their_fields():
     ]
     assert questions("What is in the picture?", pet=PETS, car=BOOLEAN)[0] == "What is the pet in this picture?"
     assert questions("Y a-t-il un chat ?", answer=BOOLEAN) == ["Y a-t-il un chat ?"]
+
+
+def test_only_the_questions_of_a_long_prompt_come_after_the_picture():
+    prompt = "When a van stops, note its driver. " * 40 + "Is the gate open?"
+    assert questions(prompt, scene=TEXT, open=BOOLEAN) == ["What is the scene in this picture?", "Is the gate open?"]
+
+
+@pytest.mark.parametrize(
+    ("description", "bounds", "expected"),
+    [
+        ("Wind force: 0 = calm, 1 = light breeze, 2 = gale.", {}, {"calm": 0, "light breeze": 1, "gale": 2}),
+        ("Wind force (0: calm; 1: breeze; 2: gale)", {}, {"calm": 0, "breeze": 1, "gale": 2}),
+        ("Wind force: 0 = calm, 2 = gale.", {}, {}),
+        ("Wind force: 0 = calm, 1 = calm, 2 = gale.", {}, {}),
+        ("Wind force: 0 = calm, 1 = breeze, 2 = gale.", {"maximum": 1}, {}),
+        ("Wind force: 0 = calm, 1 = breeze, 2 = gale.", {"multipleOf": 2}, {}),
+    ],
+)
+def test_an_integer_is_chosen_by_words_only_if_its_legend_names_just_its_values(description, bounds, expected):
+    (field,) = fields_of(lay_out(record(wind=INTEGER | {"maximum": 2, "description": description} | bounds)))
+    assert legend(field) == expected and ask_by_legend(field) == "What is the wind force in this picture?"
+
+
+@pytest.mark.parametrize(
+    ("least", "most", "expected"),
+    [(15, 99, 54), (15, 50, 20), (21, 50, 37), (38, 50, 48), (49, 50, 50)],
+)
+def test_a_text_ends_at_the_best_place_within_its_bounds(least, most, expected):
+    text = "A van is in the way. Its door is open, and a man waits"
+    lengths = Lengths(least, most)
+    assert lengths.shorten(text) == text[:expected]
+    assert matches(lengths.text_regex(), text[:least]) and not matches(lengths.text_regex(), text[: least - 1])
+    assert matches(lengths.text_regex(), text[:51]) == (least >= 20)
 
 
 def test_a_lone_field_gets_the_probabilities_of_choices(model, cat):
@@ -120,7 +157,11 @@ LEAVES = ENUMS | st.sampled_from(
         {"anyOf": [PETS, {"type": "null"}]},
         {"type": "string", "enum": ["a", 1]},
         {"type": "string", "pattern": "^[ab]{2}$"},
+        TEXT | {"minLength": 15, "maxLength": 15},
         {"type": "array", "items": TEXT, "maxItems": 1},
+        {"type": "array", "items": TEXT | {"minLength": 2, "maxLength": 4}, "minItems": 2, "maxItems": 3},
+        {"type": "array", "items": TEXT | {"minLength": 15, "maxLength": 17}, "minItems": 2, "maxItems": 2},
+        {"type": "integer", "minimum": 1, "maximum": 2, "description": "1 = low, 2 = high"},
         {"type": "array", "items": PETS, "uniqueItems": True, "minItems": 1, "maxItems": 1},
         {"type": "array", "items": {"$ref": "#/$defs/point"}, "maxItems": 2},
         {"$ref": "#/$defs/point"},
@@ -159,6 +200,15 @@ def test_pydantics_enums_sets_and_dicts_are_asked_member_by_member(model, cat):
     reply = ask(model, cat, schema=Seen).wait()
     assert list(reply.probabilities) == ["size", "pets.cat", "pets.dog", "present.car", "present.bus"]
     assert reply.data.pets == {pet for pet in ("cat", "dog") if reply.probabilities[f"pets.{pet}"]["true"] > 0.5}
+
+
+def test_a_model_that_repeats_itself_still_gives_a_number_and_a_bounded_string(model, cat):
+    schema = record(
+        share={"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1}, name=TEXT | {"maxLength": 5}
+    )
+    reply = ask(model, cat, schema=schema, max_new_tokens=200, frequency_penalty=-2).wait()
+    assert reply.finish_reason == "stop"
+    jsonschema.validate(reply.data, schema)
 
 
 def test_an_answer_that_is_cut_off_or_stopped_is_not_data(model, cat, monkeypatch):

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from nano.backends.response import StreamingResponse
 from nano.chat.fields.layout import Field, enum_choices, spoken, value_text
-from nano.chat.fields.wording import ask_if_shown, ask_if_value, is_description, question_for, with_options
+from nano.chat.fields.lengths import Lengths
+from nano.chat.fields.wording import (
+    ask_by_legend,
+    ask_for_sentences,
+    ask_if_shown,
+    ask_if_value,
+    is_description,
+    is_title,
+    legend,
+    question_for,
+    with_options,
+)
 
 T = TypeVar("T")
 
@@ -15,6 +26,9 @@ _NOTHING = re.compile(r"(none|nothing|n/a|unknown|no|there (is|are) no)\b", re.I
 _MAX_LISTED_OPTIONS = 20
 _DEFAULT_MAX_ITEMS = 8
 """The limit for a list of strings with no maxItems. A small model would go on until it is cut off."""
+_NUMBER_TOKENS = 32
+"""More digits than this change nothing in a float."""
+_AS_A_LIST = "Answer with a short list, separated by commas."
 _WORD = r'[^\s,.:;"\[\]]{1,24}'
 _ITEM = rf"\p{{L}}({_WORD})?( {_WORD}){{0,3}}"
 """A few words that start with a letter, since a digit would be the start of a numbered list."""
@@ -26,6 +40,8 @@ class Question(NamedTuple):
     text: str
     options: dict[str, Any]
     """The generation options that constrain its answer."""
+    enough_tokens: int | None = None
+    """The length at which the answer is complete, even if the model would go on. A small one may repeat itself."""
 
 
 Probabilities = dict[str, float]
@@ -98,23 +114,57 @@ def _set(field: Field) -> Asking[tuple[list[Any], list[float]]]:
     return [field.values[index] for index in chosen], [yes for _, yes in answers]
 
 
+def _level(field: Field, own_question: str | None) -> Asking[tuple[int, Probabilities]]:
+    """Returns an integer that is chosen by the words of its legend, and each value's probability."""
+    numbers = legend(field)
+    words, probabilities = yield from _choose(
+        own_question or with_options(ask_by_legend(field), [*numbers]), [*numbers]
+    )
+    return numbers[words], {str(numbers[each]): chance for each, chance in probabilities.items()}
+
+
 def _text(field: Field, own_question: str | None) -> Asking[str | None]:
-    """Returns a sentence for a description, and otherwise a few words, or None if the model finds nothing."""
-    if is_description(field):
-        reply = yield Question(own_question or question_for(field), {"stop_tokens": ["\n", ". "]})
+    """Returns sentences for a description, and otherwise a few words, or None if the model finds nothing."""
+    lengths = Lengths.of(field.schema)
+    question = own_question or question_for(field)
+    if lengths.needs_sentences:
+        reply = yield Question(own_question or ask_for_sentences(field), {"regex": lengths.text_regex()})
+        text = reply.text
+    elif is_description(field) or is_title(field):
+        reply = yield Question(question, {"stop_tokens": ["\n", ". "]}, lengths.enough_tokens)
         text = reply.text.strip()
-        if re.search(r"\w$", text):
+        if is_title(field):
+            text = text.strip('"').removesuffix(".")
+        elif re.search(r"\w$", text):
             text += "."
     else:
-        reply = yield Question(f"{own_question or question_for(field)} Give a very brief answer.", {})
+        reply = yield Question(f"{question} Give a very brief answer.", {}, lengths.enough_tokens)
         text = reply.text.strip().removesuffix(".")
     if field.nullable and _NOTHING.match(text):
         return None
-    max_length = field.schema.get("maxLength", len(text))
-    if len(text) <= max_length:
-        return text
-    whole_words = text[: max_length + 1].rpartition(" ")[0]
-    return whole_words or text[:max_length]
+    if len(text) < lengths.least:
+        reply = yield Question(question, {"regex": lengths.text_regex()})
+        text = reply.text
+    return lengths.shorten(text)
+
+
+def _strings(field: Field, own_question: str | None) -> Asking[list[str]]:
+    """Returns a list of sentences or phrases of the right lengths. Repeats stay only if minItems needs them."""
+    lengths = Lengths.of(field.schema["items"])
+    min_items = field.schema.get("minItems", 0)
+    max_items = field.schema.get("maxItems", max(min_items, _DEFAULT_MAX_ITEMS))
+    if not max_items or lengths.most == 0:
+        return [""] * min_items
+    if lengths.needs_sentences:
+        question = own_question or ask_for_sentences(field)
+    else:
+        question = f"{own_question or question_for(field)} {_AS_A_LIST}"
+    reply = yield Question(question, {"regex": lengths.list_regex(max(min_items, 1), max_items)})
+    if _NOTHING.match(reply.text) and not min_items:
+        return []
+    items = lengths.split_list(reply.text)
+    distinct = list(dict.fromkeys(items))
+    return distinct if len(distinct) >= min_items else items[:min_items]
 
 
 def _words(field: Field, own_question: str | None) -> Asking[list[str]]:
@@ -122,12 +172,27 @@ def _words(field: Field, own_question: str | None) -> Asking[list[str]]:
     max_items = field.schema.get("maxItems", _DEFAULT_MAX_ITEMS)
     if not max_items:
         return []
-    question = f"{own_question or question_for(field)} Answer with a short list, separated by commas."
+    question = f"{own_question or question_for(field)} {_AS_A_LIST}"
     reply = yield Question(question, {"regex": rf"{_ITEM}(, {_ITEM}){{0,{max_items - 1}}}\.?"})
     if _NOTHING.match(reply.text) and not field.schema.get("minItems"):
         return []
     items = [item.removeprefix("and ") for item in reply.text.removesuffix(".").lower().split(", ")]
     return list(dict.fromkeys(items))
+
+
+def only_shown(field: Field, value: Any) -> Asking[Any]:
+    """Returns a list of words without those that the picture does not show, and any other field's value as it is.
+
+    After a long prompt, a small model lists what the prompt mentions. It does say no when it is asked about each.
+    """
+    if field.kind != "words" or field.schema.get("minItems"):
+        return value
+    shown = []
+    for item in value:
+        is_there, _ = yield from _yes_or_no(ask_if_shown(item))
+        if is_there:
+            shown.append(item)
+    return shown
 
 
 def answer_field(field: Field, own_question: str | None) -> Asking[tuple[Any, dict[tuple[str, ...], Probabilities]]]:
@@ -147,6 +212,14 @@ def answer_field(field: Field, own_question: str | None) -> Asking[tuple[Any, di
         return (yield from _text(field, own_question)), {}
     if field.kind == "words":
         return (yield from _words(field, own_question)), {}
+    if field.kind == "strings":
+        return (yield from _strings(field, own_question)), {}
+    if legend(field):
+        value, probabilities = yield from _level(field, own_question)
+        return value, {field.path: probabilities}
+    enough = _NUMBER_TOKENS if field.kind == "number" else None
     form = "Answer in JSON." if field.kind == "json" else "Answer with a number."
-    reply = yield Question(f"{own_question or question_for(field)} {form}", {"schema": field.schema})
+    reply = yield Question(f"{own_question or question_for(field)} {form}", {"schema": field.schema}, enough)
+    if reply.finish_reason == "length":
+        return float(reply.text.rstrip(".eE+-")), {}
     return reply.data, {}

@@ -11,10 +11,12 @@ MAX_QUESTIONS = 128
 _ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "$comment", "$schema", "$id"}
 _DEFINITIONS = ("$defs", "definitions")
 _OBJECT_KEYWORDS = {"type", "properties", "required", "additionalProperties"}
+_STRING_KEYWORDS = {"type", "minLength", "maxLength"}
 _LIST_KEYWORDS = {"type", "items", "uniqueItems", "minItems", "maxItems"}
 
-Kind = Literal["boolean", "enum", "set", "integer", "number", "text", "words", "json"]
-"""A field's type. "set" is a list of enum values, "words" a list of free strings, and "json" any other value."""
+Kind = Literal["boolean", "enum", "set", "integer", "number", "text", "words", "strings", "json"]
+"""A field's type. "set" is a list of enum values, and "words" a list of free strings. "strings" is a list of strings
+that have bounds on their lengths, or of which there must be several. "json" is any other value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +59,7 @@ def enum_choices(field: Field) -> list[Any]:
     return [*field.values, None] if field.nullable and not has_none else field.values
 
 
-def _keywords(schema: Schema) -> set[str]:
+def keywords_of(schema: Schema) -> set[str]:
     """Returns the keywords that constrain a value, leaving out annotations, definitions and extensions."""
     return {key for key in schema if key not in (*_ANNOTATIONS, *_DEFINITIONS) and not key.startswith("x-")}
 
@@ -66,7 +68,7 @@ def _enum_values(schema: Schema) -> list[Any]:
     """Returns an enum's values if the schema only lists them and no two are spoken alike, and otherwise []."""
     values = [schema["const"]] if "const" in schema else schema.get("enum", [])
     types = schema.get("type", [])
-    if not _keywords(schema) - {"type"} <= {"enum", "const"} or not isinstance(values, list):
+    if not keywords_of(schema) - {"type"} <= {"enum", "const"} or not isinstance(values, list):
         return []
     if types and not all(_has_type(value, types) for value in values):
         return []
@@ -100,7 +102,7 @@ class _Splitter:
         """
         if not isinstance(schema, dict):
             raise _Inseparable
-        keywords = _keywords(schema)
+        keywords = keywords_of(schema)
         types = schema.get("type")
         others = [each for each in schema.get("anyOf", []) if each != {"type": "null"}]
         nullable = False
@@ -123,7 +125,7 @@ class _Splitter:
 
     def _kind(self, schema: Schema, followed: frozenset[str]) -> tuple[Kind, list[Any]]:
         """Returns a field's kind, and the values of an enum or a set."""
-        keywords = _keywords(schema)
+        keywords = keywords_of(schema)
         type_name = schema.get("type")
         if values := _enum_values(schema):
             is_boolean = len(values) == 2 and all(isinstance(value, bool) for value in values)
@@ -132,27 +134,32 @@ class _Splitter:
             return "boolean", []
         if type_name in ("integer", "number"):
             return type_name, []
-        if type_name == "string" and keywords <= {"type", "maxLength"}:
+        if type_name == "string" and keywords <= _STRING_KEYWORDS:
             return "text", []
         if type_name == "array" and keywords <= _LIST_KEYWORDS and isinstance(schema.get("items"), dict):
             items = self._unwrap(schema["items"], followed)[0]
             values = _enum_values(items)
             if values and schema.get("minItems", 0) <= len(values):
                 return "set", values
-            if items.get("type") == "string" and _keywords(items) == {"type"} and schema.get("minItems", 0) <= 1:
+            if items.get("type") == "string" and keywords_of(items) == {"type"} and schema.get("minItems", 0) <= 1:
                 return "words", []
+            may_repeat = not schema.get("uniqueItems") or schema.get("minItems", 0) <= 1
+            if items.get("type") == "string" and keywords_of(items) <= _STRING_KEYWORDS and may_repeat:
+                return "strings", []
         return "json", []
 
     def split(self, given: Any, path: tuple[str, ...] = (), followed: frozenset[str] = frozenset()) -> Layout:
         schema, followed, nullable = self._unwrap(given, followed)
         is_closed = schema.get("type") == "object" and schema.get("additionalProperties") is False
-        if is_closed and _keywords(schema) <= _OBJECT_KEYWORDS and properties(schema) and not nullable:
+        if is_closed and keywords_of(schema) <= _OBJECT_KEYWORDS and properties(schema) and not nullable:
             return {name: self.split(member, (*path, name), followed) for name, member in properties(schema).items()}
         kind, values = self._kind(schema, followed)
         self._questions += len(values) if kind == "set" else 1
         if self._questions > MAX_QUESTIONS or (kind == "json" and not path):
             raise _Inseparable
         own = given if kind == "json" else schema
+        if kind == "strings":
+            own = own | {"items": self._unwrap(schema["items"], followed)[0]}
         definitions = self._definitions if any("$ref" in node for _, node in walk(own)) else {}
         description = schema.get("description") if path else None  # a class's docstring is no question
         return Field(path, kind, own | definitions, str(description or ""), values, nullable)

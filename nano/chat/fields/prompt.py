@@ -12,6 +12,8 @@ _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n+")
 _NEXT_CLAUSE = re.compile(rf"(?:[,;]\s+(?:and\s+)?|\s+and\s+)(?=(?:{AUXILIARIES}|how many|what|which)\b)", re.I)
 _ABOUT_THE_FORM = re.compile(r"\b(json|schema)\b", re.I)
 _GENERAL_REQUEST = re.compile(r"(please )?(describe|analy[sz]e|look at|examine|fill in) (the|this|what you)\b", re.I)
+_LONGEST_CONTEXT = 1000
+"""The most characters of a prompt that may stand between the pictures and a question."""
 _FILLERS = {
     *("a", "an", "the", "any", "in", "of", "is", "are", "has", "have", "there", "contains", "shows", "this"),
     *("picture", "image", "photo", "frame", "scene", "present", "visible", "detected", "found", "seen", "exists"),
@@ -86,8 +88,19 @@ def _pair(fields: Sequence[Field], clauses: list[str]) -> dict[Field, str]:
     return paired
 
 
+def is_briefing(text: str) -> bool:
+    """Whether a prompt is so long that it must come before the pictures, and whole.
+
+    A small model that reads pages of instructions after the pictures answers from the instructions.
+    """
+    return len(text) > _LONGEST_CONTEXT
+
+
 def read_prompt(text: str, fields: Sequence[Field]) -> ParsedPrompt:
     sentences = [each.strip() for each in _SENTENCE_END.split(text) if each.strip()]
+    if is_briefing(text):  # Only its questions are needed. Without a question mark, "When ..." starts an instruction.
+        sentences = [each for each in sentences if each.endswith("?")]
+        text = " ".join(sentences)
     wanted = [each for each in sentences if _is_question(each) or not _ABOUT_THE_FORM.search(each)]
     questions = [each for each in wanted if _is_question(each)]
     statements = [each for each in wanted if not _is_question(each) and not _GENERAL_REQUEST.match(each)]

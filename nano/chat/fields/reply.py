@@ -1,15 +1,16 @@
 """The response that asks for each field in turn, and writes the answers as JSON."""
 
 import json
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nano.backends.response import StreamingResponse
 from nano.chat.asker import Asker
-from nano.chat.fields.answers import Asking, Probabilities, Question, answer_field
+from nano.chat.fields.answers import Asking, Probabilities, Question, answer_field, only_shown
 from nano.chat.fields.layout import Field, Layout, fields_of, lay_out
-from nano.chat.fields.prompt import read_prompt
+from nano.chat.fields.prompt import is_briefing, read_prompt
 from nano.chat.staged import StagedResponse
 from nano.chat.tools.calling.words import in_words
 from nano.decoding.grammar import schema_grammar
@@ -25,9 +26,10 @@ class _Questionnaire(NamedTuple):
 
     layout: Layout
     before: list[Part]
-    """The conversation without the text of its last turn, in whose place each question goes."""
+    """The conversation up to each question, which takes the place of the last turn's text unless that is long."""
     context: str
     own_questions: dict[Field, str]
+    has_briefing: bool
 
 
 def _questionnaire(asker: Asker, parts: Sequence[Part], options: Options) -> _Questionnaire | None:
@@ -43,10 +45,11 @@ def _questionnaire(asker: Asker, parts: Sequence[Part], options: Options) -> _Qu
     if layout is None:
         return None
     start = max((index + 1 for index, part in enumerate(parts) if part.role != "user"), default=0)
-    texts = [part.content for part in parts[start:] if isinstance(part.content, str)]
-    before = [*parts[:start], *(part for part in parts[start:] if not isinstance(part.content, str))]
-    prompt = read_prompt("\n".join(texts), fields_of(layout))
-    return _Questionnaire(layout, before, prompt.context, prompt.questions)
+    text = "\n".join(part.content for part in parts[start:] if isinstance(part.content, str))
+    briefing = [Part("user", text)] if is_briefing(text) else []
+    before = [*parts[:start], *briefing, *(part for part in parts[start:] if not isinstance(part.content, str))]
+    prompt = read_prompt(text, fields_of(layout))
+    return _Questionnaire(layout, before, prompt.context, prompt.questions, bool(briefing))
 
 
 class _Interview:
@@ -57,22 +60,33 @@ class _Interview:
         self._questionnaire = questionnaire
         self._options = options
         self.probabilities: dict[tuple[str, ...], Probabilities] = {}
+        self._enough_tokens = math.inf
         self.steps = self._fill(questionnaire.layout)
 
     def _fill(self, layout: Layout) -> Asking[Any]:
         if isinstance(layout, Field):
             value, probabilities = yield from answer_field(layout, self._questionnaire.own_questions.get(layout))
             self.probabilities |= probabilities
+            if self._questionnaire.has_briefing:
+                value = yield from only_shown(layout, value)
             return value
         members = {}
         for name, member in layout.items():
             members[name] = yield from self._fill(member)
         return members
 
+    def is_answered(self, reply: StreamingResponse) -> bool:
+        """Returns whether the finished reply to the latest question is a whole answer."""
+        is_long_enough = len(reply.tokens) >= self._enough_tokens
+        return reply.finish_reason == "stop" or (reply.finish_reason == "length" and is_long_enough)
+
     def ask(self, question: Question) -> StreamingResponse:
         changes: dict[str, Any] = {"schema": None, "draft": None} | question.options
         if "choices" in changes:  # their length is known, and max_new_tokens applies to the finished JSON
             changes["max_new_tokens"] = 2 + max(len(choice.encode()) for choice in changes["choices"])
+        self._enough_tokens = question.enough_tokens or math.inf
+        if self._enough_tokens < self._options.max_new_tokens:
+            changes["max_new_tokens"] = question.enough_tokens
         if not changes.keys() & {"choices", "regex"} and changes["schema"] is None:
             changes["stop_tokens"] = [*self._asker.template.stop, *changes.get("stop_tokens", ())]
         text = f"{self._questionnaire.context} {question.text}".lstrip()
@@ -90,7 +104,7 @@ class _FieldReply(StagedResponse):
 
     def _run(self, first: StreamingResponse) -> FinishReason:
         reply = first
-        while self._follow(reply).finish_reason == "stop":
+        while self._interview.is_answered(self._follow(reply)):
             try:
                 question = self._interview.steps.send(reply)
             except StopIteration as done:

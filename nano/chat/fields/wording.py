@@ -4,8 +4,9 @@ Each form was chosen by its accuracy with SmolVLM, among several that mean the s
 """
 
 import re
+from dataclasses import replace
 
-from nano.chat.fields.layout import Field, spoken
+from nano.chat.fields.layout import Field, keywords_of, spoken
 from nano.chat.fields.prompt import name_words, topic
 
 _CONDITION = re.compile(r"(?:whether(?: or not)?|(?:set to )?true (?:if|when)|indicates (?:if|whether)|if) (.+)", re.I)
@@ -15,6 +16,9 @@ _STATEMENT = re.compile(r"(.+?) (is|are|can) (.+)")
 _COUNT = re.compile(r"(?:the )?(?:total )?(?:number|count) of (.+)|how many (.+)", re.I)
 _COUNTING_WORDS = {"count", "counts", "number", "num", "n", "total", "people"}
 _DESCRIPTIONS = {"description", "caption", "summary", "describe"}
+_ACCOUNTS = {"scene", "narrative", "story", "observations", "events", "happens"}
+_TITLE = re.compile(r"(?:an? )?(?:\w+ )?(?:title|headline) for ", re.I)
+_LEGEND_ENTRY = re.compile(r"(?<![\w.-])(\d{1,3}) ?[=:] ?([^\W\d][\w -]*?)(?= *(?:[,;.()\n]|$))")
 _IN_THE_PICTURE = re.compile(
     r"(?: (?:that )?(?:is|are))?(?: visible)?(?: in (?:the|this) (?:picture|image|photo|frame))?$"
 )
@@ -39,6 +43,36 @@ def _noun(field: Field) -> str:
 def is_description(field: Field) -> bool:
     """Whether a text field wants a sentence, and not a word or two."""
     return bool(_DESCRIPTIONS & set(name_words(f"{' '.join(field.path[-1:])} {field.description}")))
+
+
+def is_title(field: Field) -> bool:
+    """Whether a text field wants a title to be made up, as in "A title for the event", and not one to be read."""
+    return field.kind == "text" and bool(_TITLE.match(field.description)) and "?" not in field.description
+
+
+def legend(field: Field) -> dict[str, int]:
+    """Returns the words for an integer's values, if its description names each one, as in "0 = calm, 1 = windy"."""
+    named = {words: int(number) for number, words in _LEGEND_ENTRY.findall(field.description)}
+    numbers = sorted(named.values())
+    if field.kind != "integer" or len(named) < 2 or keywords_of(field.schema) != {"type", "minimum", "maximum"}:
+        return {}
+    bounds = (field.schema["minimum"], field.schema["maximum"])
+    return named if bounds == (numbers[0], numbers[-1]) and numbers == list(range(numbers[0], numbers[-1] + 1)) else {}
+
+
+def ask_by_legend(field: Field) -> str:
+    """Returns the question for an integer that has a legend, which is left out of it."""
+    before_legend = _LEGEND_ENTRY.split(field.description)[0].rstrip(" :,(")
+    return question_for(replace(field, kind="enum", description=before_legend))
+
+
+def ask_for_sentences(field: Field) -> str:
+    """Returns the question for a field that must hold one or more whole sentences."""
+    words = set(name_words(f"{' '.join(field.path[-1:])} {field.description}"))
+    is_general = len(topic(field)) <= 1 and words & (_ACCOUNTS | _DESCRIPTIONS)
+    if is_general and "?" not in field.description:
+        return "Describe what happens in this picture."
+    return question_for(field)
 
 
 def _yes_or_no(field: Field, description: str) -> str:
@@ -77,7 +111,9 @@ def question_for(field: Field) -> str:
         return count
     if field.kind == "text" and is_description(field) and (not description or not topic(field)[:-1]):
         return "Describe this picture in one sentence."
-    verb = "are" if field.kind in ("set", "words") else "is"
+    if is_title(field):
+        return "Give a short title for this picture."
+    verb = "are" if field.kind in ("set", "words", "strings") else "is"
     return f"What {verb} the {_noun(field)} in this picture?"
 
 

@@ -31,6 +31,8 @@ from nano.server.openai.messages import check_size, read_messages
 from nano.server.openai.models import resolve_model
 from nano.server.openai.tools import ConstrainedReader, FreeReader, Reader, Reading
 
+_SAMPLING_PARAMETERS = {"temperature", "top_p", "top_k", "min_p", "seed"}
+
 
 @lru_cache(maxsize=1)
 def _template(backend: Backend[Any]) -> Template:
@@ -164,6 +166,14 @@ class ChatResponse(GenerationResponse):
             return "The tools alone are too long, so have the client send fewer."
         return f"The tools take {tokens} tokens, so it may help to have the client send fewer."
 
+    def _for_fields(self, options: Options) -> Options:
+        """Returns the options for a reply that is asked field by field, which is greedy unless it was told to sample.
+
+        At OpenAI's default temperature of 1, a small model's answers about a picture are often nonsense.
+        """
+        asks_to_sample = self.request.n > 1 or self.request.model_fields_set & _SAMPLING_PARAMETERS
+        return options if asks_to_sample or options.plan else replace(options, temperature=0)
+
     def _start_choices(self, asker: Asker, parts: list[Part], options: list[Options]) -> Iterator[Choice]:
         """Yields each of the `n` choices as soon as it has started."""
         request = self.request
@@ -179,7 +189,7 @@ class ChatResponse(GenerationResponse):
 
         for each in options:
             if not functions:
-                reply = start_field_reply(asker, parts, each) or asker.start(prompt, each)
+                reply = start_field_reply(asker, parts, self._for_fields(each)) or asker.start(prompt, each)
                 yield Choice(reply, Reader(), trim)
             elif each.schema is not None:
                 reader = ConstrainedReader(functions, must_call=bool(request.required_functions))

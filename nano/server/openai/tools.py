@@ -18,6 +18,9 @@ _CALL_PREFIX = re.compile(r'\s*\{\s*"name"\s*:\s*"[^"]*"\s*,\s*"arguments"\s*:\s
 class Function(Body):
     """A function that the client offers to the model."""
 
+    # Frigate puts an empty one beside `parameters`, where it means nothing.
+    unsupported: ClassVar = {"required": ([],)}
+
     name: str = Field(pattern=r"^[A-Za-z0-9_.-]{1,64}$")
     description: str = ""
     parameters: dict[str, Any] = _NO_PARAMETERS

@@ -69,6 +69,14 @@ def test_other_servers_names_take_effect(echo, server):
     assert penalized == chat(server, **greedy, repetition_penalty=5) != chat(server, **greedy)
 
 
+def test_a_function_may_have_an_empty_required_beside_its_parameters(echo):
+    def offer(required):
+        return {"tools": [{"type": "function", "function": {"name": "look", "required": required}}]}
+
+    assert chat(echo, **offer([]), tool_choice="none") == "the cat"
+    assert chat(echo, **offer(["camera"]))[1]["param"] == "tools[0].function.required"
+
+
 def test_langchains_content_blocks(echo):
     assert chat(echo, user([{"type": "text", "text": "the cat", "id": "lc_1", "index": 0}])) == "the cat"
 

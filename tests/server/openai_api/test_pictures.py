@@ -1,9 +1,11 @@
 """Pictures in chat requests."""
 
 import threading
+from typing import Annotated
 
 import numpy as np
 import openai
+import pydantic
 import pytest
 
 from nano import ChatHistory
@@ -29,15 +31,17 @@ def test_each_picture_has_its_own_detail(tiny_vlm, cat, detail, meant):
     np.testing.assert_array_equal(embeddings[np.array(rows.keys) < 0], expected)
 
 
-def test_pictures(smolvlm, cat, cat_file):
+@pytest.fixture(scope="module")
+def client(smolvlm):
+    with serving("--model", SMOLVLM, "--embedding-model", "none") as server, connect(server) as client:
+        yield client
+
+
+def test_pictures(client, smolvlm, cat, cat_file):
     history = ChatHistory(smolvlm)
     history.append("user", image=cat, text="What animal is this?")
     rows, expected = history.num_tokens, history.generate(max_new_tokens=8, streaming=False)
-    with (
-        serving("--model", SMOLVLM, "--embedding-model", "none") as server,
-        connect(server) as client,
-        servers.serve(lambda path: (200, {}, cat_file.read_bytes())) as site,
-    ):
+    with servers.serve(lambda path: (200, {}, cat_file.read_bytes())) as site:
 
         def ask(*pictures, **options):
             messages = user([*pictures, {"type": "text", "text": "What animal is this?"}])
@@ -56,3 +60,28 @@ def test_pictures(smolvlm, cat, cat_file):
         assert error.value.code == "context_length_exceeded"
         with pytest.raises(openai.NotFoundError, match="--embedding-model"):
             client.embeddings.create(model=SMOLVLM, input="a")
+
+
+class Report(pydantic.BaseModel, extra="forbid"):
+    """Has the shape of what a video recorder asks for about a stretch of footage."""
+
+    events: list[Annotated[str, pydantic.Field(min_length=20, max_length=200)]] = pydantic.Field(
+        min_length=1, max_length=1, description="List what took place, first things first."
+    )
+    story: str = pydantic.Field(min_length=40, max_length=90, description="An account of the whole recording.")
+    heading: str = pydantic.Field(max_length=30, description="A title for the recording.")
+    urgency: int = pydantic.Field(ge=0, le=2, description="Urgency: 0 = harmless, 1 = odd, 2 = very dangerous.")
+    hazards: list[str] | None = pydantic.Field(None, max_length=1, description="Hazards that the owner named.")
+
+
+def test_twenty_pictures_after_long_instructions_get_a_report_about_the_pictures(client, cat):
+    duties = "When a van stops at the gate, note its driver. A courier who leaves a parcel is no cause for alarm.\n"
+    instructions = f"You review the footage of a yard.\n{duties * 10}The owner names these hazards: a fire.\n"
+    content = [{"type": "text", "text": instructions}, *[picture(data_url(cat), detail="low")] * 20]
+    form = {"name": "report", "strict": True, "schema": Report.model_json_schema()}
+    reply = client.chat.completions.create(
+        model=SMOLVLM, messages=user(content), response_format={"type": "json_schema", "json_schema": form}
+    )
+    report = Report.model_validate_json(reply.choices[0].message.content)
+    assert all("cat" in text.lower() for text in (*report.events, report.story, report.heading)), report
+    assert not report.hazards
