@@ -131,6 +131,7 @@ export class IncidentPage {
     if (!incident) return;
     setText(byId("incident-title"), incident.rule);
     setText(byId("incident-sentence"), sentenceOf(incident));
+    byId("incident-caveat").hidden = !incident.description;
     const isHappening = this.#happening.has(incident.id);
     byId("incident-now").hidden = !isHappening;
     const noClip = incident.end === null ? "Any clip appears here once it has ended." : "No clip was recorded.";
