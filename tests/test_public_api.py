@@ -224,7 +224,7 @@ def flags(command):
     ours = entry_points(group="nano.commands")
     module = ours[command].load() if command in ours.names else import_module(command)
     for action in make_parser(module, command)._actions:
-        values = {0: "", None: " X", "?": " [X]", "+": " X...", "*": " [X...]"}[action.nargs]
+        values = {0: "", None: " X", 2: " X X", "?": " [X]", "+": " X...", "*": " [X...]"}[action.nargs]
         repeats = " (repeatable)" if isinstance(action, argparse._AppendAction) else ""
         required = " (required)" if action.required else ""
         default = "" if action.nargs == 0 or action.default is None else f" = {action.default!r}"
@@ -295,7 +295,8 @@ def test_the_parameters_of_the_openai_api(subject, lines, server):
 def test_websocket_requests(server, line):
     name, parameters = split_call(line)
     pinned = inspect.signature(eval(f"lambda {parameters}: None")).parameters.values()
-    examples = {"topics": [], "images": [], "parameters": {}}
+    examples = {"topics": [], "images": [], "parameters": {}, "settings": {}, "was": {}}
+    examples |= {"armed": True, "mark": "right", "since": 0, "until": 0, "frame": 0}
     every = {key.name: examples.get(key.name, "x") for key in pinned}
     required = {key.name: every[key.name] for key in pinned if key.default is key.empty}
     defaults = {key.name: key.default for key in pinned if key.default is not key.empty}
