@@ -234,13 +234,13 @@ def test_boxes_lie_on_their_objects_and_lines_show_their_counts(visit, server, c
         assert share_of(".camera .box", picture(page)) == pytest.approx(box, abs=0.01)
 
     expect_box(high)
-    for left in (0.1, 0.2, 0.3, 0.4, 0.5, 0.6):
+    for left in (0.6, 0.5, 0.4, 0.3, 0.2, 0.1):  # It starts on the side of all earlier squares, so no jump crosses.
         camera.picture = showing(box := (left, 0.6, left + 0.2, 0.9))
         expect_box(box)
     expect(tags.filter(has_text="a square")).to_have_text(re.compile(r"^a square #\d+ 80%$"))
-    expect(tags.filter(has_text="squares")).to_have_text("squares → 1 ← 0 today")
-    expect(tags.filter(has_text="finder")).to_have_text("finder → 1 ← 0")
-    expect(page.locator("#incident-tiles .headline").first).to_have_text("A square crossed the line, going right.")
+    expect(tags.filter(has_text="squares")).to_have_text("squares → 0 ← 1 today")
+    expect(tags.filter(has_text="finder")).to_have_text("finder → 0 ← 1")
+    expect(page.locator("#incident-tiles .headline").first).to_have_text("A square crossed the line, going left.")
     button(edit_rule(page, "squares"), "Delete").click()
     button(page.get_by_role("dialog"), "Delete").click()
     expect(tags.filter(has_text="squares")).to_have_count(0)
