@@ -9,115 +9,19 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from nano import Agent, Plugin
+from nano import Agent
 from nano.errors import InputError
 from nano.graph.stats import stats_of
 from nano.graph.testing import run_plugin
-from nano.model.detector import DetectorModel
 from nano_plugins import FrameGate, VideoSource
 from nano_plugins.incidents.record import Incident
 from nano_plugins.incidents.store import IncidentStore
-from nano_plugins.nodes.alerts import feed, leftovers
-from nano_plugins.nodes.alerts.node import Alerts
+from nano_plugins.nodes.alerts import leftovers
 from nano_vision.frame import Frame
+from tests.support.alert_graphs import QUICK, Door, RedFinder, count_silence_in_ticks, kinds, times, watch
 from tests.support.alerts import LEFT, QUESTION, RIGHT, SENTENCE, SeeingServer, frames_of, is_red, scene, write_visits
 from tests.support.footage import probe
 from tests.support.graphs import until
-
-QUICK = {"question": QUESTION, "start_after": 0.1, "end_after": 0.1}
-
-
-class Recorded(Plugin):
-    is_finite = True
-
-    def __init__(self, frames):
-        super().__init__(inputs=0)
-        self.frames = frames
-
-    def run(self):
-        for frame in self.frames:
-            self.output(frame, source=frame.source, timestamp=frame.time, frame=frame)
-
-
-class Door(Plugin):
-    """A live camera that shows `pixels`, or nothing while that is None. Its clock runs `speed` times too fast."""
-
-    def __init__(self, pixels, speed=1):
-        super().__init__("door", inputs=0)
-        self.pixels, self.speed, self.date_error = pixels, speed, 0
-
-    def run(self):
-        started = time.monotonic()
-        while not self.stopping.wait(0.02):
-            gained = (time.monotonic() - started) * (self.speed - 1)
-            if (pixels := self.pixels) is not None:
-                taken = time.time() + gained + self.date_error
-                self.output(Frame(pixels, "door", 0, taken, time.monotonic() + gained, live=True))
-
-
-class RedFinder(DetectorModel):
-    """Finds each red square, by the columns that have red in them."""
-
-    def __init__(self):
-        self.runs = 0
-
-    def check_labels(self, labels):
-        pass
-
-    def score_boxes(self, pixels, labels):
-        self.runs += 1
-        red = is_red(pixels)
-        edges = np.flatnonzero(np.diff(np.r_[0, red.any(axis=0), 0])).reshape(-1, 2)
-        rows = [np.flatnonzero(red[:, left:right].any(axis=1)) for left, right in edges]
-        boxes = [(left, ys[0], right, ys[-1] + 1) for (left, right), ys in zip(edges, rows, strict=True)]
-        scores = [[0.8 if label == "a square" else 0.01 for label in labels]] * len(boxes)
-        return np.reshape(boxes, (-1, 4)) / (red.shape[::-1] * 2), np.reshape(scores, (-1, len(labels)))
-
-
-@pytest.fixture
-def server():
-    with SeeingServer() as server:
-        yield server
-
-
-@pytest.fixture
-def alerts(server, tmp_path):
-    def make(rule=QUESTION, **options):
-        rules = options.pop("rules", {"visitor": rule})
-        return Alerts(rules, **server.node_arguments | {"folder": str(tmp_path), "clips": False} | options)
-
-    return make
-
-
-def watch(frames, node, between=None):
-    events = []
-    source = Recorded(frames).connect(between.connect(node) if between else node)
-    node.connect(lambda event: events.append(event))
-    assert Agent(source).run(timeout=60)._ended
-    return events
-
-
-@pytest.fixture
-def running():
-    agents = []
-
-    def start(camera, node):
-        events = []
-        node.connect(lambda event: events.append(event))
-        agents.append(Agent(camera.connect(node)).start())
-        return events
-
-    yield start
-    for agent in agents:
-        agent.stop()
-
-
-def kinds(events):
-    return [event["event"] for event in events]
-
-
-def times(events):
-    return [(event["event"], event["time"]) for event in events]
 
 
 def test_each_visit_is_one_incident_with_a_picture_and_a_sentence(alerts, server, tmp_path):
@@ -188,7 +92,7 @@ def test_detections_make_incidents_and_crossings_from_one_run_of_the_detector(al
     rules = {"squares": {"detect": "a square"}, "cats": {"detect": "a cat"}}
     rules["gate"] = {"detect": "a square", "line": "0.5,0,0.5,1"}
     finder = RedFinder()
-    start, crossing, end = watch(frames, alerts(rules=rules, detector=finder))
+    start, crossing, end = sorted(watch(frames, alerts(rules=rules, detector=finder)), key=lambda event: event["time"])
     assert (start["time"], start["label"], end["count"], end["description"]) == (1, "a square", 1, SENTENCE)
     assert (crossing["rule"], crossing["direction"], crossing["label"]) == ("gate", "right", "a square")
     assert 3 <= crossing["time"] <= 3.6 and Path(crossing["snapshot"]).exists()
@@ -215,8 +119,8 @@ def test_a_visit_that_fits_between_two_slow_answers_is_not_missed(alerts, server
 
 
 def test_a_lost_camera_is_told_from_a_quiet_one(alerts, running, monkeypatch):
-    monkeypatch.setattr(feed, "_SILENCE_SECONDS", 0.5)
     door, gate, node = Door(scene(LEFT), 10), FrameGate(), alerts()
+    count_silence_in_ticks(door, monkeypatch)
     events = []
     node.connect(lambda event: events.append(event))
     agent = Agent(door.connect(gate.connect(node))).start()
@@ -254,13 +158,13 @@ def test_a_model_that_fails_is_reported_and_the_watch_goes_on_afterwards(alerts,
 
 @pytest.mark.parametrize("case", ["still there", "gone", "long after"])
 def test_an_incident_survives_a_restart(alerts, running, monkeypatch, case):
-    door = Door(scene(LEFT))
+    door = Door(scene(LEFT), 10)
     first = running(door, alerts(QUICK))
     until(lambda: first)
     door.stop()
     if case == "long after":
         monkeypatch.setattr(leftovers, "RESUME_SECONDS", 0)
-    door, node = Door(scene(LEFT) if case == "still there" else scene()), alerts(QUICK)
+    door, node = Door(scene(LEFT) if case == "still there" else scene(), 10), alerts(QUICK)
     second = running(door, node)
     if case == "still there":
         until(lambda: node.status()[0].cameras and node.status()[0].cameras[0].score == 1)

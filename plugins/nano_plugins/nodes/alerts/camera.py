@@ -2,6 +2,7 @@
 
 import time
 from functools import partial
+from typing import NamedTuple
 
 from nano_plugins.nodes.alerts.events import Event, camera_event
 from nano_plugins.nodes.alerts.feed import Feed, FeedState
@@ -14,16 +15,16 @@ from nano_plugins.nodes.frame_gate import FrameGate
 from nano_vision.clips import CLIP_MEMORY_BYTES
 from nano_vision.frame import Frame
 
-Kind = tuple[bool, bool]
-"""Whether a rule asks, and whether it detects."""
-
 _REPORTING_DELAY = 30
 """The seconds of footage that are kept besides the time before an incident, since a slow model reports late."""
 _FRAMES_OF_A_RULE = 2
 
 
-def _kind(rule: Rule) -> Kind:
-    return bool(rule.question), bool(rule.detect)
+class Kind(NamedTuple):
+    """What a rule's looks take. Rules of one kind share a lane."""
+
+    asks: bool
+    detects: bool
 
 
 class Camera:
@@ -42,14 +43,22 @@ class Camera:
     def has_rule(self, rule: Rule) -> bool:
         return rule.camera in (None, self.feed.name, self.feed.node_name)
 
-    def rules(self, kind: Kind | None = None) -> list[Rule]:
-        return [rule for rule in self._orders.rules() if self.has_rule(rule) and kind in (None, _kind(rule))]
+    def rules(self) -> list[Rule]:
+        return list(filter(self.has_rule, self._orders.rules()))
+
+    def _kind(self, rule: Rule) -> Kind:
+        is_confirmed = self._services.confirmer is not None and not rule.line
+        return Kind(asks=bool(rule.question) or is_confirmed, detects=bool(rule.detect))
+
+    def _rules_of_lane(self, kind: Kind) -> list[Rule]:
+        """Returns the rules of one kind. One that has changed its kind waits until its old lane has let it go."""
+        taken = {name for other, lane in self.lanes.items() if other != kind for name in lane.watches}
+        return [rule for rule in self.rules() if self._kind(rule) == kind and rule.name not in taken]
 
     @property
     def is_busy(self) -> bool:
         """Whether a run over files must go on. That includes waiting for the source's end, which ends its incidents."""
-        awaits_end = self.feed.source is not None and self.feed.state == "running"
-        return awaits_end or any(lane.is_busy for lane in self.lanes.values())
+        return self.feed.will_end or any(lane.is_busy for lane in self.lanes.values())
 
     @property
     def memory(self) -> int:
@@ -61,12 +70,12 @@ class Camera:
     def follow_rules(self) -> None:
         """Starts the lanes and the footage that the present rules need."""
         rules = self.rules()
-        kinds = set() if self.feed.state == "waiting" else set(map(_kind, rules))
+        kinds = set() if self.feed.state == "waiting" else set(map(self._kind, rules))
         for kind in kinds - self.lanes.keys():
-            lane = Lane(self.feed, self._services, self._orders, partial(self.rules, kind), self._open_gates)
+            lane = Lane(self.feed, self._services, self._orders, partial(self._rules_of_lane, kind), self._open_gates)
             self.lanes = self.lanes | {kind: lane}
-        for (_, detects), lane in self.lanes.items():
-            lane.recent.capacity = 1 if detects or self.is_short_of_memory else CAPACITY
+        for kind, lane in self.lanes.items():
+            lane.recent.capacity = 1 if kind.detects or self.is_short_of_memory else CAPACITY
         waits = [rule.start_after for rule in rules if not rule.line]
         if waits and self._services.clip_folder:
             self.feed.keep_footage(self._services.before + max(waits) + _REPORTING_DELAY)
@@ -99,12 +108,13 @@ class Camera:
     def retire(self) -> None:
         for lane in self.lanes.values():
             lane.is_retired = True
+            lane.wake()
 
     def status(self, rule: Rule) -> CameraStatus:
         feed = self.feed
-        lane = self.lanes.get(_kind(rule))
+        lane = self.lanes.get(self._kind(rule))
         watch = lane.watches.get(rule.name) if lane else None
-        is_watched = feed.state == "running" and lane is not None and lane.failing_since is None
+        is_watched = feed.state == "running" and lane is not None and watch is not None and watch not in lane.failures
         look = watch.latest if watch else None
         incident = watch.incident if watch else None
         return CameraStatus(

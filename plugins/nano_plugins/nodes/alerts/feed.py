@@ -1,10 +1,10 @@
 """Follows the source behind one camera's frames, to tell a lost camera from a quiet one."""
 
-import math
 import time
 from typing import Literal
 
 from nano import Plugin
+from nano.graph import control
 from nano.graph.stats import stats_of
 from nano_plugins.nodes.video_source import VideoSource
 from nano_vision.clips import Footage, FrameFootage
@@ -14,7 +14,11 @@ FeedState = Literal["waiting", "running", "lost", "ended"]
 
 _SILENCE_SECONDS = 10.0
 """How long a source that is not a VideoSource may be silent."""
-_DRAIN_SECONDS = 1.0
+
+
+def sources_of(node: Plugin) -> list[Plugin]:
+    """Returns the sources whose frames can reach a node. A source is its own."""
+    return [plugin for plugin in (node, *node.find_upstream(Plugin)) if not plugin.input_names]
 
 
 def camera_name(source: Plugin) -> str:
@@ -25,30 +29,39 @@ def camera_name(source: Plugin) -> str:
 class Feed:
     """The state and the footage of one camera. It counts the source's own frames, so a gate between hides nothing."""
 
-    def __init__(self, name: str | None, source: Plugin | None, has_queues_between: bool) -> None:
+    def __init__(self, name: str | None, source: Plugin | None, node: Plugin) -> None:
+        """`source` is None if the frames may be those of several of the node's sources."""
+        self._node = node
         self._name = name
         self.source = source
         self.state: FeedState = "waiting"
         self.is_file = bool(getattr(source, "is_finite", False))
         self.footage: Footage | None = None
         self.is_disconnected = False
+        self.is_held_up = False
+        """Whether the source is waiting for the node to look at its last frame, so that its silence is no fault."""
         self._own_footage: FrameFootage | None = None
-        self._drain_seconds = _DRAIN_SECONDS if has_queues_between else 0
         self._silence_limit = source.silence_limit() if isinstance(source, VideoSource) else _SILENCE_SECONDS
         self._seconds_kept = 0.0
         self._frames_sent = 0
-        self._received_at = -math.inf
+        self._is_direct = False
+        """Whether its frames come straight from the source, which may have other cameras too."""
         self.heard_at: float | None = None
         """When it last sent a frame or, if it never has, first reported a problem. It is by `time.monotonic`."""
 
     @property
     def name(self) -> str:
-        """The `source` of its frames. A VideoSource may still change that as it opens."""
+        """The `source` of its frames. Until the first, a VideoSource may change that to differ from its twin."""
         return camera_name(self.source) if self.source and self._name is None else str(self._name)
 
     @property
     def node_name(self) -> str:
         return self.source.name if self.source else self.name
+
+    @property
+    def will_end(self) -> bool:
+        """Whether it is running, and has a source that can say when it is over."""
+        return self.state == "running" and bool(self.source or sources_of(self._node))
 
     @property
     def has_own_footage(self) -> bool:
@@ -63,8 +76,10 @@ class Feed:
             self._seconds_kept = seconds
             self.footage.keep(seconds)
 
-    def note(self, frame: Frame) -> None:
-        self._received_at = self.heard_at = time.monotonic()
+    def note(self, frame: Frame, sender: Plugin | None) -> None:
+        self._name = frame.camera
+        self._is_direct = sender is self.source
+        self.heard_at = time.monotonic()
         self.is_file = self.is_file or (self.source is None and not frame.live)
 
     def add_to_footage(self, frame: Frame) -> None:
@@ -76,16 +91,26 @@ class Feed:
         if self._own_footage:
             self._own_footage.close()
 
+    def _has_ended(self) -> bool:
+        if self.is_disconnected:
+            return True
+        sources = [self.source] if self.source else sources_of(self._node)
+        if not sources or not all(source.has_finished() for source in sources):
+            return False
+        between = [plugin for plugin in self._node.find_upstream(Plugin) if set(sources_of(plugin)) & set(sources)]
+        return control.wait(lambda: between, 0)  # Its last frames may still be on their way.
+
     def present_state(self) -> FeedState:
+        if self.state == "ended" or self._has_ended():
+            return "ended"
         now = time.monotonic()
-        if self.source:
+        if self.is_held_up:
+            self.heard_at = now
+        if self.source and not self._is_direct:
             stats = stats_of(self.source)
             if stats.sent != self._frames_sent or (stats.problem and self.heard_at is None):
                 self._frames_sent = stats.sent
                 self.heard_at = now
-            is_over = self.is_disconnected or self.source.has_finished()
-            if is_over and now - max(self._received_at, self.heard_at or 0) >= self._drain_seconds:
-                return "ended"
         if not self.is_file and self.heard_at is not None and now - self.heard_at > self._silence_limit:
             return "lost"
-        return "running" if self._received_at > -math.inf else "waiting"
+        return "waiting" if self.state == "waiting" else "running"

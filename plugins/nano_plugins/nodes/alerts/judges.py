@@ -7,15 +7,15 @@ from nano.model.detector import select_detections
 from nano_plugins.nodes.alerts.models import SharedBoxes, Viewer
 from nano_plugins.nodes.alerts.recent_frames import clock_of
 from nano_plugins.nodes.alerts.rules import Rule
+from nano_vision.boxes import with_margin
 from nano_vision.counting import Census, Crossing, ObjectCounter, weak_threshold
 from nano_vision.frame import Frame
-from nano_vision.zones import WHOLE_FRAME, Box, crop
+from nano_vision.zones import Box, crop
 
 QUESTION_INTERVAL = 0.5
 DETECTION_INTERVAL = 0.2
 _MOST_CROPS = 3
 """How many detected objects are asked about in one look. The others have their turn in the next."""
-_MARGIN = 0.15
 
 
 @dataclass(frozen=True)
@@ -31,15 +31,6 @@ class Look:
     count: int | None = None
     detections: tuple[dict[str, Any], ...] = ()
     crossings: tuple[Crossing, ...] = ()
-
-
-def with_margin(box: Box | None) -> Box:
-    if box is None:
-        return WHOLE_FRAME
-    left, top, right, bottom = box
-    across = _MARGIN * (right - left)
-    down = _MARGIN * (bottom - top)
-    return left - across, top - down, right + across, bottom + down
 
 
 class QuestionJudge:

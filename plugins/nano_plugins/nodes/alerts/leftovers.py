@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from nano.errors import NanoError
 from nano_plugins.incidents.record import Incident
-from nano_plugins.nodes.alerts.reporter import OpenIncident, Reporter, recovered_clip
+from nano_plugins.nodes.alerts.open_incident import OpenIncident, recovered_clip
+from nano_plugins.nodes.alerts.reporter import Reporters
 from nano_plugins.nodes.alerts.rules import Rule
 from nano_plugins.nodes.alerts.services import Services
-from nano_vision.zones import Region
 
 RESUME_SECONDS = 300
 """After a longer break, what is in view is a new incident. An open one is stored far more often than this."""
@@ -35,17 +35,13 @@ def _ended(record: Incident) -> Incident:
 class Leftovers:
     """Gives each leftover to the watch that can go on with it, and ends the others."""
 
-    def __init__(self, services: Services, records: list[Incident]) -> None:
+    def __init__(self, services: Services, reporters: Reporters, records: list[Incident]) -> None:
         self._services = services
         self._records = {record.id: record for record in records}
-        self._reporter = Reporter(services, Region())
+        self._reporters = reporters
         self._lock = threading.Lock()
         if records:
             threading.Thread(target=self._sweep, name=f"{services.node.name}-leftovers", daemon=True).start()
-
-    @property
-    def is_busy(self) -> bool:
-        return self._reporter.is_busy
 
     def claim(self, rule: Rule, camera: str) -> Incident | None:
         """Returns the incident that a rule can go on with on a camera. Any other of theirs is ended."""
@@ -60,7 +56,7 @@ class Leftovers:
             elif not resumed and record.settings == rule.as_json() and not _is_stale(record):
                 resumed = record
             else:
-                self._reporter.end(OpenIncident(_ended(record), 0, is_announced=True))
+                self._reporters.of(rule.name, camera).end(OpenIncident(_ended(record), 0, is_announced=True))
         return resumed
 
     def _close_quietly(self, record: Incident) -> None:

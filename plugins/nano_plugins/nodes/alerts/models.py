@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from nano import ChatHistory, NanoLLM, StreamingResponse
@@ -20,8 +20,8 @@ _SENTENCE_TOKENS = 64
 _FIRST_SENTENCE = re.compile(r".*?[.!?](?=\s+[A-Z]|$)")
 
 
-class Stopped(Exception):
-    """The node was stopped while it waited for a model."""
+class Stopped(BaseException):
+    """The node was stopped while it waited for a model. It is no failure, so `except Exception` lets it pass."""
 
 
 class Viewer(LazyModel):
@@ -43,7 +43,7 @@ class Viewer(LazyModel):
             raise InputError(f"{model.config.name} cannot see pictures. Try {VISION_MODEL}.")
         return model
 
-    def _ask(self, pixels: Array, prompt: str, **options: Any) -> StreamingResponse:
+    def _ask(self, pixels: Array, prompt: str, must_give_up: Callable[[], bool], **options: Any) -> StreamingResponse:
         history = ChatHistory(self.load())
         deadline = time.monotonic() + self._patience
         try:
@@ -55,20 +55,22 @@ class Viewer(LazyModel):
                     raise Stopped
                 if time.monotonic() > deadline:
                     raise NanoError(f"{self.get().config.name} gave no answer within {self._patience:g} s.")
+                if must_give_up():
+                    raise NanoError(f"{self.get().config.name} had not answered, and the next alert could not wait.")
             return reply.wait()
         finally:
             history.reset()  # This stops the reply, and frees the picture without waiting for the collector.
 
     def probability(self, pixels: Array, question: str) -> float:
         """Returns the probability that the answer is yes. A remote model's is 0 or 1."""
-        reply = self._ask(pixels, question, choices=["yes", "no"])
+        reply = self._ask(pixels, question, lambda: False, choices=["yes", "no"])
         if reply.data is None:
             raise NanoError(f"{self.get().config.name} was cut off before it said yes or no.")
         return float(reply.probabilities["yes"] if reply.probabilities else reply.data == "yes")
 
-    def sentence(self, pixels: Array, prompt: str) -> str:
+    def sentence(self, pixels: Array, prompt: str, must_give_up: Callable[[], bool]) -> str:
         """Returns the first sentence of the reply. One that was cut off ends in dots."""
-        reply = self._ask(pixels, prompt, max_new_tokens=_SENTENCE_TOKENS)
+        reply = self._ask(pixels, prompt, must_give_up, max_new_tokens=_SENTENCE_TOKENS)
         text = " ".join(reply.text.split())
         if first := _FIRST_SENTENCE.match(text):
             return first[0]

@@ -22,6 +22,7 @@ from nano_plugins.nodes.alerts.cameras import Cameras, check_sources
 from nano_plugins.nodes.alerts.events import EVENT_FIELDS
 from nano_plugins.nodes.alerts.leftovers import Leftovers
 from nano_plugins.nodes.alerts.models import Finder, Viewer
+from nano_plugins.nodes.alerts.reporter import Reporter, Reporters
 from nano_plugins.nodes.alerts.rules import QUESTION_THRESHOLD, Rule, parse_rules
 from nano_plugins.nodes.alerts.services import Problems, Services
 from nano_plugins.nodes.alerts.status import RuleStatus
@@ -128,6 +129,9 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
     def claim_leftover(self, rule: Rule, camera: str) -> Incident | None:
         return self._leftovers.claim(rule, camera)
 
+    def reporter_for(self, rule: Rule, camera: str) -> Reporter:
+        return self._reporters.of(rule.name, camera)
+
     def status(self) -> list[RuleStatus]:
         """Returns the present state of each rule."""
         cameras = self._cameras
@@ -215,8 +219,9 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
             on_progress=self._note_progress,
             **self._timing,
         )
-        self._leftovers = Leftovers(services, left_open)
-        self._cameras = Cameras(services, self, self._leftovers)
+        self._reporters = Reporters(services)
+        self._leftovers = Leftovers(services, self._reporters, left_open)
+        self._cameras = Cameras(services, self, self._reporters)
 
     def _note_progress(self) -> None:
         if self._cameras:
@@ -227,7 +232,7 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
             raise InputError("Alerts takes the frames of a camera or a video, since an incident is a stretch of time.")
         if not self._cameras:
             raise NanoError(f"{self.name} has not been started.")
-        self._cameras.offer(input)
+        self._cameras.offer(input, metadata.get("sender"))
 
     def close(self) -> None:
         cameras, self._cameras = self._cameras, None

@@ -2,11 +2,13 @@
 
 import logging
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from nano.errors import NanoError
 from nano.media.pictures import read_pixels
@@ -14,9 +16,9 @@ from nano_plugins.incidents.record import Incident
 from nano_plugins.nodes.alerts.events import Event, crossing_event, end_event, start_event
 from nano_plugins.nodes.alerts.judges import Look
 from nano_plugins.nodes.alerts.models import Stopped
+from nano_plugins.nodes.alerts.open_incident import OpenIncident, recovered_clip
 from nano_plugins.nodes.alerts.services import Services
 from nano_plugins.nodes.sinks import stamp_of
-from nano_vision.clips import Recording, recover_clip
 from nano_vision.frame import Frame
 from nano_vision.snapshots import SNAPSHOT_SIDE, snapshot_of
 from nano_vision.zones import Region
@@ -26,32 +28,21 @@ logger = logging.getLogger(__name__)
 _MOST_JOBS = 8
 """Each job may hold a frame. When this many wait, the looking waits too."""
 _LATE_FOOTAGE_SECONDS = 2
+_LONGEST_HOLDUP = 10
+"""The seconds for which a camera's start may wait for the description of the incident before it."""
 _POLL_SECONDS = 0.1
-
-
-@dataclass
-class OpenIncident:
-    """An incident that has started, with what is being gathered for its end."""
-
-    record: Incident
-    origin: float
-    """Its start, by `clock_of`."""
-    is_from_file: bool = False
-    best: Look | None = None
-    """The look for its snapshot. After a restart it is None until one beats the stored snapshot."""
-    recording: Recording | None = None
-    is_announced: bool = False
 
 
 class Reporter:
     """Does the slow work of starts, ends and crossings, on a thread that lasts while there is any."""
 
-    def __init__(self, services: Services, region: Region) -> None:
+    def __init__(self, services: Services) -> None:
         self._services = services
         self._node = services.node
-        self._region = region
         self._jobs: deque[Callable[[], None]] = deque()
         """The first is under way."""
+        self._starts: deque[OpenIncident] = deque()
+        """The incidents whose starts wait among the jobs."""
         self._changed = threading.Condition()
 
     @property
@@ -59,6 +50,7 @@ class Reporter:
         return bool(self._jobs)
 
     def start(self, incident: OpenIncident) -> None:
+        self._starts.append(incident)
         self._submit(partial(self._start, incident, incident.record, incident.best))
 
     def update(self, incident: OpenIncident) -> None:
@@ -109,6 +101,7 @@ class Reporter:
         self._node.output(event | stamp_of(frame), survives_interrupt=True, **envelope)
 
     def _start(self, incident: OpenIncident, record: Incident, best: Look | None) -> None:
+        self._starts.popleft()
         if self._node.stopping.is_set():
             return
         frame = best.frame if best else None
@@ -124,20 +117,30 @@ class Reporter:
         self._announce(crossing_event(self._store(record, frame), box), frame)
 
     def _end(self, incident: OpenIncident) -> None:
+        frame = incident.best.frame if incident.best else self._stored_frame(incident.record)
+        description = self._describe(incident, frame)
+        clip_end, timeout = self._wait_for_clip_end(incident)
+        if not self._node.stopping.is_set():
+            incident.record = replace(incident.record, clip=self._finish_clip(incident, clip_end, timeout))
+            incident.recording = None
+            stored = self._store(replace(incident.record, description=description), frame if incident.best else None)
+            if not self._node.stopping.is_set():
+                self._announce(end_event(stored), frame)
+                return
+        self._suspend(incident)  # Nobody would hear of the end now, so the next run announces it.
+
+    def _wait_for_clip_end(self, incident: OpenIncident) -> tuple[float, float]:
+        """Returns where a clip ends, and how long its footage may yet take. A camera's next incident cuts it short."""
         record = incident.record
         assert record.end is not None
-        frame = incident.best.frame if incident.best else self._stored_frame(record)
-        try:
-            description = self._describe(frame)
-        except Stopped:
-            description = None
-        if self._node.stopping.is_set():  # Nobody would hear of the end now, so the next run announces it.
-            self._suspend(incident)
-            return
         after = self._services.after
-        clip = self._finish_clip(incident, record.end + after, after + _LATE_FOOTAGE_SECONDS)
-        stored = self._store(replace(record, description=description, clip=clip), frame if incident.best else None)
-        self._announce(end_event(stored), frame)
+        end = record.end + after
+        if incident.is_from_file or not incident.recording:
+            return end, after + _LATE_FOOTAGE_SECONDS
+        deadline = min(incident.origin + end - record.start, time.monotonic() + after)
+        while not self._starts and time.monotonic() < deadline and not self._node.stopping.wait(_POLL_SECONDS):
+            pass
+        return min(end, self._starts[0].record.last_seen) if self._starts else end, _LATE_FOOTAGE_SECONDS
 
     def _suspend(self, incident: OpenIncident) -> None:
         if not incident.is_announced:
@@ -162,32 +165,56 @@ class Reporter:
             logger.warning("The incident %s has lost its snapshot. %s", record.id, error)
             return None
 
-    def _describe(self, frame: Frame | None) -> str | None:
+    def _describe(self, incident: OpenIncident, frame: Frame | None) -> str | None:
         prompt = self._services.describe
         if not prompt or not frame:
             return None
+        settings = incident.record.settings
         try:
-            return self._services.viewer.sentence(self._region.view(frame.pixels), prompt) or None
-        except NanoError as error:
+            view = Region.parse(settings.get("zone"), settings.get("masks")).view(frame.pixels)
+            return self._services.viewer.sentence(view, prompt, self._is_holding_up_a_start) or None
+        except Stopped:
+            return None
+        except Exception as error:  # Whatever has gone wrong, the end must go out.
             self._node.report_problem(f"An incident has no description. {error}")
             return None
+
+    def _is_holding_up_a_start(self) -> bool:
+        if not self._starts or self._starts[0].is_from_file:
+            return False
+        return time.monotonic() - self._starts[0].noticed_at > _LONGEST_HOLDUP
 
     def _finish_clip(self, incident: OpenIncident, end: float, timeout: float) -> Path | None:
         try:
             if incident.recording:
                 return incident.recording.finish(end, timeout).path
             return recovered_clip(self._services.clip_folder, incident.record)
-        except NanoError as error:
+        except Exception as error:  # Whatever has gone wrong, the end must go out.
             self._node.report_problem(f"An incident has no clip. {error}")
         return None
 
 
-def clip_path(folder: Path, record: Incident) -> Path:
-    return folder / f"{record.id}.mp4"
+class Reporters:
+    """Keeps one reporter for each rule's name and camera, so their events stay in order when the rule changes."""
 
+    def __init__(self, services: Services) -> None:
+        self._services = services
+        self._reporters: WeakValueDictionary[tuple[str, str], Reporter] = WeakValueDictionary()
+        """Each lasts while a watch or its own thread holds it."""
+        self._lock = threading.Lock()
 
-def recovered_clip(folder: Path | None, record: Incident) -> Path | None:
-    """Returns the clip that an earlier run made of an incident, whether that was stopped or killed."""
-    if folder and not record.clip and recover_clip(clip_path(folder, record)):
-        return clip_path(folder, record)
-    return record.clip
+    def of(self, rule: str, camera: str) -> Reporter:
+        with self._lock:
+            return self._reporters.setdefault((rule, camera), Reporter(self._services))
+
+    def _all(self) -> list[Reporter]:
+        with self._lock:
+            return list(self._reporters.values())
+
+    @property
+    def is_busy(self) -> bool:
+        return any(reporter.is_busy for reporter in self._all())
+
+    def wait(self, deadline: float) -> None:
+        for reporter in self._all():
+            reporter.wait(max(deadline - time.monotonic(), 0))

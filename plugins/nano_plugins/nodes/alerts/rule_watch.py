@@ -7,16 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from nano.errors import NanoError
 from nano_plugins.incidents.record import Incident, new_id
 from nano_plugins.nodes.alerts.feed import Feed
-from nano_plugins.nodes.alerts.judges import DetectionJudge, Look, QuestionJudge, with_margin
+from nano_plugins.nodes.alerts.judges import DetectionJudge, Look, QuestionJudge
 from nano_plugins.nodes.alerts.models import SharedBoxes
+from nano_plugins.nodes.alerts.open_incident import OpenIncident, clip_path
 from nano_plugins.nodes.alerts.presence import Presence
 from nano_plugins.nodes.alerts.recent_frames import clock_of, missed_moment
-from nano_plugins.nodes.alerts.reporter import OpenIncident, Reporter, clip_path
+from nano_plugins.nodes.alerts.reporter import Reporter
 from nano_plugins.nodes.alerts.rules import QUESTION_THRESHOLD, Rule
 from nano_plugins.nodes.alerts.services import Services
+from nano_vision.boxes import with_margin
 from nano_vision.frame import Frame
 from nano_vision.gate import Gate
 from nano_vision.zones import crop
@@ -57,6 +58,7 @@ class RuleWatch:
         self._gate = Gate(max_age=self._services.max_age, region=rule.region)
         self._owes_second_look = True
         """Whether the last answer stands alone. A still scene is looked at until two in a row agree."""
+        self._has_changed_since_confirming = False
         self._was_detour = False
         self._is_resuming = False
         self._rejected_at = self._updated_at = -math.inf
@@ -64,6 +66,8 @@ class RuleWatch:
     @property
     def needs_look(self) -> bool:
         """Whether the next frame must be looked at even if nothing in it has changed."""
+        if self._presence.holds and not self.incident and self._has_changed_since_confirming:
+            return True  # The second model rejected the scene as it was, and must still see it as it is.
         return self._owes_second_look or not (self._presence.is_settled and self._judge.is_settled)
 
     def choose(self, frames: Sequence[Frame]) -> Frame | None:
@@ -86,6 +90,7 @@ class RuleWatch:
         """Looks at a frame unless it is unchanged, and returns whether it did."""
         now = self.seen_until = clock_of(frame)
         has_changed = self._gate.passes(frame.pixels, now)
+        self._has_changed_since_confirming |= has_changed
         is_looked_at = has_changed or self.needs_look
         if is_looked_at:
             self._owes_second_look = True  # This stays so if the look fails.
@@ -158,12 +163,13 @@ class RuleWatch:
         confirmer = self._services.confirmer
         if not confirmer:
             return None
+        self._has_changed_since_confirming = False
         pixels = look.frame.pixels
         view = crop(pixels, with_margin(look.box)) if look.box else self.rule.region.view(pixels)
         try:
             question = self.rule.question or f"Is there {look.label} in this picture?"
             return confirmer.probability(view, question) >= QUESTION_THRESHOLD
-        except NanoError as error:
+        except Exception as error:
             self._services.node.report_problem(f"An incident goes out unconfirmed. {error}")
             return None
 
