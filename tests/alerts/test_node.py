@@ -17,6 +17,7 @@ from nano_plugins import FrameGate, VideoSource
 from nano_plugins.incidents.record import Incident
 from nano_plugins.incidents.store import IncidentStore
 from nano_plugins.nodes.alerts import leftovers
+from nano_plugins.nodes.alerts.models import Viewer
 from nano_vision.frame import Frame
 from tests.support.alert_graphs import QUICK, Door, RedFinder, count_silence_in_ticks, kinds, times, watch
 from tests.support.alerts import LEFT, QUESTION, RIGHT, SENTENCE, SeeingServer, frames_of, is_red, scene, write_visits
@@ -37,14 +38,24 @@ def test_each_visit_is_one_incident_with_a_picture_and_a_sentence(alerts, server
 
 
 @pytest.mark.parametrize("gate", [None, FrameGate], ids=["alone", "behind a gate"])
-def test_one_wrong_answer_changes_nothing_although_the_scene_then_stays_still(alerts, server, gate):
-    frames = frames_of([(5, 15)], 25)
-    watch(frames, alerts(describe=False), gate and gate())
-    for wrong in range(len(server.asked)):
-        server.asked, server.mistakes = [], [wrong]
-        events = watch(frames, alerts(describe=False), gate and gate())
+def test_one_wrong_answer_changes_nothing_although_the_scene_then_stays_still(alerts, monkeypatch, gate):
+    frames, asked = frames_of([(5, 12)], 17), []
+
+    def run(wrong):
+        def probability(self, pixels, question):
+            asked.append(question)
+            return float(is_red(pixels).any() != (len(asked) - 1 == wrong))
+
+        asked.clear()
+        monkeypatch.setattr(Viewer, "probability", probability)
+        return watch(frames, alerts(describe=False), gate and gate())
+
+    run(None)
+    assert len(asked) >= 8
+    for wrong in range(len(asked)):
+        events = run(wrong)
         assert kinds(events) == ["start", "end"], wrong
-        assert (events[0]["time"], events[1]["time"]) == pytest.approx((5, 15), abs=2.5)
+        assert (events[0]["time"], events[1]["time"]) == pytest.approx((5, 12), abs=2.5)
 
 
 def test_an_incident_that_is_open_at_the_end_of_its_file_is_ended(alerts):

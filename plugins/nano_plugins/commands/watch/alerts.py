@@ -9,16 +9,16 @@ from nano.errors import InputError
 from nano.model.defaults import VISION_MODEL
 from nano.model.detector import DEFAULT_DETECTOR
 from nano.model.options import LoadTrait, load_options_with
+from nano_plugins.commands.watch.inputs import MAX_AGE
 from nano_plugins.nodes.alerts.judges import DETECTION_INTERVAL, QUESTION_INTERVAL
 from nano_plugins.nodes.alerts.node import AFTER, BEFORE, QUOTA, Alerts
 from nano_plugins.nodes.alerts.rules import END_AFTER, LONGEST_NAME, START_AFTER
 from nano_plugins.nodes.home_assistant.node import HomeAssistant
 from nano_plugins.nodes.video_source import VideoSource
 
-_INCIDENT_FLAGS = (
-    *("start_after", "end_after", "hours", "incidents", "quota", "clips", "no_clips", "before", "after"),
-    *("no_description", "confirm", "confirm_url", "home_assistant"),
-)
+_INCIDENT_FLAGS = ("start_after", "end_after", "clips", "before", "after", "confirm", "confirm_url")
+"""The flags that only a rule with incidents can use. A line has none."""
+_ALERT_FLAGS = (*_INCIDENT_FLAGS, "hours", "incidents", "quota", "no_clips", "no_description", "home_assistant")
 _FILLER = re.compile(r"\b(in|on) (this|the) (picture|image|photo|frame)\b|\b(is|are|there|a|an|the|any)\b|[^\w-]")
 
 
@@ -52,7 +52,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     clips.add_argument("--no-clips", action="store_true", default=None, help="record none")
     group.add_argument("--no-description", action="store_true", default=None, help="write no sentence")
     group.add_argument("--confirm", metavar="MODEL", help="a second model, which must agree before anyone is told")
-    group.add_argument("--confirm-url", metavar="URL", help="the OpenAI server that runs it")
+    group.add_argument("--confirm-url", metavar="URL", help="its OpenAI server; the key may be in $NANO_API_KEY")
     group.add_argument("--home-assistant", metavar="BROKER", help="its MQTT broker, such as mqtt://user:password@hub")
 
 
@@ -65,7 +65,7 @@ def _flag(name: str) -> str:
 
 
 def wants_incidents(args: argparse.Namespace) -> bool:
-    return bool(args.alert or (args.detect and _given(args, _INCIDENT_FLAGS)))
+    return bool(args.alert or (args.detect and _given(args, _ALERT_FLAGS)))
 
 
 def file_interval(args: argparse.Namespace) -> float | None:
@@ -73,6 +73,20 @@ def file_interval(args: argparse.Namespace) -> float | None:
     if args.detect:
         return DETECTION_INTERVAL
     return QUESTION_INTERVAL if args.alert else None
+
+
+def _wants_detection_incidents(args: argparse.Namespace) -> bool:
+    """Returns whether, among the alerts, a rule holds for as long as something is detected."""
+    if args.alert:
+        return None in args.alert
+    return not args.count_line or bool(_given(args, _INCIDENT_FLAGS))
+
+
+def _uses_vision_model(args: argparse.Namespace) -> bool:
+    if not wants_incidents(args):
+        return bool(args.prompt or not args.detect)
+    has_question = any(text is not None for text in args.alert or ())
+    return has_question or (_wants_detection_incidents(args) and not args.no_description)
 
 
 def check_flags(args: argparse.Namespace) -> None:
@@ -83,7 +97,7 @@ def check_flags(args: argparse.Namespace) -> None:
         if None in (args.alert or ()):
             raise InputError("--alert needs a question, or --detect.")
     if not wants_incidents(args):
-        for name in _given(args, _INCIDENT_FLAGS):
+        for name in _given(args, _ALERT_FLAGS):
             raise InputError(f"{_flag(name)} is for incidents, so it needs --alert.")
     if wants_incidents(args) or (args.detect and not args.prompt):
         options = {"prompt": args.prompt, "system_prompt": args.system_prompt} | flags.generation_options(args)
@@ -92,7 +106,15 @@ def check_flags(args: argparse.Namespace) -> None:
             raise InputError(f"{_flag(name)} would do nothing, since {advice}. Leave it out.")
     if args.confirm_url and not args.confirm:
         raise InputError("--confirm-url needs --confirm, with the name of that server's model.")
-    if args.max_age <= 0:
+    if args.no_clips:
+        for name in _given(args, ("before", "after")):
+            raise InputError(f"{_flag(name)} is for clips, so it does not go with --no-clips.")
+    if not _uses_vision_model(args):
+        for name in _given(args, ("model",)) | _vision_options(args):
+            raise InputError(f"{_flag(name)} is for a vision model, and none is asked. The detector is --detector.")
+    if args.detect and not wants_incidents(args) and args.max_age != MAX_AGE:
+        raise InputError("With --detect, --max-age needs --alert. To look at every frame, use --gate off.")
+    if wants_incidents(args) and args.gate == "on" and args.max_age <= 0:
         raise InputError(f"max_age must be a number of seconds above 0, not {args.max_age!r}.")
 
 
@@ -104,6 +126,18 @@ def _machine_options(args: argparse.Namespace) -> dict[str, Any]:
     """Returns the load options that hold for every local model. Beside --base-url, the token is that server's."""
     names = set(load_options_with(LoadTrait.MACHINE)) - ({"api_token"} if args.base_url else set())
     return {name: value for name, value in _load_options(args).items() if name in names}
+
+
+def _vision_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Returns the other load options."""
+    machine = _machine_options(args)
+    return {name: value for name, value in _load_options(args).items() if name not in machine}
+
+
+def model_options(args: argparse.Namespace) -> dict[str, Any]:
+    """Returns the load options of --model. A server would refuse those that are meant for a local model beside it."""
+    has_local_model = args.detect or (args.confirm and not args.confirm_url)
+    return _vision_options(args) if args.base_url and has_local_model else _load_options(args)
 
 
 def detector_arguments(args: argparse.Namespace) -> dict[str, Any]:
@@ -128,11 +162,12 @@ def _rules(args: argparse.Namespace) -> dict[str, Any]:
         raise InputError("--alert was given an empty question.")
     for question in prompts.expand_questions(asked):
         rules[_name_for(question, rules)] = common | {"question": question}
-    if None in (args.alert or ()) or not (args.alert or args.count_line):
+    if asked:  # The threshold is their probability of yes, which is no score for the detector.
+        common["threshold"] = None
+    if _wants_detection_incidents(args):
         rules[_name_for(things, rules)] = common
     if args.count_line:
-        threshold = None if asked else args.threshold
-        rules[_name_for(f"{things} crossing", rules)] = common | {"line": args.count_line, "threshold": threshold}
+        rules[_name_for(f"{things} crossing", rules)] = common | {"line": args.count_line}
     return rules
 
 
@@ -141,13 +176,10 @@ def make_node(args: argparse.Namespace, sources: list[VideoSource]) -> Alerts:
     if args.hours and not any(source.address.is_live for source in sources):
         raise InputError("--hours goes by the time of day, so it is for cameras and not for files.")
     machine = _machine_options(args)
-    load = _load_options(args)
-    if args.base_url and args.detect:  # They are for the detector, and a server would refuse them.
-        load = {name: value for name, value in load.items() if name not in machine}
     node = Alerts(
         _rules(args),
         VISION_MODEL if args.model is None else args.model,
-        load,
+        model_options(args),
         folder=args.incidents,
         clips=False if args.no_clips else args.clips or True,
         describe=not args.no_description,

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from nano import Agent, Plugin
+from nano import Agent, NanoLLM, Plugin
 from nano.cli import flags
 from nano.device.memory import return_large_blocks_at_once
 from nano.model.defaults import VISION_MODEL
@@ -66,7 +66,8 @@ def _detect(args: argparse.Namespace, sources: list[VideoSource], printer: Plugi
     question: dict[str, Any] = query_arguments(args) | {"zone": None, "masks": None} if args.prompt else {}
     check_sources(sources, args)
     if question:
-        query = FrameQuery(model=flags.load_model(args, VISION_MODEL), **question)
+        name = VISION_MODEL if args.model is None else args.model
+        query = FrameQuery(model=NanoLLM.from_pretrained(name, **alerts.model_options(args)), **question)
         detector.connect(query.connect(printer), "crops")
     if args.count_line:
         detector.connect(printer, "crossings")

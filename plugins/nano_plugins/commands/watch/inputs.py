@@ -10,6 +10,8 @@ from nano_vision.address import parse_address
 from nano_vision.camera_options import FOURCCS, TRANSPORTS
 from nano_vision.video_writer import check_new_video
 
+MAX_AGE = 60
+
 _FLAGS_FOR_SOME_INPUTS = {
     "start": "--start",
     "end": "--end",
@@ -41,9 +43,8 @@ def add_camera_flags(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--no-hardware-decoding", action="store_true", help="decode streams in software")
     group.add_argument("--no-jetson-utils", action="store_true", help="do not use it, even if it is installed")
     group.add_argument("--gate", type=str.lower, choices=["on", "off"], default="on", help="skip unchanged frames")
-    group.add_argument(
-        "--max-age", type=float, default=60, metavar="SECONDS", help="the longest that the gate stays shut"
-    )
+    text = "the longest that the gate stays shut"
+    group.add_argument("--max-age", type=float, default=MAX_AGE, metavar="SECONDS", help=text)
 
 
 def make_sources(args: argparse.Namespace, file_interval: float | None) -> list[VideoSource]:
