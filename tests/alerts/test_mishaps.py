@@ -72,6 +72,14 @@ def test_an_incident_ends_when_its_model_has_failed_for_long(alerts, running, se
     assert events[1]["reason"] == "no answers"
 
 
+def test_a_file_does_not_wait_at_each_frame_for_a_model_that_has_failed_for_long(alerts, monkeypatch):
+    monkeypatch.setattr(failures, "_LONGEST_BLINDNESS", 0)
+    monkeypatch.setattr(Viewer, "probability", lambda *args: 1 / 0)
+    node = alerts()
+    assert watch(frames_of([], 20), node) == []
+    assert stats_of(node).dropped["failed"] < 20 and stats_of(node).errors == 1
+
+
 @pytest.mark.parametrize("changed", [SQUARES | {"threshold": 0.3}, SQUARES | {"question": QUESTION}])
 def test_a_changed_rule_ends_its_incident_before_it_starts_the_next(alerts, running, monkeypatch, changed):
     may_describe = threading.Event()

@@ -165,9 +165,10 @@ class Region:
         """Returns what a model is shown: the zone's bounding box, with all that is not watched painted grey."""
         if self.is_whole_frame:
             return pixels
-        watched = crop(self.coverage(pixels.shape[1], pixels.shape[0]), self.bounds)
+        hidden = ~crop(self.coverage(pixels.shape[1], pixels.shape[0]), self.bounds)
         view = crop(pixels, self.bounds).copy()
-        view[~watched] = _MASK_GREY
+        for channel in range(view.shape[2]):  # This is several times as fast as `view[hidden] = ...`.
+            np.copyto(view[..., channel], _MASK_GREY, where=hidden)
         return view
 
     def frame_side_for(self, view_side: int | None) -> int | None:

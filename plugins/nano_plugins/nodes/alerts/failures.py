@@ -33,7 +33,10 @@ class Failures:
         return watch in self._failures
 
     def may_try(self, watch: RuleWatch) -> bool:
-        return watch not in self or self._feed.is_file or time.monotonic() >= self._failures[watch].retry_at
+        """Returns whether a rule's pause is over. A file has none at first, since it would lose frames in it."""
+        if watch not in self or (self._feed.is_file and not self.has_lasted_too_long(watch)):
+            return True
+        return time.monotonic() >= self._failures[watch].retry_at
 
     def has_lasted_too_long(self, watch: RuleWatch) -> bool:
         return watch in self and time.monotonic() - self._failures[watch].since > _LONGEST_BLINDNESS
