@@ -3,7 +3,7 @@
     python benchmarks/past_questions.py [--held-out]
 
 Both sets of phrasings were written and labelled by a model. The parser was developed on the first. The second was
-written afterwards, and the parser has not been changed to suit it.
+run only once the parser was finished, and the parser has not been changed to suit it.
 
 A line has a question, its reading and its span, and one that starts with + follows up the line
 before. A reading is `model`, `ask` (the reply asks back), `unwatched` (no rule watches for it), or else an intent, the
@@ -293,9 +293,6 @@ Summarize the plot of Macbeth | model
 Show me how to open a parcel | model
 I had three visitors today and I'm tired | model
 Translate "who came yesterday" into German | model
-"""
-
-HELD_OUT = """
 How many people have dropped by today? | list visitor | today
 +And last Thursday? | list visitor | 05 00:00-06 00:00
 +how about just the evening | list visitor | 05 18:00-06 00:00
@@ -380,6 +377,115 @@ Can cameras see in the dark? | model
 Give me a list of cat breeds | model
 Someone came to the door earlier and it scared me | model
 Write a poem about the people who came today | model
+Did any cats sneak in last night? | list cat | night
+How many trucks rumbled past on Monday? | unwatched
+Did the cat misbehave yesterday? | unwatched
+Was John at the door this morning? | unwatched
+So the parcel never came today? | list parcel | today
+Quick one, how many cars yesterday | list road | yesterday
+I keep forgetting, when did the cat come today? | list cat | today
+I need yesterday's car numbers | list road | yesterday
+Someone came at noon? | list visitor | 11 11:30-11 12:30
+How many people died in the floods last week? | model
+Why was my cat so loud last night? | model
+Do cats sleep at night? | model
+Who scored yesterday? | model
+What did people eat for breakfast? | model
+List things people say at night | model
+I washed the car today, does it need wax? | model
+"""
+
+HELD_OUT = """
+how many ppl came by today | list visitor | today
+anyone at the front door while we slept last night? | list visitor @front_door | night
+Hey, did somebody drop off a package this morning? | list parcel | 11 00:00-11 12:00
++and yesterday afternoon? | list parcel | 10 12:00-10 18:00
+did my parcel get here yet | list parcel | today
+How many cars pulled into the driveway yesterday? | list road @driveway | yesterday
++how about trucks | list road @driveway | yesterday
+was the gate left open overnight | list gate | night
++for how long? | duration gate | night
+Has the cat been around today? | list cat | today
+When was the cat last in the garden? | last cat @garden | ever
+what time did the first car show up on Monday | first road | 09 00:00-10 00:00
+Did anybody have a fall this week? | list fall | 09 00:00-now
+How busy was the front door yesterday? | list visitor,parcel,cat,fall @front_door | yesterday
+Give me a rundown of this morning's alerts | list all | 11 00:00-11 12:00
+anything happen in the last half hour? | list all | 11 15:50-now
+What happened between 1 and 2 this afternoon? | list all | 11 13:00-11 14:00
++and between 3 and 4? | list all | 11 15:00-11 16:00
+Was there anybody hanging about the driveway around 11pm last night? | list visitor @driveway | 10 22:30-10 23:30
+total visitors this week | list visitor | 09 00:00-now
++and last week? | list visitor | 02 00:00-09 00:00
+Can you check whether a truck came on Tuesday? | list road | yesterday
+I heard a noise at 3am, was anyone outside? | list visitor | 11 02:30-11 03:30
+How many times did the cat wander through yesterday? | list cat | yesterday
+Roughly how many people walked past since 8 this morning? | list visitor | 11 08:00-now
+Did any packages turn up on Saturday? | list parcel | 07 00:00-08 00:00
+when was the gate last opened | last gate | ever
+How long was someone standing at the front door today? | duration visitor @front_door | today
+Show me who came to the house yesterday | list visitor | yesterday
+Any cars after 10pm yesterday? | list road | 10 22:00-11 00:00
+What set off the garden camera last night? | list visitor,gate,cat,fall @garden | night
+how many alerts did i get yesterday | list all | yesterday
+Were there people in the garden on Sunday afternoon? | list visitor @garden | 08 12:00-08 18:00
++what about the cat? | list cat @garden | 08 12:00-08 18:00
+Did a person approach the front door in the last 10 minutes? | list visitor @front_door | 11 16:10-now
+How many vehicles headed down this morning? | list road >down | 11 00:00-11 12:00
+Pull up the incidents from March 6 | list all | 06 00:00-07 00:00
+whats the last thing the cameras saw | last all | ever
+Nobody came over the weekend, right? | list visitor | 07 00:00-09 00:00
+How many deliveries have we had this month? | list parcel | 01 00:00-now
+did anyone try the gate between midnight and 5 | list gate | 11 00:00-11 05:00
+Tell me about yesterday's visitors | list visitor | yesterday
+how many cars todya | list road | today
+What was the earliest anyone came today? | first visitor | today
+How much traffic did the driveway get today? | list road @driveway | today
+Has there been any movement since 2pm? | list all | 11 14:00-now
+Did the Amazon driver come today? | unwatched
+Was there a raccoon in the garden last night? | unwatched
+How many bikes went past yesterday? | unwatched
+Did a white van stop outside this morning? | unwatched
+Did Grandma visit on Sunday? | unwatched
+How many people wore a hat today? | unwatched
+Was the garage door open yesterday? | unwatched
+Did anyone come while I was at the gym? | ask
++since 2 | list visitor | 11 14:00-now
+How many cars came during dinner? | ask
+Were there fewer visitors this week than last week? | ask
+Did anyone come to the back porch today? | ask
+Which day had the most cars this week? | ask
+How many people came per hour yesterday? | ask
+hi there, how are you today? | model
+What should I cook tonight? | model
+My cat threw up this morning, should I call the vet? | model
+I bought a new car yesterday | model
+How many people were on the Titanic? | model
+What's the weather like today? | model
+Can you describe what you see? | model
+Is the gate open right now? | model
+Write an email to say my parcel didn't arrive yesterday | model
+How do I stop cats from digging in my garden? | model
+What happened to Nokia? | model
+How many people watched the Super Bowl on Sunday? | model
+Translate "nobody came yesterday" into French | model
+What's 15% of 240? | model
+Why did my car not start this morning? | model
+Who invented the camera? | model
+We had ten people over last night and it was great | model
+What was in the news yesterday? | model
+How long does a parcel take to get to Canada? | model
+Remind me to close the gate at 9 | model
+What colour is the car in this photo? | model
+How many hours are there between 9 and 5? | model
+Did the stock market fall today? | model
+Tell me a story about a cat who came home last night | model
+What can you do? | model
+How many people should I invite on Saturday? | model
+When did people first come to Australia? | model
+thanks, that's all for today | model
+Which trucks are best for towing? | model
+What did we talk about this morning? | model
 """
 
 

@@ -152,6 +152,36 @@ def test_a_reply_states_its_span_its_rule_and_what_it_left_out(store):
     assert "**still open**, 1 s so far" in reply(store, "When was the last visitor?")
 
 
+@pytest.mark.parametrize("batch", [7, 10_000])
+def test_many_like_incidents_are_counted_without_reading_each(store, monkeypatch, batch):
+    monkeypatch.setattr("nano_plugins.incidents.store._SUMMARY_BATCH", batch)
+    kinds = [{}] * 14 + [{"mark": "wrong"}] * 12 + [{"written": "Is there a dog?"}] * 13
+    random.Random(2).shuffle(kinds)
+    incidents = [stored(store, NOW - 100 - 60 * index, **fields) for index, fields in enumerate([*kinds, {}])]
+    visits = [each.id for each, fields in zip(incidents, [*kinds, {}], strict=True) if not fields]
+    text = reply(store, "How many people have ever come?")
+    assert "**15 visits**" in text and "12 marked wrong" in text and "13 from when a rule watched" in text
+    assert links(text) == visits[9::-1]
+
+
+def test_a_video_file_is_dated_when_it_was_read(store):
+    for index in range(6):
+        incident = stored(store, at("03-11 09:30") + index, rule="person", source="/videos/people.mp4")
+        store.put(replace(incident, start=20 * index, last_seen=20 * index + 5, end=20 * index + 5))
+    text = reply(store, "How many people came today?")
+    assert "**6 visits**" in text and "people.mp4 at 0:01:40" in text
+    for now in ("03-11 09:40", "03-11 14:30", "03-11 23:00", "03-12 00:30"):
+        text = reply(store, "What happened between 2 and 3?", now=at(now))
+        assert "not a place in a video" in text and not links(text)
+
+
+def test_unknown_words_about_something_watched_get_no_count_and_no_model(store):
+    visit = stored(store, at("03-11 08:00"))
+    question = "How many people dawdled today?"
+    assert "For a count, ask about “people” alone." in (text := reply(store, question)) and not links(text)
+    assert links(reply(store, question, "people")) == [visit.id]
+
+
 def test_first_last_and_how_long(store):
     overnight = stored(store, at("03-10 23:50"), 1200)
     first, last = (stored(store, at(start), 90) for start in ("03-11 08:00", "03-11 15:00"))

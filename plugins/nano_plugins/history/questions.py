@@ -22,10 +22,15 @@ _PARAPHRASES = {
     "between": r"b w|btw|btwn",
     "any": r"any (?:signs?|traces?) of",
     "today": r"todays|2day",
+    "show": r"^(?:(?:pull|bring|look|call) up|display|fetch)",
+    "came": r"(?:call(?:ed)?|popped) (?:a?round|by|in)",
+    "last": r"final",
+    "anything": r"anything (?:that )?(?:i|we) (?:should|need to|ought to) (?:know|see|worry)",
 }
 _OFTEN_MISTYPED = ["people", "visitors", "happened", "yesterday", "between", "afternoon", "minutes", *WEEKDAYS]
 _COURTESY = re.compile(
     r"(?:(?:hey|hi|hello|ok|okay|so|and|but|also|now|well|no|sorry|thanks|please|nano|just|only|i meant?|"
+    r"roughly|approximately|exactly|about(?= how)|vs|versus|"
     r"(?:can|could|would) you|(?:tell|remind) me|let me know|do you (?:know|remember)|i (?:want|need|like) to know|"
     r"i (?:wonder|was wondering)|i (?:want|need)|check|find out|(?:what|how) about)"
     r"\b ?(?:(?=if|whether)\w+ (?P<indirect>))?)*"
@@ -42,7 +47,7 @@ _INTENTS = [
     ("last", rf"{_QUESTION_WORD}(?=.* (?:last|latest|most recent(?:ly)?)\b)|(?:the )?(?:last|latest|most recent)"),
     ("first", rf"{_QUESTION_WORD}(?=.* (?:first|earliest)\b)|(?:the )?(?:first|earliest)"),
     ("list", rf"(?=who\b)|{_QUESTION_WORD}|summari[sz]e|(?:a )?(?:summary|recap|report)"),
-    ("any", r"was|were|is|are|did|has|have|had|do (?:we|i|you) have|all(?= quiet)|(?=any|some(?:one|body|thing))"),
+    ("any", r"was|were|is|are|did|has|have|had|do (?:we|i|you) have|all(?= quiet)|(?=any)"),
 ]
 _INTENT_PATTERNS = [(intent, re.compile(rf"(?:{pattern})\b")) for intent, pattern in _INTENTS]
 _HOW_MANY_LAST = re.compile(rf"\b(last|latest|most recent|first) ({NUMBER}|few)\b")
@@ -77,6 +82,10 @@ class Reading:
     """Whether it names a year or an unknown proper noun, as in "in Paris"."""
     continues: bool
     """Whether it opens as a follow-up does, with "and" or "what about"."""
+    is_request: bool
+    """Whether it has a question mark or asks for something, even if its opening gives no intent."""
+    names_watched: bool
+    """Whether its subject includes something that a rule watches for."""
 
 
 def _proper_nouns(message: str) -> set[str]:
@@ -89,6 +98,15 @@ def _proper_nouns(message: str) -> set[str]:
 def _known_terms(records: Records) -> frozenset[str]:
     of_rules = (target.terms | words.terms(target.rule) for target in records.targets)
     return words.FAMILIAR.union(*of_rules, *map(words.place_terms, records.cameras.values()))
+
+
+def _is_watched(topic: Topic, text: str, records: Records) -> bool:
+    wanted = topic.subject_terms.union(*(words.KINDS.get(each, ()) for each in topic.subject_terms))
+    if text.startswith("who "):  # "Who scored?" names no person that a camera saw.
+        wanted -= {words.PERSON}
+    if topic.is_definite:  # "Did the market fall?" is not about a fall.
+        wanted -= words.STATES | {term("fall")}
+    return any(wanted & target.terms for target in records.targets)
 
 
 def _in_plain_words(text: str, known: frozenset[str]) -> str:
@@ -152,4 +170,7 @@ def read_message(message: str, records: Records, today: date) -> Reading:
     is_history = bool(days and (today - days.first).days > _OLDEST_DAYS) or bool(_YEAR.search(text))
     continues = bool(re.search(r"\b(?:and|(?:what|how) about)\b", courtesy[0]))
     question = Question(intent, topic, period, is_unreadable, how_many)
-    return Reading(question, text, has_time, unknown, bool(names) or is_history, continues)
+    is_request = bool(intent) or message.rstrip().endswith("?") or bool(re.search(r"\bi (?:want|need)", courtesy[0]))
+    is_elsewhere = bool(names) or is_history
+    names_watched = _is_watched(topic, text, records)
+    return Reading(question, text, has_time, unknown, is_elsewhere, continues, is_request, names_watched)

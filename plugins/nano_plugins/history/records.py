@@ -11,6 +11,7 @@ from nano_plugins.incidents.store import IncidentStore, Query
 from nano_plugins.nodes.alerts.status import RuleStatus
 
 _PAGE = 100
+_YEAR_SECONDS = 365 * 86400
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ def target_of(incident: Incident) -> Target:
     """Returns what an incident was about, by its rule as that was then."""
     targets = targets_of(incident.rule, incident.settings)
     return next((target for target in targets if target.label == incident.label), targets[0])
+
+
+def is_from_file(incident: Incident) -> bool:
+    """Returns whether an incident's frames were timed from the start of a video, and not by the calendar."""
+    return incident.date - incident.start > _YEAR_SECONDS
 
 
 class Records:
@@ -79,6 +85,11 @@ class Records:
         """Returns the date of the oldest incident, or of a rule's oldest."""
         firsts = [next(store.each(Query(rule=rule)), None) for store in self.stores]
         return min((incident.date for incident in firsts if incident), default=None)
+
+    def has_files(self, sources: Sequence[str]) -> bool:
+        """Returns whether any of some cameras is a video file."""
+        pages = (store.page(Query(source=source), limit=1) for store in self.stores for source in sources)
+        return any(is_from_file(incident) for page in pages for incident in page)
 
     def is_ongoing(self, incident: Incident) -> bool:
         """Returns whether a running rule holds an incident open. One that a crash left open is not ongoing."""

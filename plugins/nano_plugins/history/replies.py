@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 
 from nano_plugins.history import wording, words
 from nano_plugins.history.matching import Scope
 from nano_plugins.history.questions import Question
-from nano_plugins.history.records import Records, Target
+from nano_plugins.history.records import Records, Target, is_from_file
 from nano_plugins.history.spans import Span
 from nano_plugins.history.tally import Group, Tally, duration
 from nano_plugins.history.wording import PlainText, counted, joined
@@ -135,6 +136,8 @@ class Reply:
             )
         link = self.style.link(wording.moment(incident.date, self.now, with_seconds=True), incident.id)
         where = f"{literal(incident.rule)} on {literal(self.records.cameras.get(incident.source, incident.source))}"
+        if is_from_file(incident):
+            where += f" at {timedelta(seconds=int(incident.start))}"
         crowd = f"up to {incident.count} at once" if (incident.count or 0) > 1 else None
         return "- " + " \N{MIDDLE DOT} ".join(
             filter(None, [link, state, crowd, where, literal(incident.description or "")])
@@ -160,11 +163,22 @@ class Reply:
         yield from self._left_out()
         yield from self._gaps()
 
+    def _watched_words(self) -> str:
+        """Returns a word of the subjects that a rule does watch for, such as "cars" of "red cars"."""
+        watched = frozenset().union(*(target.terms for target in self.scope.targets))
+        said = [word for subject in self.scope.unwatched for word in subject.text.split()]
+        return next((word for word in said if words.term(word) in watched), "")
+
     def _doubts(self) -> Iterator[str]:
         """Yields what may have been misread, in the question or in the answer."""
         scope, groups = self.scope, self.tally.counts
         if self.span.is_guess:
             yield "The time had no am or pm. Add one if you meant the other half of the day."
+        names_clock = self.question.period and self.question.period.moment.clock
+        if names_clock and self.records.has_files(scope.sources or list(self.records.cameras)):
+            yield "That is a time of day, not a place in a video. A file's incidents are dated when nano read it."
+        if scope.searches_descriptions and (watched := self._watched_words()):
+            yield f"For a count, ask about {self.style.quoted(watched)} alone."
         if scope.unknown_place:
             place = self.style.quoted(scope.unknown_place)
             yield f"No camera or rule is named {place}, so this is all that the only camera saw."

@@ -1,7 +1,8 @@
 """Decides whether a message is a question about what the cameras recorded, or ordinary chat for the model.
 
 The more of its words are unknown, the more must point to the cameras: a recent time, a verb of coming or passing, a
-place about the house, or a word such as "camera" or "alert".
+place about the house, or a word such as "camera" or "alert". A question that names both a recent time and something
+that is watched is taken whatever its other words are, since a model would invent its answer.
 """
 
 import re
@@ -20,12 +21,17 @@ _ASKS_FOR_ALL = re.compile(
     r"|\b(?:(?:any|every)thing(?! to do)|what was (?:seen|recorded|caught|logged)|what is new|busy|busiest|quiet)"
     r"|\b(?:did|have) you (?:see|seen|notice|noticed)$"
 )
-_FUTURE = re.compile(r"\b(?:will|shall|should|going to (?!the)|(?:is|are) (?:\w+ )?(?:coming|arriving)|expected)\b")
+_FUTURE = re.compile(
+    r"\b(?:will|would|shall|should|going to (?!the)|(?:is|are) (?:\w+ )?(?:coming|arriving)|expected)\b"
+)
 _PRESENT = re.compile(r"\b(?:is|are|do|does|can)\b")
+_PAST = re.compile(r"\b(?:did|was|were|has|have|had|came|went|any\w*|\w{3,}ed)\b")
 _DEFINITION = re.compile(r"what (?:is|are|do|does) (?!the)")
 _REFERS_BACK = re.compile(r"\b(?:they|them|those|these|it|that|ones?|he|she)\b")
 _SOMEONE = re.compile(r"\b(?:any|some)(?:one|body)\b")
+_WANTS_PROSE = re.compile(r"\b(?:why|how (?:did|to)|write|translate|explain|imagine|story|poem|joke)\b")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+(?=[A-Z])|(?<=question:)\s+")
+_LEAD_IN = re.compile(r".*?[,:;] +(?=(?:how|what|when|who|did|was|were|has|have|any\w*) )", re.IGNORECASE)
 _ORDINALS = ("first", "last")
 
 
@@ -84,13 +90,32 @@ def _holds_with_unknown_words(reading: Reading) -> bool:
     return is_passing and (subject_is_known or (only_subject_is_unknown and not topic.is_definite))
 
 
+def _is_dated(reading: Reading) -> bool:
+    """Returns whether a message names one recent time, unlike "what people say at night" or "eat for breakfast"."""
+    period = reading.question.period
+    if not period:
+        return reading.has_time and not words.TIME_PREPOSITIONS.isdisjoint(reading.text.split())
+    return reading.has_time and bool(period.moment.days or period.moment.ago or _PAST.search(reading.text))
+
+
+def _is_about_the_watched(reading: Reading) -> bool:
+    """Returns whether a message asks about a recent time, and about what a rule watches or a place about the house."""
+    topic, text = reading.question.topic, reading.text
+    if not (reading.is_request and _is_dated(reading)) or _PRESENT.search(text) or _WANTS_PROSE.search(text):
+        return False
+    is_at_home = bool(topic.places) and topic.places <= words.PLACES | words.ANYWHERE | words.SIDES
+    return is_at_home or (reading.names_watched and not (reading.is_elsewhere or reading.unknown & words.WORLDLY))
+
+
 def _stands_alone(reading: Reading) -> bool:
     """Returns whether a message is a question about the records without any that came before it."""
     topic = reading.question.topic
-    if not reading.question.intent:
-        return _is_terse_question(reading)
     if _FUTURE.search(reading.text):
         return False
+    if _is_about_the_watched(reading):
+        return True
+    if not reading.question.intent:
+        return _is_terse_question(reading)
     if reading.is_elsewhere:
         return topic.mentions_camera and reading.has_time and reading.unknown <= topic.subject_terms
     return _holds_with_unknown_words(reading) if reading.unknown else _holds_with_known_words(reading)
@@ -125,14 +150,24 @@ def _changed(earlier: Question, new: Question) -> Question:
     return changed
 
 
+def _is_aside(reading: Reading) -> bool:
+    """Returns whether the words before a question can be dropped, as "Quick one," can and "In the garden," cannot."""
+    topic = reading.question.topic
+    narrows = reading.has_time or reading.names_watched or topic.places or topic.mentions_camera
+    return not (narrows or reading.is_elsewhere or _WANTS_PROSE.search(reading.text))
+
+
 def _read(message: str, records: Records, today: date) -> Reading | None:
     """Reads a message, or only its one question if that is whole, as in "I was out. What happened after 3?"."""
     if len(message) > LONGEST_QUESTION:
         return None
     sentences = _SENTENCE_END.split(message.strip())
     questions = [sentence for sentence in sentences if sentence.endswith("?")]
-    if len(sentences) > 1 and len(questions) == 1:
-        reading = read_message(questions[0], records, today)
+    parts = questions if len(sentences) > 1 and len(questions) == 1 else []
+    if (lead_in := _LEAD_IN.match(message)) and _is_aside(read_message(lead_in[0], records, today)):
+        parts.append(message[lead_in.end() :])
+    for part in parts:
+        reading = read_message(part, records, today)
         if reading.has_time and _stands_alone(reading):
             return reading
     return read_message(message, records, today)

@@ -1,7 +1,8 @@
 """Runs a question's query, and adds up what it finds. Every number in a reply comes from here."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import NamedTuple
 
 from nano_plugins.history.matching import Scope
@@ -29,7 +30,7 @@ class Tally:
 
     counts: Counter[Group] = field(default_factory=Counter)
     seconds: dict[Group, float] = field(default_factory=dict)
-    """How long each group lasted within the span."""
+    """How long each group lasted within the span. It is complete only if the question asks how long."""
     listed: list[Incident] = field(default_factory=list)
     wrong: int = 0
     """How many were left out because they are marked wrong."""
@@ -65,23 +66,25 @@ def add_up(question: Question, scope: Scope, span: Span, records: Records, now: 
             return -duration(incident, records, now)
         return incident.date if question.intent == "first" else -incident.date
 
-    def add(incident: Incident) -> bool:
+    def add(incident: Incident, number: int) -> bool:
+        """Adds an incident that stands for `number` like it, and returns whether it is counted."""
         end = incident.date + duration(incident, records, now)
         if incident.date < start and (end <= start or is_ordinal):
             return False
         if not scope.includes(incident):
             target = target_of(incident)
             has_changed = (target.rule, target.question, target.has_line) not in asked
-            tally.other_settings += has_changed and scope.is_on_camera(incident) and not scope.searches_descriptions
+            if has_changed and scope.is_on_camera(incident) and not scope.searches_descriptions:
+                tally.other_settings += number
             return False
         if incident.mark == "wrong":
-            tally.wrong += 1
+            tally.wrong += number
             return False
         tally.earlier += incident.date < start
         if incident.date < start and question.intent == "count":
             return False
         group = Group(incident.kind, incident.rule, incident.source, incident.direction)
-        tally.counts[group] += 1
+        tally.counts[group] += number
         # A file is read faster than it plays, so its incidents may seem to last into the future.
         within = (min(end, span.end) if span.end < now else end) - max(incident.date, start)
         tally.seconds[group] = tally.seconds.get(group, 0) + within
@@ -92,11 +95,16 @@ def add_up(question: Question, scope: Scope, span: Span, records: Records, now: 
         return True
 
     query = Query(since=span.start, until=span.end, overlapping=True)
-    for incidents in records.read(query, rules, newest_first=question.intent == "last"):
-        found = 0
-        for incident in incidents:
-            found += add(incident)
-            if is_ordinal and found == most:
-                break
+    if is_ordinal or question.intent == "duration" or scope.searches_descriptions:
+        for incidents in records.read(query, rules, newest_first=question.intent == "last"):
+            found = 0
+            for incident in incidents:
+                found += add(incident, 1)
+                if is_ordinal and found == most:
+                    break
+    else:
+        for store, rule in product(records.stores, rules):
+            for incident, number in store.summary(replace(query, rule=rule), most):
+                add(incident, number)
     tally.listed = sorted(tally.listed, key=rank)[:most]
     return tally

@@ -16,6 +16,7 @@ _DIRECTIONS = [
     re.compile(
         rf"\b(?P<verb>{_MOVING}|drove|driving|walked|walking)(?: the line)? (?P<way>up|down|left|right)\b(?! to\b)"
     ),
+    re.compile(r"\b(?P<verb>came|come|coming) (?P<way>up|down)$"),
     re.compile(r"^(up|down|left|right)$"),
 ]
 _NAME_MARK = re.compile(r"(source|rule)#(\d+)")

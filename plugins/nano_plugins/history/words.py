@@ -32,6 +32,7 @@ def _stem(word: str) -> str:
 
 _SAME_THING = """
 person people someone somebody anyone anybody everyone everybody human visitor guest pedestrian folk caller who ppl
+person individual
 man men guy gentleman
 woman women lady
 child children kid
@@ -94,7 +95,7 @@ FILLERS = PLACE_PREPOSITIONS | _words("""
     what which when how many much often long time times number count total amount of for with and or but if whether as
     up down out over off back round so far yet already just only also then again still else please exactly roughly about
     actually really even ago since last latest most recent recently first earliest longest earlier
-    show list give tell summarize summarise summary recap overview report rundown
+    show list give tell summarize summarise summary recap overview report rundown numbers figures stats never
     anything something everything thing things stuff different distinct separate unique new interesting unusual notable
     suspicious strange odd important busy busiest quiet kind kinds type types sort same more fewer thanks thank
     picture image photo frame scene view visible present shown wearing carrying holding front way direction line
@@ -121,6 +122,9 @@ PASSING = terms(
 )
 PASSING |= terms("showed showing drive move linger wait remain head pick lasted travel")
 PASSING |= terms("lurk wander roam sit sat return pop swing swung flag register find found observe")
+PASSING |= terms("collect sneak snuck creep crept prowl")
+WORLDLY = terms("sell sold buy bought make made build built cost die died kill born vote win won lose lost elect")
+"""Verbs of the news, which a camera does not see."""
 HAPPENING = terms("happen occur miss")
 VERBS = ARRIVING | PASSING | HAPPENING
 WAYS = terms("enter leave")
@@ -148,7 +152,8 @@ FAMILIAR = PLACES | ANYWHERE | terms("""
 TIME_WORDS = terms("""
     minute hour day week fortnight month year weekday weekend spring summer autumn winter christmas easter
     holiday vacation breakfast lunch dinner supper tea dawn dusk sunrise sunset dark daylight daytime early late
-    shift bedtime mornings afternoons evenings nights noon midnight o clock pm
+    shift bedtime teatime dinnertime suppertime daybreak nightfall sundown
+    mornings afternoons evenings nights noon midnight o clock pm
     few several couple other half quarter than
 """)
 ABSENCES = terms("away asleep sleep slept bed work school shopping awake woke wake")

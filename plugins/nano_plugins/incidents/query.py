@@ -4,6 +4,7 @@ They are ordered by sequence, since a board's clock can be wrong. Two small tabl
 span of dates into a range of sequence numbers, and `series` lists each combination of rule, camera, kind and mark.
 """
 
+import json
 import math
 import sqlite3
 from collections.abc import Iterator
@@ -124,7 +125,23 @@ class Selection:
         for part, parameters in self._parts(after, before):
             found += (sequence for (sequence,) in execute(f"SELECT sequence {part} {order}", parameters))
         chosen = sorted(found, reverse=newest_first)[:limit]
-        return [execute("SELECT * FROM incidents WHERE sequence = ?", [sequence]).fetchone() for sequence in chosen]
+        return [self._row(sequence) for sequence in chosen]
+
+    def _row(self, sequence: int) -> sqlite3.Row:
+        row: sqlite3.Row = self._connection.execute("SELECT * FROM incidents WHERE sequence = ?", [sequence]).fetchone()
+        return row
+
+    def summary(self, after: int, before: int, listed: int) -> Iterator[tuple[sqlite3.Row, int]]:
+        """Yields the rows of `IncidentStore.summary` between two sequence numbers."""
+        execute = self._connection.execute
+        alike = "rule, source, kind, mark, direction, label, json_extract(details, '$.settings')"
+        apart = "CASE WHEN is_open OR date < :since THEN sequence END"
+        for part, parameters in self._parts(after, before):
+            sets = f"SELECT json_group_array(json_array(date, sequence)) {part} GROUP BY {alike}, {apart}"
+            for (members,) in execute(sets, parameters).fetchall():
+                dated = sorted(json.loads(members))
+                for index, (_, sequence) in enumerate(dated[-listed:]):
+                    yield self._row(sequence), 1 if index else max(len(dated) - listed, 0) + 1
 
     def totals(self) -> list[Total]:
         execute = self._connection.execute
@@ -138,7 +155,6 @@ class Selection:
         for (rule, source, kind, direction, label), rows in groups.items():
             incidents, seconds, wrong = (sum(row[name] for row in rows) for name in ("n", "seconds", "wrong"))
             newest = max(row["newest"] for row in rows)
-            (details,) = execute("SELECT details FROM incidents WHERE sequence = ?", [newest]).fetchone()
-            settings = read_details(details)["settings"]
+            settings = read_details(self._row(newest)["details"])["settings"]
             totals.append(Total(rule, source, kind, direction, label, incidents, seconds, wrong, settings))
         return sorted(totals, key=lambda t: (t.rule, t.source, t.kind, t.label or "", t.direction or ""))

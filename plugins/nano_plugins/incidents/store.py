@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 _EVERYTHING = Query()
 _BATCH = 200
+_SUMMARY_BATCH = 10_000
 _SNAPSHOT_SHARE = 0.5
 """The most of the history that one snapshot, or one write to a clip, may cost on a full disk."""
 
@@ -181,6 +182,25 @@ class IncidentStore:
             if len(rows) < _BATCH:
                 return
             after = rows[-1]["sequence"]
+
+    def summary(self, query: Query, listed: int) -> Iterator[tuple[Incident, int]]:
+        """Yields incidents with how many each stands for, which is much quicker than reading them all.
+
+        One stands only for older ones with its rule, settings, camera, kind, mark, direction and label. The latest
+        `listed` of those are all yielded, and so is each that is open or began before the span.
+        """
+        with self._database.reading() as connection:
+            ends = "SELECT (SELECT min(sequence) FROM incidents), (SELECT max(sequence) FROM incidents)"
+            oldest, newest = connection.execute(ends).fetchone() if connection else (0, 0)
+        for first in range(oldest, newest + 1, _SUMMARY_BATCH) if oldest else ():
+            with self._database.reading() as connection:  # Each read is short, so that it holds up no writer.
+                rows = (
+                    Selection(connection, query).summary(first - 1, first + _SUMMARY_BATCH, listed)
+                    if connection
+                    else ()
+                )
+                batch = [(from_row(row, self._files), number) for row, number in rows]
+            yield from batch
 
     def totals(self, query: Query = _EVERYTHING) -> list[Total]:
         with self._database.reading() as connection:
