@@ -58,6 +58,12 @@ def test_one_wrong_answer_changes_nothing_although_the_scene_then_stays_still(al
         assert (events[0]["time"], events[1]["time"]) == pytest.approx((5, 12), abs=2.5)
 
 
+def test_an_incident_that_goes_on_costs_one_question_a_second(alerts, server):
+    frames = [replace(frame, pixels=scene(LEFT if frame.number % 4 < 2 else RIGHT)) for frame in frames_of([], 20)]
+    assert kinds(watch(frames, alerts(describe=False))) == ["start", "end"]
+    assert 20 <= len(server.asked) <= 23
+
+
 def test_an_incident_that_is_open_at_the_end_of_its_file_is_ended(alerts):
     events = watch(frames_of([(2, 99)], 6), alerts())
     assert times(events) == [("start", 2), ("end", 5.5)] and events[1]["reason"] == "input ended"

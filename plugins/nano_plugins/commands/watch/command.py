@@ -93,6 +93,8 @@ def _record(source: VideoSource, captioners: list[Plugin], recorder: VideoOutput
     for node in captioners:
         node.threaded = source.drops_frames
         node.connect(overlay)
+        if isinstance(node, Detector):
+            node.connect(overlay, "crossings")
     source.connect(overlay)
 
 

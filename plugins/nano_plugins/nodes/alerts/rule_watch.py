@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 _EARLY = 0.8
 """A frame may come at this share of the interval, since a camera's frames never come exactly on time."""
+_LASTING_INTERVAL = 1.0
 _CONFIRM_AGAIN_SECONDS = 5
 _UPDATE_SECONDS = 10
 _CLOCK_STEP_SECONDS = 2
@@ -70,9 +71,20 @@ class RuleWatch:
             return True  # The second model rejected the scene as it was, and must still see it as it is.
         return self._owes_second_look or not (self._presence.is_settled and self._judge.is_settled)
 
+    def _next_time(self) -> float:
+        """Returns the earliest time of the next frame. An incident that simply goes on needs fewer questions."""
+        earliest = self.seen_until + _EARLY * self._judge.interval
+        if self.rule.detect or not (self.incident and self.latest and self._presence.is_settled):
+            return earliest
+        looked_at = clock_of(self.latest.frame)
+        if looked_at - self.incident.origin < _BEST_MOMENT:
+            return earliest
+        return max(earliest, looked_at + _EARLY * min(_LASTING_INTERVAL, self.rule.end_after / 2))
+
     def choose(self, frames: Sequence[Frame]) -> Frame | None:
         """Returns the frame to take next. It is the newest, unless one that was skipped tells more."""
-        due = [frame for frame in frames if clock_of(frame) >= self.seen_until + _EARLY * self._judge.interval]
+        earliest = self._next_time()
+        due = [frame for frame in frames if clock_of(frame) >= earliest]
         if not due:
             return None
         if self.rule.detect:  # Tracks need their frames fresh and evenly spaced.
