@@ -8,6 +8,7 @@ import pytest
 from nano.cli import chat, run_alone
 from nano_plugins.incidents.record import default_folder
 from nano_plugins.incidents.store import IncidentStore
+from tests.support.commands import python
 from tests.support.past import stored
 from tests.support.remote import PretendServer, says
 
@@ -44,3 +45,8 @@ def test_without_incidents_the_model_answers(say):
     printed, request = say(QUESTION)
     assert printed == "From the model.\n" and QUESTION in request
     assert not default_folder().exists()
+
+
+def test_the_chat_does_not_import_the_nodes_to_read_the_records():
+    code = "import sys, nano_plugins.history.asking; print('av' in sys.modules)"
+    assert python("-c", code).stdout.split() == ["False"]
