@@ -12,7 +12,7 @@ from nano_plugins.nodes.detector import Detector
 
 
 def _first_message(name: str, node: Detector, camera: str) -> Json:
-    region, line = node._region, node._line
+    region, line = node.region, node.line
     return {
         "type": "boxes",
         "camera": camera,

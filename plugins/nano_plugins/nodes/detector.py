@@ -87,8 +87,8 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
         load: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(outputs=("detections", "crossings", "crops"))
-        self._region = Region.parse(zone, masks)
-        self._line = None if line is None else Line.parse("A line", line)
+        self.region = Region.parse(zone, masks)
+        self.line = None if line is None else Line.parse("A line", line)
         self._is_gated = gate
         self._choice = model
         self._load = load or {}
@@ -121,13 +121,13 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
         if output == "detections":
             return common | {"counts": {label: {} for label in self.labels}, "detections": {}, "latency": {}}
         if output == "crossings":
-            totals: Fields = {direction: {} for direction in self._line.directions} if self._line else {}
+            totals: Fields = {direction: {} for direction in self.line.directions} if self.line else {}
             return common | {"direction": {}, "label": {}, "track": {}, "score": {}, "box": {}, "totals": totals}
         return None
 
     def check_senders(self, senders: list[tuple[Plugin, str]]) -> None:
         crossings = self.output_names.index("crossings")
-        if self._line is None and any(connection.channel == crossings for connection in self.connections):
+        if self.line is None and any(connection.channel == crossings for connection in self.connections):
             raise InputError(f"{self.name} has no line, so it puts out no crossings. Add one: line: [0, 0.5, 1, 0.5].")
 
     def open(self) -> None:
@@ -140,7 +140,7 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
         search = self._search
         if input.folder or input.cutout:
             detections = self._model.detect(input.pixels, search.labels, search.threshold)
-            self._report(input, count_picture(detections, self._region, search.threshold), search)
+            self._report(input, count_picture(detections, self.region, search.threshold), search)
             return
         camera = self._camera(input.camera)
         if not camera.is_worth_a_look(input, search) and self._is_gated:
@@ -158,7 +158,7 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
 
     def _camera(self, name: str) -> _Camera:
         if name not in self._cameras:
-            self._cameras[name] = _Camera(self._region, self._line, self._ids)
+            self._cameras[name] = _Camera(self.region, self.line, self._ids)
         self._cameras.move_to_end(name)
         if len(self._cameras) > _MOST_CAMERAS:
             self._cameras.popitem(last=False)
