@@ -9,6 +9,7 @@ import yaml
 from PIL import Image
 from playwright.sync_api import expect
 
+from nano.graph.file import GraphFile
 from tests.support.alerts import LEFT, MODEL, QUESTION, RIGHT, SENTENCE, SIZE, SeeingServer, scene
 from tests.support.appliance import eventually
 from tests.support.video import MjpegCamera
@@ -246,6 +247,14 @@ def test_boxes_lie_on_their_objects_and_lines_show_their_counts(visit, server, c
     expect(tags.filter(has_text="squares")).to_have_count(0)
     assert share_of(".camera .box.ink-plain", picture(page)) == pytest.approx(box, abs=0.01)
 
+    draw = """async (scores) => {
+        const {Overlay} = await import("/ui/live/overlay.js");
+        const overlay = new Overlay();
+        overlay.draw([], scores.map((score) => ({label: "it", score, box: [0.2, 0.2, 0.5, 0.5]})));
+        return overlay.element.lastChild.lastChild.textContent;
+    }"""
+    assert page.evaluate(draw, [0.3, 0.9, 0.5]) == "it 90%"  # The best label is drawn last, and so on top.
+
 
 def test_two_browsers_keep_each_others_rules_and_changes(visit, server, saved_rules):
     first, second = open_live(visit, server), open_live(visit, server)
@@ -287,6 +296,24 @@ def test_two_browsers_keep_each_others_rules_and_changes(visit, server, saved_ru
     assert list(saved_rules()) == ["a"]
 
 
+def test_a_new_rule_is_armed_although_a_disarmed_one_had_its_name(server, saved_rules):
+    rule = {"node": "alerts", "name": "again"}
+    with server.socket() as socket:
+        socket.ask("rule.add", **rule, settings={"question": "One?"})
+        socket.ask("rule.arm", **rule, armed=False)
+        socket.ask("rule.delete", **rule)
+        socket.ask("rule.add", **rule, settings={"question": "Two?"})
+        socket.ask("subscribe", topics=["live"])
+        assert [rule["armed"] for rule in socket.expect("rules")["nodes"][0]["rules"]] == [True]
+
+
+def test_a_rules_text_is_read_back_as_it_was_typed(server, graph_file, saved_rules):
+    text = f"${{PATH}} $${{PATH}} {MARKUP} a: *b # \"c' \\ \N{MAN}\u200d\N{WOMAN} \u2028\x85\x00\ufeff?"
+    with server.socket() as socket:
+        assert socket.ask("rule.add", node="alerts", name="text", settings={"question": text})["saved"]
+    assert GraphFile(graph_file).nodes["alerts"].settings()["rules"] == {"text": {"question": text}}
+
+
 def test_a_rule_that_cannot_be_saved_says_so_and_no_other_change_is_saved_with_it(
     visit, server, graph_file, saved_rules
 ):
@@ -295,10 +322,12 @@ def test_a_rule_that_cannot_be_saved_says_so_and_no_other_change_is_saved_with_i
     page = open_live(visit, server)
     warning = page.get_by_text("These rules hold now, but are not saved to door.yaml")
     with broken(graph_file):
-        button(new_rule(page, "late"), "Add rule").click()
+        form = new_rule(page, "late")
+        field(form, "Question").evaluate("input => input.value += '\\ud83d'")  # It is half of an emoji.
+        button(form, "Add rule").click()
         expect(warning).to_contain_text("door.yaml:1")
         expect(page.locator(".rule .state")).to_have_text("Watching")
     button(page, "Save again").click()
     expect(warning).to_be_hidden()
-    assert saved_rules() == {"late": {"question": QUESTION}}
+    assert saved_rules() == {"late": {"question": f"{QUESTION}\N{REPLACEMENT CHARACTER}"}}
     assert "max_age" not in json.dumps(yaml.safe_load(graph_file.read_text()))

@@ -147,7 +147,13 @@ class Rules:
                 raise InputError(f"There is already a rule called {name!r}. Give this one another name.")
             return _as_mapping(settings)
 
-        return await self._edit_rule(node, name, add)
+        def add_armed(graph: GraphFile) -> None:
+            graph.tune_entry(node, "rules", name, add)
+            if any(status.rule.name == name and not status.is_armed for status in alerts.status()):
+                alerts.arm(name)  # An earlier rule of this name was deleted while it was disarmed.
+
+        _, alerts = self._find(node)
+        return await self._edit_and_save(node, add_armed)
 
     async def _change(self, call: Call, node: str, name: str, settings: Json, was: Json | None = None) -> Json:
         def change(written: Any) -> Json:

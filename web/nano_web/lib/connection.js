@@ -4,6 +4,9 @@ const FIRST_PAUSE = 250;
 const LONGEST_PAUSE = 8000;
 const SILENCE = 20000;
 
+/** The server cannot read a message with half of an emoji, so its refusal would have no id and reach no request. */
+const wholeCharacters = (_, value) => (typeof value === "string" ? value.replace(/\p{Surrogate}/gu, "\ufffd") : value);
+
 export class ConnectionLost extends Error {}
 
 /** Besides the server's pushes, `on` offers "close", and "open" and "ready", which follow the status that says so. */
@@ -52,7 +55,7 @@ export class Connection {
   request(type, keys = {}, onPush = null) {
     if (!this.isOpen) return Promise.reject(new ConnectionLost("The server is not connected."));
     const id = ++this.#lastId;
-    this.#socket.send(JSON.stringify({ type, id, ...keys }));
+    this.#socket.send(JSON.stringify({ type, id, ...keys }, wholeCharacters));
     return new Promise((resolve, reject) => this.#requests.set(id, { resolve, reject, onPush }));
   }
 
