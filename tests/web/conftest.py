@@ -1,5 +1,5 @@
 import shutil
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -30,12 +30,12 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("web")
 
 
-@pytest.fixture
-def visit(browser):
-    """Opens a page with cookies of its own. An error in its console fails the test, unless it is `expected`."""
+@contextmanager
+def visiting(browser):
+    """Gives a function that opens a page with its own cookies. A console error that is not `expected` fails."""
     errors = []
 
-    def open_page(server, address="", expected=(), **options):
+    def open_page(server, address="", expected=(), prepare=lambda page: None, **options):
         def note(message):
             if message.type in ("error", "warning") and not any(text in message.text for text in expected):
                 errors.append(message.text)
@@ -44,9 +44,23 @@ def visit(browser):
         page.set_default_timeout(PATIENCE)
         page.on("console", note)
         page.on("pageerror", errors.append)
+        prepare(page)
         page.goto(f"{server.url}/{address}")
         return page
 
     with ExitStack() as contexts:
         yield open_page
     assert errors == []
+
+
+@pytest.fixture
+def visit(browser):
+    with visiting(browser) as open_page:
+        yield open_page
+
+
+@pytest.fixture(scope="module")
+def visit_for_module(browser):
+    """Opens a page that several tests share, which is quicker than one each."""
+    with visiting(browser) as open_page:
+        yield open_page

@@ -2,18 +2,22 @@
 
 Tiny models load and reply faster than a page can show it. So loading waits while FOLDER/loading exists, and tokens
 trickle while FOLDER/slow does. If there is a FOLDER/root, the sensors are read from there. If there is a
-FOLDER/squares, the detector is one that finds red squares.
+FOLDER/squares, the detector is one that finds red squares. If there is a FOLDER/hasty, a silent webcam is off
+after a second, and an absent model is tried again without growing pauses.
 """
 
 import sys
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 from nano.cli import main
 from nano.decoding.token_jobs import FreeTextJob
 from nano.device import board
 from nano.model.detector import DetectorModel
+from nano.server import app
 from nano.server.appliance import Appliance
+from nano_plugins.live import feed
 
 _FIRST_TEXT_TOKEN = 10
 
@@ -47,10 +51,15 @@ def trickle_while(path):
 
 def detect_squares():
     sys.path.append(str(Path(__file__).parents[2]))
-    from tests.alerts.test_node import RedFinder
+    from tests.support.alert_graphs import RedFinder
 
     RedFinder.max_side = 320
     DetectorModel.from_pretrained = lambda *arguments, **options: RedFinder()
+
+
+def hurry():
+    feed._FRESH_SECONDS = 1
+    app.Backoff = lambda: SimpleNamespace(next_pause=lambda: 0.2)
 
 
 if __name__ == "__main__":
@@ -61,4 +70,6 @@ if __name__ == "__main__":
         board.ROOT = folder / "root"
     if (folder / "squares").exists():
         detect_squares()
+    if (folder / "hasty").exists():
+        hurry()
     sys.exit(main(sys.argv[5:]))

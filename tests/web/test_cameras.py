@@ -1,5 +1,6 @@
 """What the cameras' cards say, on a graph that has no Alerts node."""
 
+import re
 import time
 
 import pytest
@@ -13,8 +14,9 @@ from tests.web.pages import button, serving_from, show
 GRAPH = """\
 version: 1
 nodes:
-  red: {{type: VideoSource, video_input: "http://{camera}/live?token=red"}}
+  red: {{type: VideoSource, video_input: "http://me:hunter2@{camera}/live?token=red"}}
   empty: {{type: VideoSource, video_input: "http://{camera}/live?token=empty"}}
+  refused: {{type: VideoSource, video_input: "http://me:hunter2@{camera}/live?token=wrong"}}
   film: {{type: VideoSource, video_input: "{film}"}}
   webcam: {{type: BrowserCamera}}
   gate: {{type: FrameGate}}
@@ -27,7 +29,11 @@ edges: [red -> gate -> ask, empty -> gate, film -> chat_gate -> prompt -> chat]
 
 
 def still_camera(client):
-    jpeg = encoded(Image.fromarray(scene(LEFT) if b"token=red" in client.recv(4096) else scene()))
+    request = client.recv(4096)
+    if b"token=wrong" in request:
+        client.sendall(b"HTTP/1.0 401 Unauthorized\r\n\r\n")
+        return
+    jpeg = encoded(Image.fromarray(scene(LEFT) if b"token=red" in request else scene()))
     client.sendall(MULTIPART)
     while True:
         client.sendall(part(jpeg))
@@ -36,6 +42,7 @@ def still_camera(client):
 
 @pytest.fixture(scope="module")
 def server(folder):
+    (folder / "hasty").touch()
     film = write_visits(folder / "film.mp4", [(0, 1)], 0.3)
     with tcp_server(still_camera) as camera, SeeingServer() as model:
         (path := folder / "own.yaml").write_text(GRAPH.format(camera=camera, film=film))
@@ -43,9 +50,19 @@ def server(folder):
             yield server
 
 
-@pytest.fixture
-def page(visit, server):
-    return visit(server, "#live")
+@pytest.fixture(scope="module")
+def received():
+    """Holds all that the server has sent to the page by its socket."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def page(visit_for_module, server, received):
+    def prepare(page):
+        page.clock.install()
+        page.on("websocket", lambda socket: socket.on("framereceived", lambda message: received.append(message)))
+
+    return visit_for_module(server, "#live", prepare=prepare)
 
 
 def card(page, camera):
@@ -55,7 +72,15 @@ def card(page, camera):
 def test_cameras_that_differ_only_in_their_token_have_their_own_answers(page):
     expect(card(page, "red").locator(".said")).to_have_text(["yes"])
     expect(card(page, "empty").locator(".said")).to_have_text(["no"])
+
+
+def test_a_camera_that_refuses_is_down_and_no_secret_reaches_the_page(page, received):
+    expect(card(page, "refused").locator(".state")).to_have_text("Down")
+    expect(card(page, "refused").get_by_role("alert")).to_contain_text("password")
+    expect(card(page, "red").locator(".said")).to_have_text(["yes"])
     assert "token" not in page.content().partition('id="app"')[2]
+    assert any('"refused"' in message for message in received)
+    assert not re.search("hunter2|token=(red|empty|wrong)", "".join(received))
 
 
 def test_a_file_that_has_ended_says_so_and_shows_its_chats_answer(page):
@@ -65,8 +90,6 @@ def test_a_file_that_has_ended_says_so_and_shows_its_chats_answer(page):
 
 
 def test_a_stopped_webcam_stays_off_and_a_still_camera_stays_live(page):
-    page.clock.install()
-    page.reload()
     state = card(page, "webcam").locator(".state")
     expect(state).to_have_text("Off")
     button(page, "Start webcam").click()
@@ -89,4 +112,4 @@ def test_a_graph_without_alerts_is_told_which_lines_to_add(page, folder):
     expect(hint).to_contain_text("Add these lines to own.yaml")
     node, edges = hint.locator("pre").all_inner_texts()
     assert node == "alerts: {type: Alerts}"
-    assert edges.splitlines() == [f"- {camera} -> alerts" for camera in ("red", "empty", "film", "webcam")]
+    assert edges.splitlines() == [f"- {camera} -> alerts" for camera in ("red", "empty", "refused", "film", "webcam")]

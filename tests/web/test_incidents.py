@@ -56,23 +56,17 @@ def server(folder, store, tiny_vlm_folder):
         yield server
 
 
-@pytest.fixture
-def open_at(visit, server):
-    def sign_in(address, expected=()):
-        page = visit(server, address, expected=["401", *expected], timezone_id="UTC")
-        field(page, "Token").fill(TOKEN)
-        button(page, "Sign in").click()
-        return page
-
-    return sign_in
+@pytest.fixture(scope="module")
+def page(visit_for_module, server):
+    """The tests share it, so each leaves the list at its newest page and without filters."""
+    return visit_for_module(server, "#live", extra_http_headers=BEARER, timezone_id="UTC")
 
 
 def expect_numbers(page, numbers):
     expect(page.locator("#incident-tiles .headline")).to_have_text([f"Number {number}." for number in numbers])
 
 
-def test_pages_go_both_ways_and_keep_their_place(open_at, server, store):
-    page = open_at("#live")
+def test_pages_go_both_ways_and_keep_their_place(page, server, store):
     expect_numbers(page, range(29, 17, -1))
     expect_picture(page.locator("#incident-tiles img").first, 480)
     button(page, "Older").click()
@@ -107,8 +101,8 @@ def test_pages_go_both_ways_and_keep_their_place(open_at, server, store):
     expect(button(page, "Newer")).to_be_disabled()
 
 
-def test_filters_narrow_the_list(open_at):
-    filters = (page := open_at("#live")).get_by_role("form", name="Filters")
+def test_filters_narrow_the_list(page):
+    filters = page.get_by_role("form", name="Filters")
     field(filters, "Camera").select_option("yard")
     field(filters, "Rule").select_option("odd")
     expect_numbers(page, [27, 21, 15, 9, 3])
@@ -125,8 +119,10 @@ def test_filters_narrow_the_list(open_at):
     expect(page.locator("#incident-tiles .headline")).to_have_count(12)
 
 
-def test_a_link_opens_its_incident_and_a_clip_that_will_not_play_is_downloaded(open_at, store):
-    page = open_at(f"#live/incident/{incident(1).id}")
+def test_a_link_opens_its_incident_and_a_clip_that_will_not_play_is_downloaded(visit, server, store):
+    page = visit(server, f"#live/incident/{incident(1).id}", expected=["401"])
+    field(page, "Token").fill(TOKEN)
+    button(page, "Sign in").click()
     expect_picture(page.get_by_role("img", name="The snapshot"), 960)
     expect_markup_as_text(page.locator("#incident-sentence"))
     expect(page.get_by_text("This browser cannot play the clip")).to_be_visible()
@@ -141,8 +137,8 @@ def test_a_link_opens_its_incident_and_a_clip_that_will_not_play_is_downloaded(o
     expect(page.get_by_role("heading", name="Incidents")).to_be_visible()
 
 
-def test_marks_advise_a_threshold_which_a_button_saves(open_at, server, store, folder):
-    page = open_at(f"#live/incident/{incident(4).id}")
+def test_marks_advise_a_threshold_which_a_button_saves(page, server, store, folder):
+    page.goto(f"{server.url}/#live/incident/{incident(4).id}")
     button(page, "Right").click()
     expect(page.locator("#advice")).to_contain_text("None is marked wrong")
     page.goto(f"{server.url}/#live/incident/{incident(2).id}")

@@ -55,20 +55,22 @@ def device(folder, cat, tiny_vlm_folder, tiny_clip_folder):
             tiny_clip_folder,
             "--graph",
             folder / "graph.yaml",
+            "--threads",
+            1,
         )
 
         def restart():
             running.close()
             device.server = running.enter_context(serving_from(folder, *arguments, "--port", device.server.port))
 
-        server = running.enter_context(serving_from(folder, *arguments, "--threads", 1))
+        server = running.enter_context(serving_from(folder, *arguments))
         device = SimpleNamespace(server=server, restart=restart, events=home / "serve/events", incident=incident)
         yield device
 
 
-@pytest.fixture
-def page(visit, device):
-    return visit(device.server, "#live", expected=["WebSocket", "ERR_CONNECTION"], timezone_id="UTC")
+@pytest.fixture(scope="module")
+def page(visit_for_module, device):
+    return visit_for_module(device.server, "#live", expected=["WebSocket", "ERR_CONNECTION"], timezone_id="UTC")
 
 
 @pytest.fixture
@@ -119,6 +121,7 @@ def test_tiles_name_their_cameras_and_results_can_be_opened_and_deleted(page, de
     page.go_back()
     expect(results).not_to_have_count(0)
     expect(incident).to_have_count(0)
+    page.locator("#found-close").click()
 
 
 def test_the_timeline_keeps_its_place_and_pages_both_ways(page, device):
@@ -188,7 +191,9 @@ def test_the_form_refuses_or_explains_what_cannot_work(page, form, device):
 def test_after_a_restart_the_form_says_what_holds_and_keeps_what_was_typed(form, device):
     apply(form, Prompts="Is it raining?")
     expect(form.get_by_text("Applied", exact=True)).to_be_visible()
+    form.page.clock.install()
     device.restart()
+    form.page.clock.fast_forward(10_000)  # The page's pauses between its attempts have grown to seconds.
     expect(field(form, "Prompts")).to_have_value(re.compile("^Look at the door"))
     expect(form.get_by_text("no longer holds")).to_be_visible()
     expect(form.get_by_text("Applied", exact=True)).to_be_hidden()

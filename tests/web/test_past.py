@@ -6,15 +6,15 @@ from playwright.sync_api import expect
 
 from nano_plugins.incidents.store import IncidentStore
 from tests.support.alerts import MODEL, SENTENCE, SeeingServer, write_visits
-from tests.support.appliance import eventually, serving
+from tests.support.appliance import eventually
 from tests.support.past import PERSON, stored
 from tests.support.remote import PretendServer, says
-from tests.web.pages import MARKUP, ask, expect_markup_as_text, expect_state, send
+from tests.web.pages import MARKUP, ask, expect_markup_as_text, expect_state, send, serving_from
 
 GRAPH = """
 version: 1
 nodes:
-  door: {{type: VideoSource, video_input: "{video}"}}
+  door: {{type: VideoSource, video_input: "{video}", interval: 0.5}}
   alerts:
     type: Alerts
     rules: {{visitor: "{question}"}}
@@ -36,14 +36,16 @@ def test_questions_about_the_past(visit, tmp_path):
         remote.is_up = False
         graph = GRAPH.format(video=video, question=PERSON, model=MODEL, url=seeing.url, folder=store.folder)
         (tmp_path / "graph.yaml").write_text(graph)
-        with serving("--model", "model", "--base-url", remote.url, "--graph", tmp_path / "graph.yaml") as server:
-            eventually(lambda: store.page()[0].description == SENTENCE)
+        arguments = ("--model", "model", "--base-url", remote.url, "--graph", tmp_path / "graph.yaml")
+        (tmp_path / "hasty").touch()
+        with serving_from(tmp_path, *arguments) as server:
             page = visit(server)
+            eventually(lambda: store.page()[0].description == SENTENCE)
             expect_state(page, "Model absent")
             answers = page.get_by_role("article", name="Records")
             send(page, QUESTION)
             expect(answers).to_contain_text("The records have 2 visits")
-            expect(answers).to_contain_text(f"visitor on door · {SENTENCE}")
+            expect(answers).to_contain_text(f"visitor on door at 0:00:01 · {SENTENCE}")
             expect(answers).to_contain_text(MARKDOWN)
             expect_markup_as_text(answers)
             send(page, "And dogs?")
