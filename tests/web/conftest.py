@@ -61,6 +61,6 @@ def visit(browser):
 
 @pytest.fixture(scope="module")
 def visit_for_module(browser):
-    """Opens a page that several tests share, which is quicker than one each."""
+    """Opens a page that several tests share. Ask for it after the server, so that the page closes first."""
     with visiting(browser) as open_page:
         yield open_page

@@ -57,7 +57,7 @@ def received():
 
 
 @pytest.fixture(scope="module")
-def page(visit_for_module, server, received):
+def page(server, visit_for_module, received):
     def prepare(page):
         page.clock.install()
         page.on("websocket", lambda socket: socket.on("framereceived", lambda message: received.append(message)))

@@ -57,7 +57,7 @@ def server(folder, store, tiny_vlm_folder):
 
 
 @pytest.fixture(scope="module")
-def page(visit_for_module, server):
+def page(server, visit_for_module):
     """The tests share it, so each leaves the list at its newest page and without filters."""
     return visit_for_module(server, "#live", extra_http_headers=BEARER, timezone_id="UTC")
 

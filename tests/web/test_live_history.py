@@ -69,7 +69,7 @@ def device(folder, cat, tiny_vlm_folder, tiny_clip_folder):
 
 
 @pytest.fixture(scope="module")
-def page(visit_for_module, device):
+def page(device, visit_for_module):
     return visit_for_module(device.server, "#live", expected=["WebSocket", "ERR_CONNECTION"], timezone_id="UTC")
 
 

@@ -75,6 +75,12 @@ def open_live(visit, server, **options):
     return page
 
 
+@pytest.fixture(scope="module")
+def page(server, visit_for_module):
+    """The tests that leave the view as they found it share this page."""
+    return open_live(visit_for_module, server)
+
+
 def picture(page):
     return page.get_by_role("img", name="The latest frame of door")
 
@@ -217,10 +223,9 @@ def test_a_finger_draws_a_mask_and_a_line_and_a_refusal_keeps_them(visit, server
     assert page.evaluate("document.querySelector('#live').scrollWidth") == PHONE["viewport"]["width"]
 
 
-def test_boxes_lie_on_their_objects_and_lines_show_their_counts(visit, server, camera, saved_rules):
+def test_boxes_lie_on_their_objects_and_lines_show_their_counts(page, camera, saved_rules):
     high = (0.7, 0.1, 0.9, 0.4)  # The Detector node has a mask there.
     camera.picture = showing(high)
-    page = open_live(visit, server)
     tags, boxes = page.locator(".camera .tag"), page.locator(".camera .box")
     expect(boxes).to_have_count(0)
     form = new_rule(page, "squares", "")
@@ -256,8 +261,8 @@ def test_boxes_lie_on_their_objects_and_lines_show_their_counts(visit, server, c
     assert page.evaluate(draw, [0.3, 0.9, 0.5]) == "it 90%"  # The best label is drawn last, and so on top.
 
 
-def test_two_browsers_keep_each_others_rules_and_changes(visit, server, saved_rules):
-    first, second = open_live(visit, server), open_live(visit, server)
+def test_two_browsers_keep_each_others_rules_and_changes(page, visit, server, saved_rules):
+    first, second = page, open_live(visit, server)
     forms = new_rule(first, "a", "One?"), new_rule(second, "a", "Two?")
     button(forms[0], "Add rule").click()
     expect(button(second, "Edit a")).to_be_visible()
@@ -315,11 +320,10 @@ def test_a_rules_text_is_read_back_as_it_was_typed(server, graph_file, saved_rul
 
 
 def test_a_rule_that_cannot_be_saved_says_so_and_no_other_change_is_saved_with_it(
-    visit, server, graph_file, saved_rules
+    page, server, graph_file, saved_rules
 ):
     with server.socket() as socket:
         socket.ask("graph.set", node="gate", parameters={"max_age": 5})
-    page = open_live(visit, server)
     warning = page.get_by_text("These rules hold now, but are not saved to door.yaml")
     with broken(graph_file):
         form = new_rule(page, "late")
