@@ -26,7 +26,7 @@ def person():
 
 def test_door_camera(smolvlm, person, tmp_path):
     clip = write_video(
-        tmp_path / "door.mp4", [Image.fromarray(skimage.data.brick()).convert("RGB")] * 10 + [person] * 15
+        tmp_path / "door.mp4", [Image.fromarray(skimage.data.brick()).convert("RGB")] * 10 + [person] * 20
     )
     with serve(lambda path: (204, {}, b"")) as hook:
         env = {"DOOR_CAMERA": clip, "DOOR_WEBHOOK": hook.url}
