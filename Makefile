@@ -7,9 +7,9 @@ BIN = $(VENV)/bin
 chat: $(VENV)/.installed
 	@$(BIN)/python -m nano.chat $(ARGS)
 
-# Two processes fill two cores, and the thread pools of numpy and torch would only spin against each other.
+# Three processes fill two cores, since many tests wait. The thread pools of numpy and torch would only spin.
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --gpu

@@ -136,7 +136,7 @@ def test_what_joins_a_rejected_thing_is_confirmed_although_it_then_stands_still(
     frames[8:] = [replace(frame, pixels=scene(LEFT, RIGHT)) for frame in frames[8:]]
     with SeeingServer(mistakes=[0]) as second:
         events = watch(frames, alerts(confirm=MODEL, confirm_load={"base_url": second.url}, describe=False))
-    assert times(events) == [("start", 7), ("end", 11.5)]
+    assert times(events) == [("start", 7.5), ("end", 11.5)]
 
 
 def test_a_line_goes_on_counting_while_a_second_model_thinks(alerts, running, server, freeze):

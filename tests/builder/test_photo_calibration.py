@@ -171,6 +171,7 @@ def test_bench_measures_the_shift_on_a_folder_of_pictures(tiny_vlm_folder, photo
 
 def test_a_released_bundle_stays_if_its_replacement_would_not_fit(released, tiny_vlm_folder, hub, monkeypatch, caplog):
     monkeypatch.setattr(plan, "_committed", [])
+    monkeypatch.setattr(plan, "_shares", {})
     with NanoLLM("owner/vlm", max_context_len=128) as model:
         items = model.config.memory_plan
     hub.repositories["owner/vlm"] = tiny_vlm_folder

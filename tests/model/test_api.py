@@ -14,8 +14,8 @@ COUNTING = "Here are the numbers: 1, 2, 3, 4,"
 
 
 def test_public_names():
-    names = "Agent BotFunctions ChatHistory ChatMessage ClipModel KVCache NanoError NanoLLM Pipeline Plugin"
-    assert sorted(nano.__all__) == [*names.split(), "StreamingResponse", "bot_function"]
+    names = "Agent BotFunctions ChatHistory ChatMessage ClipModel DetectorModel KVCache NanoError NanoLLM Pipeline"
+    assert sorted(nano.__all__) == [*names.split(), "Plugin", "StreamingResponse", "bot_function"]
 
 
 def test_attributes(smollm):

@@ -22,6 +22,7 @@ def short_by(monkeypatch):
     monkeypatch.setattr(needs, "_READ_AHEAD_BYTES", 0)
     monkeypatch.setattr(plan, "_SLACK", 0)
     monkeypatch.setattr(plan, "_committed", [])
+    monkeypatch.setattr(plan, "_shares", {})
 
     def leave(model, missing):
         items = model.config.memory_plan

@@ -8,6 +8,7 @@ from PIL import Image
 from nano import Agent, NanoError
 from nano_plugins import VideoSource
 from nano_plugins.commands import watch
+from nano_plugins.commands.watch.inputs import make_sources
 from nano_vision.address import parse_address
 from nano_vision.camera_options import CameraOptions
 from nano_vision.photos import photo_frames
@@ -48,7 +49,7 @@ def test_a_part_of_a_file_is_read_and_shrunk(tmp_path):
 def test_watch_gives_each_input_the_flags_that_are_for_it(tmp_path):
     def sources(*flags):
         watch.add_arguments(parser := argparse.ArgumentParser())
-        return watch._sources(parser.parse_args(flags))
+        return make_sources(parser.parse_args(flags), None)
 
     clip = write_video(tmp_path / "clip.mp4", [grey(20 * n) for n in range(12)])
     inputs = [f"--video-input={name}" for name in (clip, "/dev/video9", "rtsp://127.0.0.1:1/")]
