@@ -269,7 +269,7 @@ def test_a_server_gives_the_machines_options_to_every_local_model_of_a_node(tmp_
     own = {"quantization": "q8f16_0"}
     remote = {"base_url": "http://localhost/v1"}
     several = f"{__name__}:Several"
-    assert opened(type="Detector", labels="a car", load=own)._load == machine | own
+    assert opened(type="Detector", labels="a car", load=own)._detector._load == machine | own
     assert opened(type=several).loads == (machine, None)
     assert opened(type=several, confirm="larger/model").loads == (machine, machine)
     assert opened(type=several, confirm="larger/model", confirm_load=remote).loads == (machine, remote)

@@ -60,9 +60,6 @@ class IncidentStore:
         self._room = RoomMaker(self.folder, "incidents", self._retention)
         self._write_lock = threading.Lock()
 
-    def close(self) -> None:
-        """Does nothing, since no file stays open between calls. The store can still be used."""
-
     def _write(self, change: Callable[[sqlite3.Connection], T], size: int = 0) -> T:
         """Commits a change that writes `size` bytes of files. On a full disk it costs the oldest incidents."""
 

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from nano import Plugin
 from nano.arguments import as_list, check_number, is_valid_unicode
 from nano.errors import InputError
-from nano.model.detector import DEFAULT_DETECTOR, DEFAULT_THRESHOLD, DetectorModel, parse_options
+from nano.model.detector import DEFAULT_DETECTOR, DEFAULT_THRESHOLD, DetectorModel
 from nano_plugins.nodes.event_fields import FRAME_FIELDS, Fields
 from nano_plugins.nodes.frame_gate import FrameGate
 from nano_plugins.nodes.frame_query import describe
+from nano_plugins.nodes.lazy_model import LazyDetector
 from nano_vision.boxes import with_margin
 from nano_vision.counting import Census, Crossing, ObjectCounter, SeenObject, count_picture, weak_threshold
 from nano_vision.frame import Cutout, Frame
@@ -90,10 +91,7 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
         self.region = Region.parse(zone, masks)
         self.line = None if line is None else Line.parse("A line", line)
         self._is_gated = gate
-        self._choice = model
-        self._load = load or {}
-        parse_options(self._load)
-        self._model = None if isinstance(model, str) else model
+        self._detector = LazyDetector(model, load)
         self._ids = itertools.count(1)
         self._cameras: OrderedDict[str, _Camera] = OrderedDict()
         self.tune(labels, threshold)
@@ -105,8 +103,8 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
             raise InputError(f'labels must be from 1 to {_MOST_LABELS} texts that name objects, such as "a car".')
         check_number("threshold", threshold, "number above 0 and at most 1", lambda score: 0 < score <= 1)
         distinct = list(dict.fromkeys(text.strip() for text in texts))
-        if self._model:
-            self._model.check_labels(distinct)
+        if model := self._detector.loaded:
+            model.check_labels(distinct)
         self.labels = distinct
         self.threshold = threshold
         self._search = _Search(tuple(distinct), threshold)
@@ -114,7 +112,8 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
             self._ask_for_frame(camera)
 
     def largest_frame_side(self) -> int:
-        return self._model.max_side if self._model else _USUAL_SIDE
+        model = self._detector.loaded
+        return model.max_side if model else _USUAL_SIDE
 
     def event_fields(self, output: str) -> Fields:
         common: dict[str, Fields] = FRAME_FIELDS | {"event": {}, "text": {}}
@@ -131,15 +130,14 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
             raise InputError(f"{self.name} has no line, so it puts out no crossings. Add one: line: [0, 0.5, 1, 0.5].")
 
     def open(self) -> None:
-        if isinstance(self._choice, str):
-            self._model = DetectorModel.from_pretrained(self._choice, use_cache=True, **self._load)
+        self._detector.load()
         self.tune(self.labels, self.threshold)
 
     def process(self, input: Frame, **metadata: Any) -> None:
-        assert self._model
+        model = self._detector.load()
         search = self._search
         if input.folder or input.cutout:
-            detections = self._model.detect(input.pixels, search.labels, search.threshold)
+            detections = model.detect(input.pixels, search.labels, search.threshold)
             self._report(input, count_picture(detections, self.region, search.threshold), search)
             return
         camera = self._camera(input.camera)
@@ -147,7 +145,7 @@ class Detector(Plugin, accepts=Frame, produces={"detections": dict, "crossings":
             camera.counter.hold(input.time)
             self.report_drop("unchanged")
             return
-        detections = self._model.detect(input.pixels, search.labels, weak_threshold(search.threshold))
+        detections = model.detect(input.pixels, search.labels, weak_threshold(search.threshold))
         census = camera.counter.update(detections, input.time, search.threshold)
         if camera.wants_another_look:
             self._ask_for_frame(input.camera)

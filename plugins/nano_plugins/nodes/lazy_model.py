@@ -1,10 +1,11 @@
-"""A node's language model, which is named or given, and is loaded on first use."""
+"""A node's language model or detector, which is named or given, and is loaded on first use."""
 
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, cast
 
 from nano import NanoLLM
 from nano.backends.remote.prompts import LONGEST_SIDES
+from nano.model.detector import DetectorModel, parse_options
 from nano.model.options import LoadOptions, check_model
 
 if TYPE_CHECKING:
@@ -56,4 +57,22 @@ class LazyModel:
         """Returns the model. The first call loads it."""
         if isinstance(self._model, str):
             self._model = NanoLLM.from_pretrained(self._model, use_cache=True, **self._load)
+        return self._model
+
+
+class LazyDetector:
+    """A detector that is loaded on first use."""
+
+    def __init__(self, model: str | DetectorModel, load: dict[str, Any] | None) -> None:
+        self._model = model
+        self._load = load or {}
+        parse_options(self._load)
+
+    @property
+    def loaded(self) -> DetectorModel | None:
+        return None if isinstance(self._model, str) else self._model
+
+    def load(self) -> DetectorModel:
+        if isinstance(self._model, str):
+            self._model = DetectorModel.from_pretrained(self._model, use_cache=True, **self._load)
         return self._model

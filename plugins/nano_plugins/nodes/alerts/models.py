@@ -11,8 +11,7 @@ from nano.arrays import Array
 from nano.errors import InputError, NanoError
 from nano.media.pictures import Picture
 from nano.model.defaults import VISION_MODEL
-from nano.model.detector import DetectorModel, parse_options
-from nano_plugins.nodes.lazy_model import LazyModel
+from nano_plugins.nodes.lazy_model import LazyDetector, LazyModel
 from nano_vision.frame import Frame
 
 _POLL_SECONDS = 0.05
@@ -77,28 +76,10 @@ class Viewer(LazyModel):
         return f"{text}..." if text and reply.finish_reason == "length" else text
 
 
-class Finder:
-    """A detector that is loaded on first use."""
-
-    def __init__(self, model: str | DetectorModel, load: dict[str, Any] | None) -> None:
-        self._model = model
-        self._load = load or {}
-        parse_options(self._load)
-
-    @property
-    def loaded(self) -> DetectorModel | None:
-        return None if isinstance(self._model, str) else self._model
-
-    def load(self) -> DetectorModel:
-        if isinstance(self._model, str):
-            self._model = DetectorModel.from_pretrained(self._model, use_cache=True, **self._load)
-        return self._model
-
-
 class SharedBoxes:
     """Runs the detector once on a frame, for the labels of several rules."""
 
-    def __init__(self, finder: Finder, labels: Sequence[str]) -> None:
+    def __init__(self, finder: LazyDetector, labels: Sequence[str]) -> None:
         self._finder = finder
         self._labels = list(dict.fromkeys(labels))
         self._results: dict[Frame, tuple[Array, Array]] = {}

@@ -5,6 +5,7 @@ import logging
 import threading
 import time
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from nano import NanoLLM, Plugin
@@ -21,12 +22,13 @@ from nano_plugins.incidents.writer import MOST_BYTES, IncidentWriter
 from nano_plugins.nodes.alerts.cameras import Cameras, check_sources
 from nano_plugins.nodes.alerts.events import EVENT_FIELDS
 from nano_plugins.nodes.alerts.leftovers import Leftovers
-from nano_plugins.nodes.alerts.models import Finder, Viewer
+from nano_plugins.nodes.alerts.models import Viewer
 from nano_plugins.nodes.alerts.reporter import Reporter, Reporters
 from nano_plugins.nodes.alerts.rules import QUESTION_THRESHOLD, Rule, parse_rules
 from nano_plugins.nodes.alerts.services import Problems, Services
 from nano_plugins.nodes.alerts.status import RuleStatus
 from nano_plugins.nodes.event_fields import Fields
+from nano_plugins.nodes.lazy_model import LazyDetector
 from nano_vision.frame import Frame
 
 logger = logging.getLogger(__name__)
@@ -77,12 +79,11 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
         check_number("max_age", max_age, "number of seconds, 0 or more", lambda value: value >= 0)
         if confirm_load and confirm is None:
             raise InputError("confirm_load is for the model that confirm names. Name that too.")
-        self._folder = (default_folder() if folder is None else user_path(folder)).absolute()
-        self.store = IncidentStore(self._folder, parse_size(quota, "quota"))
-        self.clip_folder = self._folder / "clips" if clips is True else user_path(clips).absolute() if clips else None
+        self.store = IncidentStore(default_folder() if folder is None else folder, parse_size(quota, "quota"))
+        self.clip_folder = _clip_folder(clips, self.store.folder)
         self._viewer = Viewer(model, load, self.stopping, _PATIENCE_SECONDS)
         self._confirmer = None if confirm is None else Viewer(confirm, confirm_load, self.stopping, _CONFIRMING_SECONDS)
-        self._finder = Finder(detector, detector_load)
+        self._finder = LazyDetector(detector, detector_load)
         self._describe = DESCRIPTION_PROMPT if describe is True else describe or None
         self._timing = {"before": before, "after": after, "max_age": max_age}
         self._disarmed: set[str] = set()
@@ -166,7 +167,7 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
     # Running
 
     def _prepare_folders(self) -> None:
-        for folder in filter(None, (self._folder, self.clip_folder)):
+        for folder in filter(None, (self.store.folder, self.clip_folder)):
             try:
                 with disk_errors(f"keep incidents in {folder}"):
                     make_folder(folder)
@@ -239,9 +240,15 @@ class Alerts(Plugin, accepts=Frame, produces=dict):
         if cameras:
             cameras.close(time.monotonic() + _CLOSING_SECONDS)
         lost = self._writer.close(1)
-        self.store.close()
         if lost:
-            raise NanoError(f"{lost} of the incidents could not be stored in {self._folder} before the node closed.")
+            folder = self.store.folder
+            raise NanoError(f"{lost} of the incidents could not be stored in {folder} before the node closed.")
+
+
+def _clip_folder(clips: bool | str, store_folder: Path) -> Path | None:
+    if clips is True:
+        return store_folder / "clips"
+    return user_path(clips).absolute() if clips else None
 
 
 def _is_within_hours(rule: Rule) -> bool:

@@ -8,7 +8,8 @@ from pathlib import Path
 from nano import Plugin
 from nano_plugins.incidents.store import IncidentStore
 from nano_plugins.incidents.writer import IncidentWriter
-from nano_plugins.nodes.alerts.models import Finder, Viewer
+from nano_plugins.nodes.alerts.models import Viewer
+from nano_plugins.nodes.lazy_model import LazyDetector
 
 
 class Problems:
@@ -43,7 +44,7 @@ class Services:
     writer: IncidentWriter
     viewer: Viewer
     confirmer: Viewer | None
-    finder: Finder
+    finder: LazyDetector
     describe: str | None
     """The prompt for an incident's sentence."""
     clip_folder: Path | None
