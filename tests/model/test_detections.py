@@ -1,4 +1,4 @@
-"""Which of a detector's boxes become detections."""
+"""Tests the choice of one detection for each object from a detector's many boxes."""
 
 import numpy as np
 import pytest

@@ -14,7 +14,7 @@ _NEUTRAL = words.VERBS | words.PLACES | words.ANYWHERE | words.CAMERA_WORDS
 
 @dataclass
 class Scope:
-    """Which incidents a question is about, and what a reader must know of that choice."""
+    """The incidents that a question is about, with the notes that explain that choice to the reader."""
 
     topic: Topic
     targets: list[Target] = field(default_factory=list)

@@ -51,7 +51,7 @@ class Moment:
     part: str | None = None
     clock: Clock | None = None
     ago: float | None = None
-    """So many seconds before now."""
+    """The number of seconds before now, for a phrase such as "2 hours ago" in a question."""
 
 
 @dataclass(frozen=True)

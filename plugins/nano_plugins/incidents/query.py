@@ -25,7 +25,7 @@ _IN_SERIES = " AND ".join(f"{name} = :{name}" for name in _SERIES)
 
 @dataclass(frozen=True)
 class Query:
-    """Which incidents are wanted. What is None does not matter."""
+    """A filter on stored incidents. A field that is None matches every incident."""
 
     since: float | None = None
     """The earliest `date`."""

@@ -41,7 +41,7 @@ class Ring:
     """The past of one source, from a keyframe on. Adding never waits for a reader: one that is too slow loses some."""
 
     def __init__(self, name: Callable[[], str], claims_memory: bool) -> None:
-        """With `claims_memory`, the ring takes its share of the memory plan as it grows. Otherwise its owner has."""
+        """Makes an empty ring. With `claims_memory` it claims memory as it grows; otherwise its owner must."""
         self._name = name
         self._claims_memory = claims_memory
         self._claim: MemoryClaim | None = None

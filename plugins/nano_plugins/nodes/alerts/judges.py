@@ -62,7 +62,7 @@ class DetectionJudge:
         self._viewer = viewer
         self._counter = ObjectCounter(rule.region, rule.line)
         self._turns: dict[int | None, float] = {}
-        """For each track in view, its place in the order of asking. The lowest goes first."""
+        """The rank of each visible track. The question is asked first about the track with the lowest."""
 
     @property
     def is_settled(self) -> bool:

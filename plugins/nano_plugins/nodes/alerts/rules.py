@@ -36,7 +36,7 @@ class Rule:
     """The name of the one source node that it applies to, or None for all."""
     region: Region = Region()  # noqa: RUF009 - It is frozen.
     line: Line | None = None
-    """With a line, it reports crossings and no incidents."""
+    """The line at which objects are counted. A rule that has one reports crossings and no incidents."""
     threshold: float = QUESTION_THRESHOLD
     """The least probability of yes if there is a question, and otherwise the detector's least score."""
     start_after: float = START_AFTER
