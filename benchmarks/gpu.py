@@ -146,7 +146,7 @@ def run_kit(kit: Path, rounds: int) -> bool:
             try:
                 with NanoLLM(folder, device="cuda", max_context_len=DEPTH + NEW_TOKENS + 1) as model:
                     print(f"{name}: passed the self-test", flush=True)
-                    if name in TIMED:
+                    if name in TIMED and rounds:
                         measure(model, rounds)
             except NanoError as error:
                 print(f"{name}: FAILED. {error}")
@@ -157,7 +157,7 @@ def run_kit(kit: Path, rounds: int) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=flags.TEXT_MODEL)
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=5, help="0 times nothing, as for a sanitizer")
     parser.add_argument("--kit", type=Path, help="run from this kit, not from a real model")
     parser.add_argument("--prepare", type=Path, metavar="KIT", help="write a kit to this new folder, and stop")
     parser.add_argument("--target", nargs="+", default=["orin"], help="the kit's GPUs: orin, thor, sm_90 and so on")
@@ -174,7 +174,8 @@ def main() -> int:
         return int(not run_kit(args.kit, args.rounds))
     with NanoLLM(args.model, device="cuda") as model:
         print(f"{model.config.name}: passed the self-test")
-        measure(model, args.rounds)
+        if args.rounds:
+            measure(model, args.rounds)
     return 0
 
 
