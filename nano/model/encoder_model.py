@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+from nano.device.arbiter import arbiter
 from nano.errors import NanoError, unknown
 from nano.model.options import LoadOptions, LoadTrait, load_options_with
 
@@ -42,7 +43,8 @@ class EncoderModel:
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
-        """Waits until the engine is free, and holds it."""
+        """Waits for any speech and until the engine is free, and holds it."""
+        arbiter.give_way()
         with self._lock:
             if not self._is_open():
                 raise NanoError("The model has been closed.")

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from nano.cache.eviction import LONGEST_SEQUENCE, Eviction
 from nano.cache.sequence import NO_SALT, Sequence
+from nano.device.arbiter import arbiter
 from nano.engines.protocol import Engine
 from nano.errors import NanoError
 from nano.prompt.rows import Rows
@@ -147,6 +148,8 @@ class Scheduler:
         error = NanoError("The model was closed.")
         try:
             while not self.queue.closed:
+                self._working_since = None
+                arbiter.give_way()
                 self._working_since = self._clock()
                 self._take_turn()
         except BaseException as fault:  # The scheduler itself has failed, so its state can no longer be trusted.
