@@ -27,7 +27,7 @@ $(VENV)/.installed: pyproject.toml
 
 # The tests compare with transformers, on this release of torch, and write GGUF files with llama.cpp's package.
 $(VENV)/.installed-dev: $(VENV)/.installed tests/ros-requirements.txt
-	$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 gguf --editable '.[cuda,hf,mqtt,dev]'
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 gguf --editable '.[cuda,hf,mqtt,voice,dev]'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-warn-script-location \
 		--prefix $(VENV)/ros --requirement tests/ros-requirements.txt
 	@touch $@

@@ -1,0 +1,7 @@
+"""The server's wyoming feature."""
+
+from nano.server.appliance import Appliance
+
+
+def install(appliance: Appliance) -> None:
+    """Has no routes yet."""
