@@ -18,6 +18,7 @@ from nano.server.appliance import Appliance
 from nano.server.guard import Access, choose_token
 from nano.server.intake import Traffic
 from nano.server.models import ModelChoice
+from nano.server.speech_models import DEFAULT_RECOGNIZER, DEFAULT_VOICE, SpeechModels
 from nano.server.state_folder import open_state_folder
 
 logger = logging.getLogger(__name__)
@@ -29,6 +30,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--embedding-model", metavar="MODEL", help=text)
     text = "a name, or a .json or .jinja file, for the API, the chat page and the graph (default: the model's)"
     parser.add_argument("--chat-template", metavar="NAME", help=text)
+    group = parser.add_argument_group("speech")
+    text = f"the Whisper model that listens, or none (default: {DEFAULT_RECOGNIZER}, loaded on first use)"
+    group.add_argument("--speech-model", metavar="MODEL", help=text)
+    text = f"a Piper voice, its .onnx file, or none; repeatable (default: {DEFAULT_VOICE}, loaded on first use)"
+    group.add_argument("--voice", action="append", metavar="NAME", help=text)
     group = parser.add_argument_group("network")
     group.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: %(default)s)")
     group.add_argument("--port", type=int, default=8050, help="or 0 for any that is free (default: %(default)s)")
@@ -63,14 +69,17 @@ def _make_appliance(args: argparse.Namespace) -> Appliance:
     if args.chat_template and choice.options.get("base_url"):
         raise InputError("A remote server applies its own chat template. Leave out --chat-template.")
     make_template = None if args.chat_template is None else read_template(args.chat_template)
+    speech = SpeechModels(args.speech_model, args.voice or (), choice.machine_options)
     graph = None if args.graph is None else choice.open_graph(args.graph)
     folder = open_state_folder()
     access = Access(choose_token(args.token, args.host, folder / "token"), args.host, args.allow_host or ())
-    appliance = Appliance(choice, _embedding_name(args.embedding_model), graph, folder, access, traffic)
+    embedding_name = _embedding_name(args.embedding_model)
+    appliance = Appliance(choice, embedding_name, graph, folder, access, traffic, speech=speech)
     if make_template:
         appliance.preparations.append(partial(_use_template, appliance, make_template))
     if appliance.embedding_name and args.embedding_model:  # A named one loads at the start, the default on first use.
         appliance.preparations.append(appliance.embedding_model)
+    appliance.preparations.append(speech.load_named)
     return appliance
 
 

@@ -23,6 +23,7 @@ from nano.server.http import HttpError
 from nano.server.hub import Hub
 from nano.server.intake import Traffic
 from nano.server.models import ModelChoice
+from nano.server.speech_models import SpeechModels
 from nano.server.threads import Workers
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Appliance:
     traffic: Traffic = field(default_factory=Traffic)
     stall_seconds: float = 60
     """How long an engine or a node may work on one thing before it counts as stuck."""
+    speech: SpeechModels = field(default_factory=SpeechModels)
 
     own_nodes: dict[str, Plugin] = field(default_factory=dict)
     """The nodes that features run outside the graph. Their health counts too."""
