@@ -19,6 +19,9 @@ from nano.kernels.emit import Expr, Pointer, Register, divide, index, splat
 from nano.kernels.operations import Linear, UpProjection
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE, MatrixFormat
 
+_HALF2_960 = 0x63806380
+_HALF2_SIXTEENTH = 0x2C002C00
+
 Finish = Callable[[CudaKernel, Expr, Expr, list[list[Expr]]], None]
 """An epilogue. It takes a row, a column, and for each tile the four results from that column on."""
 Sums = dict[tuple[int, int, int], Register]
@@ -63,28 +66,38 @@ def _half(pairs: Expr, number: int) -> Expr:
     return parts(pairs)[number // 2] >> word(16 * (number % 2)) & word(0xFFFF)
 
 
+def _four_bit_levels(k: CudaKernel, stored: Expr, zero: Expr) -> list[Expr]:
+    """Returns a word's levels less their zero point, exactly. `zero` is the half2 of 1024 plus that point."""
+    words = [stored, k.let(stored >> word(8))]
+    low = [k.call("uint32", "subtract_half2", k.biased_pair(each, 0x000F000F), zero) for each in words]
+    # A high nibble n reads as 1024 + 16n where it lies, and a sixteenth of that is 64 + n. This saves its shift.
+    offset = k.call("uint32", "subtract_half2", word(_HALF2_960), zero)
+    high = [
+        k.call("uint32", "multiply_add_half2", k.biased_pair(each, 0x00F000F0), word(_HALF2_SIXTEENTH), offset)
+        for each in words
+    ]
+    return low + high
+
+
+def _eight_bit_levels(k: CudaKernel, stored: list[Expr], zero: Expr) -> list[Expr]:
+    """Returns two words' levels less their zero point. Flipping a signed level's top bit adds 128."""
+    biased = [k.biased_pair(quad >> word(shift), 0x00FF00FF, 0x00800080) for quad in stored for shift in (0, 8)]
+    return [k.call("uint32", "subtract_half2", pair, zero) for pair in biased]
+
+
 def _unpack(k: CudaKernel, form: MatrixFormat, loaded: list[Expr], output: int) -> list[Expr]:
     """Dequantizes one output's 8 weights, as the half2 pairs (0, 2), (1, 3), (4, 6) and (5, 7)."""
     if form.dense:
         return [k.let(_half(loaded[n], output) | _half(loaded[n + 2], output) << word(16)) for n in (0, 1, 4, 5)]
     scale = k.let(_half(loaded[0], output) * word(0x10001))
     stored = [parts(strip)[output] for strip in loaded[1 : 1 + form.bits // 4]]
-    if form.bits == 4:
-        biased = [stored[0] >> word(shift) & word(0x000F000F) | word(HALF2_1024) for shift in (0, 8, 4, 12)]
-    else:  # flipping the sign bit adds 128
-        biased = [
-            quad >> word(shift) & word(0x00FF00FF) ^ word(HALF2_1024 | 0x00800080)
-            for quad in stored
-            for shift in (0, 8)
-        ]
     middle = 2 ** (form.bits - 1)
     zero = word(HALF2_1024 + 0x10001 * middle)
     if form.zero_points:
         point = ((loaded[-1] >> word(8 * output)) + word(middle)) & word(0xFF)
         zero = k.let(point * word(0x10001) | word(HALF2_1024))
-    return [
-        k.call("uint32", "multiply_half2", k.call("uint32", "subtract_half2", pair, zero), scale) for pair in biased
-    ]
+    levels = _four_bit_levels(k, stored[0], zero) if form.bits == 4 else _eight_bit_levels(k, stored, zero)
+    return [k.call("uint32", "multiply_half2", pair, scale) for pair in levels]
 
 
 def _accumulate(

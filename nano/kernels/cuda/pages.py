@@ -37,7 +37,7 @@ def load_squares(k: CudaKernel, heads: Heads, page: Expr, head: Expr) -> list[li
         return squares
 
     def levels(quad: Expr, shift: int) -> Expr:
-        biased = quad >> word(shift) & word(0x00FF00FF) | word(HALF2_1024)
+        biased = k.biased_pair(quad >> word(shift), 0x00FF00FF)
         return k.call("uint32", "subtract_half2", biased, word(HALF2_1024 | 0x00800080))
 
     return [[levels(quad, shift) for quad in square for shift in (0, 8)] for square in squares]

@@ -101,6 +101,10 @@ class CudaKernel(Kernel):
     def from_half(self, bits: Expr) -> Expr:
         return self.call("float32", "low_half", bits.astype("uint32"))
 
+    def biased_pair(self, levels: Expr, mask: int, flip: int = 0) -> Expr:
+        """Returns the half2 of 1024 plus the two integers that `mask` picks out, with the bits of `flip` inverted."""
+        return self.call("uint32", "mask_and_flip", levels, word(mask), word(HALF2_1024 | flip))
+
     def warp_reduce(self, value: Expr, combine: Combine, lanes: int = WARP) -> Expr:
         """Reduces each run of `lanes` lanes, and gives the result to all of them. The whole warp must call it."""
         value = self.let(value)
