@@ -9,7 +9,10 @@ from nano.errors import ModelError
 USE_HF = 'Run it with api="hf" (--api hf) instead.'
 
 _LARGEST_SIZE = 2**31 - 1
-_SMALLER_LIMITS = {"num_hidden_layers": 1024, "head_dim": 1 << 17, "hidden_size": 1 << 17}
+_SMALLER_LIMITS = {
+    **dict.fromkeys(("num_hidden_layers", "encoder_layers", "decoder_layers"), 1024),
+    **dict.fromkeys(("head_dim", "hidden_size", "d_model"), 1 << 17),
+}
 """Merely reading a config takes time or memory in proportion to these. No real model comes near them."""
 
 

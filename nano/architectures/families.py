@@ -8,6 +8,7 @@ from nano.architectures.clip import CLIP_TYPES, dual_encoder
 from nano.architectures.decoders import DECODERS
 from nano.architectures.owlvit import owlvit
 from nano.architectures.spec import ModelSpec, Renames
+from nano.architectures.whisper import whisper
 from nano.config_file import USE_HF, Config
 from nano.errors import ModelError
 
@@ -16,6 +17,7 @@ SpecReader = Callable[[Mapping[str, Any]], ModelSpec]
 
 _USE_SERVER = "Run it on a server such as vLLM, with base_url (--base-url)."
 _IS_DETECTOR = "This model finds objects. Use it with `nano-edge watch --detect`, or DetectorModel."
+IS_RECOGNIZER = "This model turns speech into text. Use it with `nano-edge transcribe`, or SpeechRecognizer."
 
 _RENAMES: dict[str, Renames] = {"gpt2": (("transformer.", ""),), "gpt_neox": (("lm_head.", "embed_out."),)}
 _WITH_TOWERS: dict[str, Callable[[Config], ModelSpec]] = {
@@ -37,6 +39,8 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
         raise ModelError("This model makes embeddings, not text. Use it with `nano-edge index`, or ClipModel.")
     if family == "owlvit":
         raise ModelError(_IS_DETECTOR)
+    if family == "whisper":
+        raise ModelError(IS_RECOGNIZER)
     if "mm_vision_tower" in values and "vision_config" not in values and str(family).startswith("llava"):
         raise ModelError(
             "This LLaVA is in its authors' own format, which nano cannot read. "
@@ -83,8 +87,26 @@ def read_detector_spec(values: Mapping[str, Any]) -> ModelSpec:
         raise ModelError(str(error).removesuffix(USE_HF).rstrip()) from None
 
 
+def read_whisper_spec(values: Mapping[str, Any]) -> ModelSpec:
+    """Reads a model that turns speech into text."""
+    family = values.get("model_type")
+    if family != "whisper":
+        raise ModelError(
+            f"The architecture {family!r} is not Whisper, the only speech recognizer that nano runs. "
+            "Try openai/whisper-base."
+        )
+    if "quantization_config" in values:
+        raise ModelError("nano reads only Whisper's plain weights, and quantizes them. Name the original checkpoint.")
+    try:
+        return whisper(Config(values))
+    except ModelError as error:  # api="hf" runs no speech models
+        raise ModelError(str(error).removesuffix(USE_HF).rstrip()) from None
+
+
 def read_any_spec(values: Mapping[str, Any]) -> ModelSpec:
     """Reads any model of which a bundle can be built."""
+    if values.get("model_type") == "whisper":
+        return read_whisper_spec(values)
     if values.get("model_type") in ("owlvit", "owlv2"):
         return read_detector_spec(values)
     return read_clip_spec(values) if values.get("model_type") in CLIP_TYPES else read_spec(values)

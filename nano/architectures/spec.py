@@ -62,6 +62,8 @@ class Attention:
     """The query, key and value projections, or one projection that holds all three."""
     out: str
     qkv_bias: bool = False
+    key_bias: bool = True
+    """Whether `qkv_bias` goes for the keys too."""
     out_bias: bool = False
     head_norms: tuple[str, ...] = ()
     """The RMS norms of each query head and of each key head, if it has them."""
@@ -114,6 +116,14 @@ FeedForward: TypeAlias = Mlp
 
 
 @dataclass(frozen=True)
+class CrossAttention:
+    """The part of a decoder's layer that attends to an encoder's rows, between the mixer and the feed-forward part."""
+
+    norm: str
+    attention: Attention
+
+
+@dataclass(frozen=True)
 class Layer:
     """A pre-norm residual layer."""
 
@@ -125,6 +135,7 @@ class Layer:
     """The norms of the mixer's output and of the feed-forward part's, applied before each joins the residual."""
     parallel: bool = False
     """Whether the feed-forward part reads the layer's input, and not the mixer's result."""
+    cross_attention: CrossAttention | None = None
 
 
 @dataclass(frozen=True)
@@ -216,6 +227,26 @@ Head: TypeAlias = Projector | TokenPooling | AttentionPooling | DetectionHead
 
 
 @dataclass(frozen=True)
+class AudioEncoder:
+    """The component that turns a log-mel spectrogram into rows for a decoder's cross-attention."""
+
+    name: ClassVar[str] = "audio"
+    taps: ClassVar[int] = 3
+    """The number of frames that a convolution reads for each of its results."""
+    stride: ClassVar[int] = 2
+    """The stride of the second convolution, and so the number of frames for each row."""
+    stack: Stack
+    mel_bins: int
+    positions: int
+    convolutions: tuple[str, str]
+    position_embedding: str
+
+    @property
+    def frames(self) -> int:
+        return self.stride * self.positions
+
+
+@dataclass(frozen=True)
 class Decoder:
     """The component that predicts the next token, and keeps a KV cache."""
 
@@ -234,6 +265,8 @@ class Decoder:
     """A soft cap: logits become cap * tanh(logit / cap)."""
     injections: int = 0
     """How many of the first layers are followed by the addition of a tower's inner rows (DeepStack)."""
+    encoder: AudioEncoder | None = None
+    """The component whose rows its cross-attention reads. That must come before it in the model."""
 
     @property
     def can_shift(self) -> bool:
@@ -330,7 +363,7 @@ class TextEncoder:
     """The shape of the checkpoint's `logit_scale`, the learnt temperature for comparing its vectors with pictures'."""
 
 
-Component: TypeAlias = Decoder | VisionTower | TextEncoder
+Component: TypeAlias = Decoder | VisionTower | TextEncoder | AudioEncoder
 C = TypeVar("C", bound=Component)
 
 
@@ -355,6 +388,10 @@ class ModelSpec:
     @property
     def vision(self) -> VisionTower | None:
         return self.find(VisionTower)
+
+    @property
+    def audio(self) -> AudioEncoder | None:
+        return self.find(AudioEncoder)
 
     @property
     def is_detector(self) -> bool:

@@ -36,6 +36,7 @@ class StackOptions:
     final_norm: str | None
     gated: bool = False
     qkv_bias: bool = False
+    key_bias: bool = True
     out_bias: bool = False
     mlp_bias: bool = False
     parallel: bool = False
@@ -68,6 +69,7 @@ class StackOptions:
             qkv=prefixed(names.qkv),
             out=prefix + names.attention_out,
             qkv_bias=self.qkv_bias,
+            key_bias=self.key_bias,
             out_bias=self.out_bias,
             head_norms=prefixed(names.head_norms),
             rotary=rotary,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nano.architectures.spec import Decoder, Stack
-from nano.arrays import Array, round_up
+from nano.arrays import Array, ceil_div, round_up
 from nano.engines.protocol import Chunk
 from nano.runtime.protocol import Runtime
 from nano.weights.layout import TILE
@@ -18,6 +18,11 @@ def whole_blocks(pages: Sequence[int]) -> list[int]:
     """Pads a page table with its last page, to the whole blocks of keys that attention reads."""
     missing = -len(pages) % _PAGES_PER_BLOCK
     return [*pages, *[pages[-1]] * missing]
+
+
+def page_table(rows: int) -> list[int]:
+    """Returns the page table of an encoder, whose rows fill its cache from the first page on."""
+    return whole_blocks(range(ceil_div(rows, PAGE)))
 
 
 def as_in_buffer(rows: Array) -> Array:

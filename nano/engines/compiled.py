@@ -3,9 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from nano.architectures.spec import Decoder, ModelSpec, TextEncoder, VisionTower
+from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
 from nano.arrays import Array
 from nano.cache.prefix import Move
+from nano.engines.audio import AudioEncoderRunner
 from nano.engines.decoder import DecoderRunner
 from nano.engines.encoders import TextEncoderRunner, TowerRunner
 from nano.engines.media_store import MediaStore
@@ -35,6 +36,7 @@ class CompiledEngine:
             Decoder: lambda part: DecoderRunner(part, bundle, context, runtime, MediaStore(spec, context, runtime)),
             VisionTower: lambda part: TowerRunner(part, bundle.values, runtime),
             TextEncoder: lambda part: TextEncoderRunner(part, bundle.values, runtime),
+            AudioEncoder: lambda part: AudioEncoderRunner(part, runtime),
         }
         self._runners = {component.name: runners[type(component)](component) for component in spec.components}
         if spec.find(Decoder):

@@ -6,17 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nano.architectures.spec import TextEncoder, VisionTower
-from nano.arrays import Array, ceil_div, round_up
-from nano.engines.buffers import as_in_buffer, cut_patches, read_activation, whole_blocks, write_inputs, write_rotaries
+from nano.arrays import Array, round_up
+from nano.engines.buffers import as_in_buffer, cut_patches, page_table, read_activation, write_inputs, write_rotaries
 from nano.engines.coordinates import picture_fields
 from nano.runtime.protocol import Runtime
 from nano.weights.layout import TILE
-from nano.weights.program import PAGE
-
-
-def _page_table(rows: int) -> list[int]:
-    """Returns the page table of an encoder, whose rows fill its cache from the first page on."""
-    return whole_blocks(range(ceil_div(rows, PAGE)))
 
 
 def _interpolate(table: Array, length: int) -> Array:
@@ -96,7 +90,7 @@ class TowerRunner:
             "outputs": [self.output_rows.stop],
             "slots": np.roll(np.arange(count), probes),
             "visible": [count - probes] * count,
-            "tables": _page_table(count),
+            "tables": page_table(count),
         }
         if not tower.feeds_decoder:
             inputs["ids"] = np.maximum(np.arange(count) - probes, 0)  # of the position embedding
@@ -182,7 +176,7 @@ class TextEncoderRunner:
             ids=tokens,
             slots=np.arange(count),
             visible=np.arange(1, count + 1) if encoder.causal else [count] * count,
-            tables=_page_table(count),
+            tables=page_table(count),
             selected=[count - 1],
         )
         self._runtime.run(encoder.name)

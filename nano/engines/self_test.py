@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from nano.architectures.spec import Decoder, ModelSpec, TextEncoder, VisionTower
+from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
 from nano.arrays import Array
+from nano.engines.audio import AudioEncoderRunner
 from nano.engines.compiled import CompiledEngine
 from nano.engines.encoders import TextEncoderRunner, TowerRunner
 from nano.engines.self_test_decoder import Outputs, device_outputs, reference_outputs, tokens_for
@@ -29,6 +30,8 @@ _UNKNOWN_INT8_LOSS = 0.1
 _ROW_RANGES = (8, 32)
 """The row counts at which the GPU changes to another kernel for a matrix product."""
 _SHORT_TEXTS = (5, 24)
+_SOUND_ROWS = (3, 12, 300)
+"""The lengths of the sounds. The decoder's part of the test attends to the last."""
 
 
 def _pixels(size: int) -> Array:
@@ -89,10 +92,21 @@ def _text_encoder_outputs(engine: CompiledEngine, encoder: TextEncoder) -> Outpu
     return {name: runner.encode(tokens_for(count, encoder.vocab_size)) for name, count in lengths.items()}
 
 
+def _audio_encoder_outputs(engine: CompiledEngine, encoder: AudioEncoder) -> Outputs:
+    runner = engine.runner(AudioEncoderRunner)
+    outputs = {}
+    for rows in sorted({min(rows, encoder.positions) for rows in _SOUND_ROWS}):
+        mel_bin, frame = np.indices((encoder.mel_bins, rows * encoder.stride))
+        runner.encode(np.asarray(np.sin(frame / 7 + mel_bin / 5) * np.cos(frame / 23 - mel_bin / 11), np.float32))
+        outputs[f"the {encoder.name} encoder on {rows} rows"] = runner.read_hidden_state()
+    return outputs
+
+
 _OUTPUTS: dict[type, Callable[[CompiledEngine, Any], Outputs]] = {
     Decoder: reference_outputs,
     VisionTower: _tower_outputs,
     TextEncoder: _text_encoder_outputs,
+    AudioEncoder: _audio_encoder_outputs,
 }
 """How the reference runs each kind of component. A device runs all but a decoder in the same way."""
 

@@ -1,12 +1,23 @@
 """Traces a decoder, as the routines `step` and `move`."""
 
-from nano.architectures.spec import Decoder
+from nano.architectures.spec import AudioEncoder, Decoder
 from nano.kernels import operations as op
-from nano.kernels.layers import compute_angles, move_kv, trace_layer
+from nano.kernels.audio import encoder_rows
+from nano.kernels.layers import compute_angles, move_kv, store_cross_kv, trace_layer
 from nano.kernels.trace import Trace
 from nano.kernels.transformer import Matrices, Transformer
 from nano.weights.plan import head_of
 from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, PAGE, Buffer
+
+
+def _read_encoder(model: Transformer, encoder: AudioEncoder) -> None:
+    """Continues the encoder's routine, so that it ends by storing the keys and values of every cross-attention."""
+    model.encoder, rows = encoder_rows(model.trace, encoder, model.matrices)
+    layers = enumerate(model.stack.layers)
+    parts = {f"{model.name}.{n}.cross": layer.cross_attention for n, layer in layers if layer.cross_attention}
+    model.encoder.normalize(rows, f"{encoder.name}.final_norm", model.encoder.operand, f"{min(parts)}.kv")
+    for name, part in parts.items():
+        store_cross_kv(model.encoder, rows, name, part.attention)
 
 
 def _embed_and_run_layers(model: Transformer, decoder: Decoder) -> None:
@@ -43,6 +54,8 @@ def trace_decoder(trace: Trace, decoder: Decoder, matrices: Matrices) -> None:
     model.buffer("entries", Buffer("int32", 4, per="table_entry"))
     model.buffer("attention", Buffer("float32", PAGE, per="table_entry"))
     model.score_routine = trace.routine("step", "decoder.weighed")  # the number of pages to score
+    if decoder.encoder:
+        _read_encoder(model, decoder.encoder)
     _embed_and_run_layers(model, decoder)
     _choose_tokens(model, decoder)
 

@@ -6,7 +6,8 @@ The names of its routines and buffers are part of the bundle format: an engine r
 from collections.abc import Callable
 from typing import Any
 
-from nano.architectures.spec import Decoder, ModelSpec, TextEncoder, VisionTower
+from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
+from nano.kernels.audio import trace_audio_encoder
 from nano.kernels.decoder import trace_decoder
 from nano.kernels.encoders import trace_text_encoder, trace_vision_tower
 from nano.kernels.trace import Lowering, Trace
@@ -16,6 +17,7 @@ _COMPONENTS: dict[type, Callable[[Trace, Any, Matrices], None]] = {
     Decoder: trace_decoder,
     VisionTower: trace_vision_tower,
     TextEncoder: trace_text_encoder,
+    AudioEncoder: trace_audio_encoder,
 }
 
 

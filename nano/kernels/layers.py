@@ -1,16 +1,16 @@
 """Traces a layer from its spec: a mixer and a feed-forward part, each added to the residual stream."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nano.architectures.spec import Attention, Mlp
-from nano.arrays import round_up
+from nano.arrays import ceil_div, round_up
 from nano.kernels import operations as op
 from nano.kernels.trace import Routine
 from nano.kernels.transformer import Transformer
 from nano.weights.layout import TILE
-from nano.weights.program import Buffer
+from nano.weights.program import PAGE, Buffer
 
 
 @dataclass(frozen=True)
@@ -61,10 +61,20 @@ def move_kv(model: Transformer, run: Routine, cache: str, attention: Attention) 
     store_kv(model, run, cache, attention)
 
 
+def _scale(attention: Attention) -> float:
+    return float(attention.scale or attention.head_dim**-0.5)
+
+
+def _project_out(model: Transformer, run: Routine, layer: str, attention: Attention, attended: str) -> OutputProjection:
+    operand = model.for_operand("operand", model.heads(attention).out_width)
+    model.prepare(run, attended, f"{layer}.attention_out", operand)
+    return OutputProjection(f"{layer}.attention_out", operand, attention.out_bias)
+
+
 def attend(model: Transformer, run: Routine, layer: str, cache: str, attention: Attention) -> OutputProjection:
     heads = model.heads(attention)
-    scale = attention.scale or attention.head_dim**-0.5
-    operation = op.Attend(heads, scale, attention.window, attention.score_cap, normalizes=bool(model.score_routine))
+    normalizes = bool(model.score_routine)
+    operation = op.Attend(heads, _scale(attention), attention.window, attention.score_cap, normalizes)
     attended = model.per_row("attended", "float32", heads.out_width)
     shared = {"qkv": _qkv(model, attention), "cache": cache, "visible": model.visible}
     if model.score_routine:
@@ -73,9 +83,7 @@ def attend(model: Transformer, run: Routine, layer: str, cache: str, attention: 
     if model.score_routine:
         entries, sums = f"{model.name}.entries", f"{model.name}.attention"
         model.score_routine.add(op.AttentionScores(operation), entries=entries, out=sums, **shared)
-    operand = model.for_operand("operand", heads.out_width)
-    model.prepare(run, attended, f"{layer}.attention_out", operand)
-    return OutputProjection(f"{layer}.attention_out", operand, attention.out_bias)
+    return _project_out(model, run, layer, attention, attended)
 
 
 def _attention(model: Transformer, run: Routine, layer: str, attention: Attention) -> OutputProjection:
@@ -84,6 +92,35 @@ def _attention(model: Transformer, run: Routine, layer: str, attention: Attentio
     project_qkv(model, run, layer, attention)
     store_kv(model, run, cache, attention)
     return attend(model, run, layer, cache, attention)
+
+
+def store_cross_kv(encoder: Transformer, run: Routine, part: str, attention: Attention) -> None:
+    """Computes one cross-attention's keys and values from the encoder's operand, into a cache of their own."""
+    heads = replace(encoder.heads(attention), queries=0)
+    projected = encoder.per_row("qkv", "float32", heads.qkv_width)
+    cache = encoder.trace.declare(f"{part}.cache", Buffer("uint16", ceil_div(encoder.capacity, PAGE) * heads.page_size))
+    encoder.linear(run, f"{part}.kv", encoder.operand, projected, attention.qkv_bias)
+    run.add(op.StoreKV(heads, rotary=False), qkv=projected, slots=encoder.slots, cache=cache)
+
+
+def _cross_attention(model: Transformer, run: Routine, part: str, attention: Attention) -> OutputProjection:
+    """Lets every row attend to all that `store_cross_kv` has stored."""
+    assert model.encoder
+    heads = replace(model.encoder.heads(attention), queries_only=True)
+    queries = model.per_row("qkv", "float32", heads.qkv_width)
+    attended = model.per_row("attended", "float32", heads.out_width)
+    model.normalize(run, f"{part}.norm", model.operand, consumer=f"{part}.queries")
+    model.linear(run, f"{part}.queries", model.operand, queries, attention.qkv_bias)
+    run.add(
+        op.Attend(heads, _scale(attention)),
+        qkv=queries,
+        cache=f"{part}.cache",
+        tables=model.encoder.tables,
+        table_starts=model.input("cross_table_starts"),  # which stay zero
+        visible=model.input("cross_visible"),
+        out=attended,
+    )
+    return _project_out(model, run, part, attention, attended)
 
 
 def trace_mlp(model: Transformer, run: Routine, layer: str, mlp: Mlp) -> OutputProjection:
@@ -123,5 +160,7 @@ def trace_layer(model: Transformer, run: Routine, number: int) -> None:
         add_to_residual(model, run, trace_part(layer.mixer), post_norm)
     else:
         add_to_residual(model, run, trace_part(layer.mixer), post_norm)
+        if cross := layer.cross_attention:
+            add_to_residual(model, run, _cross_attention(model, run, f"{model.name}.{number}.cross", cross.attention))
         feed_forward = trace_part(layer.feed_forward)
     add_to_residual(model, run, feed_forward, post_norm)

@@ -27,6 +27,8 @@ class Heads:
     size: int
     unpadded_size: int
     kv_dtype: str = "float16"
+    queries_only: bool = False
+    """Whether a row ends after its queries, as in cross-attention. The rows with its keys have no queries."""
 
     @property
     def int8(self) -> bool:
@@ -40,6 +42,8 @@ class Heads:
 
     @property
     def qkv_width(self) -> int:
+        if self.queries_only:
+            return self.out_width
         return round_up((self.queries + 2 * self.keys) * self.size, TILE)
 
     @property
@@ -113,6 +117,19 @@ class Prepare:
     width: int
     operand_bits: int
     ordered: bool = False
+
+
+@dataclass(frozen=True)
+class Unfold:
+    """out[r] = the `taps` rows of x around row stride * r, side by side, as an operand: a convolution's inputs.
+
+    x has `stride` times as many rows as out, and zeros stand in for any before or after them.
+    """
+
+    width: int
+    taps: int
+    stride: int
+    operand_bits: int
 
 
 @dataclass(frozen=True)
@@ -209,6 +226,7 @@ Operation: TypeAlias = (
     | Normalize
     | NormalizeHeads
     | Prepare
+    | Unfold
     | Linear
     | UpProjection
     | Angles

@@ -43,6 +43,8 @@ class Transformer:
         """Each attention layer's own KV cache, if this is set to a dict. Otherwise the layers share one."""
         self.score_routine: Routine | None = None
         """If set, each layer's attention to the pages in `<name>.entries` is added up in `<name>.attention`."""
+        self.encoder: Transformer | None = None
+        """The component whose rows its cross-attention reads, if it has any."""
 
     def buffer(self, name: str, buffer: Buffer) -> str:
         return self.trace.declare(f"{self.name}.{name}", buffer)
@@ -114,7 +116,7 @@ class Transformer:
         run: Routine,
         matrix: str,
         x: str,
-        consumer: str,
+        consumer: str | None,
         out: str,
         bias: bool,
         activation: Activation,

@@ -42,7 +42,8 @@ class _Call:
 
     def heads(self, heads: op.Heads) -> list[Array]:
         """Returns the queries, keys and values, as views of qkv."""
-        used = self.rows("qkv", heads.qkv_width)[:, : (heads.queries + 2 * heads.keys) * heads.size]
+        count = heads.queries if heads.queries_only else heads.queries + 2 * heads.keys
+        used = self.rows("qkv", heads.qkv_width)[:, : count * heads.size]
         return np.split(used.reshape(self.count, -1, heads.size), [heads.queries, heads.queries + heads.keys], axis=1)
 
     def cache(self, heads: op.Heads) -> Array:
@@ -162,6 +163,13 @@ class ReferenceRuntime:
     def _prepare(self, operation: op.Prepare, call: _Call) -> None:
         x = call.rows("x", operation.width)
         call.rows("out", operation.width)[:] = x[:, call.whole("order", "int32")] if operation.ordered else x
+
+    @_apply.register
+    def _unfold(self, operation: op.Unfold, call: _Call) -> None:
+        x = call.whole("x")[: call.count * operation.stride * operation.width].reshape(-1, operation.width)
+        padded = np.pad(x, [(operation.taps // 2,) * 2, (0, 0)])
+        taps = [padded[tap : tap + len(x) : operation.stride] for tap in range(operation.taps)]
+        call.rows("out", operation.taps * operation.width)[:] = np.hstack(taps)
 
     @_apply.register
     def _linear(self, operation: op.Linear, call: _Call) -> None:

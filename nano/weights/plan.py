@@ -14,7 +14,9 @@ import numpy as np
 from nano.architectures.spec import (
     Attention,
     AttentionPooling,
+    AudioEncoder,
     Component,
+    CrossAttention,
     Decoder,
     DetectionHead,
     Mlp,
@@ -200,18 +202,46 @@ def _attention_out(name: str, attention: Attention, stack: Stack, method: QuantM
     )
 
 
-def _attention(name: str, attention: Attention, stack: Stack, method: QuantMethod) -> Plans:
+def _from_qkv(name: str, attention: Attention, rows: Array, stack: Stack, method: QuantMethod) -> Plans:
+    """Plans a matrix of those rows of the query, key and value projections."""
     query_width = attention.heads * attention.head_dim
     key_width = attention.kv_heads * attention.head_dim
     qkv = _projections(attention.qkv, [query_width, key_width, key_width], stack.width)
-    yield from _linear(
-        f"{name}.qkv", qkv, _qkv_rows(attention), _span(stack.width), method, attention.qkv_bias, attention.transposed
-    )
+    has_all_biases = attention.qkv_bias and attention.key_bias
+    yield from _linear(name, qkv, rows, _span(stack.width), method, has_all_biases, attention.transposed)
+    if attention.qkv_bias and not attention.key_bias:
+        queries, _, values = attention.qkv
+        biases: Sources = {f"{queries}.bias": (query_width,), f"{values}.bias": (key_width,)}
+        is_value = rows >= query_width + key_width
+        yield _vector(f"{name}.bias", biases, np.select([rows < query_width, is_value], [rows, rows - key_width], PAD))
+
+
+def _attention(name: str, attention: Attention, stack: Stack, method: QuantMethod) -> Plans:
+    yield from _from_qkv(f"{name}.qkv", attention, _qkv_rows(attention), stack, method)
     if attention.head_norms:
         norms: Sources = {f"{norm}.weight": (attention.head_dim,) for norm in attention.head_norms}
         rows = _heads(attention, np.arange(2), _query_order(attention))
         yield _vector(f"{name}.head_norms", norms, rows, stack.norm.weight_offset)
     yield from _attention_out(name, attention, stack, method)
+
+
+def _cross_attention(name: str, cross: CrossAttention, stack: Stack, method: QuantMethod) -> Plans:
+    """Plans what a step reads of cross-attention: all but the projection of the keys and values."""
+    attention = cross.attention
+    queries = _pad(_heads(attention, np.arange(attention.heads), _head_order(attention)))
+    yield from _norm(f"{name}.norm", cross.norm, stack)
+    yield from _from_qkv(f"{name}.queries", attention, queries, stack, method)
+    yield from _attention_out(name, attention, stack, method)
+
+
+def _cross_keys_and_values(decoder: Decoder, method: QuantMethod) -> Plans:
+    """Plans the projections that run on the encoder's rows, once for each sound."""
+    for number, layer in enumerate(decoder.stack.layers):
+        if layer.cross_attention:
+            attention = layer.cross_attention.attention
+            heads = attention.heads + np.arange(2 * attention.kv_heads)
+            rows = _pad(_heads(attention, heads, _head_order(attention)))
+            yield from _from_qkv(f"{decoder.name}.{number}.cross.kv", attention, rows, decoder.stack, method)
 
 
 def _mlp(name: str, mlp: Mlp, stack: Stack, method: QuantMethod) -> Plans:
@@ -235,6 +265,8 @@ def _stack(name: str, stack: Stack, method: QuantMethod) -> Plans:
         prefix = f"{name}.{number}"
         yield from _norm(f"{prefix}.attention_norm", layer.mixer_norm, stack)
         yield from _LAYER_PARTS[type(layer.mixer)](prefix, layer.mixer, stack, method)
+        if layer.cross_attention:
+            yield from _cross_attention(f"{prefix}.cross", layer.cross_attention, stack, method)
         yield from _norm(f"{prefix}.mlp_norm", layer.feed_forward_norm, stack)
         yield from _LAYER_PARTS[type(layer.feed_forward)](prefix, layer.feed_forward, stack, method)
         for matrix, norm in zip(("attention_out", "down"), layer.post_norms, strict=False):
@@ -250,6 +282,7 @@ def head_of(decoder: Decoder) -> str:
 
 def _decoder(decoder: Decoder, scheme: Scheme) -> Plans:
     width = decoder.stack.width
+    yield from _cross_keys_and_values(decoder, scheme.vision)
     yield from _stack(decoder.name, decoder.stack, scheme.layers)
     yield from _matrix("decoder.embedding", decoder.embedding, (decoder.vocab_size, width), scheme.head)
     if not decoder.tied:
@@ -353,10 +386,28 @@ def _text_encoder(encoder: TextEncoder, scheme: Scheme) -> Plans:
     yield _vector("logit_scale", {"logit_scale": encoder.logit_scale_shape}, np.arange(1))
 
 
+def _convolution(name: str, source: str, shape: tuple[int, int, int], method: QuantMethod) -> Plans:
+    """Plans weights of [outputs, channels, taps] as a matrix, whose columns are each tap's channels in turn."""
+    outputs, channels, taps = shape
+    columns = _pad(np.arange(channels * taps).reshape(channels, taps).T).ravel()
+    return _linear(name, {source: shape}, _span(outputs), columns, method, bias=True)
+
+
+def _audio_encoder(encoder: AudioEncoder, scheme: Scheme) -> Plans:
+    name = encoder.name
+    width = encoder.stack.width
+    first, second = encoder.convolutions
+    yield from _convolution(f"{name}.convolution.0", first, (width, encoder.mel_bins, encoder.taps), DENSE)
+    yield from _convolution(f"{name}.convolution.1", second, (width, width, encoder.taps), scheme.vision)
+    yield from _matrix(f"{name}.position_embedding", encoder.position_embedding, (encoder.positions, width), DENSE)
+    yield from _stack(name, encoder.stack, scheme.vision)
+
+
 _COMPONENTS: dict[type, Callable[[Any, Scheme], Plans]] = {
     Decoder: _decoder,
     VisionTower: _vision_tower,
     TextEncoder: _text_encoder,
+    AudioEncoder: _audio_encoder,
 }
 
 
@@ -371,6 +422,8 @@ def _count_indexes(component: Component) -> int:
         patch = 3 * component.frames * component.patch_size**2
         projectors = (1 + len(component.taps)) * component.merge**2 * width
         return count + patch + component.positions + projectors + component.head.out_width
+    if isinstance(component, AudioEncoder):
+        return count + component.taps * (component.mel_bins + width) + component.positions
     positions = component.max_positions if component.position_embedding else 0
     outputs = component.head.out_width if isinstance(component, TextEncoder) else 0
     return count + component.vocab_size + positions + outputs

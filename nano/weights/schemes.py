@@ -21,7 +21,7 @@ class Scheme:
     head: QuantMethod
     """The method of the decoder's head and of its token embedding, which many models tie to the head."""
     vision: QuantMethod
-    """The method of vision towers and text encoders."""
+    """The method of all that runs on an encoder's rows: those of a picture, a sound or CLIP's text."""
     calibration: bool = False
     """Whether the layers of a decoder, or of a detector's tower, are fitted to samples before they are rounded."""
     small_vlm_layers: QuantMethod | None = None
@@ -30,6 +30,8 @@ class Scheme:
     def for_model(self, spec: ModelSpec) -> "Scheme":
         """Returns the scheme with `layers` set to the method that this model's decoder gets."""
         decoder = spec.find(Decoder)
+        if self.calibration and spec.audio:  # There are no sounds to fit 4 bits to.
+            return replace(self, layers=self.vision)
         if self.small_vlm_layers and spec.vision and decoder and decoder.stack.parameters <= SMALL_DECODER:
             return replace(self, layers=self.small_vlm_layers)
         return self

@@ -193,8 +193,11 @@ class CheckpointSource:
         if not (folder and _has_tokenizer(folder)):
             return None
         needed = ["tokenizer_config.json"]
-        if "vision_config" in read_config(folder) and not (folder / "processor_config.json").exists():
+        config = read_config(folder)
+        if "vision_config" in config and not (folder / "processor_config.json").exists():
             needed.append("preprocessor_config.json")
+        if config.get("model_type") == "whisper":
+            needed += ["generation_config.json", "preprocessor_config.json"]
         return folder if all((folder / name).exists() for name in needed) else None
 
     def download(self, names: Sequence[str]) -> Path:

@@ -22,6 +22,7 @@ _WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
     op.Normalize: rows.normalize,
     op.NormalizeHeads: rows.normalize_heads,
     op.Prepare: rows.prepare,
+    op.Unfold: rows.unfold,
     op.Linear: linear.linear,
     op.UpProjection: linear.up_projection,
     op.Angles: rows.angles,

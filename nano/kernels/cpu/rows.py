@@ -12,7 +12,17 @@ from nano.kernels.cpu.isa import Isa
 from nano.kernels.cpu.operand import store_group
 from nano.kernels.cpu.vectors import CpuKernel, intrinsic, lane_numbers, multiply_add
 from nano.kernels.emit import Expr, bits_as, cast, divide, index, lanes_of, splat
-from nano.kernels.operations import Angles, Argmax, Inject, Lookup, MergeClassToken, Normalize, NormalizeHeads, Prepare
+from nano.kernels.operations import (
+    Angles,
+    Argmax,
+    Inject,
+    Lookup,
+    MergeClassToken,
+    Normalize,
+    NormalizeHeads,
+    Prepare,
+    Unfold,
+)
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE
 from nano.weights.quantize import GROUP
 
@@ -128,6 +138,17 @@ def prepare(k: CpuKernel, isa: Isa, operation: Prepare) -> None:
         else:
             values = x.load(group * GROUP, GROUP)
         store_group(k, isa, k.pointer("out", "uint8"), row * groups + group, values, operation.operand_bits)
+
+
+def unfold(k: CpuKernel, isa: Isa, operation: Unfold) -> None:
+    groups = operation.width // GROUP
+    with each_row(k) as row, k.loop(operation.taps) as tap, k.loop(groups) as group:
+        source = k.let(row * operation.stride + tap - operation.taps // 2)
+        values = k.register(splat(0.0, GROUP))
+        with k.when(tirx.And(source >= 0, source < k.rows * operation.stride)):
+            values.set(k.pointer("x", "float32").load((source * groups + group) * GROUP, GROUP))
+        place = (row * operation.taps + tap) * groups + group
+        store_group(k, isa, k.pointer("out", "uint8"), place, values.get(), operation.operand_bits)
 
 
 def angles(k: CpuKernel, isa: Isa, operation: Angles) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import tvm
 
 from nano.kernels import operations as op
-from nano.kernels.cuda import attention, linear, pages, rows
+from nano.kernels.cuda import attention, convolution, linear, pages, rows
 from nano.kernels.cuda.threads import CudaKernel
 from nano.kernels.emit import Kernel
 
@@ -18,6 +18,7 @@ _WRITERS: dict[type, Callable[[Any], Iterator[CudaKernel]]] = {
     op.Normalize: rows.normalize,
     op.NormalizeHeads: rows.normalize_heads,
     op.Prepare: rows.prepare,
+    op.Unfold: convolution.unfold,
     op.Linear: linear.linear,
     op.UpProjection: linear.up_projection,
     op.Angles: rows.angles,

@@ -70,7 +70,7 @@ class CompiledLoader(Loader):
 
     def _alternatives(self, contents: BundleContents, spec: ModelSpec, needs: Needs) -> dict[str, Needs]:
         """Returns the needs under other settings, for a refusal to suggest together with a context length."""
-        if not spec.find(Decoder):
+        if spec.audio or not spec.find(Decoder):
             return {}
         tensors = contents.tensors(spec)
         layers = decoder_layers(tensors)

@@ -34,6 +34,7 @@ def compiled_needs(spec: ModelSpec, tensors: Mapping[str, Entry], on_gpu: bool, 
     matrices = {name: entry.matrix for name, entry in tensors.items() if entry.matrix}
     buffers = trace_model(spec, matrices, kv_dtype=kv_dtype).program.buffers.values()
     page_bytes = _bytes_of(buffers, per="page")
+    fixed_context = spec.decoder.max_positions if spec.audio else 0  # so that no refusal suggests a shorter one
     tower = spec.vision
     vision = sum(entry.nbytes for name, entry in tensors.items() if tower and name.startswith(f"{tower.name}."))
     return Needs(
@@ -41,7 +42,7 @@ def compiled_needs(spec: ModelSpec, tensors: Mapping[str, Entry], on_gpu: bool, 
         vision=vision,
         scratch=_bytes_of(buffers, per="model"),
         runtime=runtime_bytes(spec.text.vocab_size, bool(tower)) + (_CUDA_BYTES if on_gpu else 0),
-        cache=lambda context: pages_for(context) * page_bytes,
+        cache=lambda context: pages_for(fixed_context or context) * page_bytes,
         mapped=not on_gpu,
         on_gpu=on_gpu,
         media_store=lambda context: _bytes_of(media_buffers(spec, context).values(), per="model"),
