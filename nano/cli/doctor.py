@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass, field
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Literal
 
-_ORDER = ("board", "cpu", "cuda", "memory", "compilers", "kernels", "cameras", "video", "optional")
+_ORDER = ("board", "cpu", "cuda", "memory", "compilers", "kernels", "cameras", "video", "sound", "optional")
 """The checks that run first. Any others follow."""
 
 Status = Literal["ok", "warning", "problem"]

@@ -47,7 +47,9 @@ class EchoCanceller:
         try:
             import pywebrtc_audio
         except ImportError:
-            raise NanoError("Cancelling echo needs the voice extra. Run: pip install 'nano-edge[voice]'") from None
+            raise NanoError(
+                "Cancelling echo needs the voice extra. From nano's checkout, run: pip install '.[voice]'"
+            ) from None
         self._canceller = pywebrtc_audio.EchoCanceller(SPEECH_RATE)
         self._waiting = np.empty((2, 0), np.float32)
         self._ready = np.zeros(_FRAME, np.float32)
