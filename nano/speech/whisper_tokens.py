@@ -1,0 +1,73 @@
+"""Whisper's vocabulary: its control tokens, the prompts that are made of them, and the text of the others."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from nano.errors import ContextError, ModelError
+from nano.files import read_json_object
+from nano.prompt.tokenizer import Tokenizer
+from nano.prompt.vocabulary import check_text
+
+SECONDS_PER_TIMESTAMP = 0.02
+_MOST_CHARACTERS_PER_TOKEN = 100
+
+
+class WhisperTokens:
+    """The tokens of one checkpoint. Text comes first, then `end` and the other control tokens, then the timestamps."""
+
+    def __init__(self, folder: Path, vocab_size: int, max_tokens: int) -> None:
+        self._tokenizer = Tokenizer(folder)
+        self._longest_prompt = max_tokens // 2 - 1
+        path = folder / "generation_config.json"
+        config = read_json_object(path, ModelError)
+        try:
+            self.start = int(config["decoder_start_token_id"])
+            self._no_timestamps = int(config["no_timestamps_token_id"])
+            self.languages = {name.strip("<|>"): int(token) for name, token in config.get("lang_to_id", {}).items()}
+            """The token of each language's code. A model for English alone has none."""
+            self._tasks = {
+                task: int(config["task_to_id"][task]) for task in ("transcribe", "translate") if self.languages
+            }
+            self.symbols = [int(token) for token in config.get("suppress_tokens") or []]
+            """Brackets, music signs and the like, with which Whisper would describe sounds."""
+        except (AttributeError, KeyError, TypeError, ValueError):
+            raise ModelError(f"{path} lacks Whisper's tokens. Copy that file from the model's original.") from None
+        self.end = self.start - 1
+        self._previous_text = self._no_timestamps - 2
+        self.no_speech = self._no_timestamps - 1
+        self.first_timestamp = self._no_timestamps + 1
+        self.space = self._tokenizer.encode(" ")[0]
+        named = [self.end, self.first_timestamp, *self.languages.values(), *self._tasks.values(), *self.symbols]
+        if not all(0 <= token < vocab_size for token in named) or self.end not in self._tokenizer.end_tokens:
+            raise ModelError(f"{path} does not belong to the model's weights and tokenizer.")
+
+    def context(self, prompt: str | None) -> list[int]:
+        """Returns the tokens that go before the start token, which Whisper takes for what was said earlier."""
+        if prompt is None:
+            return []
+        check_text(prompt)
+        too_long = ContextError(f"The prompt is over the {self._longest_prompt} tokens that Whisper reads. Shorten it.")
+        if len(prompt) > _MOST_CHARACTERS_PER_TOKEN * self._longest_prompt:
+            raise too_long
+        # Timestamps are not marked as control tokens, so a text could spell one.
+        text = " " + prompt.strip().replace("<|", "< |")
+        tokens = self._tokenizer.encode(text, literal=True)
+        if len(tokens) > self._longest_prompt:
+            raise too_long
+        return [self._previous_text, *tokens] if prompt.strip() else []
+
+    def instruction(self, language: str, translate: bool, timestamps: bool) -> list[int]:
+        """Returns the start token, and those after it that say what to write."""
+        tokens = [self.start]
+        if self.languages:
+            tokens += [self.languages[language], self._tasks["translate" if translate else "transcribe"]]
+        return tokens if timestamps else [*tokens, self._no_timestamps]
+
+    def seconds(self, timestamp: int) -> float:
+        return (timestamp - self.first_timestamp) * SECONDS_PER_TIMESTAMP
+
+    def text(self, tokens: Sequence[int]) -> str:
+        """Returns the text among the tokens, without the bytes of any unfinished character."""
+        return b"".join(self._tokenizer.token_bytes(token) for token in tokens if token < self.end).decode(
+            errors="ignore"
+        )
