@@ -1,0 +1,194 @@
+"""`Voice`, which turns text into speech with a Piper voice."""
+
+import math
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+
+import numpy as np
+
+from nano.arguments import check_integer, check_number
+from nano.arrays import Array
+from nano.device.arbiter import arbiter
+from nano.device.cpu import default_threads
+from nano.errors import InputError, ModelError, unknown
+from nano.media.sound import Sound, join_sounds
+from nano.model.sharing import Shared
+from nano.speech.phonemes import Phonemizer, find_espeak
+from nano.speech.piper import MOST_PHONEMES, PiperNetwork, check_onnxruntime
+from nano.speech.sentences import Sentence, SentenceSplitter
+from nano.speech.voice_files import VoiceConfig, find_voice, local_voice
+
+DEFAULT_VOICE = "en_US-ljspeech-medium"
+"""It was trained on recordings in the public domain, so that anyone may ship it."""
+SLOWEST = 0.25
+FASTEST = 4.0
+
+_MOST_THREADS = 4
+_CLAUSE_MARKS = tuple(",;:")
+_SENTENCE_MARKS = tuple(".!?")
+_CLAUSE_PAUSE = 0.08
+_SENTENCE_PAUSE = 0.3
+_PEAK = 0.9
+_MOST_GAIN = 10.0
+_SILENCE = 0.01
+"""The part of a sound's peak below which its two ends count as silent."""
+_MARGIN_SECONDS = 0.02
+_FED_AT_ONCE = 200
+
+
+def check_speed(speed: object) -> None:
+    check_number("speed", speed, f"number from {SLOWEST:g} to {FASTEST:g}", lambda value: SLOWEST <= value <= FASTEST)
+
+
+class Voice:
+    """A Piper voice. Any thread may use it."""
+
+    def __init__(self, path: Path, threads: int) -> None:
+        self._config = config = VoiceConfig.read(path)
+        self.name = path.stem
+        self.rate = config.rate
+        self.language = config.language
+        self.speakers = tuple(config.speakers)
+        """The names of its speakers. It is empty for a voice that has only one."""
+        self._phonemizer = Phonemizer(config.espeak_language) if config.espeak_language else None
+        self._network = PiperNetwork(path, threads)
+        try:
+            self.synthesize("a")  # This finds a voice that cannot work, and the first run is the slowest.
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def from_pretrained(
+        cls, voice: str | os.PathLike[str] = DEFAULT_VOICE, use_cache: bool = False, threads: int | None = None
+    ) -> "Voice":
+        """Loads a voice by its Piper name, or from an .onnx file. With `use_cache`, callers share one instance."""
+        count = min(default_threads(), _MOST_THREADS) if threads is None else check_integer("threads", threads, 1)
+        cls.check(voice)
+        path = find_voice(voice)
+        return _shared.get((path, count), lambda: cls(path, count)) if use_cache else cls(path, count)
+
+    @staticmethod
+    def check(voice: str | os.PathLike[str] = DEFAULT_VOICE) -> None:
+        """Raises the error for a malformed name or a missing file, package or program. It loads nothing."""
+        local_voice(voice)
+        check_onnxruntime()
+        find_espeak()
+
+    def close(self) -> None:
+        self._network.close()
+        if self._phonemizer:
+            self._phonemizer.close()
+
+    def __enter__(self) -> "Voice":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def synthesize(
+        self, text: str, *, speed: float = 1.0, speaker: str | int | None = None, live: bool = False
+    ) -> Sound:
+        """Returns the whole text as one sound. `live` says that a person is waiting, so other models give way."""
+        return join_sounds(self._stream(text, speed, speaker, live, early_start=False), self.rate)
+
+    def stream(
+        self, text: str | Iterable[str], *, speed: float = 1.0, speaker: str | int | None = None, live: bool = False
+    ) -> Iterator[Sound]:
+        """Returns the sound of a text, or of its pieces, a sentence at a time. With `live`, a clause comes first."""
+        return self._stream(text, speed, speaker, live, early_start=live)
+
+    def speaker_number(self, speaker: str | int | None) -> int | None:
+        """Returns the number of a speaker who is given by name or number, or None if the voice has only one."""
+        speakers = self._config.speakers
+        if speaker is None:
+            return 0 if speakers else None
+        if isinstance(speaker, str) and speaker in speakers:
+            return speakers[speaker]
+        if str(speaker) in map(str, range(len(speakers) or 1)):
+            return int(speaker) if speakers else None
+        if not speakers:
+            raise InputError(f"The voice {self.name} has only one speaker, so leave out the speaker {speaker!r}.")
+        raise unknown("speaker", speaker, speakers)
+
+    def _stream(
+        self, text: str | Iterable[str], speed: float, speaker: str | int | None, live: bool, early_start: bool
+    ) -> Iterator[Sound]:
+        """Checks the arguments at once, and leaves the work to the iterator."""
+        check_speed(speed)
+        number = self.speaker_number(speaker)
+        if not isinstance(text, Iterable):
+            raise InputError(f"The text to say must be a string, not {type(text).__name__}.")
+        sentences = _sentences([text] if isinstance(text, str) else text, SentenceSplitter(self.language, early_start))
+        return (sound for each in sentences if each.text for sound in self._say(each.text, speed, number, live))
+
+    def _say(self, sentence: str, speed: float, speaker: int | None, live: bool) -> Iterator[Sound]:
+        if not self._network.is_open:
+            raise ModelError(f"The voice {self.name} is closed.")
+        config = self._config
+        length_scale = config.length_scale / speed
+        scales = (config.noise_scale, length_scale, config.noise_width)
+        with arbiter.speech_first() if live else nullcontext():
+            phonemes = self._phonemes(sentence)
+        for part in _parts(phonemes, int(MOST_PHONEMES / max(length_scale, 1))):
+            if not live:
+                arbiter.give_way()
+            with arbiter.speech_first() if live else nullcontext():
+                samples = self._network.run(config.phoneme_ids(part), scales, speaker)
+            if self._phonemizer:
+                self._phonemizer.prepare()
+            pause = _SENTENCE_PAUSE if part.endswith(_SENTENCE_MARKS) else _CLAUSE_PAUSE
+            silence = np.zeros(round(pause / speed * self.rate), np.float32)
+            yield Sound(np.concatenate([_levelled(_trimmed(samples, self.rate)), silence]), self.rate)
+
+    def _phonemes(self, sentence: str) -> str:
+        if self._phonemizer:
+            phonemes = self._phonemizer.phonemes(sentence)
+        else:
+            phonemes = unicodedata.normalize("NFD", sentence.casefold())
+        is_unfinished = phonemes and not phonemes.endswith(_CLAUSE_MARKS + _SENTENCE_MARKS)
+        return f"{phonemes}." if is_unfinished else phonemes
+
+
+_shared: Shared[Voice] = Shared(lambda voice: voice._network.is_open)
+
+
+def _sentences(pieces: Iterable[str], splitter: SentenceSplitter) -> Iterator[Sentence]:
+    for piece in pieces:
+        if not isinstance(piece, str):
+            raise InputError(f"The text to say must be a string or strings, not {type(piece).__name__}.")
+        for start in range(0, len(piece), _FED_AT_ONCE):
+            yield from splitter.feed(piece[start : start + _FED_AT_ONCE])
+    yield from splitter.flush()
+
+
+def _parts(phonemes: str, most: int) -> Iterator[str]:
+    """Cuts phonemes into parts of at most `most`: after a clause if it can, or else into even parts between words."""
+    most = max(most, 1)
+    while len(phonemes) > most:
+        even = len(phonemes) // math.ceil(len(phonemes) / most)
+        clause_end = max(phonemes.rfind(f"{mark} ", most // 4, most) for mark in _CLAUSE_MARKS) + 1
+        end = clause_end or phonemes.rfind(" ", 0, even + 1) + 1 or even
+        yield phonemes[:end].strip()
+        phonemes = phonemes[end:].strip()
+    if phonemes:
+        yield phonemes
+
+
+def _trimmed(samples: Array, rate: int) -> Array:
+    """Cuts the silence from both ends, since that in front would only delay the first word."""
+    levels = np.abs(samples)
+    loud = np.flatnonzero(levels > levels.max(initial=0) * _SILENCE)
+    if not len(loud):
+        return samples
+    margin = round(_MARGIN_SECONDS * rate)
+    return samples[max(loud[0] - margin, 0) : loud[-1] + 2 * margin]
+
+
+def _levelled(samples: Array) -> Array:
+    """Brings the peak to one level, as voices differ widely in loudness."""
+    peak = float(np.abs(samples).max(initial=0))
+    return samples * np.float32(_PEAK / max(peak, _PEAK / _MOST_GAIN))
