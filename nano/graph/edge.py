@@ -20,6 +20,8 @@ CAPACITY = 16
 CAPACITY_BYTES = 64_000_000
 BACKLOG = 1000
 """How many messages an edge holds for a sink that has stalled."""
+SOUND_SECONDS = 60.0
+"""How much live sound an edge holds."""
 
 STALE_SECONDS = 0.25
 """How long an answer waits before one about a newer frame replaces it. A quick receiver thus gets every answer."""
@@ -33,6 +35,7 @@ STUCK_SECONDS = 60.0
 # The reasons for a drop, as `--stats` shows them.
 REPLACED = "replaced by a newer one"
 BEHIND = "too far behind"
+SOUND_BEHIND = "too much sound waiting"
 STALLED = "stalled"
 FAILING = "failing"
 INTERRUPTED = "interrupted"
@@ -77,7 +80,10 @@ class Edge:
 
     def offer(self, message: Message, receiver: ReceiverState) -> bool:
         """Queues the message, and drops others if the rules say so. Returns False if the sender must wait."""
-        if self.policy == "latest" or (self.policy == "auto" and message.replaceable):
+        if message.is_sound and message.live and self.policy != "block":
+            self._add_live_sound(message)
+            return True
+        if not message.is_sound and (self.policy == "latest" or (self.policy == "auto" and message.replaceable)):
             self._replace(message)
             return True
         if self.policy == "auto" and message.live:
@@ -107,7 +113,7 @@ class Edge:
             return
         newest: list[Message] = []
         for message in reversed(list(self.queue)):
-            if not message.live or message.replaceable or not _wants_newest(message, receiver):
+            if not message.live or message.replaceable or message.is_sound or not _wants_newest(message, receiver):
                 continue
             latest = next((other for other in newest if other.source == message.source), None)
             if latest is None:
@@ -129,7 +135,8 @@ class Edge:
 
     def _replace(self, message: Message) -> None:
         """Keeps one message for each source. Under "auto", an onset that is the first to wait stays as well."""
-        same_source = [other for other in self.queue if other.source == message.source]
+        waiting = [other for other in self.queue if not other.is_sound]
+        same_source = [other for other in waiting if other.source == message.source]
         if self.policy == "auto":
             same_source = [other for other in same_source if other.replaceable]
             if len(same_source) == 1 and same_source[0].onset:
@@ -139,9 +146,19 @@ class Edge:
             self.drop(same_source[-1], REPLACED)
             self._append(message, place)
             return
-        replaceable = [other for other in self.queue if other.replaceable or self.policy == "latest"]
+        replaceable = [other for other in waiting if other.replaceable or self.policy == "latest"]
         if len(replaceable) >= CAPACITY:
             self.drop(replaceable[0], REPLACED)
+        self._append(message)
+
+    def _add_live_sound(self, message: Message) -> None:
+        """Queues sound whose source cannot wait. No piece makes up for another, so much of it is kept."""
+        waiting = deque(other for other in self.queue if other.is_sound and other.live)
+        seconds = sum(other.data.duration for other in (*waiting, message))
+        while waiting and (seconds > SOUND_SECONDS or self._is_full(message, BACKLOG)):
+            oldest = waiting.popleft()
+            seconds -= oldest.data.duration
+            self.drop(oldest, SOUND_BEHIND)
         self._append(message)
 
     def _make_room_for_answer(self, message: Message, receiver: ReceiverState) -> bool:

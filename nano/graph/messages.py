@@ -7,6 +7,8 @@ from typing import Any
 
 from PIL import Image
 
+from nano.media.sound import Sound
+
 _INHERITED_METADATA = ("source", "timestamp", "frame")
 _MEASURED_DEPTH = 3
 _MEASURED_MEMBERS = 256
@@ -51,8 +53,14 @@ class Message:
         return time.monotonic() - self.sent_at
 
     @property
+    def is_sound(self) -> bool:
+        return isinstance(self.data, Sound)
+
+    @property
     def is_picture(self) -> bool:
         """Whether the data itself is a frame, an array or an image."""
+        if self.is_sound:
+            return False
         return isinstance(self.data, Image.Image) or hasattr(self.data, "pixels") or hasattr(self.data, "nbytes")
 
 
@@ -67,7 +75,7 @@ def wrap(data: Any, metadata: dict[str, Any], sender_name: str, cause: Message |
 
     message = Message(data, envelope, survives_interrupt=survives_interrupt)
     is_capture = getattr(data, "live", False) is True or (cause is None and "live" in metadata)
-    message.replaceable = message.live and is_capture
+    message.replaceable = message.live and is_capture and not message.is_sound
     message.onset = getattr(data, "onset", False) is True or bool(cause and cause.onset)
     return message
 

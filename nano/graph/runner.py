@@ -1,6 +1,7 @@
 """A plugin's life: its thread, its restarts after a failure, and its counters."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Any, Protocol
 
 from nano.backoff import Backoff
 from nano.errors import NanoError
-from nano.graph.edge import BEHIND, FAILING, STALLED, Edge, ReceiverState
+from nano.graph.edge import BEHIND, FAILING, SOUND_BEHIND, STALLED, Edge, ReceiverState
 from nano.graph.inbox import Inbox
 from nano.graph.lock import graph_lock
 from nano.graph.memory import NodeMemory
@@ -25,6 +26,7 @@ _LOSS_WARNINGS = {
     STALLED: "%s has stalled, so its oldest inputs are being dropped.",
     FAILING: "%s keeps failing, so its oldest inputs are being dropped.",
 }
+_SOUND_REPORT_SECONDS = 60
 _SHEDDING_WARNING = "%s has fallen behind, so the answers that wait for it are losing their frames."
 
 
@@ -69,6 +71,8 @@ class Runner:
         self._plugin = plugin
         self._lasting_problem: str | None = None
         self._warnings_given: set[str] = set()
+        self._sounds_lost = 0
+        self._sound_lost_at = -math.inf
         self._backoff = Backoff()
         self._opening = threading.RLock()
         self._is_open = False
@@ -180,6 +184,7 @@ class Runner:
         """Takes a message from a sender: into the inbox, or straight to `process` if the plugin is not threaded."""
         if self._plugin.threaded:
             self.inbox.put(edge, message)
+            self._report_lost_sound()
             self._warn_of_losses(edge)
             return
         with graph_lock:
@@ -313,6 +318,14 @@ class Runner:
             logger.warning("%s: %s", self._plugin.name, problem)
         elif before and not problem:
             logger.info("%s works again.", self._plugin.name)
+
+    def _report_lost_sound(self) -> None:
+        """Counts a loss of live sound as an error, at most once a minute."""
+        lost = self.inbox.drops.get(SOUND_BEHIND, 0)
+        if lost > self._sounds_lost and time.monotonic() - self._sound_lost_at >= _SOUND_REPORT_SECONDS:
+            self._sounds_lost = lost
+            self._sound_lost_at = time.monotonic()
+            self.report(NanoError("It cannot keep up with live sound, so the oldest is being dropped."))
 
     def _warn_of_losses(self, edge: Edge) -> None:
         """Logs each kind of loss once. Frames that replace each other are no loss."""
