@@ -23,6 +23,11 @@ if TYPE_CHECKING:
     from nano_plugins.nodes.ros.tool import RosTool
     from nano_plugins.nodes.ros.topics import RosOutput, RosPrompt
     from nano_plugins.nodes.sinks import PrintStream
+    from nano_plugins.nodes.speech.microphone import Microphone
+    from nano_plugins.nodes.speech.speaker import Speaker
+    from nano_plugins.nodes.speech.speech_to_text import SpeechToText
+    from nano_plugins.nodes.speech.text_to_speech import TextToSpeech
+    from nano_plugins.nodes.speech.voice_activity import VoiceActivity
     from nano_plugins.nodes.video_output import TextOverlay, VideoOutput
     from nano_plugins.nodes.video_source import VideoSource
     from nano_plugins.nodes.webhook import Webhook
@@ -41,6 +46,7 @@ __all__ = [
     "FrameQuery",
     "FrameWindow",
     "HomeAssistant",
+    "Microphone",
     "MqttOutput",
     "MqttPrompt",
     "PrintStream",
@@ -49,10 +55,14 @@ __all__ = [
     "RosOutput",
     "RosPrompt",
     "RosTool",
+    "Speaker",
+    "SpeechToText",
     "TextOverlay",
+    "TextToSpeech",
     "UserPrompt",
     "VideoOutput",
     "VideoSource",
+    "VoiceActivity",
     "Webhook",
 ]
 
@@ -70,6 +80,7 @@ _MODULES = {
     "FrameQuery": "frame_query",
     "FrameWindow": "prompting",
     "HomeAssistant": "home_assistant.node",
+    "Microphone": "speech.microphone",
     "MqttOutput": "mqtt.output",
     "MqttPrompt": "mqtt.prompt",
     "PrintStream": "sinks",
@@ -78,10 +89,14 @@ _MODULES = {
     "RosOutput": "ros.topics",
     "RosPrompt": "ros.topics",
     "RosTool": "ros.tool",
+    "Speaker": "speech.speaker",
+    "SpeechToText": "speech.speech_to_text",
     "TextOverlay": "video_output",
+    "TextToSpeech": "speech.text_to_speech",
     "UserPrompt": "prompting",
     "VideoOutput": "video_output",
     "VideoSource": "video_source",
+    "VoiceActivity": "speech.voice_activity",
     "Webhook": "webhook",
 }
 

@@ -2,14 +2,16 @@
 
 import logging
 import re
+from collections import deque
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from nano import ChatHistory, NanoLLM
+from nano import ChatHistory, NanoLLM, StreamingResponse
 from nano.arguments import as_list
 from nano.chat.message import ChatMessage
 from nano.chat.pictures import surplus_pictures
@@ -33,6 +35,26 @@ PictureInput = Picture | Image.Image | np.ndarray | bytes | Path
 
 class Reset:
     """An input that starts a new chat. It is not text, so nothing that anybody says can be taken for it."""
+
+
+@dataclass(eq=False)
+class _SpokenReply:
+    """A reply whose receiver may say that only its start was heard."""
+
+    reply: StreamingResponse
+    message: ChatMessage
+
+    def keep_only(self, heard: str, history: ChatHistory) -> None:
+        if self.reply.finish_reason is None:
+            self.reply.join()
+        if self.message not in history.messages:
+            return
+        # The reply may also have text from before a tool call, which is in another message.
+        earlier = len(self.reply.text) - len(self.message.content)
+        self.message.content = self.message.content[: max(len(heard) - earlier, 0)]
+        before = self.message.prev
+        if not self.message.content and before and before.role == "user":
+            del history[self.message]
 
 
 class ChatQuery(
@@ -70,6 +92,8 @@ class ChatQuery(
         }
         self.history: ChatHistory | None = None
         self._has_dropped_pictures = False
+        self._cuts: deque[tuple[_SpokenReply, str]] = deque()
+        """The replies that were cut short while they were spoken, each with what was heard. Any thread adds to it."""
 
     def largest_frame_side(self) -> int | None:
         if self.is_remote or self.history is None:
@@ -90,6 +114,9 @@ class ChatQuery(
 
     def process(self, input: Any, **metadata: Any) -> None:
         assert self.history is not None
+        while self._cuts:
+            spoken, heard = self._cuts.popleft()
+            spoken.keep_only(heard, self.history)
         items = input if isinstance(input, list | tuple) else [input]
         if items and all(isinstance(item, str) for item in items):
             self._drop_surplus_pictures(self.history, [ChatMessage("user", text) for text in items])
@@ -123,13 +150,18 @@ class ChatQuery(
 
     def _reply(self, history: ChatHistory, prompt: str) -> None:
         reply = history.generate(**self.options)
+        spoken = _SpokenReply(reply, history[-1])
+
+        def on_cut(heard: str) -> None:
+            self._cuts.append((spoken, heard))
+
         pending = ""
         try:
             for delta in reply:
                 if self.interrupted:
                     reply.stop()
                     return
-                self.output(delta, "delta", partial=True)
+                self.output(delta, "delta", partial=True, on_cut=on_cut)
                 *sentences, pending = _SENTENCE_END.split(pending + delta)
                 for sentence in filter(str.strip, sentences):
                     self.output(sentence.strip(), "sentence")
