@@ -178,6 +178,7 @@ _REWRITES: list[tuple[str, _Replacement]] = [
     (r"\bSt\.(?= [A-Z])", "Saint"),
     (r"\bNo\. ?(?=\d)|#(?=\d+\b)", "number "),
     (r"\b([CF])#", r"\1 sharp"),
+    (r"(?<![\w$])\$+(?=[^\d\s.])([^$]+)\$+(?!\d)", r"\1"),  # a formula
     # Dates and times
     (r"(?<=\d{4}-\d\d-\d\d)T(\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(Z?)", lambda m: f" at {m[1]}{m[2] and ' UTC'}"),
     (r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)\b", lambda m: f"{_MONTHS[int(m[2]) - 1]} {m[3]}, {m[1]}"),
@@ -195,14 +196,14 @@ _REWRITES: list[tuple[str, _Replacement]] = [
     (r"(?<=\d) - (?=[\d.]+ ?=)", " minus "),
     (rf"(?<![\w.,:-])({_BOUND}(?:%|°[CF]?| [AP]M)?)(?:-| ?\u2013 ?)(?={_BOUND}(?![\d-]))", r"\1 to "),
     (r"(?<![\d:])([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d))?(?![\d]|:\d)(?: ([AP]M)\b)?", _time),
-    (r"(?<=\d) AM\b", " A-M"),
     (r"(?<=\d):(?=\d)", " to "),
     # Amounts
     (rf"(?<![\w)%°])-(?={_CURRENCY}?\.?\d)", "minus "),
     (r"(?<![\w.])\.(?=\d)", "0."),
     (rf"(?P<sign>{_CURRENCY}) ?(?P<amount>{_NUMBER})(?:{_SCALE}\b)?", _money),
     (rf"(?<![\d.,])(?P<amount>{_NUMBER}) ?(?P<sign>{_CURRENCY})(?!\w)", _money),
-    (r"(?<!\w)\$([^$]+)\$", r"\1"),
+    (r"\b(\d)' ?(\d\d?)(?:\"|\u201d|'')", r"\1 foot \2"),
+    (r"\b1(0{1,3})s(?= of\b)", lambda m: ("tens", "hundreds", "thousands")[len(m[1]) - 1]),
     (r"\bv?(\d+(?:\.\d+){2,})", lambda m: m[1].replace(".", " dot ")),
     (r"(?<=\d) ?x ?(?=\d)", " by "),
     (r"(?<=\d)x\b", " times"),

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from nano.deadline import Deadline
 from nano.errors import InputError, ModelError, NanoError
 from nano.media.sound import Sound
+from nano.speech.loudness import SILENCE
 from nano.speech.output import SoundOutput
 from nano.speech.sentences import Sentence, SentenceSplitter
 from nano.speech.spoken_text import spoken_text
@@ -23,7 +24,7 @@ logger = logging.getLogger(__name__)
 AHEAD_SECONDS = 4.0
 """The next sentence is synthesized once less sound than this is queued."""
 STALL_SECONDS = 45.0
-"""How long the voice may take for a sentence, or the output may stand still, before the narration fails."""
+"""How long the voice may make no sound, or the output may stand still, before the narration fails."""
 MOST_CHARACTERS = 1_000_000
 _POLL_SECONDS = 0.02
 _WORD = re.compile(r"[\u3000-\u9fff]|[^\s\u3000-\u9fff]+")
@@ -31,15 +32,18 @@ _WORD = re.compile(r"[\u3000-\u9fff]|[^\s\u3000-\u9fff]+")
 _LETTERS_PER_DIGIT = 5
 _LETTERS_PER_PAUSE = 3
 _LETTERS_PER_WORD = 1
+_LETTERS_PER_SECOND = 14
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Queued:
     """A sentence, with the output's positions between which its words are played."""
 
     sentence: Sentence
     start: float
     end: float
+    is_whole: bool = False
+    """Whether all its sound has been made. Until then, `end` is only as far as the sound goes."""
 
 
 class Narration:
@@ -120,7 +124,7 @@ class Narration:
     def _run(self) -> None:
         try:
             while sentence := self._next_sentence():
-                self._queue(sentence, self._synthesize(sentence.text))
+                self._say(sentence)
             self._play_out()
         except NanoError as error:
             self._fail(error)
@@ -135,25 +139,33 @@ class Narration:
                 self._wait_for_output(lambda: self._output.queued < AHEAD_SECONDS)
             return self._waiting.popleft() if self._waiting and not self.done else None
 
-    def _synthesize(self, text: str) -> Sound:
-        def work() -> Sound:
-            return self._voice.synthesize(text, speed=self._speed, speaker=self._speaker, live=True)
+    def _say(self, sentence: Sentence) -> None:
+        sounds = self._sounds(sentence.text)
+        queued = None
+        while sound := self._next_sound(sounds):
+            with self._changed:
+                if self.done:
+                    return
+                now = time.monotonic()
+                start = self._output.play(sound)
+                self.first_sound_at = self.first_sound_at or now
+                self._end_position = start + sound.duration
+                if not queued:
+                    queued = _Queued(sentence, start, start)
+                    self._queued.append(queued)
+                if len(loud := np.flatnonzero(np.abs(sound.samples) > SILENCE)):
+                    queued.end = start + loud[-1] / sound.rate
+        if queued:
+            queued.is_whole = True
 
+    def _sounds(self, text: str) -> Iterator[Sound]:
+        yield from self._voice.stream(text, speed=self._speed, speaker=self._speaker, live=True)
+
+    def _next_sound(self, sounds: Iterator[Sound]) -> Sound | None:
         try:
-            return self._deadline.run(work, STALL_SECONDS, cancel=lambda: None)
+            return self._deadline.run(lambda: next(sounds, None), STALL_SECONDS, cancel=lambda: None)
         except TimeoutError:
             raise ModelError(f"The voice has stalled: it made no sound for {STALL_SECONDS:g} s.") from None
-
-    def _queue(self, sentence: Sentence, sound: Sound) -> None:
-        speech_seconds = len(np.trim_zeros(sound.samples, "b")) / sound.rate
-        with self._changed:
-            if self.done or not len(sound.samples):
-                return
-            now = time.monotonic()
-            start = self._output.play(sound)
-            self.first_sound_at = self.first_sound_at or now
-            self._queued.append(_Queued(sentence, start, start + speech_seconds))
-            self._end_position = start + sound.duration
 
     def _play_out(self) -> None:
         output = self._output
@@ -180,8 +192,11 @@ class Narration:
         length = 0
         for queued in self._queued:
             sentence = queued.sentence
-            if position < queued.end:
-                share = (position - queued.start) / (queued.end - queued.start) if position > queued.start else 0
+            seconds = queued.end - queued.start
+            if not queued.is_whole:
+                seconds = max(seconds, _letters(sentence.text) / (_LETTERS_PER_SECOND * self._speed))
+            if position < queued.start + seconds:
+                share = (position - queued.start) / seconds if position > queued.start else 0
                 heard = _heard_part(self._text[sentence.start : sentence.end], share, self._voice.language)
                 return sentence.start + heard if heard else length
             length = sentence.start + len(self._text[sentence.start : sentence.end].rstrip())
@@ -205,7 +220,7 @@ def _heard_part(written: str, share: float, language: str) -> int:
 
 
 def _letters(spoken: str) -> int:
-    """Returns the number of letters that take as long to say as this word does."""
+    """Returns the number of letters that take as long to say as this text does."""
     if not spoken:
         return 0
     digits = sum(character.isdigit() for character in spoken)

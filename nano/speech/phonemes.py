@@ -1,11 +1,13 @@
 """Turns text into IPA phonemes with espeak-ng. That is under the GPL, so it runs as a separate program."""
 
+import os
 import re
 import shutil
 import subprocess
 import textwrap
 import threading
 import unicodedata
+from contextlib import suppress
 
 from nano.errors import ModelError
 
@@ -40,8 +42,8 @@ class Phonemizer:
         self._is_closed = False
 
     def prepare(self) -> None:
-        """Starts the process for the next sentence, unless one is waiting."""
-        with self._lock:
+        """Starts the process for the next sentence, unless one is waiting. A failure shows with that sentence."""
+        with self._lock, suppress(ModelError):
             if not self._spare and not self._is_closed:
                 self._spare = self._start()
 
@@ -65,9 +67,12 @@ class Phonemizer:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
+        environment = os.environ | {"PULSE_SERVER": ""}  # It plays nothing, but would still wait for a sound server.
         try:
             # In a session of its own, it is not ended by the Ctrl-C that only interrupts a reply.
-            return subprocess.Popen(self._command, stdin=pipe, stdout=pipe, stderr=pipe, start_new_session=True)
+            return subprocess.Popen(
+                self._command, stdin=pipe, stdout=pipe, stderr=pipe, env=environment, start_new_session=True
+            )
         except OSError as error:
             raise ModelError(f"Cannot start {PROGRAM}: {error.strerror}.") from None
 

@@ -21,12 +21,12 @@ _UNSPACED_SENTENCE_MARKS = "\u3002\uff01\uff1f"
 _UNSPACED_CLAUSE_MARKS = "\uff0c\uff1b"
 
 _NEVER_LAST = re.compile(
-    r"(?:Dr|Dra|Mr|Mrs|Ms|Prof|Sr|Sra|Mme|Mlle|Mt|Capt|Lt|Sgt|Rev|Hr|Nr|[A-HJ-Z]"
+    r"(?:Dr|Dra|Mr|Mrs|Ms|Prof|Sr|Sra|Mme|Mlle|Mt|Capt|Lt|Sgt|Rev|St|Hr|Nr|[A-HJ-Z]|U\.[SKN]"
     r"|(?i:e\.g|i\.e|vs|cf|approx|ca|bzw|z|z\.b|d\.h|p\.ej))\."
 )
 _SELDOM_LAST = re.compile(
     r"(?i:(?:[a-z]{1,2}\.){2,}|[\d:]+[ap]\.m\.|.*\.\.\.|.*\u2026"
-    r"|(?:etc|usw|inc|ltd|co|jr|st|ave|rd|fig|vol|dept|min|max|sec|ft|lbs?|oz"
+    r"|(?:etc|usw|inc|ltd|co|jr|ave|rd|fig|vol|dept|min|max|sec|ft|lbs?|oz"
     r"|jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec)\.)"
 )
 """Words whose mark ends a sentence only if a capital letter follows."""

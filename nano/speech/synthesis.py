@@ -1,23 +1,24 @@
 """`Voice`, which turns text into speech with a Piper voice."""
 
+import itertools
 import math
 import os
+import time
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 
 from nano.arguments import check_integer, check_number
 from nano.arrays import Array
-from nano.device.arbiter import arbiter
 from nano.device.cpu import default_threads
-from nano.errors import InputError, ModelError, unknown
+from nano.errors import InputError, unknown
 from nano.media.sound import Sound, join_sounds
 from nano.model.sharing import Shared
+from nano.speech.loudness import gain_for, levelled, without_leading_silence
 from nano.speech.phonemes import Phonemizer, find_espeak
-from nano.speech.piper import MOST_PHONEMES, PiperNetwork, check_onnxruntime
+from nano.speech.piper import GROWING_WINDOWS, MOST_PHONEMES, PiperNetwork, check_onnxruntime
 from nano.speech.sentences import Sentence, SentenceSplitter
 from nano.speech.voice_files import VoiceConfig, find_voice, local_voice
 
@@ -29,13 +30,14 @@ FASTEST = 4.0
 _MOST_THREADS = 4
 _CLAUSE_MARKS = tuple(",;:")
 _SENTENCE_MARKS = tuple(".!?")
-_CLAUSE_PAUSE = 0.08
-_SENTENCE_PAUSE = 0.3
-_PEAK = 0.9
-_MOST_GAIN = 10.0
-_SILENCE = 0.01
-"""The part of a sound's peak below which its two ends count as silent."""
+_CLAUSE_PAUSE = 0.03
+_SENTENCE_PAUSE = 0.22
+"""The seconds that are added to the voice's own short silence at the end."""
 _MARGIN_SECONDS = 0.02
+_LOUDNESS_SAMPLE = "1 2 3 a"
+"""espeak-ng says digits in any language, and a voice that reads letters has the last."""
+STREAMING_LOAD = 0.5
+"""A sentence is given out in pieces only if making its first took at most this share of the time to play it."""
 _FED_AT_ONCE = 200
 
 
@@ -55,8 +57,9 @@ class Voice:
         """The names of its speakers. It is empty for a voice that has only one."""
         self._phonemizer = Phonemizer(config.espeak_language) if config.espeak_language else None
         self._network = PiperNetwork(path, threads)
+        self._gains: dict[int | None, float] = {}
         try:
-            self.synthesize("a")  # This finds a voice that cannot work, and the first run is the slowest.
+            self._gain(self.speaker_number(None), live=False)  # This also finds a voice that cannot work.
         except BaseException:
             self.close()
             raise
@@ -93,13 +96,13 @@ class Voice:
         self, text: str, *, speed: float = 1.0, speaker: str | int | None = None, live: bool = False
     ) -> Sound:
         """Returns the whole text as one sound. `live` says that a person is waiting, so other models give way."""
-        return join_sounds(self._stream(text, speed, speaker, live, early_start=False), self.rate)
+        return join_sounds(self._stream(text, speed, speaker, live, in_pieces=False), self.rate)
 
     def stream(
         self, text: str | Iterable[str], *, speed: float = 1.0, speaker: str | int | None = None, live: bool = False
     ) -> Iterator[Sound]:
-        """Returns the sound of a text, or of its pieces, a sentence at a time. With `live`, a clause comes first."""
-        return self._stream(text, speed, speaker, live, early_start=live)
+        """Returns the sound of a text, or of its pieces, a sentence at a time, or sooner and shorter if `live`."""
+        return self._stream(text, speed, speaker, live, in_pieces=live)
 
     def speaker_number(self, speaker: str | int | None) -> int | None:
         """Returns the number of a speaker who is given by name or number, or None if the voice has only one."""
@@ -115,34 +118,47 @@ class Voice:
         raise unknown("speaker", speaker, speakers)
 
     def _stream(
-        self, text: str | Iterable[str], speed: float, speaker: str | int | None, live: bool, early_start: bool
+        self, text: str | Iterable[str], speed: float, speaker: str | int | None, live: bool, in_pieces: bool
     ) -> Iterator[Sound]:
         """Checks the arguments at once, and leaves the work to the iterator."""
         check_speed(speed)
         number = self.speaker_number(speaker)
         if not isinstance(text, Iterable):
             raise InputError(f"The text to say must be a string, not {type(text).__name__}.")
-        sentences = _sentences([text] if isinstance(text, str) else text, SentenceSplitter(self.language, early_start))
-        return (sound for each in sentences if each.text for sound in self._say(each.text, speed, number, live))
+        sentences = _sentences([text] if isinstance(text, str) else text, SentenceSplitter(self.language))
+        most = int(MOST_PHONEMES * min(speed / self._config.length_scale, 1))
+        parts = (part for each in sentences if each.text for part in _parts(self._phonemes(each.text), most))
+        return (sound for part in parts for sound in self._say(part, speed, number, live, in_pieces))
 
-    def _say(self, sentence: str, speed: float, speaker: int | None, live: bool) -> Iterator[Sound]:
-        if not self._network.is_open:
-            raise ModelError(f"The voice {self.name} is closed.")
+    def _say(self, phonemes: str, speed: float, speaker: int | None, live: bool, in_pieces: bool) -> Iterator[Sound]:
         config = self._config
-        length_scale = config.length_scale / speed
-        scales = (config.noise_scale, length_scale, config.noise_width)
-        with arbiter.speech_first() if live else nullcontext():
-            phonemes = self._phonemes(sentence)
-        for part in _parts(phonemes, int(MOST_PHONEMES / max(length_scale, 1))):
-            if not live:
-                arbiter.give_way()
-            with arbiter.speech_first() if live else nullcontext():
-                samples = self._network.run(config.phoneme_ids(part), scales, speaker)
-            if self._phonemizer:
-                self._phonemizer.prepare()
-            pause = _SENTENCE_PAUSE if part.endswith(_SENTENCE_MARKS) else _CLAUSE_PAUSE
-            silence = np.zeros(round(pause / speed * self.rate), np.float32)
-            yield Sound(np.concatenate([_levelled(_trimmed(samples, self.rate)), silence]), self.rate)
+        gain = self._gain(speaker, live)
+        scales = (config.noise_scale, config.length_scale / speed, config.noise_width)
+        frames = self._network.encode(config.phoneme_ids(phonemes), scales, speaker, live)
+        windows = self._network.vocode(frames, live, GROWING_WINDOWS if in_pieces else ())
+        if in_pieces:
+            windows = _joined_if_slow(windows, self.rate)
+        pieces = without_leading_silence((levelled(each, gain) for each in windows), int(_MARGIN_SECONDS * self.rate))
+        pause = _SENTENCE_PAUSE if phonemes.endswith(_SENTENCE_MARKS) else _CLAUSE_PAUSE
+        silence = np.zeros(round(pause / speed * self.rate), np.float32)
+        sounds = (Sound(piece, self.rate) for piece in itertools.chain(pieces, [silence]))
+        try:
+            yield from sounds if in_pieces else [join_sounds(sounds, self.rate)]
+        finally:
+            self._prepare()
+
+    def _gain(self, speaker: int | None, live: bool) -> float:
+        """Returns the factor for a speaker's samples, and measures it at first use. Voices differ widely in it."""
+        if speaker not in self._gains:
+            ids = self._config.phoneme_ids(self._phonemes(_LOUDNESS_SAMPLE))
+            frames = self._network.encode(ids, (0, 1, 0), speaker, live)
+            self._gains[speaker] = gain_for(np.concatenate(list(self._network.vocode(frames, live))))
+            self._prepare()
+        return self._gains[speaker]
+
+    def _prepare(self) -> None:
+        if self._phonemizer:
+            self._phonemizer.prepare()
 
     def _phonemes(self, sentence: str) -> str:
         if self._phonemizer:
@@ -178,17 +194,12 @@ def _parts(phonemes: str, most: int) -> Iterator[str]:
         yield phonemes
 
 
-def _trimmed(samples: Array, rate: int) -> Array:
-    """Cuts the silence from both ends, since that in front would only delay the first word."""
-    levels = np.abs(samples)
-    loud = np.flatnonzero(levels > levels.max(initial=0) * _SILENCE)
-    if not len(loud):
-        return samples
-    margin = round(_MARGIN_SECONDS * rate)
-    return samples[max(loud[0] - margin, 0) : loud[-1] + 2 * margin]
-
-
-def _levelled(samples: Array) -> Array:
-    """Brings the peak to one level, as voices differ widely in loudness."""
-    peak = float(np.abs(samples).max(initial=0))
-    return samples * np.float32(_PEAK / max(peak, _PEAK / _MOST_GAIN))
+def _joined_if_slow(pieces: Iterator[Array], rate: int) -> Iterator[Array]:
+    """Passes the pieces on, unless they come too slowly to be played without gaps within words."""
+    started = time.monotonic()
+    first = next(pieces)
+    if time.monotonic() - started <= STREAMING_LOAD * len(first) / rate:
+        yield first
+        yield from pieces
+    else:
+        yield np.concatenate([first, *pieces])

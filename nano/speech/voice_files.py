@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from nano.arguments import check_number
 from nano.errors import InputError, ModelError, unknown
 from nano.files import read_json_object, user_path
 from nano.media.sound import check_rate
@@ -109,13 +110,15 @@ class VoiceConfig:
         count = int(settings.get("num_speakers", 1))
         names = {int(number): str(name) for name, number in (settings.get("speaker_id_map") or {}).items()}
         inference = settings.get("inference", {})
+        length_scale = float(inference.get("length_scale", 1))
+        check_number("length_scale", length_scale, "number from 0.1 to 10", lambda value: 0.1 <= value <= 10)
         return cls(
             rate=settings["audio"]["sample_rate"],
             language=str(settings.get("language", {}).get("code") or espeak_language or "und"),
             espeak_language=espeak_language,
             speakers={names.get(number, str(number)): number for number in range(count)} if count > 1 else {},
             noise_scale=float(inference.get("noise_scale", 0.667)),
-            length_scale=float(inference.get("length_scale", 1)),
+            length_scale=length_scale,
             noise_width=float(inference.get("noise_w", 0.8)),
             ids=ids,
             replacements={phoneme: list(others) for phoneme, others in (settings.get("phoneme_map") or {}).items()},
