@@ -6,7 +6,6 @@ import re
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from functools import cache
-from pathlib import Path
 from typing import IO, Any
 
 import av
@@ -16,7 +15,7 @@ from nano.arrays import Array
 from nano.errors import InputError
 from nano.files import user_path
 from nano.media.sound import HIGHEST_RATE, LOWEST_RATE, SPEECH_RATE, Resampler, Sound
-from nano.media.truncation import is_truncated
+from nano.media.sound_source import SoundSource
 
 logger = logging.getLogger(__name__)
 
@@ -32,40 +31,6 @@ _CANCELLED_POWER = 0.001
 _LOUDEST_SAMPLE = 1e6
 
 
-class _Source:
-    """A file as FFmpeg sees it. Of its name only the suffix shows, which formats with no header need."""
-
-    def __init__(self, file: IO[bytes], name: str) -> None:
-        suffix = Path(name).suffix
-        self.name = "sound" + (suffix if re.fullmatch(r"\.\w{1,8}", suffix, re.ASCII) else "")
-        self.is_empty = True
-        self.error: OSError | None = None
-        self._file = file
-        self._start = file.tell() if self.seekable() else 0
-
-    def read(self, size: int) -> bytes:
-        try:
-            data = self._file.read(size)
-        except OSError as error:  # FFmpeg would take it for damage, or for the end.
-            self.error = error
-            return b""
-        self.is_empty = self.is_empty and not data
-        return data
-
-    def seekable(self) -> bool:
-        return hasattr(self._file, "seekable") and self._file.seekable()
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        try:
-            self._file.seek(offset + self._start if whence == os.SEEK_SET else offset, whence)
-        except (OSError, ValueError, OverflowError):  # A damaged file may point anywhere.
-            return -1
-        return self.tell()
-
-    def tell(self) -> int:
-        return self._file.tell() - self._start
-
-
 @cache
 def _audio_decoders() -> str:
     names = set()
@@ -79,7 +44,7 @@ def _audio_decoders() -> str:
     return ",".join(names)
 
 
-def _open_container(source: _Source) -> Any:
+def _open_container(source: SoundSource) -> Any:
     # With no protocol, a playlist can open no file or URL. With no video decoder, no huge picture is decoded.
     options = {"protocol_whitelist": "none", "codec_whitelist": _audio_decoders()}
     try:
@@ -87,7 +52,7 @@ def _open_container(source: _Source) -> Any:
     except av.FFmpegError:
         if source.error:
             raise source.error from None
-        if source.is_empty:
+        if not source.head:
             raise InputError("it is empty") from None
         raise InputError("it is damaged, or is not an audio or video file. Playlists are not followed") from None
 
@@ -124,6 +89,9 @@ class _Decoder:
     def _frames(self) -> Iterator[Any]:
         try:
             for packet in self._container.demux(self._stream):
+                # A WAV that states no size always ends in the middle of a packet.
+                if packet.is_corrupt and self._container.format.name != "wav":
+                    self._note_damage()
                 try:
                     yield from packet.decode()
                 except av.FFmpegError:
@@ -189,7 +157,7 @@ class _Decoder:
         return float((self._container.duration or 0) / av.time_base) if len(self._container.streams) == 1 else 0.0
 
 
-def _read(source: _Source, rate: int) -> Generator[Sound, None, str | None]:
+def _read(source: SoundSource, rate: int) -> Generator[Sound, None, str | None]:
     """Yields the pieces, and returns what is wrong with the file, if anything."""
     resampler = Resampler(rate)
     with _open_container(source) as container:
@@ -203,7 +171,7 @@ def _read(source: _Source, rate: int) -> Generator[Sound, None, str | None]:
         raise source.error
     if not decoder.seconds:
         raise InputError("it holds no sound" if decoder.first_damage is None else "its sound is damaged")
-    if is_truncated(source, format_name, is_short):
+    if source.is_truncated(format_name, is_short):
         return f"is cut short or damaged. Only {decoder.seconds:.1f} s of it could be read"
     if decoder.first_damage is not None:
         return f"is damaged, first at {decoder.first_damage:.1f} s. Some of its sound is missing"
@@ -227,7 +195,7 @@ def read_sound(
         with ExitStack() as stack:
             if isinstance(file, str | os.PathLike):
                 file = stack.enter_context(user_path(file).open("rb"))
-            problem = yield from _read(_Source(file, name), rate)
+            problem = yield from _read(SoundSource(file, name), rate)
     except (OSError, av.FFmpegError) as error:
         raise InputError(f"Cannot read {shown}: {error.strerror or error}.") from None
     except InputError as error:

@@ -11,9 +11,8 @@ from nano.device.shares import MemoryClaim
 from nano.errors import InputError
 from nano.media.sound import SPEECH_RATE, Resampler, Sound
 from nano.media.sound_files import SoundFile, read_sound
-from nano.model.encoder_model import parse_encoder_options
-from nano.model.options import LoadOptions
 from nano.model.sharing import Shared
+from nano.model.whisper import WhisperModel, parse_options
 from nano.speech.languages import LANGUAGE_NAMES, language_code
 from nano.speech.segment_stream import SegmentStream
 from nano.speech.transcript import Transcript
@@ -26,11 +25,6 @@ DEFAULT_RECOGNIZER = "openai/whisper-base"
 _WORKING_BYTES = 30_000_000
 """FFmpeg's libraries, the voice detector, and a window's samples and features."""
 _PIECE_SECONDS = 10
-
-
-def parse_options(given: dict[str, Any]) -> LoadOptions:
-    """Checks the load options of a recognizer, without loading it."""
-    return parse_encoder_options("speech model", given)
 
 
 def check_temperature(temperature: float | None) -> None:
@@ -57,9 +51,6 @@ class SpeechRecognizer:
     parse_options = staticmethod(parse_options)
 
     def __init__(self, model: str | os.PathLike[str] = DEFAULT_RECOGNIZER, **options: Any) -> None:
-        from nano.model.whisper import WhisperModel
-
-        parse_options(options)
         self._claim = MemoryClaim("Speech recognition")
         self._model = WhisperModel.from_pretrained(model, **options)
         try:

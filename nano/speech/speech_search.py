@@ -15,7 +15,8 @@ _LEVEL = 0.1
 """The RMS to which the loudest frame nearby is brought, since the detector misses quiet speech."""
 _LEVEL_REACH = 12
 _SILENT_LEVEL = 1e-5
-_BATCH_FRAMES = 4
+_SMALLEST_BATCH = 16
+_LARGEST_BATCH = 128
 _WARM_UP = 8 * FRAME
 _PAUSE_FRAMES = 9
 
@@ -47,8 +48,10 @@ class SpeechSearch:
         loudest = _around(_levels(frames), _LEVEL_REACH).max(axis=1)
         gains = _LEVEL / np.maximum(loudest, _SILENT_LEVEL)
         self._detector.reset()
-        for first in range(0, len(frames), _BATCH_FRAMES):
-            batch = slice(first, first + _BATCH_FRAMES)
+        batch = slice(0, 0)
+        while batch.stop < len(frames):
+            # Large batches are quicker, but most questions are answered by the first few frames.
+            batch = slice(batch.stop, batch.stop + min(max(batch.stop, _SMALLEST_BATCH), _LARGEST_BATCH))
             if loudest[batch].max() < _SILENT_LEVEL:
                 yield from [0.0] * len(frames[batch])
             else:

@@ -3,20 +3,17 @@
 import math
 import threading
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nano.arrays import Array
 from nano.device.arbiter import arbiter
-from nano.errors import ModelError, NanoError
+from nano.errors import NanoError
 from nano.media.sound import SPEECH_RATE
+from nano.model.whisper import WhisperModel, Window
 from nano.speech.mel import log_mel
 from nano.speech.whisper_rules import compression_ratio, log_sum_exp, loop_start, mask_logits
 from nano.speech.whisper_tokens import WhisperTokens
-
-if TYPE_CHECKING:
-    from nano.model.whisper import WhisperModel
 
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
 _HIGHEST_COMPRESSION = 2.4
@@ -99,12 +96,12 @@ class _Decoding:
         self._has_ended = False
         self.is_done = False
 
-    def _detect_language(self, window: Any) -> str:
+    def _detect_language(self, window: Window) -> str:
         logits = window.logits([self._tokens.start])[0, list(self._tokens.languages.values())]
         self._language_prob = math.exp(logits.max() - log_sum_exp(logits))
         return list(self._tokens.languages)[logits.argmax()]
 
-    def _read_prompt(self, window: Any) -> Array:
+    def _read_prompt(self, window: Window) -> Array:
         """Returns the logits of the first token. On the way, it notes the probability that nobody speaks."""
         request = self._request
         self._language = self._language or self._detect_language(window)
@@ -129,14 +126,12 @@ class _Decoding:
             del self._logprobs[places[start] :]
             self.is_done = True
 
-    def step(self, window: Any) -> None:
+    def step(self, window: Window) -> None:
         """Writes one token."""
         logits = window.logits(self._prompt + self._written)[0] if self._prompt else self._read_prompt(window)
         mask_logits(logits, self._written, self._tokens, self._request.timestamps)
         token = self._choose(logits)
         self._logprobs.append(float(logits[token]) - log_sum_exp(logits))
-        if not math.isfinite(self._logprobs[-1]):
-            raise ModelError("The speech model's output is not finite. Its weights are out of range.")
         if token == self._tokens.end:
             self.is_done = self._has_ended = True
             return
@@ -163,7 +158,7 @@ class _Decoding:
 class WindowDecoder:
     """Turns up to 30 s of sound into tokens. Any number of threads may use one."""
 
-    def __init__(self, model: "WhisperModel") -> None:
+    def __init__(self, model: WhisperModel) -> None:
         self.model = model
         self.tokens = WhisperTokens(model.folder, model.vocab_size, model.max_tokens)
 
