@@ -8,7 +8,9 @@ chat: $(VENV)/.installed
 	@$(BIN)/python -m nano.chat $(ARGS)
 
 # Three processes fill two cores, since many tests wait. The thread pools of numpy and torch would only spin.
+# The tests start hundreds of commands, and where Python may not write bytecode, each would compile nano again.
 test: $(VENV)/.installed-dev
+	$(BIN)/python -m compileall -q compat nano plugins vision web
 	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 gpu: $(VENV)/.installed-dev
