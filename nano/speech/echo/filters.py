@@ -1,17 +1,20 @@
-"""Keeps nano's own voice out of what its microphone hears. Nothing here uses a thread or a device."""
+"""The three ways to treat an echo: cancel it, mute the microphone, or leave it."""
 
 from typing import Protocol
 
 import numpy as np
 
-from nano.errors import InputError, NanoError, choose
+from nano.arrays import Array
+from nano.errors import InputError, choose
 from nano.media.sound import SPEECH_RATE, Sound
+from nano.speech.echo.path import BLOCK
+from nano.speech.echo.residual import Gate, ResidualSuppressor
+from nano.speech.echo.subtractor import EchoSubtractor
 
 ECHO_MODES = ("cancel", "mute", "off")
 MUTE_TAIL = 0.8
 """The seconds for which an echo may outlast the playing: the devices' buffers, and then the room's reverberation."""
 _AUDIBLE = 1e-3
-_FRAME = 160
 
 
 class EchoFilter(Protocol):
@@ -41,27 +44,32 @@ class EchoMuter:
 
 
 class EchoCanceller:
-    """Removes the echo of what was played, and keeps a person who talks over it."""
+    """Removes the echo of what was played, and keeps a person who talks over it. Its output is 32 ms late.
+
+    A linear filter subtracts most of the echo, and a suppressor removes the frequencies that the rest would fill.
+    While any echo is possible, a gate gives silence unless there is sound that no echo could explain.
+    """
 
     def __init__(self) -> None:
-        try:
-            import pywebrtc_audio
-        except ImportError:
-            raise NanoError(
-                "Cancelling echo needs the voice extra. From nano's checkout, run: pip install '.[voice]'"
-            ) from None
-        self._canceller = pywebrtc_audio.EchoCanceller(SPEECH_RATE)
-        self._waiting = np.empty((2, 0), np.float32)
-        self._ready = np.zeros(_FRAME, np.float32)
+        self._subtractor = EchoSubtractor()
+        self._suppressor = ResidualSuppressor()
+        self._gate = Gate()
+        self._waiting: Array = np.empty((2, 0), np.float32)
+        self._ready: Array = np.zeros(BLOCK, np.float32)
 
     def process(self, heard: Sound, played: Sound) -> Sound:
         _check_pair(heard, played)
-        waiting = np.concatenate([self._waiting, [heard.samples, played.samples]], axis=1)
-        whole, self._waiting = np.split(waiting, [waiting.shape[1] // _FRAME * _FRAME], axis=1)
-        if whole.size:
-            self._ready = np.concatenate([self._ready, self._canceller.process(whole[0].copy(), whole[1].copy())])
-        result, self._ready = np.split(self._ready, [len(heard.samples)])
+        waiting = np.concatenate([self._waiting, np.clip([heard.samples, played.samples], -1, 1)], axis=1)
+        whole = waiting.shape[1] // BLOCK * BLOCK
+        blocks = [self._process_block(*waiting[:, start : start + BLOCK]) for start in range(0, whole, BLOCK)]
+        self._waiting = waiting[:, whole:].copy()
+        result, self._ready = np.split(np.concatenate([self._ready, *blocks]), [len(heard.samples)])
         return Sound(result)
+
+    def _process_block(self, heard: Array, played: Array) -> Array:
+        estimate = self._subtractor.step(heard, played)
+        samples, evidence = self._suppressor.step(estimate)
+        return self._gate.step(samples, evidence, estimate)
 
 
 class _NoFilter:

@@ -1,0 +1,135 @@
+"""`EchoSubtractor`, which finds the echo, subtracts it, and finds it again whenever it changes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from nano.arrays import Array
+from nano.speech.echo.alignment import TINY, energy, find_delay, find_shift, power
+from nano.speech.echo.path import BINS, BLOCK, PARTITIONS, EchoPath
+
+_LONGEST_DELAY = 40
+"""In blocks, as are the next four. It is 640 ms."""
+_HISTORY = 40
+_RECENT = 16
+_CHECK_EVERY = 4
+_LONGEST_ECHO = _LONGEST_DELAY + PARTITIONS
+_AUDIBLE = 1e-4
+_LOUDEST_GAIN = 100.0
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """One block of the microphone's sound, taken apart."""
+
+    remainder: Array
+    """What was heard, less the predicted echo."""
+    echo: Array
+    uncertainty: Array
+    """The power in each bin by which the prediction may be wrong."""
+    may_echo: bool
+    """Whether anything was played lately."""
+    has_path: bool
+    """Whether the echo has been found. Until then, all of it is uncertainty."""
+    is_revised: bool = False
+    """Whether the earlier blocks' predictions have just turned out to be wrong."""
+
+
+def _append(history: Array, block: Array) -> None:
+    history[:-BLOCK] = history[BLOCK:]
+    history[-BLOCK:] = block
+
+
+class EchoSubtractor:
+    def __init__(self) -> None:
+        self._path: EchoPath | None = None
+        self._played = np.zeros((_LONGEST_DELAY + _HISTORY) * BLOCK, np.float32)
+        self._spectra = np.zeros((_LONGEST_ECHO + _HISTORY, BINS), np.complex64)
+        self._heard = np.zeros(_HISTORY * BLOCK, np.float32)
+        self._echo = np.zeros(_HISTORY * BLOCK, np.float32)
+        self._offset = 0.0
+        self._gain_bound = _LOUDEST_GAIN
+        self._silent_blocks = _LONGEST_ECHO
+        self._blocks_to_check = _CHECK_EVERY
+
+    def step(self, heard: Array, played: Array) -> Estimate:
+        self._offset += 0.05 * (float(heard.mean()) - self._offset)  # Some microphones have a large DC offset.
+        heard = heard - self._offset
+        self._remember(heard, played)
+        may_echo = self._silent_blocks < _LONGEST_ECHO
+        if not may_echo:
+            echo, uncertainty = np.zeros(BLOCK, np.float32), np.zeros(BINS, np.float32)
+        elif self._path:
+            echo, uncertainty = self._path.step(heard, self._spectra)
+        else:
+            echo, uncertainty = np.zeros(BLOCK, np.float32), self._loudest_echo()
+        _append(self._echo, echo)
+        has_path = self._path is not None
+        is_revised = may_echo and self._check_path()
+        return Estimate(heard - echo, echo, uncertainty, may_echo, has_path, is_revised)
+
+    def _remember(self, heard: Array, played: Array) -> None:
+        _append(self._heard, heard)
+        if np.abs(played).max() < _AUDIBLE:
+            self._silent_blocks += 1
+        else:
+            if self._path and self._silent_blocks >= _LONGEST_ECHO:
+                self._path.skip(self._silent_blocks - _LONGEST_ECHO)
+            self._silent_blocks = 0
+        if self._silent_blocks <= len(self._spectra) + 1:  # After that, both hold only silence.
+            _append(self._played, played)
+            self._spectra[1:] = self._spectra[:-1]
+            self._spectra[0] = np.fft.rfft(self._played[-2 * BLOCK :])
+
+    def _loudest_echo(self) -> Array:
+        """Returns a bound on the power of an echo that has not been found. A headset's soon falls to nothing."""
+        played = np.square(self._played).reshape(-1, BLOCK).sum(axis=1)
+        least_played = float(np.convolve(played, np.ones(_HISTORY), "valid").min())
+        self._gain_bound = min(self._gain_bound, 4 * energy(self._heard) / (least_played + TINY) + TINY)
+        return np.asarray(self._gain_bound * power(self._spectra[:_LONGEST_DELAY]).max(axis=0))
+
+    def _check_path(self) -> bool:
+        """Now and then, moves or replaces a path that explains little of what is heard. Returns whether it did."""
+        self._blocks_to_check -= 1
+        if self._blocks_to_check:
+            return False
+        self._blocks_to_check = _CHECK_EVERY
+        heard = self._heard[-_RECENT * BLOCK :]
+        echo = self._echo[-_RECENT * BLOCK :]
+        error = energy(heard - echo)
+        if self._path is None:
+            return self._search(np.inf)
+        if error <= 0.25 * energy(heard):
+            return False
+        if shift := find_shift(heard, echo):
+            self._path.shift(shift)
+            self._echo[:] = self._heard
+            if self._path.first_block > _LONGEST_DELAY:
+                self._forget_path()
+            return True
+        if energy(self._heard - self._echo) > 4 * energy(self._heard) + TINY:  # The speaker was turned down, or off.
+            self._forget_path()
+            return True
+        return self._search(0.5 * error)
+
+    def _forget_path(self) -> None:
+        self._path = None
+        self._echo[:] = 0
+        self._gain_bound = _LOUDEST_GAIN
+
+    def _search(self, error_to_beat: float) -> bool:
+        """Looks for an echo in what is unexplained, trains a new path on the history, and takes it if it is better."""
+        delay = find_delay(self._heard - self._echo, self._played)
+        if delay is None:
+            return False
+        source = self._played[: len(self._played) - delay][-len(self._heard) :]
+        path = EchoPath(delay, min(energy(self._heard) / (energy(source) + TINY), _LOUDEST_GAIN))
+        ages = range(_HISTORY - 1, -1, -1)
+        blocks = zip(self._heard.reshape(_HISTORY, BLOCK), ages, strict=True)
+        echo = np.concatenate([path.step(heard, self._spectra[age:])[0] for heard, age in blocks])
+        if energy((self._heard - echo)[-_RECENT * BLOCK :]) >= error_to_beat:
+            self._blocks_to_check = 3 * _CHECK_EVERY  # That training took 40 steps.
+            return False
+        self._path = path
+        self._echo[:] = echo
+        return True
