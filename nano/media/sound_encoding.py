@@ -133,6 +133,8 @@ def _encode(sounds: Iterable[Sound], chosen: SoundFormat, rate: int | None, can_
         rate = min((each for each in chosen.rates if each >= first.rate), default=max(chosen.rates or [first.rate]))
     sink = _Sink(can_seek)
     options = {"fflags": "+bitexact", "flush_packets": "1"}  # The first leaves the encoder's name out of the header.
+    if chosen.container == "ogg":
+        options["page_duration"] = "100000"  # in microseconds. By default a whole second is held back.
     with av.open(sink, "w", chosen.container, container_options=options) as container:
         stream = container.add_stream(chosen.codec, rate, layout="mono")
         assert isinstance(stream, av.AudioStream)

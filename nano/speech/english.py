@@ -170,6 +170,8 @@ def _any_of(table: dict[str, str]) -> str:
 _SCALE = rf"(?P<scale>{_any_of(_SCALES)}| (?:thousand|million|billion|trillion))"
 _BOUND = rf"{_CURRENCY}?\d[\d.,:]*"
 """One end of a range."""
+_AFTER_COUNT = rf"[.,]\d| ?(?:{_UNIT})\b| [a-z]{{3,}}s\b"
+"""What shows that four digits are no year: more digits, a unit or a plural."""
 _STREETS = {"Dr": "Drive", "St": "Street"}
 _Replacement = str | Callable[[re.Match[str]], str]
 _REWRITES: list[tuple[str, _Replacement]] = [
@@ -187,7 +189,7 @@ _REWRITES: list[tuple[str, _Replacement]] = [
     (rf"\b({_MONTH}) ([0-3]?\d)\b(?![:.,]\d)", lambda m: f"{m[1]} {_ordinal(m[2])}"),
     (rf"(?<![\w:.])(?:the )?([0-3]?\d) ({_MONTH})\b(?! \d\d?[a-z])", lambda m: f"the {_ordinal(m[1])} of {m[2]}"),
     (
-        rf"\b((?:{_MONTH})(?: \d+[a-z]{{2}})?,?|[Ii]n|[Ss]ince|year) (1[1-9]\d\d|20\d\d)\b(?![.,]\d| ?(?:{_UNIT})\b)",
+        rf"\b((?:{_MONTH})(?: \d+[a-z]{{2}})?,?|[Ii]n|[Ss]ince|year) (1[1-9]\d\d|20\d\d)\b(?!{_AFTER_COUNT})",
         lambda m: f"{m[1]} {_year(m[2])}",
     ),
     (r"(?:\b(1\d|20)|(?<=the )|(?<=their )|')(\d)0'?s\b", _decade),

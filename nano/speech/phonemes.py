@@ -20,6 +20,8 @@ _MARKS = tuple(",;:.!?")
 _COMMANDS = re.compile(r"[\x00-\x1f\x7f\[\]\ud800-\udfff]")
 """espeak-ng takes [[...]] as phonemes, and a control character as the start of a command."""
 _LANGUAGE_SWITCH = re.compile(r"\([^()]*\)")
+_OWN_NAMES = {"cmn": "cmn-latn-pinyin"}
+"""Debian's plain cmn reads the pinyin of each character as an English word."""
 _LONGEST_LINE = 900
 """espeak-ng reads 1,000 bytes at a time, and would cut a longer line within a word or a character."""
 
@@ -36,7 +38,7 @@ class Phonemizer:
 
     def __init__(self, language: str) -> None:
         self._language = language
-        self._command = [find_espeak(), "-q", "--ipa", "-b", "1", "-v", language]
+        self._command = [find_espeak(), "-q", "--ipa", "-b", "1", "-v", _OWN_NAMES.get(language, language)]
         self._lock = threading.Lock()
         self._spare: subprocess.Popen[bytes] | None = None
         self._is_closed = False
@@ -96,7 +98,8 @@ class Phonemizer:
         if process.returncode or not output:
             reason = errors.decode(errors="replace").strip().rpartition("\n")[2] or f"status {process.returncode}"
             raise ModelError(f"{PROGRAM} failed for the language {self._language}: {reason.rstrip('.')}.")
-        return output.decode(errors="replace")
+        # Before version 1.52, the vowel of the German "durch" has no IPA form, and would sound as a question.
+        return output.decode(errors="replace").replace("??", "ʊɐ" if self._language == "de" else "")
 
 
 def _wrapped(clause: str) -> str:

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from nano.speech.spoken_text import is_english, spoken_text
+from nano.speech.spoken_text import language_code, spoken_text
 from nano.speech.unspoken import UnspokenBlock, may_open_block, opens_block
 
 LONGEST_SENTENCE = 240
@@ -73,7 +73,7 @@ class SentenceSplitter:
     """
 
     def __init__(self, language: str = "en", early_start: bool = False) -> None:
-        self._language = language
+        self._language = language_code(language)
         self._early_cuts = list(_EARLY_CUTS) if early_start else []
         self._start = 0
         self._text = ""
@@ -166,7 +166,7 @@ class SentenceSplitter:
     def _ends_sentence(self, text: str, word: str, bare: str, following: str) -> bool:
         if _NEVER_LAST.fullmatch(bare) or _LIST_NUMBER.fullmatch(text):
             return False
-        if self._language[:2] in _ORDINAL_LANGUAGES and _ORDINAL.fullmatch(bare):
+        if self._language in _ORDINAL_LANGUAGES and _ORDINAL.fullmatch(bare):
             return False
         if bare == "No.":
             return not (following.isspace() or following.isdigit())
@@ -180,7 +180,7 @@ class SentenceSplitter:
         """Cuts a long piece before its last word if a phrase starts there, and an overlong one in any case."""
         words = self._text.rsplit(maxsplit=2)
         before_last = len(self._text) - len(words[-1])
-        is_long = len(words) == 3 and before_last > self._cuts.at_phrase and is_english(self._language)
+        is_long = len(words) == 3 and before_last > self._cuts.at_phrase and self._language == "en"
         if is_long and _STARTS_PHRASE.fullmatch(words[-1]) and not _NEEDS_NEXT_WORD.fullmatch(words[-2]):
             self._cut(before_last, goes_on=True)
         elif len(self._text) >= LONGEST_SENTENCE:

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 from nano.speech.english import english_words
+from nano.speech.other_languages import other_words
 
 _MARKUP = [
     (re.compile(pattern, re.MULTILINE), replacement)
@@ -49,11 +50,11 @@ _PLAIN_FORMS = str.maketrans(
 _SPOKEN_SYMBOLS = "°+=\u00d7\u00f7\u00b1"
 _JOINERS = "\u200c\u200d"
 """These are part of the spelling in Persian and Indian scripts."""
-_LEADING_CURRENCY = re.compile(r"([$€£¥₹]) ?(\d+(?:[.,]\d+)*)")
 
 
-def is_english(language: str) -> bool:
-    return re.split("[-_]", language)[0].lower() == "en"
+def language_code(language: str) -> str:
+    """Returns the language of a locale, such as "en" for en_US."""
+    return re.split("[-_]", language)[0].lower()
 
 
 def spoken_text(text: str, language: str = "en") -> str:
@@ -66,7 +67,8 @@ def spoken_text(text: str, language: str = "en") -> str:
     for pattern, replacement in _MARKUP:
         text = pattern.sub(replacement, text)
     text = " ".join(text.split())
-    text = english_words(text) if is_english(language) else _LEADING_CURRENCY.sub(r"\2 \1", text)
+    code = language_code(language)
+    text = english_words(text) if code == "en" else other_words(text, code)
     text = "".join(character if _is_spoken(character) else " " for character in text)
     for pattern, replacement in _PUNCTUATION:
         text = pattern.sub(replacement, text)

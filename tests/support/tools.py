@@ -8,6 +8,7 @@ from nano.builder import nvrtc
 
 _PACKAGES = {
     "ffmpeg": "ffmpeg",
+    "espeak-ng": "espeak-ng",
     "g++": "g++",
     "gst-launch-1.0": "gstreamer1.0-tools gstreamer1.0-plugins-good",
     "heif-convert": "libheif-examples",
