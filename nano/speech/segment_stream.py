@@ -31,8 +31,10 @@ _CUT_RANGE = 8 * SPEECH_RATE
 _SHORTEST_PART = SPEECH_RATE
 _MOST_SPLITS = 2
 _TIMESTAMP_ERROR = SPEECH_RATE // 2
+_ONSET_DELAY = 0.2
 _SKIPPED_SECONDS = 0.5
 """This much speech outside all segments shows that Whisper has left something out."""
+_NOTABLE_SECONDS = 1.0
 _SURE_OF_LANGUAGE = 0.8
 _QUIETEST_PEAK = 0.1
 _MOST_WARNINGS = 20
@@ -123,17 +125,21 @@ class SegmentStream(Iterator[Segment]):
     def _transcribe_part(self, samples: Array, position: int, splits_left: int) -> list[Segment]:
         """Returns the segments of some speech. If Whisper loops or leaves speech out, it gets two shorter parts."""
         attempt = self._decoder.decode(_at_usual_level(samples), self._request)
-        if attempt.is_silence:
-            return []
+        offset = position / SPEECH_RATE
+        span = f"between {offset:.1f} s and {offset + len(samples) / SPEECH_RATE:.1f} s"
+        if attempt.may_be_silence or attempt.is_doubtful:
+            speech_seconds = self._search.speech_seconds(samples)
+            if attempt.is_silence and speech_seconds >= _NOTABLE_SECONDS:
+                self._warn(f"Somebody seems to speak {span}, but Whisper could make out no words.")
+            if attempt.is_silence or not speech_seconds:
+                return []
         segments = self._segments_of(attempt, samples)
         if splits_left and (cut := self._find_cut(attempt, segments, samples)):
             parts = [(samples[:cut], position), (samples[cut:], position + cut)]
             spoken = [(part, start) for part, start in parts if self._search.onset(part) is not None]
             return [each for part, start in spoken for each in self._transcribe_part(part, start, splits_left - 1)]
-        offset = position / SPEECH_RATE
         if not attempt.has_ended:
-            end = offset + len(samples) / SPEECH_RATE
-            self._warn(f"Whisper looped between {offset:.1f} s and {end:.1f} s. Some words there may be missing.")
+            self._warn(f"Whisper looped {span}. Some words there may be missing.")
         if segments:
             self._note_language(attempt)
         return [
@@ -158,10 +164,14 @@ class SegmentStream(Iterator[Segment]):
                 continue
             start = tokens.seconds(runs[place - 1][-1]) if place else 0.0
             end = min(tokens.seconds(runs[place + 1][0]), length) if place + 1 < len(runs) else length
-            if place > 1 and (start >= end or not self._has_speech(samples, start, end)):
+            if not segments:
+                # The first timestamp is nearly always 0, even after a second of silence.
+                onset = max((self._search.onset(samples) or 0) / SPEECH_RATE - _ONSET_DELAY, 0.0)
+                start = max((time for time in (start, onset) if time < end), default=0.0)
+            elif start >= end or not self._has_speech(samples, start, end):
                 continue
             scores = (attempt.temperature, attempt.avg_logprob, attempt.compression_ratio, attempt.no_speech_prob)
-            segments.append(Segment(start if start < end else 0.0, end, text, tuple(run), *scores))
+            segments.append(Segment(start, end, text, tuple(run), *scores))
         return segments
 
     def _has_speech(self, samples: Array, start: float, end: float) -> bool:

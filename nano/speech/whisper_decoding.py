@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nano.arrays import Array
+from nano.arrays import Array, ceil_div
 from nano.device.arbiter import arbiter
 from nano.errors import NanoError
 from nano.media.sound import SPEECH_RATE
 from nano.model.whisper import WhisperModel, Window
-from nano.speech.mel import log_mel
-from nano.speech.whisper_rules import compression_ratio, log_sum_exp, loop_start, mask_logits
+from nano.speech.mel import HOP, log_mel
+from nano.speech.whisper_rules import compression_ratio, is_doubled, log_sum_exp, loop_start, mask_logits
 from nano.speech.whisper_tokens import WhisperTokens
 
 TEMPERATURES = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
@@ -25,6 +25,9 @@ _USUAL_TOKENS_PER_SECOND = 4
 _MOST_TOKENS_PER_SECOND = 50
 """Scripts that the vocabulary spells byte by byte come near this."""
 _LOOP_CHECK_INTERVAL = 4
+_FEWEST_FRAMES = 1000
+_MARGIN_FRAMES = 400
+"""A live turn is padded with this much silence, and not to 30 s. With less, Whisper makes more mistakes."""
 
 
 class Cancelled(NanoError):
@@ -63,8 +66,12 @@ class Attempt:
     """False if it was stopped in a loop or at the token limit."""
 
     @property
+    def may_be_silence(self) -> bool:
+        return self.no_speech_prob > _HIGHEST_NO_SPEECH
+
+    @property
     def is_silence(self) -> bool:
-        return self.no_speech_prob > _HIGHEST_NO_SPEECH and self.avg_logprob <= _LOWEST_LOGPROB
+        return self.may_be_silence and self.avg_logprob <= _LOWEST_LOGPROB
 
     @property
     def is_looping(self) -> bool:
@@ -174,8 +181,21 @@ class WindowDecoder:
                         break
         return decoding.result()
 
+    def _attempt_in_short_context(self, samples: Array, request: Request) -> Attempt | None:
+        """Encodes only a little more than the sound, which is several times quicker. Returns None on any doubt."""
+        frames = max(2 * ceil_div(len(samples), 2 * HOP) + _MARGIN_FRAMES, _FEWEST_FRAMES)
+        if frames > self.model.max_frames * 2 // 3 or request.temperature or request.timestamps:
+            return None
+        features = log_mel(samples, self.model.mel_bins, frames)
+        attempt = self._attempt(features, len(samples) / SPEECH_RATE, request, temperature=0.0)
+        if attempt.is_doubtful or attempt.may_be_silence or is_doubled(self.tokens.text(attempt.tokens)):
+            return None
+        return attempt
+
     def decode(self, samples: Array, request: Request) -> Attempt:
         """Returns the first attempt that looks right, or else the best one."""
+        if request.live and (quick := self._attempt_in_short_context(samples, request)):
+            return quick
         seconds = len(samples) / SPEECH_RATE
         features = log_mel(samples, self.model.mel_bins, self.model.max_frames)
         attempts = []

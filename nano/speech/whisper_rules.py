@@ -1,5 +1,6 @@
 """The rules on which token Whisper may write next, and the checks that find it in a loop."""
 
+import re
 import zlib
 from collections.abc import Sequence
 
@@ -54,6 +55,12 @@ def _apply_timestamp_rules(logits: Array, written: Sequence[int], tokens: Whispe
 def compression_ratio(text: str) -> float:
     data = text.encode()
     return len(data) / len(zlib.compress(data))
+
+
+def is_doubled(text: str) -> bool:
+    """Returns whether a text starts over and goes on alike to its end, as it does when the context is too short."""
+    letters = re.sub(r"\W", "", text.lower())
+    return any(letters.startswith(letters[start:]) for start in range(1, len(letters) * 2 // 3 + 1))
 
 
 def loop_start(text_tokens: Sequence[int]) -> int | None:

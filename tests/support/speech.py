@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import hf_hub_download
 
 from nano.media.sound import SPEECH_RATE, Sound, join_sounds
 from nano.media.sound_files import read_sound
@@ -70,3 +71,9 @@ def words(text):
 
 def silence(seconds):
     return Sound(np.zeros(round(seconds * SPEECH_RATE), np.float32))
+
+
+def whisper_folder():
+    """Returns the folder of WHISPER's configs and tokenizer, without loading the model."""
+    paths = [hf_hub_download(WHISPER, name) for name in ("config.json", "generation_config.json", "tokenizer.json")]
+    return Path(paths[0]).parent
