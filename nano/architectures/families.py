@@ -67,6 +67,8 @@ def read_clip_spec(values: Mapping[str, Any]) -> ModelSpec:
     family = values.get("model_type")
     if family == "owlvit":
         raise ModelError(_IS_DETECTOR)
+    if family == "whisper":
+        raise ModelError(IS_RECOGNIZER)
     if family not in CLIP_TYPES:
         raise ModelError(
             f"The architecture {family!r} is not CLIP or SigLIP. Try google/siglip-base-patch16-224, "

@@ -153,11 +153,11 @@ def _write_bundle(job: Job) -> None:
     write_metadata(source, config, output)
     if job.recipe.vision_model:
         copy_processor(Path(job.recipe.vision_model), output)
-    matrices = {name: entry.matrix for name, entry in manifest.tensors.items() if entry.matrix}
+    bundle = Bundle(output, manifest)
     for target in job.targets:
-        manifest.kernels[target.kernels] = compile_kernels(spec, matrices, target, output, _stage)
+        manifest.kernels[target.kernels] = compile_kernels(bundle, spec, target, _stage)
     if job.self_test or any(kernels.cuda for kernels in manifest.kernels.values()):
-        write_known_results(Bundle(output, manifest), spec, _stage)
+        write_known_results(bundle, spec, _stage)
     seal(output, manifest)
 
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 from nano.architectures.spec import Decoder, ModelSpec
 from nano.arrays import Array
@@ -17,8 +16,8 @@ from nano.engines.media_store import media_buffers
 from nano.engines.self_test_decoder import REFERENCE_PAGES
 from nano.kernels.forward import trace_model
 from nano.kernels.trace import Lowering
-from nano.kernels.transformer import Matrices
 from nano.runtime.reference import ReferenceRuntime
+from nano.weights.bounded import is_bounded
 from nano.weights.bundle import SELF_TEST, Bundle, Kernels, checksum
 from nano.weights.program import INTERFACE, PAGE, Buffer
 
@@ -26,19 +25,37 @@ Stage = Callable[[str, int], Callable[[int], None]]
 """Starts a progress bar with a name and a total, and returns the function that advances it."""
 
 
-def compile_kernels(spec: ModelSpec, matrices: Matrices, target: Target, folder: Path, stage: Stage) -> Kernels:
-    """Writes one target's program and code into `folder`, and returns their entry for the manifest."""
+def _has_bounded_weights(bundle: Bundle) -> bool:
+    """Whether all its 8-bit matrices are bounded. The levels are read, since a manifest does not say."""
+    forms = {name: form for name, form in bundle.matrices.items() if form.bits == 8}
+    return all(is_bounded(bundle.read_tensor(name), form) for name, form in forms.items())
+
+
+def _cpu_lowering(bundle: Bundle, spec: ModelSpec, target: Target) -> Lowering:
+    """Returns a CPU target's lowering, with the quickest 8-bit product that the model allows."""
     from nano.kernels.cpu import compile as cpu
+    from nano.kernels.cpu.bounded import with_bounded_weights
     from nano.kernels.cpu.headroom import with_headroom
+    from nano.kernels.cpu.isa import ISAS
+
+    isa = ISAS[target.name]
+    if spec.is_detector:  # Only a detector's tower is calibrated for activations that are rounded more coarsely.
+        isa = with_headroom(isa)
+    elif spec.audio and (quicker := with_bounded_weights(isa)) is not isa and _has_bounded_weights(bundle):
+        isa = quicker
+    return partial(cpu.lower, isa)
+
+
+def compile_kernels(bundle: Bundle, spec: ModelSpec, target: Target, stage: Stage) -> Kernels:
+    """Writes one target's program and code into the bundle's folder, and returns their entry for the manifest."""
+    from nano.kernels.cpu import compile as cpu
     from nano.kernels.cpu.isa import ISAS
     from nano.kernels.cpu.limits import limit_kernels
     from nano.kernels.cuda import compile as cuda
 
-    lower: Lowering = cuda.lower
-    if not target.is_gpu:
-        # Only a detector's tower is calibrated for activations that are rounded more coarsely.
-        lower = partial(cpu.lower, with_headroom(ISAS[target.name]) if spec.is_detector else ISAS[target.name])
-    trace = trace_model(spec, matrices, lower, target.kv_dtype)
+    folder = bundle.folder
+    lower = cuda.lower if target.is_gpu else _cpu_lowering(bundle, spec, target)
+    trace = trace_model(spec, bundle.matrices, lower, target.kv_dtype)
     name = target.kernels
     program = f"{name}.json"
     (folder / program).write_text(json.dumps(trace.program.to_json()))

@@ -27,6 +27,7 @@ def _convolve(model: Transformer, run: Routine, matrix: str, x: str, stride: int
 def trace_audio_encoder(trace: Trace, encoder: AudioEncoder, matrices: Matrices) -> None:
     """Traces the way from `<name>.features` to the last layer. The decoder adds the rest, which is its own."""
     model, rows = encoder_rows(trace, encoder, matrices)
+    model.rounds_attention = not matrices[f"{encoder.name}.0.qkv"].dense  # as its matrices' inputs are
     frames = trace.routine(encoder.name, f"{encoder.name}.frames")
     features = model.buffer("features", Buffer("float32", encoder.frames * round_up(encoder.mel_bins, TILE)))
     hidden = model.buffer("qkv", Buffer("float32", encoder.frames * model.width))  # which no layer needs yet

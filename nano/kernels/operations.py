@@ -29,6 +29,11 @@ class Heads:
     kv_dtype: str = "float16"
     queries_only: bool = False
     """Whether a row ends after its queries, as in cross-attention. The rows with its keys have no queries."""
+    rounded: bool = False
+    """Whether a target may round all that attention multiplies to 8 bits, and keep the cache in a form of its own.
+
+    The rows must be one whole input, in the slots from 0 on, of which each sees all. `size` must be a power of two.
+    """
 
     @property
     def int8(self) -> bool:

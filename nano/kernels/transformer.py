@@ -43,6 +43,8 @@ class Transformer:
         """Each attention layer's own KV cache, if this is set to a dict. Otherwise the layers share one."""
         self.score_routine: Routine | None = None
         """If set, each layer's attention to the pages in `<name>.entries` is added up in `<name>.attention`."""
+        self.rounds_attention = False
+        """Whether its attention may be in 8 bits. Each of its rows must then see all the others."""
         self.encoder: Transformer | None = None
         """The component whose rows its cross-attention reads, if it has any."""
 
@@ -60,20 +62,22 @@ class Transformer:
         return self.buffer(name, Buffer("uint8", op.operand_bytes(rows or self.capacity, width)))
 
     def heads(self, attention: Attention) -> op.Heads:
-        return op.Heads(
-            attention.heads, attention.kv_heads, attention.padded_head_dim, attention.head_dim, self.kv_dtype
-        )
+        size = attention.padded_head_dim
+        rounded = self.rounds_attention and size.bit_count() == 1
+        return op.Heads(attention.heads, attention.kv_heads, size, attention.head_dim, self.kv_dtype, rounded=rounded)
 
     def kv_cache(self, layer: str, attention: Attention) -> str:
         """Declares where a layer keeps its keys and values.
 
         If no sequence is ever continued, no layer reads its keys again, and one set of pages serves all the layers.
         """
-        page_size = self.heads(attention).page_size
+        heads = self.heads(attention)
         if self.paged_caches is None:
-            self.input("tables", round_up(self.capacity, KEY_BLOCK) // PAGE)
-            return self.buffer("cache", Buffer("uint16", ceil_div(self.capacity, PAGE) * page_size))
-        cache = self.trace.declare(f"{layer}.cache", Buffer("uint16", page_size, per="page"))
+            pages_in_whole_blocks = round_up(self.capacity, KEY_BLOCK) // PAGE
+            self.input("tables", pages_in_whole_blocks)
+            pages = pages_in_whole_blocks if heads.rounded else ceil_div(self.capacity, PAGE)
+            return self.buffer("cache", Buffer("uint16", pages * heads.page_size))
+        cache = self.trace.declare(f"{layer}.cache", Buffer("uint16", heads.page_size, per="page"))
         self.paged_caches[cache] = attention
         return cache
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nano.architectures.spec import Decoder, ModelSpec
+from nano.weights.bounded import round_bounded
 from nano.weights.method import DENSE, QuantMethod
 from nano.weights.quantize import round_4bit, round_8bit, round_mlc_groups, round_mlc_rows
 
@@ -28,17 +29,23 @@ class Scheme:
     """The method that takes the place of `layers` in a vision model with a small decoder."""
 
     def for_model(self, spec: ModelSpec) -> "Scheme":
-        """Returns the scheme with `layers` set to the method that this model's decoder gets."""
+        """Returns the scheme with the methods that this model gets."""
+        if spec.audio:
+            return self._for_speech()
         decoder = spec.find(Decoder)
-        if self.calibration and spec.audio:  # There are no sounds to fit 4 bits to.
-            return replace(self, layers=self.vision)
         if self.small_vlm_layers and spec.vision and decoder and decoder.stack.parameters <= SMALL_DECODER:
             return replace(self, layers=self.small_vlm_layers)
         return self
 
+    def _for_speech(self) -> "Scheme":
+        """Returns the scheme with bounded weights for any 8 bits, and for those that there is no sound to calibrate."""
+        layers = _Q8 if self.calibration else self.layers
+        return Scheme(*(_BOUNDED if method == _Q8 else method for method in (layers, self.head, self.vision)))
+
 
 _Q4 = QuantMethod(4, round_4bit)
 _Q8 = QuantMethod(8, round_8bit)
+_BOUNDED = QuantMethod(8, round_bounded)
 _MLC_GROUPS = QuantMethod(4, round_mlc_groups)
 
 # A tower's time goes to arithmetic, not to reading weights, so 4 bits would cost accuracy and gain no speed.

@@ -35,8 +35,8 @@ def act_order(original, root):
 def obtain(monkeypatch):
     """A model's bundle, with nothing compiled for it."""
 
-    def no_kernels(spec, matrices, target, folder, stage):
-        (folder / "nothing").touch()
+    def no_kernels(bundle, spec, target, stage):
+        (bundle.folder / "nothing").touch()
         return Kernels("nothing", "nothing", INTERFACE, store.compiler_digest())
 
     monkeypatch.setattr(child, "compile_kernels", no_kernels)

@@ -10,7 +10,8 @@ import tvm
 
 from nano.errors import ModelError
 from nano.kernels import operations as op
-from nano.kernels.cpu import attention, linear, pages, rows
+from nano.kernels.cpu import attention, linear, pages, rounded_attention, rows
+from nano.kernels.cpu.headroom import with_headroom
 from nano.kernels.cpu.isa import Isa
 from nano.kernels.cpu.vectors import CpuKernel
 from nano.kernels.emit import Kernel
@@ -32,11 +33,18 @@ _WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
     op.AttentionScores: attention.attention_scores,
     op.Argmax: rows.argmax,
 }
+_ROUNDED_WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
+    op.StoreKV: rounded_attention.store_kv,
+    op.Attend: rounded_attention.attend,
+}
 
 
 def lower(isa: Isa, operation: op.Operation) -> list[Kernel]:
     kernel = CpuKernel()
-    _WRITERS[type(operation)](kernel, isa, operation)
+    if isinstance(operation, op.StoreKV | op.Attend) and operation.heads.rounded:
+        _ROUNDED_WRITERS[type(operation)](kernel, with_headroom(isa), operation)
+    else:
+        _WRITERS[type(operation)](kernel, isa, operation)
     return [kernel]
 
 

@@ -12,11 +12,10 @@ from functools import reduce
 
 from tvm import tirx
 
-from nano.kernels.cpu.isa import Avx2, DotProduct, Isa, UnsignedWeights, pair_products, widen_pairs
+from nano.kernels.cpu.isa import Avx2, DotProduct, Isa, Totals, UnsignedWeights, pair_products, widen_pairs
 from nano.kernels.cpu.operand import CORRECTION_WORD
 from nano.kernels.cpu.vectors import CpuKernel
-from nano.kernels.emit import Expr, Pointer, splat
-from nano.weights.quantize import GROUP
+from nano.kernels.emit import Expr, Pointer, lanes_of, splat
 
 _LANES = 8
 _PARTNERS = (0, 1, 4, 5)
@@ -26,18 +25,26 @@ _LARGEST_SUM = 126.9
 
 
 class _HeadroomProduct(UnsignedWeights):
-    """Chooses the activations' scale, and multiplies them one step at a time where there are few rows."""
+    """Chooses the activations' scale, and multiplies them two steps at a time."""
 
     def full_scale(self, k: CpuKernel, values: Expr) -> Expr:
-        firsts = [place for place in range(GROUP) if place % 8 in (0, 2)]
+        firsts = [place for place in range(lanes_of(values)) if place % 8 in (0, 2)]
         partners = [k.let(tirx.Shuffle([values], [first + offset for first in firsts])) for offset in _PARTNERS]
         zero = splat(0.0, len(firsts))
         positive = reduce(operator.add, (tirx.max(each, zero) for each in partners))
         negative = reduce(operator.add, (tirx.max(zero - each, zero) for each in partners))
         return k.fold(tirx.max(positive, negative), tirx.max) * (127 / _LARGEST_SUM)
 
-    def add(self, total: Expr, weights: Expr, activations: Expr) -> Expr:
-        return total + widen_pairs(pair_products(weights, activations))
+    def group(self, k: CpuKernel, steps: Iterable[list[Expr]], rows: list[Pointer], corrections: list[Expr]) -> Totals:
+        totals: Totals = {}
+        steps = iter(steps)
+        for turn, pair in enumerate(zip(steps, steps, strict=True)):
+            for row, (levels, correction) in enumerate(zip(rows, corrections, strict=True)):
+                early, late = (k.let(self.activations(levels, 2 * turn + step, _LANES)) for step in (0, 1))
+                for vector, (first, second) in enumerate(zip(*pair, strict=True)):
+                    products = widen_pairs(pair_products(first, early) + pair_products(second, late))
+                    totals[row, vector] = k.let(totals.get((row, vector), correction) + products)
+        return totals
 
 
 class _HeadroomBlock:
@@ -48,16 +55,8 @@ class _HeadroomBlock:
         self._steps = list(steps)
 
     def multiply(self, levels: Pointer) -> list[Expr]:
-        k = self._k
-        dot = _HeadroomProduct(8)
-        totals = [splat(levels.load(CORRECTION_WORD), _LANES)] * len(self._steps[0])
-        for step in range(0, len(self._steps), 2):
-            early, late = (k.let(dot.activations(levels, each, _LANES)) for each in (step, step + 1))
-            totals = [
-                k.let(total + widen_pairs(pair_products(first, early) + pair_products(second, late)))
-                for total, first, second in zip(totals, self._steps[step], self._steps[step + 1], strict=True)
-            ]
-        return totals
+        correction = splat(levels.load(CORRECTION_WORD), _LANES)
+        return list(_HeadroomProduct(8).group(self._k, self._steps, [levels], [correction]).values())
 
 
 def _dot_product(bits: int) -> DotProduct:
@@ -66,6 +65,6 @@ def _dot_product(bits: int) -> DotProduct:
 
 def with_headroom(isa: Isa) -> Isa:
     """Returns AVX2 with this product for 8-bit weights. Any other instruction set is returned as it is."""
-    if isa.dot is not Avx2:
+    if not isinstance(isa.dot(8), Avx2):
         return isa
     return replace(isa, dot=_dot_product, unpacked={**isa.unpacked, 8: _HeadroomBlock})

@@ -26,8 +26,11 @@ class DotProduct:
 
     def full_scale(self, k: CpuKernel, values: Expr) -> Expr:
         """Returns the magnitude that level 127 stands for in a group of activations."""
-        # With the sign bit cleared, floats compare as their bits do, and integers compare faster.
-        return bits_as(k.fold(bits_as(values, "int32") & 0x7FFFFFFF, tirx.max), "float32")
+        return k.largest_magnitude(values)
+
+    def stored(self, levels: Expr) -> Expr:
+        """Returns the activations' int8 levels in the form in which an operand holds them."""
+        return levels
 
     def weights(self, stored: Expr) -> Expr:
         """Prepares a vector of stored weights. This is done once for all the rows that share it."""
@@ -231,6 +234,8 @@ class Isa:
     """The class that replaces `dot` for several rows, by the bits of the weights that have one."""
     dense_shapes: tuple[tuple[int, int], ...] = ()
     """The shapes for float16 weights, if they differ. Such a product needs no registers for integer sums."""
+    rounded_shape: tuple[int, int] = (2, 2)
+    """The (keys, vectors of queries) that attention in 8 bits keeps in registers."""
 
 
 def _x86(cpu: str, *features: str) -> dict[str, Any]:
@@ -247,8 +252,10 @@ def _arm(cpu: str, *features: str) -> dict[str, Any]:
 _SIXTEEN_REGISTERS = ((4, 1), (2, 2), (1, 4))
 
 ISAS = {
-    "x86-avx512": Isa(_x86("x86-64-v4", "+avx512vnni"), 16, Vnni, ((6, 2), (4, 2), (2, 2), (1, 2)), 4),
-    "x86-avxvnni": Isa(_x86("x86-64-v3", "+avxvnni"), 8, Vnni, ((4, 2), (2, 2), (1, 4))),
+    "x86-avx512": Isa(
+        _x86("x86-64-v4", "+avx512vnni"), 16, Vnni, ((6, 2), (4, 2), (2, 2), (1, 2)), 4, rounded_shape=(4, 2)
+    ),
+    "x86-avxvnni": Isa(_x86("x86-64-v3", "+avxvnni"), 8, Vnni, ((4, 2), (2, 2), (1, 4)), rounded_shape=(4, 2)),
     "x86-avx2": Isa(
         _x86("x86-64-v3"),
         8,
@@ -258,7 +265,7 @@ ISAS = {
         dense_shapes=((6, 2), (4, 2), (2, 2), (1, 4)),
     ),
     "x86-portable": Isa(_x86("x86-64"), 4, PairSums, _SIXTEEN_REGISTERS),
-    "arm-i8mm": Isa(_arm("cortex-a76", "+dotprod", "+i8mm"), 4, Smmla, ((4, 2), (2, 4), (1, 8))),
-    "arm-dotprod": Isa(_arm("cortex-a76", "+dotprod"), 4, Sdot, ((4, 2), (2, 4), (1, 8))),
+    "arm-i8mm": Isa(_arm("cortex-a76", "+dotprod", "+i8mm"), 4, Smmla, ((4, 2), (2, 4), (1, 8)), rounded_shape=(4, 2)),
+    "arm-dotprod": Isa(_arm("cortex-a76", "+dotprod"), 4, Sdot, ((4, 2), (2, 4), (1, 8)), rounded_shape=(4, 2)),
     "arm-portable": Isa(_arm("generic"), 4, PairSums, ((4, 2), (2, 2), (1, 4))),
 }

@@ -17,6 +17,7 @@ LOG2_E = math.log2(math.e)
 # Adding this to a small float leaves the nearest integer in the low bits of the sum.
 _ROUNDER = 1.5 * 2**23
 _ROUNDER_BITS = 0x4B400000
+_QUADRATIC_EXP2 = (1.0, 0.70294, 0.23986)  # a fit from -0.5 to 0.5
 
 
 def intrinsic(dtype: str, name: str, *arguments: Expr) -> Expr:
@@ -65,6 +66,10 @@ class CpuKernel(Kernel):
             vector = self.let(combine(low, high))
         return vector
 
+    def largest_magnitude(self, values: Expr) -> Expr:
+        # With the sign bit cleared, floats compare as their bits do, and integers compare faster.
+        return bits_as(self.fold(bits_as(values, "int32") & 0x7FFFFFFF, tirx.max), "float32")
+
     def nearest_integer(self, x: Expr) -> Expr:
         return self.let(bits_as(x + _ROUNDER, "int32") - _ROUNDER_BITS)
 
@@ -79,6 +84,17 @@ class CpuKernel(Kernel):
         for coefficient in reversed(taylor):
             series = multiply_add(series, fraction, coefficient)
         return self.let(series * bits_as(bits_as(shifted, "int32") << 23, "float32"))
+
+    def rounded_exp2(self, x: Expr, top: float) -> Expr:
+        """Returns about top * 2 ** x as an integer, for x up to 0. It is good to 0.2%, and `top` at 0."""
+        lanes = lanes_of(x)
+        x = self.let(tirx.max(x, splat(-127.0, lanes)))
+        shifted = self.let(x + (_ROUNDER + 127))
+        fraction = self.let(x - (shifted - (_ROUNDER + 127)))
+        constant, linear, square = (splat(top * term, lanes) for term in _QUADRATIC_EXP2)
+        series = multiply_add(multiply_add(square, fraction, linear), fraction, constant)
+        power = bits_as(bits_as(shifted, "int32") << 23, "float32")
+        return self.let(bits_as(multiply_add(series, power, splat(_ROUNDER, lanes)), "int32") - _ROUNDER_BITS)
 
     def activate(self, x: Expr, activation: Activation) -> Expr:
         """Returns x * sigmoid(x * polynomial(x * x)), the form in which every activation is computed."""

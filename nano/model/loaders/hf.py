@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from nano.architectures.families import ARCHITECTURES, read_spec
+from nano.architectures.families import ARCHITECTURES, IS_RECOGNIZER, read_spec
 from nano.architectures.spec import VisionTower
 from nano.config_file import USE_HF, Config
 from nano.device.plan import Needs
@@ -105,6 +105,8 @@ class TransformersLoader(Loader):
         if is_bundle(folder):
             raise ModelError(f"{name} is a bundle, which api='hf' cannot read. Name the original checkpoint.")
         config = read_config(folder)
+        if config.get("model_type") == "whisper":  # transformers would run its decoder, with no sound
+            raise ModelError(IS_RECOGNIZER)
         sections = (config, config.get("text_config"))
         if any(isinstance(section, dict) and section.get("quantization_config") for section in sections):
             raise ModelError(
