@@ -4,10 +4,10 @@ ARG BASE=ubuntu:24.04
 
 FROM $BASE AS system
 ARG GPU=""
-# gcc links a model's kernels on its first use. NVIDIA's camera plugins need EGL.
+# gcc links a model's kernels on its first use. NVIDIA's camera plugins need EGL. Voices need espeak-ng.
 RUN apt-get update \
  && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends \
-        ca-certificates gcc gstreamer1.0-plugins-good gstreamer1.0-tools libc6-dev python3 \
+        ca-certificates espeak-ng gcc gstreamer1.0-plugins-good gstreamer1.0-tools libc6-dev libportaudio2 python3 \
         ${GPU:+gstreamer1.0-plugins-bad libegl1 libgles2} \
  && rm -rf /var/lib/apt/lists/*
 
@@ -15,7 +15,7 @@ FROM system AS build
 ARG GPU=""
 RUN apt-get update && DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends python3-venv
 COPY . /source
-RUN python3 -m venv /opt/nano-edge && /opt/nano-edge/bin/pip install --no-cache-dir "/source[mqtt${GPU:+,cuda}]"
+RUN python3 -m venv /opt/nano-edge && /opt/nano-edge/bin/pip install --no-cache-dir "/source[mqtt,voice${GPU:+,cuda}]"
 
 FROM system
 ARG GPU=""

@@ -3,8 +3,8 @@
 #   containers/compose up --detach cpu
 #   containers/compose up --detach jetson
 #
-# That script sets NANO_PLATFORM, VIDEO_GID, RENDER_GID and NANO_MEMORY to suit the machine. Without it, set them yourself.
-# Compose cannot look for devices, so uncomment those that you have.
+# That script sets NANO_PLATFORM, AUDIO_GID, VIDEO_GID, RENDER_GID and NANO_MEMORY to suit the machine.
+# Without it, set them yourself. Compose cannot look for cameras, so uncomment those that you have.
 name: nano-edge
 
 x-common: &common
@@ -19,6 +19,7 @@ x-common: &common
   mem_limit: ${NANO_MEMORY:-0}  # 0 is no limit, and the memory plan then keeps to what is available.
   logging: {driver: local}
   environment: [NANO_TOKEN, HF_TOKEN, HF_HUB_DISABLE_PROGRESS_BARS=1]
+  device_cgroup_rules: ["c 116:* rw"]  # Sound cards, including those that are plugged in later.
   # devices: [/dev/video0]
 
 services:
@@ -27,9 +28,10 @@ services:
     profiles: [cpu]
     image: nano-edge:cpu
     command: serve ${NANO_OPTIONS:-}
-    group_add: ["${VIDEO_GID:-44}"]
+    group_add: ["${VIDEO_GID:-44}", "${AUDIO_GID:-29}"]
     volumes:
       - data:/var/lib/nano-edge
+      - /dev/snd:/dev/snd:ro
 
   jetson:
     <<: *common
@@ -39,9 +41,10 @@ services:
     runtime: nvidia
     # The render group's number differs between boards, and a wrong one shows only as CUDA's error 801.
     # So without RENDER_GID, Docker refuses to start, for want of a group with this name.
-    group_add: ["${VIDEO_GID:-44}", "${RENDER_GID:-RENDER_GID-is-not-set}"]
+    group_add: ["${VIDEO_GID:-44}", "${RENDER_GID:-RENDER_GID-is-not-set}", "${AUDIO_GID:-29}"]
     volumes:
       - data:/var/lib/nano-edge
+      - /dev/snd:/dev/snd:ro
       - /etc/nv_tegra_release:/etc/nv_tegra_release:ro
       - /sys/firmware/devicetree/base/model:/tmp/nv_jetson_model:ro
       # For CSI cameras. The short form would put a folder in the socket's place if Docker started first.

@@ -19,7 +19,7 @@ class Machine:
 
     def __init__(self, folder):
         self.root, self._programs, self._log = folder / "a root", folder / "bin", folder / "docker.json"
-        self.write("etc/group", "root:x:0:\nvideo:x:44:ada\nrender:x:993:\ndocker:x:998:\n")
+        self.write("etc/group", "root:x:0:\naudio:x:63:\nvideo:x:44:ada\nrender:x:993:\ndocker:x:998:\n")
         self.write("proc/meminfo", "MemTotal:        8000000 kB\nMemFree:         1000000 kB\n")
         self._programs.mkdir()
         (self._programs / "docker").write_text(RECORDER.format(python=sys.executable, log=str(self._log)))

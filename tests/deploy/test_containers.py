@@ -79,6 +79,23 @@ def test_cameras_can_be_chosen_and_an_unplugged_one_stops_nothing(machine):
     assert not values(machine, "--device")
 
 
+def test_sound_cards_are_shared_as_a_folder_unless_that_is_turned_off(machine):
+    cards = machine.write("dev/snd/pcmC1D0c").parent
+    machine.run("containers/run")
+    assert mounts(machine)["/dev/snd"] == str(cards) and values(machine, "--group-add") == ["63"]
+    assert values(machine, "--device-cgroup-rule") == ["c 116:* rw"]
+    machine.run("containers/run", NANO_SOUND="0")
+    assert "/dev/snd" not in mounts(machine)
+    assert not values(machine, "--group-add") and not values(machine, "--device-cgroup-rule")
+
+
+@pytest.mark.parametrize("path", ["Dockerfile", "jetson-containers/Dockerfile"])
+def test_each_image_can_speak_and_listen(path):
+    text = re.sub(r"(?m)^#.*", "", (ROOT / "containers" / path).read_text()).replace("\\\n", "")
+    assert {"espeak-ng", "libportaudio2"} <= set(re.search("apt-get install (.*?)&&", text)[1].split())
+    assert "voice" in re.findall(r"\w+", re.search(r"pip.? install .*\[(.*)\]", text)[1])
+
+
 def test_tokens_are_passed_by_name_and_host_paths_not_at_all(machine):
     machine.run("containers/run", NANO_TOKEN="secret one", HF_TOKEN="secret two", HF_HOME="/cache", OTHER="3")
     assert "secret" not in str(machine.docker["arguments"])
@@ -113,10 +130,13 @@ def test_a_folder_is_used_as_its_owner(machine):
 
 @pytest.mark.parametrize("service", ["cpu", "jetson"])
 def test_compose_confines_the_server_as_the_script_does(machine, service):
+    machine.write("dev/snd/timer")
     machine.run("containers/run")
     composed = yaml.safe_load((ROOT / "containers/compose.yaml").read_text())["services"][service]
     for key in ("cap_drop", "security_opt", "tmpfs"):
         assert composed[key] == values(machine, "--" + key.replace("_", "-"))
+    assert composed["device_cgroup_rules"] == values(machine, "--device-cgroup-rule")
+    assert "/dev/snd:/dev/snd:ro" in composed["volumes"]
     assert composed["read_only"] and "privileged" not in composed
 
 
@@ -131,8 +151,8 @@ def test_compose_gets_the_boards_own_groups_and_memory(machine):
         service = yaml.safe_load(text)["services"]["jetson"]
         return service["image"], service["group_add"], service["mem_limit"]
 
-    assert settings() == ("nano-edge:jetpack7", ["44", "993"], "6800000k")
-    assert settings(RENDER_GID="7", NANO_MEMORY="3g") == ("nano-edge:jetpack7", ["44", "7"], "3g")
+    assert settings() == ("nano-edge:jetpack7", ["44", "993", "63"], "6800000k")
+    assert settings(RENDER_GID="7", NANO_MEMORY="3g") == ("nano-edge:jetpack7", ["44", "7", "63"], "3g")
 
 
 def test_the_build_context_has_every_package():

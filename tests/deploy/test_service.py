@@ -74,9 +74,16 @@ def test_the_watchdogs_signal_leaves_a_traceback(tmp_path):
 def test_a_jetson_must_use_its_gpu(machine, jetson):
     if jetson:
         machine.become_jetson()
-    assert ("[cuda,mqtt]" in machine.run("systemd/install", "native").stdout) == jetson
+    assert ("[cuda,mqtt,voice]" if jetson else "[mqtt,voice]") in machine.run("systemd/install", "native").stdout
     assert f"\nNANO_DEVICE={'cuda' if jetson else 'auto'}\n" in (machine.root / SETTINGS).read_text()
     assert (machine.root / SETTINGS).stat().st_mode & 0o777 == 0o600
+
+
+def test_the_services_user_may_open_sound_cards_and_cameras(machine, program):
+    machine.run("systemd/install", "native")
+    subprocess.run([program("systemd-sysusers", "systemd"), f"--root={machine.root}"], check=True, capture_output=True)
+    groups = [line.split(":") for line in (machine.root / "etc/group").read_text().splitlines()]
+    assert {name for name, *_, members in groups if "nano-edge" in members} == {"audio", "video", "render"}
 
 
 def test_a_chosen_platform_is_remembered(machine):
