@@ -1,5 +1,6 @@
 """A conversation: its replies, what stays when the context fills, and what is recalled."""
 
+import copy
 import logging
 import os
 import sys
@@ -88,7 +89,7 @@ class ChatHistory(Transcript):
         toolbox = Toolbox(as_tools(tools), MAX_TOOL_CALLS if max_tool_calls is None else max_tool_calls)
         toolbox.read_choice(tool_choice)
         self._tool_choice = tool_choice
-        self._confirm = check_confirm(confirm)
+        self.confirm = check_confirm(confirm)
         super().__init__(model, model.backend.template(chat_template), toolbox)
         self.thinking = check_thinking(thinking)
         self._prompt_thinking = self.thinking
@@ -150,6 +151,28 @@ class ChatHistory(Transcript):
         self._estimates = None if backend.counts_tokens else Estimates(backend.context)
         if system_prompt is not False:
             self.add_system_prompt()
+
+    @property
+    def has_tools(self) -> bool:
+        return bool(self._toolbox.specs)
+
+    def branch(self) -> "ChatHistory":
+        """Returns a chat that goes on from here and leaves this one as it is. It waits for any reply."""
+        branch = copy.copy(self)
+        branch._messages = list(self._settled())
+        branch._evicting_cache = copy.copy(self._evicting_cache)
+        branch.kv_cache = None
+        return branch
+
+    def adopt(self, branch: "ChatHistory") -> None:
+        """Makes a branch's messages this chat's own."""
+        self._messages[:] = branch._settled()
+        for message in self._messages:
+            message.history = self
+        self._archive = branch._archive
+        self._quotes = branch._quotes
+        self._evicting_cache = copy.copy(branch._evicting_cache)
+        self.kv_cache = branch.kv_cache
 
     def save(self, path: str | os.PathLike[str], cache: bool = False) -> None:
         """Saves the chat. With `cache`, a second file holds its KV cache, so that `load` need compute nothing."""
@@ -274,7 +297,7 @@ class ChatHistory(Transcript):
         `tool_choice` and `confirm` take the place of the chat's own for this turn.
         """
         choice = self._toolbox.read_choice(self._tool_choice if tool_choice is None else tool_choice)
-        confirm = check_confirm(confirm) or self._confirm
+        confirm = check_confirm(confirm) or self.confirm
         if "kv_cache" in kwargs:
             raise InputError("A ChatHistory finds its own cache. Leave out kv_cache.")
         if kwargs.get("thinking") is None:
@@ -341,7 +364,7 @@ class ChatHistory(Transcript):
         calls = parse(reply or "", specs=self._toolbox.specs).calls
         parts = self._new_prompts().parts(messages)
         records = []
-        for result, record in answer_calls(calls, parts, self._toolbox, self._confirm):
+        for result, record in answer_calls(calls, parts, self._toolbox, self.confirm):
             self.append("tool_response", text=result)
             if record:
                 records.append(record)

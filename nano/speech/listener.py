@@ -275,7 +275,9 @@ class Listener:
         request = self._wake_phrase.request(text) if self._wake_phrase else None
         if request is not None:
             text = request
-            self._awake_until = max(self._awake_until, self._detector.time + (0 if text else _WAKE_SECONDS))
+            turn.is_addressed = True  # The next transcript of this turn may spell the phrase past recognition.
+            if not text:
+                self._awake_until = max(self._awake_until, self._detector.time + _WAKE_SECONDS)
         elif not turn.is_addressed:
             return NothingHeard()
         return NothingHeard() if says_nothing(text, heard.language) else Heard(text, heard.language)

@@ -33,6 +33,11 @@ _LAST_IN_QUESTIONS = _word_sets(
 """Words that end a question, such as "What is it for?", but hardly any other sentence."""
 _NOTHING_ALONE = _word_sets(en="you well it")
 
+_QUIET = re.compile(
+    r"(?:(?:ok|okay|no|please|thanks) )*(?:stop(?: talking| it)?|(?:be )?quiet|shut up|never ?mind"
+    r"|cancel|(?:that's )?enough|stopp|ruhe|basta|silencio|silence|arrête|chega)(?: (?:stop|please|thanks|thank you))*"
+)
+
 _WAKE_SIMILARITY = 0.8
 _SPELLINGS = (("ph", "f"), ("ck", "k"), ("c", "k"), ("q", "k"), ("z", "s"), ("y", "i"), ("(?<=.)h", ""), ("ow$", "o"))
 
@@ -62,6 +67,11 @@ def says_nothing(text: str, language: str | None) -> bool:
         return False
     tables = (_NEVER_LAST, _LAST_IN_QUESTIONS, _NOTHING_ALONE)
     return all(any(word in table.get(language or "", ()) for table in tables) for word in words)
+
+
+def asks_for_quiet(text: str) -> bool:
+    """Returns whether a transcript is only "stop", "never mind" or the like."""
+    return _QUIET.fullmatch(" ".join(_words(text))) is not None
 
 
 def _sounds(words: list[str]) -> str:
