@@ -94,9 +94,15 @@ def _attention(model: Transformer, run: Routine, layer: str, attention: Attentio
     return attend(model, run, layer, cache, attention)
 
 
+def _cross_heads(encoder: Transformer, part: str, attention: Attention) -> op.Heads:
+    """Returns the heads of a cross-attention. Every step reads its whole cache, so that is int8 if its matrix is."""
+    kv_dtype = "float16" if encoder.matrices[f"{part}.kv"].dense else "int8"
+    return replace(encoder.heads(attention), kv_dtype=kv_dtype)
+
+
 def store_cross_kv(encoder: Transformer, run: Routine, part: str, attention: Attention) -> None:
     """Computes one cross-attention's keys and values from the encoder's operand, into a cache of their own."""
-    heads = replace(encoder.heads(attention), queries=0)
+    heads = replace(_cross_heads(encoder, part, attention), queries=0)
     projected = encoder.per_row("qkv", "float32", heads.qkv_width)
     cache = encoder.trace.declare(f"{part}.cache", Buffer("uint16", ceil_div(encoder.capacity, PAGE) * heads.page_size))
     encoder.linear(run, f"{part}.kv", encoder.operand, projected, attention.qkv_bias)
@@ -106,7 +112,7 @@ def store_cross_kv(encoder: Transformer, run: Routine, part: str, attention: Att
 def _cross_attention(model: Transformer, run: Routine, part: str, attention: Attention) -> OutputProjection:
     """Lets every row attend to all that `store_cross_kv` has stored."""
     assert model.encoder
-    heads = replace(model.encoder.heads(attention), queries_only=True)
+    heads = replace(_cross_heads(model.encoder, part, attention), queries_only=True)
     queries = model.per_row("qkv", "float32", heads.qkv_width)
     attended = model.per_row("attended", "float32", heads.out_width)
     model.normalize(run, f"{part}.norm", model.operand, consumer=f"{part}.queries")

@@ -76,9 +76,15 @@ class ReferenceRuntime:
         self._operations = trace.operations
         self._read_tensor = read_tensor
         self._buffers = {}
+        int8_caches = {
+            names["cache"]
+            for routine in trace.operations.values()
+            for operation, names in routine
+            if isinstance(operation, op.StoreKV) and operation.heads.int8
+        }
         for name, size in trace.program.sizes(pages).items():
             buffer = trace.program.buffers[name]
-            bytes_per_level = 4 if buffer.per == "page" and trace.kv_dtype == "int8" else 1
+            bytes_per_level = 4 if name in int8_caches else 1
             self._buffers[name] = np.zeros(size * bytes_per_level, buffer.dtype)
 
     def write(self, buffer: str, values: Array | list[int], start: int = 0) -> None:
