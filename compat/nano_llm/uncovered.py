@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 from nano import NanoError
 from nano.cli import report
 
-SPEECH = "nano has no speech or audio. Run those in a program of their own, and exchange text with it."
+SPEECH = "nano hears with Whisper and speaks with Piper. Use --asr whisper and --tts piper."
 STUDIO = "nano has no Agent Studio. Write a graph file, and run it with `nano-edge serve --graph FILE`."
 ROBOTS = "nano has no robot datasets, simulators or action models."
 WEB = "nano has a web UI of its own, which `nano-edge serve` starts."

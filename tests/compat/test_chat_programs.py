@@ -154,11 +154,11 @@ def test_prompt_files(tmp_path):
 
 def test_what_is_not_covered_imports_and_then_says_so():
     from nano_llm.agents import DynamicAgent
-    from nano_llm.plugins import AutoASR
+    from nano_llm.plugins import AutoASR, AutoTTS
 
     for use, words in [
-        (lambda: AutoASR.from_pretrained(asr="riva"), "AutoASR is not supported: nano has no speech"),
-        (lambda: ArgParser(extras=ArgParser.Riva), "no speech"),
+        (lambda: AutoASR.from_pretrained(asr="riva"), "RivaASR is not supported: nano hears with Whisper"),
+        (lambda: AutoTTS.from_pretrained(tts="riva"), "'riva' is not supported: .* Piper"),
         (DynamicAgent, "no Agent Studio"),
         (lambda: nano_llm.load_dataset("bridge"), "no robot datasets"),
     ]:

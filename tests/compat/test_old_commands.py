@@ -82,6 +82,8 @@ def test_video_stream(tmp_path, cat):
     assert frames_in(tmp_path / "out.mp4") == 5
 
 
-@pytest.mark.parametrize(("module", "words"), [("studio", "no Agent Studio"), ("agents.web_chat", "no speech")])
+@pytest.mark.parametrize(
+    ("module", "words"), [("studio", "no Agent Studio"), ("agents.web_chat", "RivaASR is not supported")]
+)
 def test_the_rest_say_why_not(module, words):
     assert words in error_of(python("-m", f"nano_llm.{module}", "--asr", "riva"))

@@ -4,9 +4,13 @@ import math
 import time
 from typing import Any
 
+import nano
 from nano_llm.plugin import Plugin
 
 _POLL_SECONDS = 0.01
+_HIGHEST_SPEED = 16
+_SOUND_LEAD_SECONDS = 0.1
+"""How early a chunk of sound is sent, so that a speaker never runs out between two."""
 
 
 class RateLimit(Plugin, delivery="queued"):
@@ -24,7 +28,10 @@ class RateLimit(Plugin, delivery="queued"):
         on_demand: bool = False,
         **kwargs: Any,
     ) -> None:
-        """`rate` counts messages a second, or with `chunk` their members. `on_demand` waits for idle receivers."""
+        """`rate` counts messages a second, or with `chunk` their members. `on_demand` waits for idle receivers.
+
+        For chunks of sound, a rate under 16 is a speed, where 1 is real time.
+        """
         super().__init__(**{**kwargs, "outputs": "items"}, drop_inputs=drop_inputs)
         self.add_parameters(rate=rate, chunk=chunk, on_demand=on_demand)
         self._due = self._paused_until = 0.0
@@ -41,19 +48,33 @@ class RateLimit(Plugin, delivery="queued"):
     def unpause(self) -> None:
         self._paused_until = 0.0
 
-    def _must_wait(self) -> bool:
+    def pause_duration(self) -> float:
+        return max(self._paused_until - time.perf_counter(), 0)
+
+    def is_paused(self) -> bool:
+        return self.pause_duration() > 0
+
+    def _must_wait(self, lead: float) -> bool:
         busy = self.on_demand and not all(receiver.runner.inbox.idle for receiver in self.outputs[0])
-        return busy or time.perf_counter() < max(self._due, self._paused_until)
+        return busy or time.perf_counter() < max(self._due - lead, self._paused_until)
 
     def process(self, input: Any, **metadata: Any) -> None:
+        metadata.pop("channel", None)
+        if input is None:  # A VADFilter's turn has ended.
+            nano.Plugin.output(self, None, **metadata)
+            return
         size = self.chunk or 0
         is_chunked = size > 0
+        is_sound = is_chunked and bool(metadata.get("sample_rate"))
+        rate = self.rate
+        if is_sound and rate and rate < _HIGHEST_SPEED:
+            rate *= metadata["sample_rate"]
         pieces = [input[at : at + size] for at in range(0, len(input), size)] if is_chunked else [input]
         for piece in pieces:
-            while self._must_wait() and not self.interrupted:
+            while self._must_wait(_SOUND_LEAD_SECONDS if is_sound else 0) and not self.interrupted:
                 time.sleep(_POLL_SECONDS)
             if self.interrupted:
                 return
             count = len(piece) if is_chunked else 1
-            self._due = time.perf_counter() + (count / self.rate if self.rate else 0)
-            self.output(piece, **{key: value for key, value in metadata.items() if key != "channel"})
+            self._due = max(self._due, time.perf_counter()) + (count / rate if rate else 0)
+            self.output(piece, **metadata)

@@ -1,5 +1,0 @@
-"""Not supported: audio plugins."""
-
-from nano_llm.uncovered import SPEECH, NotCovered
-
-raise NotCovered("package of audio plugins", SPEECH)
