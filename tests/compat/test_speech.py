@@ -81,12 +81,12 @@ def test_a_recorder_converts_to_its_rate(tmp_path):
         assert (file.getnchannels(), file.getframerate(), file.getnframes()) == (2, 8000, 8000)
 
 
-def test_voice_chat_answers_speech(smollm, tmp_path, monkeypatch, capsys):
+def test_voice_chat_answers_speech(model, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(text, "piped_lines", list)
     flags = ["--asr", "whisper_tiny", "--tts", "piper", "--partial-transcripts", "0", "--voice-speaker", "p339"]
     parser = ArgParser(extras=[*ArgParser.Defaults, "asr", "tts", "audio_output"])
     options = vars(parser.parse_args([*flags, "--audio-output-file", str(tmp_path / "reply.wav")]))
-    agent = VoiceChat(llm=ChatQuery(smollm, regex=r"The door is open\."), use_cache=False, **options)
+    agent = VoiceChat(llm=ChatQuery(model, regex=r"The door is open\."), use_cache=False, **options)
     agent.tts_output.rate = 15
     agent.asr.add(lambda text: agent.llm.interrupt(recursive=False), AutoASR.OutputFinal)  # as NanoLLM's own agent does
     agent.asr.disconnect(agent.llm).add(agent.llm)

@@ -21,7 +21,7 @@ from nano_plugins import Alerts, ChatQuery, Microphone, Speaker, SpeechToText, T
 from nano_plugins.nodes.speech import microphone, speaker, text_to_speech
 from nano_plugins.nodes.speech.announcements import Announcements
 from nano_plugins.nodes.speech.utterances import CAPACITY, Utterance, Utterances
-from tests.support.alert_graphs import RedDetector
+from tests.support.alert_graphs import RedFinder
 from tests.support.alerts import frames_of
 from tests.support.graphs import Sends, drops, until
 from tests.support.room import Room
@@ -94,10 +94,10 @@ def outputs_of(node):
     return seen
 
 
-def test_a_conversation_is_interrupted_keeps_what_was_heard_and_never_answers_itself(room, whisper, voice, smollm):
+def test_a_conversation_is_interrupted_keeps_what_was_heard_and_never_answers_itself(room, whisper, voice, tiny):
     reply = "The sea is wide and very deep. Ships cross it in about a week."
     activity, text = VoiceActivity(), SpeechToText(whisper, "en")
-    chat, say = ChatQuery(smollm, regex=re.escape(reply)), TextToSpeech(voice)
+    chat, say = ChatQuery(tiny, regex=re.escape(reply)), TextToSpeech(voice)
     heard = outputs_of(text)
     with running(Microphone(), activity, text, chat, say, Speaker()):
         room.say(recorded("young man")[0])
@@ -118,8 +118,8 @@ def test_a_conversation_is_interrupted_keeps_what_was_heard_and_never_answers_it
     assert whole == reply and reply.startswith(cut) and "wide" in cut and "week" not in cut
 
 
-def test_a_reply_is_spoken_while_it_streams_and_a_reply_nobody_heard_is_forgotten(room, voice, smollm):
-    chat, say = ChatQuery(smollm, regex="Yes"), TextToSpeech(voice)
+def test_a_reply_is_spoken_while_it_streams_and_a_reply_nobody_heard_is_forgotten(room, voice, tiny):
+    chat, say = ChatQuery(tiny, regex="Yes"), TextToSpeech(voice)
     with running(chat, say, Speaker()):
         say.input("It is open. And", partial=True)
         until(lambda: room.queued)
@@ -182,7 +182,7 @@ def test_a_file_in_real_time_is_live_and_whole(tmp_path):
 
 
 def test_an_incident_is_announced(whisper, voice, tmp_path):
-    alerts = Alerts({"visitor": {"detect": "red"}}, detector=RedDetector(), folder=tmp_path / "incidents")
+    alerts = Alerts({"visitor": {"detect": "a square"}}, detector=RedFinder(), describe=False, folder=tmp_path / "in")
     say = TextToSpeech(voice)
     with running(Sends(list(frames_of([(1, 6)], 10)), "door"), alerts, say, Speaker(file=tmp_path / "a.wav")) as agent:
         assert agent.wait(120)
