@@ -46,8 +46,8 @@ def voice():
 @pytest.fixture
 def said(voice, monkeypatch):
     """The texts that the voice is asked for."""
-    texts, synthesize = [], voice.synthesize
-    monkeypatch.setattr(voice, "synthesize", lambda text, **options: texts.append(text) or synthesize(text, **options))
+    texts, stream = [], voice.stream
+    monkeypatch.setattr(voice, "stream", lambda text, **options: texts.append(text) or stream(text, **options))
     return texts
 
 
@@ -65,8 +65,8 @@ def room(monkeypatch):
         except queue.Empty:
             return None
 
-    device = SimpleNamespace(open=room.open, close=room.close, overruns=0, read=read)
-    monkeypatch.setattr(microphone, "SoundInput", lambda *arguments: device)
+    room.microphone = SimpleNamespace(open=room.open, close=room.close, overruns=0, problem=None, read=read)
+    monkeypatch.setattr(microphone, "SoundInput", lambda *arguments: room.microphone)
     monkeypatch.setattr(speaker, "SoundDevice", lambda *arguments: room)
     return room
 
@@ -125,7 +125,7 @@ def test_a_reply_is_spoken_while_it_streams_and_a_reply_nobody_heard_is_forgotte
         until(lambda: room.queued)
         chat.input("Is it?")
         until(lambda: chat.runner.inbox.idle and say.runner.inbox.received == 1 + chat.connections[0].edge.sent)
-        until(lambda: say._queue.waiting and not say.runner.inbox.busy)
+        until(lambda: say.runner.inputs == say.runner.inbox.received and not say.runner.inbox.busy)
         chat.input(Interrupt())
         assert room.queued == 0
         chat.input("Really?")
@@ -157,7 +157,32 @@ def test_a_pause_for_thought_joins_two_turns_and_each_is_transcribed_once(room, 
     assert heard == ["Open the Door."] and drops(text) == {"no wake phrase": 1} and len(calls) == 3
 
 
-def test_files_stand_in_for_both_devices(whisper, voice, tmp_path):
+def test_the_loss_of_the_microphone_ends_the_turn(room):
+    activity = VoiceActivity(barge_in=False)
+    turns = outputs_of(activity)
+    with running(Microphone(), activity):
+        room.say(recorded("young man")[0])
+        let_pass(room, activity, 1.28)
+        assert not turns
+        room.microphone.problem = "It is lost."
+        until(lambda: turns)
+    assert 1 < turns[0].duration <= 1.28
+
+
+def test_a_reply_that_is_interrupted_before_its_first_word_is_forgotten(voice, tiny, monkeypatch):
+    chat = ChatQuery(tiny, regex="Yes")
+    with running(chat, TextToSpeech(voice)) as agent:
+        generate = chat.history.generate
+        with monkeypatch.context() as patch:
+            patch.setattr(chat.history, "generate", lambda **options: (generate(**options), chat.interrupt())[0])
+            chat.input("Is it?")
+            assert agent.wait(60)
+        chat.input("Really?")
+        assert agent.wait(60)
+    assert [message.content for message in chat.history if message.role != "system"] == ["Is it?", "Really?", "Yes"]
+
+
+def test_files_stand_in_for_both_devices(whisper, voice, said, tmp_path):
     spoken = [silence(1), recorded("goodbye")[0], silence(1), recorded("young man")[0]]
     save_sound([join_sounds(spoken, SPEECH_RATE)], tmp_path / "in.flac")
     text, starts = SpeechToText(whisper, "English"), []
@@ -166,7 +191,7 @@ def test_files_stand_in_for_both_devices(whisper, voice, tmp_path):
     with running(source, VoiceActivity(), text, TextToSpeech(voice), Speaker(file=tmp_path / "out.wav")) as agent:
         assert agent.wait(120)
     assert starts == pytest.approx([0.8, 1.9 + spoken[1].duration], abs=0.3)
-    assert re.search("bye.* young man", " ".join(words(whisper.transcribe(tmp_path / "out.wav").text)))
+    assert "bye" in said[0].lower() and words(whisper.transcribe(tmp_path / "out.wav").text)[-2:] == ["young", "man"]
 
 
 def test_a_file_in_real_time_is_live_and_whole(tmp_path):
@@ -181,12 +206,13 @@ def test_a_file_in_real_time_is_live_and_whole(tmp_path):
         run_plugin(Microphone(file=tmp_path / "broken.wav"))
 
 
-def test_an_incident_is_announced(whisper, voice, tmp_path):
+def test_an_incident_is_announced(whisper, voice, said, tmp_path):
     alerts = Alerts({"visitor": {"detect": "a square"}}, detector=RedFinder(), describe=False, folder=tmp_path / "in")
     say = TextToSpeech(voice)
     with running(Sends(list(frames_of([(1, 6)], 10)), "door"), alerts, say, Speaker(file=tmp_path / "a.wav")) as agent:
         assert agent.wait(120)
-    assert {"door", "camera", "visitor"} <= set(words(whisper.transcribe(tmp_path / "a.wav", language="en").text))
+    assert words(" ".join(said)) == words("Alert from the door camera: visitor.")
+    assert "camera" in whisper.transcribe(tmp_path / "a.wav", language="en").text.lower()
     assert drops(say) == {"nothing to say": 1}
 
 

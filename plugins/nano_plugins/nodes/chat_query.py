@@ -43,12 +43,14 @@ class _SpokenReply:
 
     reply: StreamingResponse
     message: ChatMessage
+    is_cut: bool = False
 
     def keep_only(self, heard: str, history: ChatHistory) -> None:
-        if self.reply.finish_reason is None:
-            self.reply.join()
-        if self.message not in history.messages:
+        """Cuts the reply's message to what was heard. Only the first call counts."""
+        self.reply.join()
+        if self.is_cut or self.message.role != "bot" or self.message not in history.messages:
             return
+        self.is_cut = True
         # The reply may also have text from before a tool call, which is in another message.
         earlier = len(self.reply.text) - len(self.message.content)
         self.message.content = self.message.content[: max(len(heard) - earlier, 0)]
@@ -166,7 +168,8 @@ class ChatQuery(
                 for sentence in filter(str.strip, sentences):
                     self.output(sentence.strip(), "sentence")
         finally:  # However the reply ended, its line must end, and a call that ran has had its effect.
-            self.output("", "delta", partial=False, survives_interrupt=True)
+            cut: dict[str, Any] = {"on_cut": on_cut} if self.interrupted else {}  # No earlier piece may have arrived.
+            self.output("", "delta", partial=False, survives_interrupt=True, **cut)
             for call in list(getattr(reply, "tool_calls", ())):
                 self.output(call, "tool_calls", survives_interrupt=True)
         if pending.strip():

@@ -19,7 +19,7 @@ _READ_SECONDS = 0.2
 
 
 class Microphone(Plugin, produces=Sound):
-    """Puts out a stream of 16 kHz sound. Each piece has the metadata `partial=True`, but for a file's empty last one.
+    """Puts out a stream of 16 kHz sound. Each piece has the metadata `partial=True`, but for the last.
 
     A file plays at its own pace and is live, as a microphone is. Without `realtime` it goes as fast as the graph does.
     """
@@ -62,12 +62,17 @@ class Microphone(Plugin, produces=Sound):
     def _listen(self, microphone: SoundInput) -> None:
         pieces: list[Sound] = []
         overruns = 0
+        is_streaming = False
         while not self.stopping.is_set():
             if sound := microphone.read(_READ_SECONDS):
                 pieces.append(sound)
             seconds = sum(piece.duration for piece in pieces)
-            if seconds >= _PIECE_SECONDS:
-                self.output(join_sounds(pieces, SPEECH_RATE), timestamp=time.time() - seconds, live=True, partial=True)
+            # A loss ends the stream, or else a turn would stay open until the microphone is back.
+            is_lost = sound is None and microphone.problem is not None
+            if seconds >= _PIECE_SECONDS or (is_streaming and is_lost):
+                is_streaming = not is_lost
+                piece = join_sounds(pieces, SPEECH_RATE)
+                self.output(piece, timestamp=time.time() - seconds, live=True, partial=is_streaming)
                 pieces.clear()
             while overruns < microphone.overruns:
                 overruns += 1

@@ -122,13 +122,18 @@ class SpeechToText(Plugin, accepts=Sound, produces=str):
         if isinstance(event, Resumed) and early:
             self._early = None
             early.cancel.set()
-        elif isinstance(event, Paused) and early is None and not self.stopping.is_set():
+        elif isinstance(event, Paused) and early is None and self._can_start_early():
             cancel = threading.Event()
             transcript = self._worker.submit(self._transcribe, event.sound, True, cancel)
             self._early = _EarlyStart(event.sound, transcript, cancel)
         elif isinstance(event, TurnEnded):
             self._early = None
-            self._early_of_last_turn = early
+            self._early_of_last_turn = early or self._early_of_last_turn
+
+    def _can_start_early(self) -> bool:
+        """Returns whether the last turn's early start is over, so that work does not pile up on a slow machine."""
+        last = self._early_of_last_turn
+        return not self.stopping.is_set() and (last is None or last.transcript.done())
 
     def _transcript_of(self, sound: Sound, live: bool) -> Transcript:
         early = self._early_of_last_turn
@@ -143,8 +148,11 @@ class SpeechToText(Plugin, accepts=Sound, produces=str):
             return
         speech = _Speech(transcript.text.strip(), transcript.language, timestamp, timestamp + input.duration)
         sender = metadata.get("sender")
-        if sender in self._held:
-            speech = self._held.pop(sender).followed_by(speech)
+        held = self._held.pop(sender, None)
+        if held and speech.start - held.end < _LONGEST_HELD_SECONDS:
+            speech = held.followed_by(speech)
+        elif held:  # The turn that it waited for was lost, and an old order must not be carried out.
+            self.report_drop("never finished")
         if live and isinstance(sender, VoiceActivity) and self._is_continued(speech, sender, metadata["turn"]):
             self._held[sender] = speech
         else:

@@ -130,6 +130,8 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
             utterance = self._streams.pop(sender, None)
             if utterance is None:
                 if not text.strip() and not (partial and text):
+                    if not partial and metadata.get("on_cut"):  # This ends a reply that was interrupted.
+                        metadata["on_cut"]("")
                     return
                 utterance = self._new_utterance(metadata, can_expire=is_live)
                 self._add(utterance)
