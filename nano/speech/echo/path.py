@@ -35,7 +35,7 @@ class EchoPath:
     """
 
     def __init__(self, delay: float, gain: float) -> None:
-        self._delay = delay
+        self.delay = delay
         self._weights = np.zeros((PARTITIONS, BINS), np.complex64)
         self._variance = np.outer(gain * _USUAL_ROOM, np.ones(BINS)).astype(np.float32)
         self._error_power: Array = np.zeros(BINS, np.float32)
@@ -45,7 +45,7 @@ class EchoPath:
     @property
     def first_block(self) -> int:
         """The age of the newest played block that the filter covers."""
-        return max(int(self._delay // BLOCK) - _LEAD, 0)
+        return max(int(self.delay // BLOCK) - _LEAD, 0)
 
     def step(self, heard: Array, played_spectra: Array) -> tuple[Array, Array]:
         """Returns the block's predicted echo, and the power in each bin by which that may be wrong.
@@ -73,7 +73,7 @@ class EchoPath:
     def shift(self, samples: float) -> None:
         """Makes the predicted echo come later."""
         old_first_block = self.first_block
-        self._delay += samples
+        self.delay += samples
         samples -= (self.first_block - old_first_block) * BLOCK
         taps = np.fft.irfft(self._weights)[:, :BLOCK].ravel()
         spectrum = np.fft.rfft(taps, 2 * len(taps))

@@ -17,9 +17,10 @@ _DECAY = 0.78
 _MARGIN = 6
 """A bin is evidence of a person if it has this many times the power that echo and noise explain."""
 _SUPPRESSION = 1.0
+_MOST_LEAK = 0.5
 _LEAST_EVIDENCE = 0.04
 _BLOCKS_TO_OPEN = 4
-_BLOCKS_TO_OPEN_WITHOUT_PATH = 12
+_BLOCKS_TO_OPEN_UNPROVEN = 12
 """A speaker that has just been turned on sounds like a person, for as long as it takes to find its echo."""
 _BLOCKS_BEFORE_EVIDENCE = 3
 _BLOCKS_TO_CLOSE = 30
@@ -33,6 +34,8 @@ class ResidualSuppressor:
         self._overlap: Array = np.zeros(BLOCK, np.float32)
         self._echo_envelope: Array = np.zeros(BINS)
         self._uncertainty_envelope: Array = np.zeros(BINS)
+        self._distortion: Array = np.full(BINS, 0.01)
+        self._loudest = 0.0
         self._level: Array = np.zeros(BINS)
         self._noise: Array = np.ones(BINS)
         self._blocks = 0
@@ -66,8 +69,18 @@ class ResidualSuppressor:
     def _residual_power(self, heard: Array, echo: Array, uncertainty: Array) -> Array:
         self._uncertainty_envelope = np.maximum(uncertainty, _DECAY * self._uncertainty_envelope)
         self._echo_envelope = np.maximum(np.convolve(echo, [0.25, 1, 0.25], "same"), _DECAY * self._echo_envelope)
-        envelope = self._echo_envelope + 0.01 * self._echo_envelope[_SPEECH_BINS].mean()  # Distortion spreads.
-        return np.asarray(self._uncertainty_envelope + (0.01 + 2 * self._leak(heard, envelope)) * envelope)
+        loudness = float(self._echo_envelope[_SPEECH_BINS].mean())
+        envelope = self._echo_envelope + 0.01 * loudness
+        linear = self._uncertainty_envelope + (0.01 + 2 * self._leak(heard, envelope)) * envelope
+        self._follow_distortion(heard - linear - self._noise, loudness)
+        return np.asarray(linear + self._distortion * loudness)
+
+    def _follow_distortion(self, unexplained: Array, loudness: float) -> None:
+        """Learns what a loud echo adds to each bin. The steps are limited, so that a person's words teach it little."""
+        self._loudest = max(loudness, 0.995 * self._loudest)
+        if loudness > 0.2 * self._loudest + TINY:
+            seen = np.convolve(np.maximum(unexplained, 0), np.full(15, 1 / 15), "same") / loudness
+            self._distortion += 0.02 * (np.clip(3 * seen, 1e-5, 5 * self._distortion) - self._distortion)
 
     def _leak(self, heard: Array, envelope: Array) -> float:
         """Returns the part of the echo that is getting through now, as a geometric mean over its strong bins.
@@ -76,7 +89,7 @@ class ResidualSuppressor:
         """
         weights = np.sqrt(envelope[_SPEECH_BINS])
         log_ratios = np.log(heard / (envelope + self._noise))[_SPEECH_BINS]
-        return min(float(np.exp((weights * log_ratios).sum() / (weights.sum() + TINY))), 3.0)
+        return min(float(np.exp((weights * log_ratios).sum() / (weights.sum() + TINY))), _MOST_LEAK)
 
 
 class Gate:
@@ -89,14 +102,16 @@ class Gate:
         self._held: deque[Array] = deque()
         self._blocks_of_evidence = 0
         self._blocks_left_open = 0
+        self._blocks_open = 0
 
     def step(self, samples: Array, evidence: float, estimate: Estimate) -> Array:
         self._held.append(samples)
-        needed = _BLOCKS_TO_OPEN if estimate.has_path else _BLOCKS_TO_OPEN_WITHOUT_PATH
+        needed = _BLOCKS_TO_OPEN_UNPROVEN if estimate.is_unproven else _BLOCKS_TO_OPEN
         self._blocks_of_evidence = self._blocks_of_evidence + 1 if evidence > _LEAST_EVIDENCE else 0
         self._blocks_left_open = max(self._blocks_left_open - 1, 0)
-        if estimate.is_revised:
-            self._blocks_of_evidence = 0
+        self._blocks_open = self._blocks_open + 1 if self._blocks_left_open else 0
+        if estimate.is_wrong and self._blocks_open < _BLOCKS_TO_OPEN_UNPROVEN:  # The evidence was only an echo.
+            self._blocks_of_evidence = self._blocks_left_open = 0
         if self._blocks_of_evidence >= (2 if self._blocks_left_open else needed):
             self._blocks_left_open = _BLOCKS_TO_CLOSE
 

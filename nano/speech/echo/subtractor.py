@@ -9,12 +9,15 @@ from nano.speech.echo.alignment import TINY, energy, find_delay, find_shift, pow
 from nano.speech.echo.path import BINS, BLOCK, PARTITIONS, EchoPath
 
 _LONGEST_DELAY = 40
-"""In blocks, as are the next four. It is 640 ms."""
+"""640 ms. This and the lengths after it are in blocks."""
 _HISTORY = 40
 _RECENT = 16
+_LATEST = 6
 _CHECK_EVERY = 4
+_DISTRUST = 24
 _LONGEST_ECHO = _LONGEST_DELAY + PARTITIONS
 _AUDIBLE = 1e-4
+_CLIPPED = 0.98
 _LOUDEST_GAIN = 100.0
 
 
@@ -29,10 +32,10 @@ class Estimate:
     """The power in each bin by which the prediction may be wrong."""
     may_echo: bool
     """Whether anything was played lately."""
-    has_path: bool
-    """Whether the echo has been found. Until then, all of it is uncertainty."""
-    is_revised: bool = False
-    """Whether the earlier blocks' predictions have just turned out to be wrong."""
+    is_unproven: bool
+    """Whether the echo has not been found, or has not yet had time to come back since a silence."""
+    is_wrong: bool
+    """Whether recent predictions have turned out to be wrong."""
 
 
 def _append(history: Array, block: Array) -> None:
@@ -41,6 +44,8 @@ def _append(history: Array, block: Array) -> None:
 
 
 class EchoSubtractor:
+    """Keeps the last second of both streams, and an `EchoPath` that fits them."""
+
     def __init__(self) -> None:
         self._path: EchoPath | None = None
         self._played = np.zeros((_LONGEST_DELAY + _HISTORY) * BLOCK, np.float32)
@@ -50,9 +55,12 @@ class EchoSubtractor:
         self._offset = 0.0
         self._gain_bound = _LOUDEST_GAIN
         self._silent_blocks = _LONGEST_ECHO
+        self._blocks_since_silence = 0
+        self._blocks_of_distrust = 0
         self._blocks_to_check = _CHECK_EVERY
 
     def step(self, heard: Array, played: Array) -> Estimate:
+        is_clipped = np.abs(heard).max() > _CLIPPED
         self._offset += 0.05 * (float(heard.mean()) - self._offset)  # Some microphones have a large DC offset.
         heard = heard - self._offset
         self._remember(heard, played)
@@ -64,17 +72,35 @@ class EchoSubtractor:
         else:
             echo, uncertainty = np.zeros(BLOCK, np.float32), self._loudest_echo()
         _append(self._echo, echo)
-        has_path = self._path is not None
-        is_revised = may_echo and self._check_path()
-        return Estimate(heard - echo, echo, uncertainty, may_echo, has_path, is_revised)
+        if is_clipped:  # What was cut off the echo is spread over all frequencies.
+            uncertainty = uncertainty + 0.05 * energy(echo)
+        is_unproven = self._path is None or self._blocks_since_silence < self._path.delay / BLOCK + _LATEST
+        is_wrong = may_echo and (self._check_path() | self._is_distrusted())
+        return Estimate(heard - echo, echo, uncertainty, may_echo, is_unproven, is_wrong)
+
+    def _is_distrusted(self) -> bool:
+        """Returns whether the remainder has lately resembled the predicted echo, or its negative.
+
+        A person's voice does neither, so the echo must have moved or changed its volume.
+        """
+        echo = self._echo[-_LATEST * BLOCK :]
+        remainder = self._heard[-_LATEST * BLOCK :] - echo
+        overlap = float((remainder * echo).sum())
+        likeness = overlap / np.sqrt(energy(remainder) * energy(echo) + TINY)
+        if abs(likeness) > 0.6 and abs(overlap) > 0.5 * energy(echo):
+            self._blocks_of_distrust = _DISTRUST
+        self._blocks_of_distrust = max(self._blocks_of_distrust - 1, 0)
+        return self._blocks_of_distrust > 0
 
     def _remember(self, heard: Array, played: Array) -> None:
         _append(self._heard, heard)
+        self._blocks_since_silence += 1
         if np.abs(played).max() < _AUDIBLE:
             self._silent_blocks += 1
         else:
             if self._path and self._silent_blocks >= _LONGEST_ECHO:
                 self._path.skip(self._silent_blocks - _LONGEST_ECHO)
+                self._blocks_since_silence = 0
             self._silent_blocks = 0
         if self._silent_blocks <= len(self._spectra) + 1:  # After that, both hold only silence.
             _append(self._played, played)
