@@ -11,7 +11,7 @@ from nano.errors import NanoError
 from nano.speech.devices import choice
 from nano.speech.devices.choice import DeviceInfo, Direction
 
-_VOICE_EXTRA = ("onnxruntime", "pywebrtc_audio", "sounddevice")
+_VOICE_EXTRA = ("onnxruntime", "sounddevice")
 _MOST_OF_A_CARD = 4
 
 
