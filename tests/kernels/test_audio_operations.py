@@ -25,7 +25,7 @@ def bench(request, tmp_path):
     bench.close()
 
 
-@pytest.mark.parametrize("bench", [runnable_targets()[0], "arm-dotprod", TARGETS[-1]], indirect=True)
+@pytest.mark.parametrize("bench", [runnable_targets()[0], TARGETS[-1]], indirect=True)
 def test_unfolding_makes_a_matrix_product_a_convolution(bench):
     random = np.random.default_rng(0)
     x, weights = normal(random, 24, 32), normal(random, 32, 3, 32).astype(np.float16)

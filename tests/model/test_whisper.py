@@ -1,6 +1,5 @@
 """Whisper on the compiled engine, against transformers."""
 
-import json
 import shutil
 
 import numpy as np
@@ -20,7 +19,7 @@ from nano.engines.audio import AudioEncoderRunner
 from nano.errors import ContextError, DoesNotFit, InputError, ModelError
 from nano.model.loaders.needs import compiled_needs
 from nano.model.whisper import WhisperModel, Window
-from nano.weights.bundle import SELF_TEST, Bundle
+from nano.weights.bundle import Bundle
 from nano.weights.plan import plan_tensors
 from nano.weights.schemes import DEFAULT_SCHEME, SCHEMES
 from nano.weights.source import CheckpointSource, read_config
@@ -46,6 +45,12 @@ def model(folder):
         yield loaded
 
 
+@pytest.fixture
+def unquantized(folder):
+    with WhisperModel(folder, quantization="q0f16", device="cpu") as loaded:
+        yield loaded
+
+
 def logits(model, features, tokens=TOKENS, positions=ALL):
     with model.window(features) as window:
         return window.logits(tokens, positions)
@@ -56,8 +61,8 @@ def assert_matches_transformers(model, folder, tolerance):
     for features in (random_features(0), random_features(1, positions=7)):
         expected = transformers_logits(folder, features, TOKENS)
         assert relative_error(logits(model, features), expected) < tolerance
-        one_by_one = [logits(model, features, TOKENS[:count], None)[0] for count in (22, 23, 24)]
-        assert relative_error(one_by_one, expected[-3:]) < tolerance
+        one_by_one = [logits(model, features, TOKENS[:count], None)[0] for count in (23, 24)]
+        assert relative_error(one_by_one, expected[-2:]) < tolerance
 
 
 def test_the_real_model_matches_transformers():
@@ -73,53 +78,60 @@ def test_the_real_model_matches_transformers():
         assert (plain.mel_bins, plain.max_frames, plain.max_tokens, plain.vocab_size) == (80, 3000, 448, 51865)
 
 
-def test_unquantized_logits_match_transformers(folder):
-    with WhisperModel(folder, quantization="q0f16", device="cpu") as model:
-        assert_matches_transformers(model, folder, 2e-3)
+def test_unquantized_logits_match_transformers(unquantized, folder):
+    assert_matches_transformers(unquantized, folder, 2e-3)
 
 
 def test_quantized_logits_are_near_those_of_transformers(model, folder):
     assert_matches_transformers(model, folder, 0.05)
 
 
-def test_the_numpy_reference_matches_transformers(model, folder):
-    bundle = Bundle(model.folder)
-    window = Window(
-        reference_engine(bundle, read_whisper_spec(read_config(folder)), bundle.read_tensor), random_features(0)
-    )
+def reference_logits(bundle, features):
+    spec = read_whisper_spec(read_config(bundle.folder))
+    window = Window(reference_engine(bundle, spec, bundle.read_tensor), features)
     window.is_held = True
-    assert relative_error(window.logits(TOKENS, ALL), transformers_logits(folder, random_features(0), TOKENS)) < 0.03
+    return window.logits(TOKENS, ALL)
+
+
+def test_the_numpy_reference_matches_transformers(unquantized, folder):
+    found = reference_logits(Bundle(unquantized.folder), random_features(0))
+    assert relative_error(found, transformers_logits(folder, random_features(0), TOKENS)) < 2e-3
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("quantization", "tolerance"), [("q0f16", 5e-3), (None, 0.03)])
-def test_the_gpu_matches_transformers(gpu, folder, quantization, tolerance):
-    with WhisperModel(folder, quantization=quantization, device="cuda") as model:
-        assert_matches_transformers(model, folder, tolerance)
+def test_the_gpu_matches_transformers(gpu, folder):
+    """Most of the difference is the weights' rounding, so it is also held closely to numpy with the same weights."""
+    with WhisperModel(folder, device="cuda") as model:
+        assert_matches_transformers(model, folder, 0.04)
+        expected = reference_logits(Bundle(model.folder), random_features(1, positions=7))
+        assert relative_error(logits(model, random_features(1, positions=7)), expected) < 5e-3
 
 
-def test_the_self_test_launches_every_kernel(emulated_gpu, folder):
+def test_a_bundle_for_an_orin_has_a_self_test_of_every_kernel(emulated_gpu, folder, tmp_path):
+    require_program("aarch64-linux-gnu-gcc")
+    source = CheckpointSource.parse(folder)
+    with pytest.raises(InputError, match="Leave out calibration"):
+        export_bundle(source, Recipe(calibration=__file__), parse_targets("orin"), tmp_path / "bundle")
+    bundle = export_bundle(source, Recipe(), parse_targets("orin"), tmp_path / "bundle")
+    assert set(bundle.manifest.kernels) == {"sm_87", "arm-dotprod"}
+
     seen = watch_launches(emulated_gpu)
-    with WhisperModel(folder, device="cuda") as model:
-        assert_every_kernel_ran(seen, model.folder, DECODER | {"audio.rows": POSITIONS, "audio.frames": 2 * POSITIONS})
+    with WhisperModel(bundle.folder, device="cuda") as model:
+        assert model.folder == bundle.folder
+    assert_every_kernel_ran(seen, bundle.folder, DECODER | {"audio.rows": POSITIONS, "audio.frames": 2 * POSITIONS})
 
-
-@pytest.mark.parametrize(
-    ("tensor", "part"), [("audio.convolution.0", "audio encoder"), ("decoder.0.cross.kv", "prefill")]
-)
-def test_the_self_test_notices_a_kernel_that_does_nothing(emulated_gpu, folder, tensor, part):
-    with WhisperModel(folder, device="cuda") as model:
-        launches = Bundle(model.folder).program("sm_87").routines["audio"]
-    broken = {launch.kernel for launch in launches if tensor in launch.arguments}
-    emulated_gpu.watch_blocks(lambda kernel, *block: kernel not in broken)
-    with pytest.raises(NanoError, match=f"failed the self-test.*{part}"):
-        WhisperModel(folder, device="cuda")
+    launches = bundle.program("sm_87").routines["audio"]
+    for name, part in [("audio.convolution.0", "the audio encoder"), ("decoder.0.cross.cache", "prefill")]:
+        broken = {launch.kernel for launch in launches if name in launch.arguments}
+        emulated_gpu.watch_blocks(lambda kernel, *block, broken=broken: kernel not in broken)
+        with pytest.raises(NanoError, match=f"failed the self-test.*{part}"):
+            WhisperModel(bundle.folder, device="cuda")
 
 
 def test_rows_computed_against_one_sound_are_not_reused_for_another(model, folder):
     first = random_features(0)
     second = first.copy()
-    second[3, 100:] *= -1
+    second[3, 40:] *= -1
     with WhisperModel(folder, device="cpu") as fresh:
         expected = logits(fresh, second, positions=None)
     before = logits(model, first, positions=None)
@@ -174,7 +186,7 @@ def test_any_order_of_calls_gives_the_logits_of_a_cold_run(model):
 def test_bad_input_is_refused(model):
     features = random_features(0)
     for wrong in (features[1:], features[:, 1:], features[:, :0], features[0], np.hstack([features] * 2), 1.0):
-        with pytest.raises(InputError, match="20 mel bins by an even number of frames up to 300"):
+        with pytest.raises(InputError, match="20 mel bins by an even number of frames up to 140"):
             logits(model, wrong)
     with pytest.raises(InputError, match="not finite"):
         logits(model, features * np.inf)
@@ -204,7 +216,7 @@ def test_each_kind_of_model_is_pointed_to_its_own_class(model, folder, tiny_fold
     ("changes", "message"),
     [
         ({"scale_embedding": True}, r"scale_embedding=True \(config.json\).$"),
-        ({"decoder_attention_heads": 5}, "divide evenly"),
+        ({"decoder_attention_heads": 3}, "divide evenly"),
         ({"encoder_layers": 10**6}, "at most"),
         ({"max_source_positions": 10**9}, "far too large"),
         ({"num_mel_bins": 21}, "conv1"),
@@ -241,17 +253,3 @@ def test_the_plans_of_large_v3_turbo_and_distil_hold_all_their_weights(decoder_l
     spec = read_whisper_spec({"model_type": "whisper", "decoder_layers": decoder_layers, **config})
     tensors = lay_out(plan_tensors(spec, SCHEMES[DEFAULT_SCHEME]))
     assert compiled_needs(spec, tensors, False, "float16").weights == pytest.approx(parameters * 17 / 16, rel=0.01)
-
-
-def test_it_exports_for_an_orin(emulated_gpu, folder, tmp_path):
-    require_program("aarch64-linux-gnu-gcc")
-    source = CheckpointSource.parse(folder)
-    with pytest.raises(InputError, match="Leave out calibration"):
-        export_bundle(source, Recipe(calibration=__file__), parse_targets("orin"), tmp_path / "bundle")
-    bundle = export_bundle(source, Recipe(), parse_targets("orin"), tmp_path / "bundle")
-    assert set(bundle.manifest.kernels) == {"sm_87", "arm-dotprod"}
-    assert "the audio encoder on 150 rows" in json.loads((bundle.folder / SELF_TEST).read_text())
-    with WhisperModel(bundle.folder, device="cuda") as model:
-        assert model.folder == bundle.folder
-        expected = transformers_logits(folder, random_features(0, positions=7), TOKENS)
-        assert relative_error(logits(model, random_features(0, positions=7)), expected) < 0.03

@@ -7,14 +7,14 @@ import transformers
 from tests.support.checkpoints import _randomize, _save_tokenizer
 
 MEL_BINS = 20
-POSITIONS = 150
+POSITIONS = 70
 
 
 def whisper_config(**changes):
     """No size is a whole number of vectors, tiles or pages, and the two stacks differ in all that they can."""
-    sizes = {"d_model": 72, "num_mel_bins": MEL_BINS, "vocab_size": 300, "max_target_positions": 300}
-    encoder = {"encoder_layers": 2, "encoder_attention_heads": 3, "encoder_ffn_dim": 88}
-    decoder = {"decoder_layers": 1, "decoder_attention_heads": 2, "decoder_ffn_dim": 80}
+    sizes = {"d_model": 40, "num_mel_bins": MEL_BINS, "vocab_size": 300, "max_target_positions": 300}
+    encoder = {"encoder_layers": 1, "encoder_attention_heads": 2, "encoder_ffn_dim": 56}
+    decoder = {"decoder_layers": 2, "decoder_attention_heads": 4, "decoder_ffn_dim": 48}
     tokens = dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id"), 1)
     settings = sizes | encoder | decoder | tokens | {"max_source_positions": POSITIONS, "begin_suppress_tokens": None}
     return transformers.WhisperConfig(**settings | changes)
