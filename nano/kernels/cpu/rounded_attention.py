@@ -44,16 +44,16 @@ def store_kv(k: CpuKernel, isa: Isa, operation: StoreKV) -> None:
     k.tasks_per_block = heads.keys
     block, head = map(k.let, divide(k.task, heads.keys))
     keys, values = _block_in_cache(k, heads, head, block)
-    staged = k.array("float32", KEY_BLOCK * size)
+    transposed = k.array("float32", KEY_BLOCK * size)
     with k.loop(KEY_BLOCK) as line:
         row = tirx.min(block * KEY_BLOCK + line, k.rows - 1)
         key = k.pointer("qkv", "float32") + k.let(row * heads.qkv_width + (heads.queries + head) * size)
         store_levels(k, isa.dot(8), keys + line * _group_words(size), key.load(0, size))
-        staged.store(line * size, key.load(heads.keys * size, size))
+        with k.loop(size) as dimension:
+            transposed.store(dimension * KEY_BLOCK + line, key.load(heads.keys * size + dimension))
     with k.loop(size) as dimension:
-        column = [staged.load(line * size + dimension) for line in range(KEY_BLOCK)]
-        place = values + dimension * _group_words(KEY_BLOCK)
-        store_levels(k, isa.dot(8), place, tirx.Shuffle(column, list(range(KEY_BLOCK))))
+        column = transposed.load(dimension * KEY_BLOCK, KEY_BLOCK)
+        store_levels(k, isa.dot(8), values + dimension * _group_words(KEY_BLOCK), column)
 
 
 class _Queries:
