@@ -9,6 +9,7 @@ import numpy as np
 from nano import NanoLLM
 from nano.cli import flags
 from nano.engines.protocol import Chunk, OutputRequest
+from nano.model.whisper import WhisperModel
 from nano.runtime import peak_rates
 from nano.weights.bundle import Bundle
 from nano.weights.program import PAGE
@@ -47,14 +48,29 @@ def profile(title: str, runtime, bundle: Bundle, target: str, routine: str, repe
             print(f"  {kernel:16}{counts[kernel]:4} x {1e3 * total:9.2f} ms {total / whole:4.0%}{rates}")
 
 
+def profile_whisper(name: str, threads: int | None) -> None:
+    with WhisperModel(name, device="cpu", threads=threads) as model:
+        features = np.random.default_rng(0).uniform(-1, 1, (model.mel_bins, model.max_frames))
+        with model.window(features) as window:
+            window.logits(range(20))
+            window.logits(range(21))
+            where = (model._engine._runtime, Bundle(model.folder), model.target)
+            profile("1 token after 20", *where, "step", 15)
+            profile("The audio encoder", *where, "audio", 3)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=flags.TEXT_MODEL)
+    parser.add_argument("--whisper", metavar="MODEL", help="profile this Whisper model instead")
     parser.add_argument("--threads", type=int)
     parser.add_argument(
         "--steps", nargs="*", default=["1@0", "4@0", "1@2048", "256@0", "256@1792"], metavar="ROWS@DEPTH"
     )
     args = parser.parse_args()
+    if args.whisper:
+        profile_whisper(args.whisper, args.threads)
+        return
     with NanoLLM(args.model, device="cpu", threads=args.threads) as model:
         engine = model.backend.scheduler.engine
         bundle = Bundle(model.backend.folder)

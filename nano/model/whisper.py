@@ -115,7 +115,8 @@ class WhisperModel(EncoderModel):
         self.name = str(source.folder or source.name)
         self.folder = loaded.folder
         """The folder with the model's configs and tokenizer."""
-        self.device: str = loaded.details["device"]
+        self.target: str = loaded.details["target"]
+        """The name of the kernels that it runs, such as sm_87."""
         self.mel_bins = decoder.encoder.mel_bins
         self.max_frames = decoder.encoder.frames
         self.max_tokens = decoder.max_positions
