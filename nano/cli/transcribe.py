@@ -110,7 +110,7 @@ def _print_failure(name: str, error: InputError, args: argparse.Namespace) -> No
     """Reports a file's error. It gets a line on stdout too, so that the lines stay in step with the files."""
     if args.json:
         print(json.dumps({"file": name, "error": str(error)}), flush=True)
-    elif len(args.files) > 1:
+    elif not (args.srt or args.vtt):
         print(flush=True)
     report(error)
 

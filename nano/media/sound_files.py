@@ -164,7 +164,8 @@ def _read(source: SoundSource, rate: int) -> Generator[Sound, None, str | None]:
         decoder = _Decoder(container)
         for sound in decoder.sounds():
             yield resampler.convert(sound)
-        yield resampler.flush()
+        if decoder.seconds:
+            yield resampler.flush()
         is_short = decoder.seconds < decoder.stated_seconds() - _LENGTH_TOLERANCE
         format_name = container.format.name
     if source.error:

@@ -134,12 +134,15 @@ class SegmentStream(Iterator[Segment]):
             if attempt.is_silence or not speech_seconds:
                 return []
         segments = self._segments_of(attempt, samples)
-        if splits_left and (cut := self._find_cut(attempt, segments, samples)):
+        cut = self._find_cut(attempt, segments, samples)
+        if cut and splits_left:
             parts = [(samples[:cut], position), (samples[cut:], position + cut)]
             spoken = [(part, start) for part, start in parts if self._search.onset(part) is not None]
             return [each for part, start in spoken for each in self._transcribe_part(part, start, splits_left - 1)]
         if not attempt.has_ended:
             self._warn(f"Whisper looped {span}. Some words there may be missing.")
+        elif cut and not attempt.is_looping:
+            self._warn(f"Whisper skipped what seems to be speech {span}. Some words there may be missing.")
         if segments:
             self._note_language(attempt)
         return [

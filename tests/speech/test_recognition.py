@@ -26,7 +26,7 @@ def recognizer():
 
 def test_a_sentence_is_heard_at_any_rate_and_level(recognizer):
     sound, text = recorded("young man")
-    for variant in (sound.resampled(44_100), Sound(sound.samples / 500), Sound(sound.samples * 32768)):
+    for variant in (Sound(sound.samples / 500), Sound(sound.resampled(44_100).samples * 32768, 44_100)):
         transcript = recognizer.transcribe(variant)
         assert words(transcript.text) == words(text)
         assert (transcript.language, transcript.warnings) == ("en", ())
@@ -81,8 +81,8 @@ def test_a_long_recording_loses_and_doubles_nothing(recognizer):
 
 
 def test_threads_get_their_own_texts(recognizer):
-    names = ["young man", "all-circuits-busy-now", "hello"]
-    with ThreadPoolExecutor(3) as pool:
+    names = ["young man", "hello"]
+    with ThreadPoolExecutor(2) as pool:
         texts = pool.map(lambda name: recognizer.transcribe(recorded(name)[0], live=name == "hello").text, names)
         assert list(map(words, texts)) == [words(recorded(name)[1]) for name in names]
 

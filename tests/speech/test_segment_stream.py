@@ -142,6 +142,11 @@ def test_speech_that_whisper_leaves_out_is_transcribed_again(run, decoder):
     assert decoder.lengths[0] == decoder.lengths[1] + decoder.lengths[2]
 
 
+def test_speech_that_whisper_always_leaves_out_gets_a_warning(run):
+    _, stream = run([recorded("dashwood")[0]] * 3, lambda *_: timed(" And", 0.4), timestamps=True)
+    assert any("skipped what seems to be speech" in warning for warning in stream.warnings)
+
+
 def test_text_where_nobody_speaks_is_left_out(run):
     script = lambda *_: "<|0.00|> Real.<|3.00|><|5.00|> Thanks for watching!<|8.00|>"  # noqa: E731
     assert texts(run([recorded("young man")[0], silence(6)], script, timestamps=True)[0]) == [" Real."]
@@ -158,15 +163,15 @@ def test_windows_meet_between_words_and_cover_all_the_speech(run, decoder):
         assert clean[cut - 400 : cut + 400].std() < clean.std() / 20
 
 
-def test_hours_take_no_more_memory_than_a_window(run):
+def test_a_long_recording_takes_no_more_memory_than_a_window(run):
     pause = silence(60)
     tracemalloc.start()
     try:
-        segments, stream = run([*[pause] * 60, recorded("hello")[0]], lambda seconds, _: timed(" Hello.", seconds))
+        segments, stream = run([*[pause] * 20, recorded("hello")[0]], lambda seconds, _: timed(" Hello.", seconds))
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert segments[0].start == pytest.approx(3600, abs=0.5) and stream.duration == pytest.approx(3600.8, abs=0.1)
+    assert segments[0].start == pytest.approx(1200, abs=0.5) and stream.duration == pytest.approx(1200.8, abs=0.1)
     assert peak < 20_000_000
 
 

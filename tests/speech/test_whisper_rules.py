@@ -1,5 +1,8 @@
 """Whisper's features, prompts and masks, against transformers, and the check for loops."""
 
+import json
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -8,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers.generation import logits_process
 
-from nano.errors import ContextError, InputError
+from nano.errors import ContextError, InputError, ModelError
 from nano.speech.languages import LANGUAGE_NAMES, language_code
 from nano.speech.mel import log_mel
 from nano.speech.whisper_rules import loop_start, mask_logits
@@ -47,6 +50,20 @@ def test_prompts_and_text_are_those_of_transformers(tokens, theirs):
     assert theirs.convert_ids_to_tokens([tokens.no_speech, tokens.space]) == ["<|nocaptions|>", "Ġ"]
     text = " Grüße, 東京! Привет"
     assert tokens.text(theirs.encode(text)) == text
+
+
+def test_a_model_for_english_names_no_language_and_a_wrong_config_is_refused(tokens, tmp_path):
+    shutil.copy(whisper_folder() / "tokenizer.json", tmp_path)
+    config = json.loads((whisper_folder() / "generation_config.json").read_text())
+
+    def load(**changes):
+        (tmp_path / "generation_config.json").write_text(json.dumps(config | changes))
+        return WhisperTokens(tmp_path, VOCAB_SIZE, 448)
+
+    assert load(is_multilingual=False).instruction("en", translate=False, timestamps=True) == [tokens.start]
+    for changes in ({"no_timestamps_token_id": None}, {"suppress_tokens": [VOCAB_SIZE]}):
+        with pytest.raises(ModelError, match="generation_config"):
+            load(**changes)
 
 
 def test_a_prompt_is_only_text_and_is_never_cut(tokens):
