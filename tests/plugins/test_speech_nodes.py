@@ -1,5 +1,6 @@
 import queue
 import re
+import time
 import wave
 from contextlib import contextmanager
 from pathlib import Path
@@ -157,6 +158,23 @@ def test_a_pause_for_thought_joins_two_turns_and_each_is_transcribed_once(room, 
     assert heard == ["Open the Door."] and drops(text) == {"no wake phrase": 1} and len(calls) == 3
 
 
+def test_an_echo_that_gets_through_is_not_answered(room, whisper, voice, monkeypatch, caplog):
+    echo, question = "Shall I turn on the light.", "Can I turn it off?"
+    texts = iter([echo, question, echo])
+    monkeypatch.setattr(whisper, "transcribe", lambda *_, **options: SimpleNamespace(text=next(texts), language="en"))
+    text, say = SpeechToText(whisper), TextToSpeech(voice)
+    heard = outputs_of(text)
+    with running(text, lambda text: None, say, Speaker()) as agent:
+        say.input("Shall I turn on the kitchen light?")
+        until(lambda: room.queued)
+        for _ in range(2):
+            text.input(silence(1), live=True)
+        until(lambda: text.runner.inbox.idle and room.read_raw(0.1) and agent.wait(0))
+        text.input(silence(1), live=True)  # Somebody may well repeat the words afterwards.
+        assert agent.wait(60)
+    assert heard == [question, echo] and "heard the speaker" in caplog.text
+
+
 def test_the_loss_of_the_microphone_ends_the_turn(room):
     activity = VoiceActivity(barge_in=False)
     turns = outputs_of(activity)
@@ -218,7 +236,7 @@ def test_an_incident_is_announced(whisper, voice, said, tmp_path):
 
 def test_a_flood_of_events_never_holds_the_sender_up_and_old_ones_are_left_out(room, voice, said, monkeypatch):
     waited = [0]
-    monkeypatch.setattr(text_to_speech, "time", SimpleNamespace(monotonic=lambda: waited[0]))
+    monkeypatch.setattr(text_to_speech, "time", SimpleNamespace(monotonic=lambda: waited[0], time=time.time))
     say = TextToSpeech(voice, template="{rule}", max_age=10)
     with running(say, Speaker()) as agent:
         say.input(VISITOR | {"rule": "first"})

@@ -1,9 +1,10 @@
 """A node that transcribes turns."""
 
+import logging
 import math
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nano import Plugin
@@ -17,7 +18,10 @@ from nano.speech.turns import Paused, Resumed, TurnEnded, TurnEvent
 from nano.weights.source import CheckpointSource
 from nano_plugins.nodes.event_fields import TEXT_FIELDS, Fields
 from nano_plugins.nodes.speech.microphone import Microphone
+from nano_plugins.nodes.speech.text_to_speech import TextToSpeech
 from nano_plugins.nodes.speech.voice_activity import VoiceActivity
+
+logger = logging.getLogger(__name__)
 
 _LONGEST_HELD_SECONDS = 20.0
 """How much speech may wait for the speaker to finish, so that talk without end still gives text."""
@@ -147,6 +151,9 @@ class SpeechToText(Plugin, accepts=Sound, produces=str):
         except Cancelled:  # The graph is stopping.
             return
         speech = _Speech(transcript.text.strip(), transcript.language, timestamp, timestamp + input.duration)
+        if live and self._is_own_voice(speech):
+            logger.warning("%s heard the speaker. Turn it down, or give the Microphone echo: mute.", self.name)
+            speech = replace(speech, text="")
         sender = metadata.get("sender")
         held = self._held.pop(sender, None)
         if held and speech.start - held.end < _LONGEST_HELD_SECONDS:
@@ -157,6 +164,10 @@ class SpeechToText(Plugin, accepts=Sound, produces=str):
             self._held[sender] = speech
         else:
             self._send(speech)
+
+    def _is_own_voice(self, speech: _Speech) -> bool:
+        voice = self.find(TextToSpeech)
+        return voice is not None and voice.is_echoed_by(speech.text, speech.start)
 
     def _is_continued(self, speech: _Speech, activity: VoiceActivity, turn: int) -> bool:
         if not speech.text or speech.end - speech.start >= _LONGEST_HELD_SECONDS:

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import deque
 from typing import Any
 
 from nano import Plugin
@@ -13,9 +14,11 @@ from nano.speech.narration import MOST_CHARACTERS, Narration
 from nano.speech.synthesis import DEFAULT_VOICE, Voice, check_speed
 from nano_plugins.nodes.speech.announcements import Announcements, Template
 from nano_plugins.nodes.speech.graph_output import GraphOutput
+from nano_plugins.nodes.speech.own_voice import Spoken
 from nano_plugins.nodes.speech.utterances import TOO_OLD, Utterance, Utterances
 
 _POLL_SECONDS = 0.1
+_UTTERANCES_REMEMBERED = 4
 _STALLED_REPLY_SECONDS = 10.0
 """A reply that has had no new text for this long gives way. Any more of it is said as a text of its own."""
 
@@ -47,6 +50,7 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
         self._streams: dict[Plugin | None, Utterance] = {}
         """The reply that each sender is in the middle of."""
         self._speaking: tuple[Utterance, Narration] | None = None
+        self._spoken: deque[Spoken] = deque(maxlen=_UTTERANCES_REMEMBERED)
         self._fed_at = 0.0
         self._is_behind = False
         self._thread: threading.Thread | None = None
@@ -90,6 +94,11 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
             for utterance in [each for each in self._queue.waiting if not each.is_event]:
                 self._queue.drop(utterance, "interrupted")
             self._changed.notify_all()
+
+    def is_echoed_by(self, transcript: str, turn_start: float) -> bool:
+        """Returns whether a turn that a microphone heard is this node's own voice."""
+        with self._changed:
+            return any(spoken.is_echoed_by(transcript, turn_start) for spoken in self._spoken)
 
     def process(self, input: str | dict[str, Any], partial: bool = False, **metadata: Any) -> None:
         if isinstance(input, dict):
@@ -146,13 +155,16 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
 
     def _extend(self, utterance: Utterance, text: str, is_complete: bool) -> None:
         utterance.is_complete = is_complete
-        if self._speaking and self._speaking[0] is utterance:
-            self._fed_at = time.monotonic()
-            self._speaking[1].feed(text)
-            if is_complete:
-                self._speaking[1].finish()
-        elif len(utterance.text) <= MOST_CHARACTERS:  # Beyond that, its narration fails and says why.
+        if len(utterance.text) <= MOST_CHARACTERS:  # Beyond that, its narration fails and says why.
             utterance.text += text
+        if self._speaking and self._speaking[0] is utterance:
+            self._feed(self._speaking[1], text, is_complete)
+
+    def _feed(self, narration: Narration, text: str, is_complete: bool) -> None:
+        self._fed_at = time.monotonic()
+        narration.feed(text)
+        if is_complete:
+            narration.finish()
 
     def _on_drop(self, utterance: Utterance, reason: str) -> None:
         self.report_drop(reason)
@@ -173,6 +185,7 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
         while narration := self._start_next():
             while not narration.wait(_POLL_SECONDS):
                 self._end_stalled_reply()
+            self._spoken[-1].end = time.time()
             if narration.error:
                 self.report_drop("failed")
                 self.report_problem(narration.error)
@@ -190,7 +203,8 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
                     output = GraphOutput(self, utterance.envelope)
                     narration = Narration(self._voice, output, speed=self.speed, speaker=self._speaker)
                     self._speaking = (utterance, narration)
-                    self._extend(utterance, utterance.text, utterance.is_complete)
+                    self._spoken.append(Spoken(utterance, time.time()))
+                    self._feed(narration, utterance.text, utterance.is_complete)
                     self._changed.notify_all()
                     return narration
                 self.set_unfinished(False)

@@ -15,7 +15,7 @@ class Utterance:
     """One text or reply."""
 
     text: str = ""
-    """What has come of it, until its speaking starts."""
+    """As much of it as has come."""
     is_complete: bool = True
     is_event: bool = False
     """Whether it announces an event. Those go first, and an interrupt leaves them waiting."""
