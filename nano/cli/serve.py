@@ -3,7 +3,10 @@
 import argparse
 import asyncio
 import logging
+import re
+import socket
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 
 from nano.arguments import check_integer
@@ -15,11 +18,13 @@ from nano.prompt.templates import Template, read_template
 from nano.prompt.vocabulary import Vocabulary
 from nano.server.app import listen, serve, tls_context
 from nano.server.appliance import Appliance
-from nano.server.guard import Access, choose_token
+from nano.server.guard import Access, choose_token, is_loopback
 from nano.server.intake import Traffic
 from nano.server.models import ModelChoice
-from nano.server.speech_models import DEFAULT_RECOGNIZER, DEFAULT_VOICE, SpeechModels
+from nano.server.speech_models import SpeechModels
 from nano.server.state_folder import open_state_folder
+from nano.speech.recognition import DEFAULT_RECOGNIZER
+from nano.speech.synthesis import DEFAULT_VOICE
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--speech-model", metavar="MODEL", help=text)
     text = f"a Piper voice, its .onnx file, or none; repeatable (default: {DEFAULT_VOICE}, loaded on first use)"
     group.add_argument("--voice", action="append", metavar="NAME", help=text)
+    text = "offer speech and the model to Home Assistant, with no login; the default host is 127.0.0.1"
+    group.add_argument("--wyoming", metavar="[HOST:]PORT", help=text)
     group = parser.add_argument_group("network")
     group.add_argument("--host", default="127.0.0.1", help="0.0.0.0 lets other machines in (default: %(default)s)")
     group.add_argument("--port", type=int, default=8050, help="or 0 for any that is free (default: %(default)s)")
@@ -70,6 +77,8 @@ def _make_appliance(args: argparse.Namespace) -> Appliance:
         raise InputError("A remote server applies its own chat template. Leave out --chat-template.")
     make_template = None if args.chat_template is None else read_template(args.chat_template)
     speech = SpeechModels(args.speech_model, args.voice or (), choice.machine_options)
+    if args.voice or args.wyoming:
+        speech.check_voices()
     graph = None if args.graph is None else choice.open_graph(args.graph)
     folder = open_state_folder()
     access = Access(choose_token(args.token, args.host, folder / "token"), args.host, args.allow_host or ())
@@ -79,8 +88,30 @@ def _make_appliance(args: argparse.Namespace) -> Appliance:
         appliance.preparations.append(partial(_use_template, appliance, make_template))
     if appliance.embedding_name and args.embedding_model:  # A named one loads at the start, the default on first use.
         appliance.preparations.append(appliance.embedding_model)
-    appliance.preparations.append(speech.load_named)
     return appliance
+
+
+def _parse_wyoming_address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not re.fullmatch(r"[0-9]{1,5}", port):
+        raise InputError(f"--wyoming takes a port, or a host and a port as in 0.0.0.0:10300, not {text!r}.")
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
+def _address_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _listen_for_wyoming(host: str, port: int) -> socket.socket:
+    listener = listen(host, port, "--wyoming")
+    logger.info("The Wyoming services are at tcp://%s", _address_of(listener))
+    if not is_loopback(listener.getsockname()[0]):
+        logger.warning(
+            "Wyoming has no login and no encryption, and the token does not apply to it. Anyone who can reach that "
+            "port can use the speech models and the language model. Let only Home Assistant through the firewall."
+        )
+    return listener
 
 
 def run(args: argparse.Namespace) -> None:
@@ -88,9 +119,10 @@ def run(args: argparse.Namespace) -> None:
     if args.tls_key and not args.tls_cert:
         raise InputError("--tls-key needs --tls-cert.")
     tls = None if args.tls_cert is None else tls_context(args.tls_cert, args.tls_key)
+    wyoming = None if args.wyoming is None else _parse_wyoming_address(args.wyoming)
     appliance = _make_appliance(args)
-    with listen(args.host, args.port) as listener:
-        host, port = listener.getsockname()[:2]
-        scheme = "https" if tls else "http"
-        logger.info("Listening on %s://%s:%d", scheme, f"[{host}]" if ":" in host else host, port)
+    with listen(args.host, args.port) as listener, ExitStack() as stack:
+        logger.info("Listening on %s://%s", "https" if tls else "http", _address_of(listener))
+        if wyoming:
+            appliance.wyoming_listener = stack.enter_context(_listen_for_wyoming(*wyoming))
         asyncio.run(serve(appliance, listener, tls))

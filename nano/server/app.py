@@ -37,7 +37,7 @@ _GRACE_SECONDS = 1
 _WEBSOCKET_COPIES = 3
 
 
-def listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int, flags: str = "--host or --port") -> socket.socket:
     """Opens the listening socket. This comes before the model loads, so that a port in use shows at once."""
     if not 0 <= port <= 65535:
         raise InputError(f"The port must be from 0 to 65535, not {port}.")
@@ -46,7 +46,7 @@ def listen(host: str, port: int) -> socket.socket:
         listener = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except (OSError, ValueError, TypeError) as cause:
         reason = str(getattr(cause, "strerror", None) or cause).partition(" (while")[0]
-        raise NanoError(f"Cannot listen on {host} port {port}: {reason}. Change --host or --port.") from None
+        raise NanoError(f"Cannot listen on {host} port {port}: {reason}. Change {flags}.") from None
     # Connections inherit these. Without the timeout, a client that stopped reading would stay connected for ever.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, 1000 * STALLED_READER_SECONDS)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import socket
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -54,6 +55,8 @@ class Appliance:
     stall_seconds: float = 60
     """How long an engine or a node may work on one thing before it counts as stuck."""
     speech: SpeechModels = field(default_factory=SpeechModels)
+    wyoming_listener: socket.socket | None = None
+    """The listening socket of the Wyoming services, if they were asked for."""
 
     own_nodes: dict[str, Plugin] = field(default_factory=dict)
     """The nodes that features run outside the graph. Their health counts too."""
@@ -100,6 +103,11 @@ class Appliance:
         """Other names that clients may use for the model. A server that runs either default accepts both names."""
         return (VISION_MODEL, EARLIER_VISION_MODEL) if isinstance(self.choice.name, DefaultName) else ()
 
+    def check_ready(self) -> None:
+        """Raises an HttpError 503 until the server is ready. The language model has the first claim on memory."""
+        if not self.ready:
+            _ = self.model
+
     @property
     def model(self) -> NanoLLM:
         """The language model. Until the server is ready, or while it is absent, this raises an HttpError 503."""
@@ -124,6 +132,8 @@ class Appliance:
         """Loads the model, runs the preparations and starts the graph. It blocks through any download or build."""
         if self.graph:
             control.reserve_memory(self.graph.agent.plugins)  # The model's plan then leaves room for the cameras.
+        # These load first for the same reason. With Wyoming, no spoken command should have to wait for a download.
+        self.speech.preload(defaults_too=self.wyoming_listener is not None)
         try:
             self._load_model(is_retry=False)
         except RemoteError as error:

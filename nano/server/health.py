@@ -35,7 +35,7 @@ def node_problem(plugin: Plugin, stall_seconds: float) -> str | None:
 
 
 def examine(appliance: Appliance) -> Health:
-    """Returns the health of every shared model and every node. The engines' problems come first."""
+    """Returns the health of every shared model, every node and speech. The engines' problems come first."""
     if not appliance.ready:
         return Health("loading", [])
     limit = appliance.stall_seconds
@@ -48,6 +48,7 @@ def examine(appliance: Appliance) -> Health:
     for name, node in (appliance.own_nodes | appliance.nodes).items():
         if problem := node_problem(node, limit):
             problems.append(f"{name}: {problem}")
+    problems += appliance.speech.monitor.problems(limit)
     if absence := appliance.absence:
         problems.append(absence)
     if stalled:

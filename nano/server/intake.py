@@ -36,6 +36,8 @@ class Traffic:
     """The number of responses so far, by HTTP status."""
     started: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once the model has loaded."""
+    upload_paths: set[str] = field(default_factory=set)
+    """The routes that take a file. Their bodies are not JSON, so they need no memory for parsing it."""
 
     def __post_init__(self) -> None:
         self.pool = request_pool(self.max_bytes)
@@ -73,7 +75,8 @@ class _Exchange:
             self._memory.grow(COPIES * file.tell())
             if not message.get("more_body"):
                 body = file.getvalue()
-                self._memory.grow(parsed_size(body))
+                if self._scope["path"] not in self._traffic.upload_paths:
+                    self._memory.grow(parsed_size(body))
                 return body
         return None
 

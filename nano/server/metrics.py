@@ -18,6 +18,7 @@ from nano.graph.stats import stats_of
 from nano.model.facade import shared_models
 from nano.server.appliance import Appliance
 from nano.server.health import examine, node_problem
+from nano.server.speech_monitor import SpeechMonitor
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -32,6 +33,9 @@ _HELP = {
     "nano_reply_seconds_total": "Time that finished replies spent in each phase.",
     "nano_jobs": "Sequences in the engine's batch, or waiting for it.",
     "nano_cache_pages": "Pages of the KV cache that a job is using, that are kept for reuse, or that are free.",
+    "nano_speech_seconds_total": "Sound that the audio routes and the Wyoming services recognized or synthesized.",
+    "nano_speech_errors_total": "Failures of the recognizer or a voice in that work.",
+    "nano_speech_jobs": "Recordings, utterances or sentences of that work that are under way.",
     "nano_node_inputs_total": "Messages that a node has taken.",
     "nano_node_outputs_total": "Messages that a node has put out.",
     "nano_node_errors_total": "Failures of a node.",
@@ -75,6 +79,13 @@ def _model_samples() -> Iterator[Sample]:
             yield "nano_jobs", name | {"state": state}, count
         for state, count in model.backend.pages.items():
             yield "nano_cache_pages", name | {"state": state}, count
+
+
+def _speech_samples(monitor: SpeechMonitor) -> Iterator[Sample]:
+    for task, seconds in monitor.seconds.items():
+        yield "nano_speech_seconds_total", {"task": task}, seconds
+        yield "nano_speech_errors_total", {"task": task}, monitor.errors[task]
+        yield "nano_speech_jobs", {"task": task}, monitor.under_way(task)
 
 
 def _graph_samples(graph: GraphFile, stall_seconds: float) -> Iterator[Sample]:
@@ -121,7 +132,7 @@ class _Snapshot:
 
 def install(appliance: Appliance) -> None:
     async def metrics(request: Request) -> Response:
-        samples = [*_server_samples(appliance), *_model_samples()]
+        samples = [*_server_samples(appliance), *_model_samples(), *_speech_samples(appliance.speech.monitor)]
         if appliance.graph:
             samples += _graph_samples(appliance.graph, appliance.stall_seconds)
         text = await asyncio.to_thread(_Snapshot(samples).render)  # the first import would block the event loop

@@ -13,10 +13,12 @@ from nano.model import NanoLLM
 from nano.model.clip import ClipModel
 from nano.model.detector import DetectorModel
 from nano.model.options import LoadTrait, check_model, load_options_with
+from nano.speech.recognition import SpeechRecognizer
 
 Arguments = dict[str, Any]
 
 _MACHINE_OPTIONS = load_options_with(LoadTrait.MACHINE)
+_MODEL_CLASSES = (NanoLLM, ClipModel, DetectorModel, SpeechRecognizer)
 
 
 def _takes(kind: type[Plugin], model: type, parameter: str = "model") -> bool:
@@ -104,7 +106,7 @@ class ModelChoice:
             if parameter != "model" and arguments.get(parameter, declared.default) is None:
                 continue  # It is a further model that the node can do without.
             own = arguments.get(_load_parameter(parameter)) or {}
-            is_model = any(_takes(kind, model, parameter) for model in (NanoLLM, ClipModel, DetectorModel))
+            is_model = any(_takes(kind, model, parameter) for model in _MODEL_CLASSES)
             if is_model and not own.get("base_url"):
                 loads[_load_parameter(parameter)] = self.machine_options | own
         return loads

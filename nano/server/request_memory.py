@@ -62,7 +62,7 @@ class RequestMemory:
             if not self._pool.try_take("Reading this request", size, self._size):
                 return False
         except TooLarge as error:
-            raise TooLarge(f"{error} Send smaller pictures or less text, or give the server more memory.") from None
+            raise TooLarge(f"{error} Send smaller pictures or less data, or give the server more memory.") from None
         self._size = size
         return True
 

@@ -2,18 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from nano.errors import InputError
 from nano.server.http import HttpError
+from nano.server.speech_monitor import SpeechMonitor
 from nano.server.threads import Workers
+from nano.speech.recognition import DEFAULT_RECOGNIZER, SpeechRecognizer
+from nano.speech.synthesis import DEFAULT_VOICE, Voice
 
-if TYPE_CHECKING:
-    from nano.speech.recognition import SpeechRecognizer
-    from nano.speech.synthesis import Voice
-
-DEFAULT_RECOGNIZER = "openai/whisper-base"
-DEFAULT_VOICE = "en_US-ljspeech-medium"
 _LIVE_WORKERS = 4
 
 
@@ -51,33 +48,41 @@ class SpeechModels:
         """The first is the default. There are none if speaking is turned off."""
         self.workers = Workers(_LIVE_WORKERS)
         """The threads for speech that a person is waiting for. Uploaded recordings have others."""
+        self.monitor = SpeechMonitor()
         self._load = load or {}
         self._is_recognizer_named = bool(recognizer and self.recognizer_name)
         self._named_voices = self.voice_names if voices else ()
 
-    def recognizer(self) -> "SpeechRecognizer":
+    @property
+    def named(self) -> list[str]:
+        """The recognizer and the voices that the owner named, and not those that are there by default."""
+        recognizers = [str(self.recognizer_name)] if self._is_recognizer_named else []
+        return [*recognizers, *self._named_voices]
+
+    def recognizer(self) -> SpeechRecognizer:
         """Returns the recognizer. The first call blocks while it loads."""
         if self.recognizer_name is None:
             raise HttpError(404, "This server was started with --speech-model none.", "model_not_found", "model")
-        from nano.speech.recognition import SpeechRecognizer
-
         return SpeechRecognizer.from_pretrained(self.recognizer_name, use_cache=True, **self._load)
 
-    def voice(self, name: str | None = None) -> "Voice":
+    def voice(self, name: str | None = None) -> Voice:
         """Returns one of `voice_names`, by default the first. The first call for each blocks while it loads."""
         if not self.voice_names:
             raise HttpError(404, "This server was started with --voice none.", "model_not_found", "model")
         if name is not None and name not in self.voice_names:
             problem = f"The voice {name[:200]!r} is not served here. Use {' or '.join(map(repr, self.voice_names))}."
             raise HttpError(400, problem, "voice_not_found", "voice")
-        from nano.speech.synthesis import Voice
-
         source = self._voice_sources[name or self.voice_names[0]]
         return Voice.from_pretrained(source, use_cache=True, threads=self._load.get("threads"))
 
-    def load_named(self) -> None:
-        """Loads the models that the flags name, so that a mistake in one shows at the start."""
-        if self._is_recognizer_named:
+    def check_voices(self) -> None:
+        """Raises an error for a wrong name or a missing part of a voice, without loading any."""
+        for source in self._voice_sources.values():
+            Voice.check(source)
+
+    def preload(self, defaults_too: bool) -> None:
+        """Loads the models that the owner named, and with `defaults_too` all that are not turned off."""
+        if self.recognizer_name and (defaults_too or self._is_recognizer_named):
             self.recognizer()
-        for name in self._named_voices:
+        for name in self.voice_names if defaults_too else self._named_voices:
             self.voice(name)

@@ -72,13 +72,18 @@ class Body(BaseModel):
         return given
 
 
-B = TypeVar("B", bound=Body)
+B = TypeVar("B", bound=BaseModel)
 
 
 def read_body(body_class: type[B], data: bytes) -> B:
-    """Parses and validates a body. The first mistake in it raises an HttpError that names the parameter."""
+    """Parses and validates a JSON body."""
+    return check_body(body_class, parse_object(data))
+
+
+def check_body(body_class: type[B], values: dict[str, Any]) -> B:
+    """Validates a body's values. The first mistake in them raises an HttpError that names the parameter."""
     try:
-        return body_class.model_validate(parse_object(data))
+        return body_class.model_validate(values)
     except ValidationError as error:
         first = error.errors(include_url=False, include_input=False)[0]
     path = list(first["loc"])

@@ -19,7 +19,7 @@ from nano.server.openai.bodies import GenerationBody
 from nano.server.openai.choices import Choice, Delta
 from nano.server.threads import pieces
 
-_STREAM_HEADERS = [
+STREAM_HEADERS = [
     (b"content-type", b"text/event-stream; charset=utf-8"),
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),  # Without this, nginx would hold the events back.
@@ -156,7 +156,7 @@ class GenerationResponse(Response, ABC):
             if not delta.is_empty:
                 await send_chunk(index, delta)
 
-        await send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
+        await send({"type": "http.response.start", "status": 200, "headers": STREAM_HEADERS})
         # The first chunks go in order, because clients build their list of choices from them.
         for index in range(len(self.choices)):
             await send_chunk(index, Delta("", [], [], None), first=True)

@@ -70,8 +70,7 @@ def _embed(model: ClipModel, body: EmbeddingBody, index: int) -> dict[str, Any]:
 
 
 async def embeddings(appliance: Appliance, request: Request) -> Response:
-    if not appliance.ready:
-        _ = appliance.model  # This raises a 503. The language model loads first, as it has the first claim on memory.
+    appliance.check_ready()
     body = await appliance.workers.run(partial(read_body, EmbeddingBody, await request.body()))
     if appliance.embedding_name is None:
         raise HttpError(404, "This server was started with --embedding-model none.", "model_not_found", "model")

@@ -52,7 +52,8 @@ def _cards(appliance: Appliance) -> dict[str, dict[str, Any]]:
     cards = {name: _card(appliance, name) for name in _served(appliance)}
     if appliance.model_aliases and appliance.model_name == VISION_MODEL:
         cards[EARLIER_VISION_MODEL] = cards[VISION_MODEL] | {"id": EARLIER_VISION_MODEL, "root": VISION_MODEL}
-    return cards
+    # Speech models are listed only if the owner named them, since chat clients offer all that is listed.
+    return cards | {name: _card(appliance, name) for name in appliance.speech.named}
 
 
 async def list_models(appliance: Appliance, request: Request) -> Response:
