@@ -39,7 +39,17 @@ _QUIET = re.compile(
 )
 
 _WAKE_SIMILARITY = 0.8
-_SPELLINGS = (("ph", "f"), ("ck", "k"), ("c", "k"), ("q", "k"), ("z", "s"), ("y", "i"), ("(?<=.)h", ""), ("ow$", "o"))
+_SPELLINGS = (
+    ("^okay$", "ok"),
+    ("ph", "f"),
+    ("ck", "k"),
+    ("c", "k"),
+    ("q", "k"),
+    ("z", "s"),
+    ("y", "i"),
+    ("(?<=.)h", ""),
+    ("ow$", "o"),
+)
 
 
 def _words(text: str) -> list[str]:
@@ -104,7 +114,7 @@ class WakePhrase:
             for last in range(first, min(first + self._most_words, len(words))):
                 sounds = _sounds([word[0] for word in words[first : last + 1]])
                 similarity = SequenceMatcher(None, sounds, self._sounds).ratio()
-                if similarity > best_similarity:
+                if similarity > best_similarity and len(sounds) >= _WAKE_SIMILARITY * len(self._sounds):
                     best = (words[first].start(), words[last].end())
                     best_similarity = similarity
         if best is None:

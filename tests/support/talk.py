@@ -2,13 +2,21 @@
 
 import time
 
+import numpy as np
+
 from nano.chat.voice import Conversation, ReplyEnded
 from tests.support.room import Room
-from tests.support.speech import recorded
+from tests.support.speech import recorded, silence
 
 STEP = 0.032
 PATIENCE = 120
 """The real seconds after which a wait fails, on however slow a machine."""
+
+
+def track(*pieces):
+    """Joins recordings, given by name, and silences, given in seconds."""
+    sounds = [recorded(piece)[0] if isinstance(piece, str) else silence(piece) for piece in pieces]
+    return np.concatenate([sound.samples for sound in sounds])
 
 
 def of_type(events, kind):
@@ -41,9 +49,6 @@ class Talk:
         sound = recorded(name)[0]
         self.room.say(sound)
         self.pass_time(sound.duration + then)
-
-    def await_sound(self):
-        eventually(lambda: self.room.queued)
 
     def hear_out(self):
         """Plays the reply to its end, and returns its last event."""

@@ -1,5 +1,6 @@
 """`Dialogue`, which decides what each thing that a person says does to the chat and to the reply."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -16,6 +17,7 @@ from nano.speech.listener import Guess, Heard, ListenerEvent, NothingHeard, Spee
 from nano.speech.phrases import asks_for_quiet
 
 _LONGEST_JOINED_QUESTION = 1000
+_OLDEST_FRAME_SECONDS = 8.0
 
 
 class Dialogue:
@@ -42,7 +44,6 @@ class Dialogue:
         self._reply: Reply | None = None
         self._shown = 0
         """The characters of the reply that have gone out as `ReplyText`."""
-        self._voice_has_failed = False
         self._guess: str | None = None
         """The latest guess, until its draft is started."""
         self._draft: Reply | None = None
@@ -77,6 +78,8 @@ class Dialogue:
             self._prefill_frame()
         elif isinstance(item, Guess):
             self._guess = item.text
+            if time.monotonic() - self._view.taken_at > _OLDEST_FRAME_SECONDS:
+                self._view = self._look()
         elif isinstance(item, Heard):
             self._answer(item.text)
         else:
@@ -188,7 +191,6 @@ class Dialogue:
     def _begin(self, question: Asked, view: View, draft: Reply | None = None) -> None:
         self._emit(question)
         self._shown = 0
-        self._voice_has_failed = False
         try:
             self._reply = draft or self._start(question, view)
         except NanoError as error:
@@ -200,9 +202,6 @@ class Dialogue:
         if new := reply.text[self._shown :]:
             self._shown += len(new)
             self._emit(ReplyText(new))
-        if reply.voice_error and not self._voice_has_failed:
-            self._voice_has_failed = True
-            self._emit(Problem(f"The reply is not spoken. {reply.voice_error}"))
 
     def _end_reply(self, may_have_read: bool = False) -> None:
         """Ends any reply, and gives the history its turn with as much as was heard."""
@@ -220,6 +219,8 @@ class Dialogue:
         if reply.has_acted or said.strip():
             self._history.adopt(chat)
             self._scene = reply.scene
+        if reply.voice_error:
+            self._emit(Problem(f"The reply is not spoken. {reply.voice_error}"))
         if reply.response.error:
             self._emit(Problem(f"The reply failed: {reply.response.error}"))
         self._emit(ReplyEnded(said, is_interrupted, tuple(reply.response.tool_calls) if reply.has_acted else ()))

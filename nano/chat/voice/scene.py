@@ -4,7 +4,8 @@ A small model repeats what it said of an earlier frame, whatever the new one sho
 since the picture last changed.
 """
 
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 import numpy as np
@@ -33,6 +34,7 @@ class View:
 
     frame: Picture | None = None
     is_lost: bool = False
+    taken_at: float = field(default_factory=time.monotonic)
 
 
 @dataclass(frozen=True, eq=False)
