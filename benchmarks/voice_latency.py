@@ -15,6 +15,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -97,12 +98,12 @@ class Stopwatch:
         if isinstance(event, Guess):
             self.times["transcribed"] = time.perf_counter()
 
-    def synthesize(self, text: str, **options) -> Sound:
+    def stream(self, text: str, **options) -> Iterator[Sound]:
         times = self.times
         times.setdefault("written", time.perf_counter())
-        sound = self._voice.synthesize(text, **options)
-        times.setdefault("synthesized", time.perf_counter())
-        return sound
+        for sound in self._voice.stream(text, **options):
+            times.setdefault("synthesized", time.perf_counter())
+            yield sound
 
     def play(self, sound: Sound) -> float:
         self.times.setdefault("played", time.perf_counter())

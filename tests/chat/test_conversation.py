@@ -49,10 +49,16 @@ def start(tiny, recognizer, voice):
         talk.conversation.close()
 
 
-def test_the_reply_is_ready_before_the_turn_is_certain_and_silent_until_then(start, voice, recognizer, monkeypatch):
+def test_the_reply_is_ready_before_the_turn_is_certain_and_silent_until_then(start, voice, monkeypatch):
     synthesized = threading.Event()
-    synthesize = voice.synthesize
-    monkeypatch.setattr(voice, "synthesize", lambda *args, **more: (synthesize(*args, **more), synthesized.set())[0])
+    stream = voice.stream
+
+    def watched_stream(*args, **options):
+        for sound in stream(*args, **options):
+            yield sound
+            synthesized.set()
+
+    monkeypatch.setattr(voice, "stream", watched_stream)
     talk = start(options=SLOW_TO_END)
     talk.say("hello", then=0.5)
     assert synthesized.wait(PATIENCE)
@@ -61,6 +67,7 @@ def test_the_reply_is_ready_before_the_turn_is_certain_and_silent_until_then(sta
 
     talk.pass_time(1.2)
     assert talk.hear_out() == ReplyEnded(ANSWER)
+    assert not of_type(talk.events, Problem)
     assert "".join(piece.text for piece in of_type(talk.events, ReplyText)) == ANSWER
     assert [(role, words(text)) for role, text in talk.chat] == [("user", ["hello"]), ("bot", words(ANSWER))]
     assert talk.room.position > 1.5
@@ -163,7 +170,7 @@ def test_asking_for_quiet_gets_no_answer(start, tmp_path):
 
 def test_a_stalled_voice_leaves_text_working(start, voice, monkeypatch):
     go = threading.Event()
-    monkeypatch.setattr(voice, "synthesize", lambda *args, **more: go.wait() and 1 / 0)
+    monkeypatch.setattr(voice, "stream", lambda *args, **more: go.wait() and 1 / 0)
     talk = start()
     for count, line in enumerate(("One?", "Two?"), 1):
         talk.conversation.send(line)
