@@ -10,11 +10,13 @@ import re
 import select
 import statistics
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
 from nano.device.memory import peak_resident_bytes
 from nano.media.sound import SPEECH_RATE, Sound, join_sounds
+from nano.media.sound_files import read_sound
 from nano.speech.synthesis import DEFAULT_VOICE, Voice
 from nano.speech.voice_files import find_voice
 
@@ -60,14 +62,14 @@ class Piper:
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
         self.rate = rate
 
-    def say(self, text: str, quiet_seconds: float) -> tuple[Sound, float]:
-        """Returns the sound and the seconds to its first byte. It is taken as whole after `quiet_seconds`."""
+    def say(self, sentence: str) -> tuple[Sound, float]:
+        """Returns the sound, and the seconds to its first byte."""
         descriptor = self.process.stdout.fileno()
         started = time.perf_counter()
-        self.process.stdin.write(f"{' '.join(text.split())}\n".encode())
+        self.process.stdin.write(f"{sentence}\n".encode())
         data = os.read(descriptor, 1 << 20)
         seconds = time.perf_counter() - started
-        while select.select([descriptor], [], [], quiet_seconds)[0] and (more := os.read(descriptor, 1 << 20)):
+        while select.select([descriptor], [], [], 0.2)[0] and (more := os.read(descriptor, 1 << 20)):
             data += more
         if not data:
             raise SystemExit("piper-tts has ended.")
@@ -75,6 +77,16 @@ class Piper:
 
     def peak_bytes(self) -> int:
         return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) * 1024
+
+
+def piper_sounds(program: str, model: Path, texts: list[str]) -> list[Sound]:
+    """Returns piper-tts's sound for each text. It writes a file for each line, named by the time."""
+    lines = "".join(f"{' '.join(text.split())}\n" for text in texts)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [program, "--model", str(model), "--output-dir", folder]
+        subprocess.run(command, input=lines.encode(), capture_output=True, check=True)
+        paths = sorted(Path(folder).iterdir(), key=lambda path: int(path.stem))
+        return [join_sounds(read_sound(path), SPEECH_RATE) for path in paths]
 
 
 def time_nano(voice: Voice, text: str, live: bool) -> tuple[float, float]:
@@ -88,10 +100,10 @@ def time_nano(voice: Voice, text: str, live: bool) -> tuple[float, float]:
 
 
 def compare_speed(voice: Voice, piper: Piper, sentences: list[str], rounds: int) -> None:
-    piper.say("Ready.", 0.2)
+    piper.say("Ready.")
     rows = {"First sound, ms": [], "Seconds of speech a second": []}
     for text in sentences * rounds:
-        their_sound, their_seconds = piper.say(text, 0.2)
+        their_sound, their_seconds = piper.say(text)
         first_seconds, _ = time_nano(voice, text, live=True)
         _, speed = time_nano(voice, text, live=False)
         rows["First sound, ms"].append((first_seconds * 1000, their_seconds * 1000))
@@ -114,7 +126,9 @@ def word_errors(expected: list[str], heard: list[str]) -> int:
     return row[-1]
 
 
-def compare_words(voice: Voice, piper: Piper, cases: dict[str, list[tuple[str, str]]], whisper: str) -> None:
+def compare_words(
+    voice: Voice, program: str, model_path: Path, cases: dict[str, list[tuple[str, str]]], whisper: str
+) -> None:
     from transformers import WhisperForConditionalGeneration, WhisperProcessor, logging
 
     logging.set_verbosity_error()
@@ -132,10 +146,12 @@ def compare_words(voice: Voice, piper: Piper, cases: dict[str, list[tuple[str, s
     table = ["\n| Text | Words | nano's word errors | piper-tts's |\n|---|---|---|---|"]
     for kind, pairs in cases.items():
         errors = {"nano": 0, "piper-tts": 0}
-        for written, spoken in pairs:
-            for name, sound in (("nano", voice.synthesize(written)), ("piper-tts", piper.say(written, 1.5)[0])):
+        their_sounds = piper_sounds(program, model_path, [written for written, _ in pairs])
+        for (written, spoken), their_sound in zip(pairs, their_sounds, strict=True):
+            right = [spoken, written] if kind == "numbers" else [spoken]  # Whisper may write "3.7V" too.
+            for name, sound in (("nano", voice.synthesize(written)), ("piper-tts", their_sound)):
                 heard = transcribe(sound)
-                if count := word_errors(words(spoken), words(heard)):
+                if count := min(word_errors(words(text), words(heard)) for text in right):
                     errors[name] += count
                     print(f"{name}: {written!r} was heard as {heard!r}")
         total = sum(len(words(spoken)) for _, spoken in pairs)
@@ -153,13 +169,15 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3, help="of the timings")
     args = parser.parse_args()
     cases = {"plain": [(text, text) for text in PLAIN], **WRITTEN}
+    model_path = find_voice(args.voice)
     with Voice.from_pretrained(args.voice, threads=len(os.sched_getaffinity(0))) as voice:  # piper-tts takes all cores
-        piper = Piper(args.piper, find_voice(args.voice), voice.rate)
-        with piper.process:
-            if args.only != "words":
+        if args.only != "words":
+            piper = Piper(args.piper, model_path, voice.rate)
+            with piper.process:
                 compare_speed(voice, piper, PLAIN[: args.limit], args.rounds)
-            if args.only != "speed":
-                compare_words(voice, piper, {kind: pairs[: args.limit] for kind, pairs in cases.items()}, args.whisper)
+        if args.only != "speed":
+            chosen = {kind: pairs[: args.limit] for kind, pairs in cases.items()}
+            compare_words(voice, args.piper, model_path, chosen, args.whisper)
 
 
 if __name__ == "__main__":
