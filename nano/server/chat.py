@@ -1,141 +1,29 @@
 """Handles the Chat view's requests. A chat lives in its file, and the cache finds its earlier turns by content."""
 
 import asyncio
-import threading
 import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from nano.backends.response import StreamingResponse
-from nano.chat.history import ChatHistory
 from nano.chat.message import ChatMessage
-from nano.decoding.options import THINKING_TOKENS
 from nano.errors import Busy, InputError
 from nano.media.pictures import Picture
-from nano.model import NanoLLM
 from nano.server.appliance import Appliance
 from nano.server.chat_store import ChatStore
-from nano.server.http import picture_from_url, picture_to_url
-from nano.server.hub import Call, Client, Json
+from nano.server.chat_turn import Turn, is_from_records
+from nano.server.http import picture_to_url
+from nano.server.hub import Call, Json
 from nano.server.threads import pieces
+from nano.server.voice.speaking import SpokenReply
 
 MAX_PICTURES = 8
-MAX_REPLY_TOKENS = 1024
 _PREVIEW_SIDE = 1024
-_RECORDS_ROLE = "tool_response"
-"""The role under which an answer from the records is saved. Unlike a tool's result, it directly follows a question."""
 _FROM_RECORDS = {"origin": "records"}
 _NO_TOKENS = {"input_tokens": 0, "cached_tokens": 0, "output_tokens": 0, "decode_rate": 0.0}
 
 
-def _is_from_records(messages: list[ChatMessage], index: int) -> bool:
-    return 0 < index < len(messages) and (messages[index - 1].role, messages[index].role) == ("user", _RECORDS_ROLE)
-
-
-def _for_model(messages: list[ChatMessage]) -> list[ChatMessage]:
-    """Leaves out the turns that the records answered. A model would imitate them, and a remote one would learn them."""
-    return [
-        message
-        for index, message in enumerate(messages)
-        if not (_is_from_records(messages, index) or _is_from_records(messages, index + 1))
-    ]
-
-
-def _latest_record_questions(messages: list[ChatMessage]) -> list[str]:
-    """Returns the questions that the records have answered since the model last did, oldest first."""
-    start = len(messages)
-    while _is_from_records(messages, start - 1):
-        start -= 2
-    return [message.content for message in messages[start::2] if message.type == "text"]
-
-
-@dataclass
-class _Turn:
-    """One message from a user, and the reply to it.
-
-    Its steps run on worker threads. After a disconnect, `end` may run before the others.
-    """
-
-    store: ChatStore
-    chat: str
-    client: Client
-    dropped_count: int
-    """How many of the chat's messages, after any system prompt, no longer fit the context."""
-    stopped: bool = False
-    reply: StreamingResponse | None = None
-    _saved: list[ChatMessage] | None = None
-    _messages: list[ChatMessage] = field(default_factory=list)
-    _ended: bool = False
-    _lock: threading.Lock = field(default_factory=threading.Lock)
-
-    def stop(self) -> None:
-        self.stopped = True
-        if self.reply:
-            self.reply.stop()
-
-    def _load(self, is_new: bool) -> list[ChatMessage]:
-        """Returns the chat's earlier messages. The file, which may hold many pictures, is read only once."""
-        if self._saved is None:
-            self._saved = [] if is_new else self.store.load(self.chat)
-        return list(self._saved)
-
-    def answer_from_records(
-        self, answerers: list[Callable[[Sequence[str]], str | None]], is_new: bool, text: str
-    ) -> str | None:
-        """Returns the first answer that a feature has, and saves the chat with it. With none, it saves nothing."""
-        messages = self._load(is_new)
-        questions = [*_latest_record_questions(messages), text]
-        answer = next(filter(None, (answerer(questions) for answerer in answerers)), None)
-        with self._lock:
-            if answer and not self._ended:
-                self.store.check_room(self.chat)
-                self.store.save(self.chat, [*messages, ChatMessage("user", text), ChatMessage(_RECORDS_ROLE, answer)])
-        return answer
-
-    def begin(self, model: NanoLLM, is_new: bool, text: str, images: list[str]) -> None:
-        """Starts the reply, and saves the chat with the user's message."""
-        with self._lock:
-            if self._ended:
-                return
-            history = ChatHistory(model)
-            messages = self._load(is_new)
-            if not _for_model(messages):
-                messages = [*history, *messages]  # The model's first turn brings its system prompt.
-            self.store.check_room(self.chat)
-            for url in images:
-                picture = picture_from_url(url)
-                picture.compact()
-                messages.append(ChatMessage("user", image=picture))
-            if text.strip():
-                messages.append(ChatMessage("user", text))
-            prompt = _for_model(messages)
-            system_count = 1 if prompt[0].role == "system" else 0
-            history.reset(system_prompt=False)
-            for message in prompt[:system_count] + prompt[system_count + self.dropped_count :]:
-                history.append(message)
-            max_new_tokens = min(MAX_REPLY_TOKENS, model.config.max_length // 4)
-            reply = history.generate(max_new_tokens=max_new_tokens, max_thinking_tokens=THINKING_TOKENS)
-            try:
-                self.store.save(self.chat, messages)
-            except BaseException:
-                reply.stop()
-                raise
-            kept = set(history)
-            self.dropped_count = sum(1 for message in prompt if message not in kept)
-            self.reply = reply
-            self._messages = messages
-            if self.stopped:
-                reply.stop()
-
-    def end(self) -> None:
-        """Saves the chat with as much of the reply as has been written."""
-        with self._lock:
-            self._ended = True
-            if self.reply:
-                self.reply.join(0.5)
-                if self.reply.text or self.reply.reasoning:
-                    answer = ChatMessage("bot", self.reply.text, reasoning=self.reply.reasoning)
-                    self.store.save(self.chat, [*self._messages, answer])
+def _check_message(text: str, images: list[str] | None) -> None:
+    if not (text.strip() or images) or len(images or ()) > MAX_PICTURES:
+        raise InputError(f"A message needs some text, or from 1 to {MAX_PICTURES} pictures.")
 
 
 def _with_reasoning(fields: Json, reasoning: str) -> Json:
@@ -152,7 +40,7 @@ def _message_json(message: ChatMessage) -> Json:
 
 def _chat_json(messages: list[ChatMessage]) -> list[Json]:
     return [
-        _message_json(message) | ({"role": "bot", **_FROM_RECORDS} if _is_from_records(messages, index) else {})
+        _message_json(message) | ({"role": "bot", **_FROM_RECORDS} if is_from_records(messages, index) else {})
         for index, message in enumerate(messages)
     ]
 
@@ -164,9 +52,9 @@ class _Chats:
         self._appliance = appliance
         self._run = appliance.workers.run
         self._store = ChatStore(appliance.folder / "chats")
-        self._turns: dict[str, _Turn] = {}
+        self._turns: dict[str, Turn] = {}
         self._dropped_counts: dict[str, int] = {}
-        """Each chat's `_Turn.dropped_count`, so that its next prompt starts at the same place and hits the cache."""
+        """Each chat's `Turn.dropped_count`, so that its next prompt starts at the same place and hits the cache."""
         self._announcing = asyncio.Lock()
 
     async def _announce(self) -> None:
@@ -192,52 +80,98 @@ class _Chats:
         self._dropped_counts.pop(chat, None)
         await self._announce()
 
-    async def stop(self, call: Call) -> None:
-        for turn in self._turns.values():
-            if turn.client is call.client:
-                turn.stop()
+    def _turns_of(self, call: Call) -> list[Turn]:
+        return [turn for turn in self._turns.values() if turn.client is call.client]
 
-    async def send(self, call: Call, text: str, images: list[str] | None = None, chat: str | None = None) -> Json:
-        """Adds a message to a chat, or to a new one if `chat` is None, and streams the reply as `chat.delta`."""
+    async def stop(self, call: Call, played: float | None = None) -> None:
+        for turn in self._turns_of(call):
+            turn.stop()
+            turn.stop_speech(played)
+
+    async def silence(self, call: Call) -> None:
+        for turn in self._turns_of(call):
+            turn.stop_speech()
+
+    async def played(self, call: Call, seconds: float) -> None:
+        for turn in self._turns_of(call):
+            if turn.speech:
+                turn.speech.note_played(seconds)
+
+    async def prefill(self, call: Call, text: str, images: list[str] | None = None, chat: str | None = None) -> None:
+        """Computes the prompt of a message that is likely to be sent. A remote model is shown only sure ones."""
+        _check_message(text, images)
+        model = self._appliance.model
+        if self._appliance.choice.options.get("base_url"):
+            return
+        turn = Turn(self._store, chat or "", call.client, self._dropped_counts.get(chat or "", 0))
+        run = self._appliance.picture_workers.run if images else self._run
+        reply = await run(lambda: turn.prefill(model, chat is None, text, images or []), lambda late: late.stop())
+        try:
+            async for _ in pieces(reply):
+                pass
+        finally:
+            reply.stop()
+
+    async def send(
+        self, call: Call, text: str, images: list[str] | None = None, chat: str | None = None, speak: bool = False
+    ) -> Json:
+        """Adds a message to a chat, or to a new one if `chat` is None, and streams the reply as `chat.delta`.
+
+        With `speak`, the reply's sound is streamed too, and the turn lasts until that has been played.
+        """
         name = uuid.uuid4().hex[:16] if chat is None else chat
-        if not (text.strip() or images) or len(images or ()) > MAX_PICTURES:
-            raise InputError(f"A message needs some text, or from 1 to {MAX_PICTURES} pictures.")
+        _check_message(text, images)
         self._check_idle(name)
-        turn = _Turn(self._store, name, call.client, self._dropped_counts.get(name, 0))
+        if speak and any(turn.speech for turn in self._turns_of(call)):
+            raise Busy("A reply is being spoken on this connection. Stop it, or wait for it.")
+        turn = Turn(self._store, name, call.client, self._dropped_counts.get(name, 0))
+        turn.speech = SpokenReply(call, self._appliance.speech) if speak else None
         self._turns[name] = turn
         try:
             answerers = [] if images else self._appliance.answerers
             if answerers and (
                 answer := await self._run(lambda: turn.answer_from_records(answerers, chat is None, text))
             ):
-                return await self._send_whole(call, name, answer)
+                return await self._send_whole(call, turn, answer)
             model = self._appliance.model
             run = self._appliance.picture_workers.run if images else self._run
             await run(lambda: turn.begin(model, chat is None, text, images or []))
             reply = turn.reply
             assert reply
-            call.send("chat.delta", chat=name, text="")
-            await self._announce()
-            reasoning_sent = 0
-            async for piece in pieces(reply):
-                reasoning = reply.reasoning[reasoning_sent:]
-                reasoning_sent += len(reasoning)
-                call.send("chat.delta", **_with_reasoning({"chat": name, "text": piece}, reasoning))
-                await call.client.caught_up()
+            await self._stream(call, turn, reply)
         finally:
             turn.stop()
+            turn.stop_speech()
             await self._appliance.see_through(self._end(turn))
-        result = {"chat": name, "text": reply.text, "finish_reason": reply.finish_reason, "stats": reply.stats}
+        finish_reason = reply.finish_reason if turn.heard is None else "cancelled"
+        result = {"chat": name, "text": turn.text, "finish_reason": finish_reason, "stats": reply.stats}
         return _with_reasoning(result, reply.reasoning)
 
-    async def _send_whole(self, call: Call, chat: str, answer: str) -> Json:
-        """Sends an answer from the records in the same messages as a model's reply."""
-        call.send("chat.delta", chat=chat, text="")
-        call.send("chat.delta", chat=chat, text=answer, **_FROM_RECORDS)
+    async def _stream(self, call: Call, turn: Turn, reply: StreamingResponse) -> None:
+        call.send("chat.delta", chat=turn.chat, text="")
         await self._announce()
-        return {"chat": chat, "text": answer, "finish_reason": "stop", "stats": _NO_TOKENS, **_FROM_RECORDS}
+        reasoning_sent = 0
+        async for piece in pieces(reply):
+            reasoning = reply.reasoning[reasoning_sent:]
+            reasoning_sent += len(reasoning)
+            call.send("chat.delta", **_with_reasoning({"chat": turn.chat, "text": piece}, reasoning))
+            if turn.speech:
+                turn.speech.feed(piece)
+            await call.client.caught_up()
+        if turn.speech:
+            await turn.speech.finish()
 
-    async def _end(self, turn: _Turn) -> None:
+    async def _send_whole(self, call: Call, turn: Turn, answer: str) -> Json:
+        """Sends an answer from the records in the same messages as a model's reply. It is never cut."""
+        call.send("chat.delta", chat=turn.chat, text="")
+        call.send("chat.delta", chat=turn.chat, text=answer, **_FROM_RECORDS)
+        await self._announce()
+        if turn.speech:
+            turn.speech.feed(answer)
+            await turn.speech.finish()
+        return {"chat": turn.chat, "text": answer, "finish_reason": "stop", "stats": _NO_TOKENS, **_FROM_RECORDS}
+
+    async def _end(self, turn: Turn) -> None:
         try:
             await self._run(turn.end)
         finally:
@@ -255,6 +189,9 @@ def install(appliance: Appliance) -> None:
         "delete": chats.delete,
         "send": chats.send,
         "stop": chats.stop,
+        "prefill": chats.prefill,
+        "played": chats.played,
+        "silence": chats.silence,
     }
     for name, handler in handlers.items():
         appliance.hub.handle(f"chat.{name}", handler)  # type: ignore[arg-type]

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from nano.media import decoding
-from nano.server.chat import _Turn
 from nano.server.chat_store import ChatStore
+from nano.server.chat_turn import Turn
 from tests.support import heif
 from tests.support.appliance import serving
 from tests.support.openai_requests import picture, user
@@ -38,7 +38,7 @@ def test_every_way_in_takes_a_heic_and_refuses_what_does_not_fit(tiny_vlm_folder
 
 def test_a_turn_of_the_web_chat_decodes_no_earlier_picture(tiny_vlm, cat, tmp_path, monkeypatch):
     def take_turn(is_new, images):
-        turn = _Turn(store, "chat", None, 0)
+        turn = Turn(store, "chat", None, 0)
         turn.begin(tiny_vlm, is_new, "What?", images)
         turn.reply.wait()
         turn.end()
