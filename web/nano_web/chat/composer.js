@@ -1,6 +1,6 @@
 // The box in which a message is written, and its pictures.
 
-import { byId, html, icon, isAvailable, setAvailable, setText } from "../lib/dom.js";
+import { byId, html, icon, setAvailable, setText } from "../lib/dom.js";
 import { readPicture } from "../lib/pictures.js";
 
 const MAX_PICTURES = 8;
@@ -11,12 +11,13 @@ export class Composer {
   #pictures = [];
   #reading = 0;
   #convert;
-  #state = { ready: false, vision: false, replying: false };
+  #state = { ready: false, vision: false, replying: false, speaking: false };
 
   constructor({ send, stop, convert }) {
     this.#convert = convert;
     const submit = () => {
-      if (!this.#state.replying && isAvailable(this.#button)) send(this.#take());
+      const { replying, speaking } = this.#state;
+      if (this.#canSend && (speaking || !replying)) send(this.#take());
     };
     byId("composer").addEventListener("submit", (event) => {
       event.preventDefault();
@@ -34,10 +35,19 @@ export class Composer {
     this.update();
   }
 
-  update(changes = {}) {
-    const { ready, vision, replying } = Object.assign(this.#state, changes);
+  get #canSend() {
     const hasContent = this.#draft.value.trim() !== "" || this.#pictures.length > 0;
-    setAvailable(this.#button, replying || (ready && hasContent && this.#reading === 0));
+    return this.#state.ready && hasContent && this.#reading === 0;
+  }
+
+  get pictures() {
+    return this.#pictures;
+  }
+
+  /** While a reply is `speaking`, Enter does not have to wait for its end. */
+  update(changes = {}) {
+    const { vision, replying } = Object.assign(this.#state, changes);
+    setAvailable(this.#button, replying || this.#canSend);
     this.#button.setAttribute("aria-label", replying ? "Stop" : "Send");
     this.#button.querySelector("use").setAttribute("href", replying ? "#i-stop" : "#i-send");
     byId("attach").hidden = !vision;
@@ -59,11 +69,16 @@ export class Composer {
     this.#setPictures([...pictures, ...this.#pictures]);
   }
 
-  #take() {
-    const message = { text: this.#draft.value.trim(), pictures: this.#pictures };
-    this.#draft.value = "";
+  takePictures() {
+    const pictures = this.#pictures;
     this.#setPictures([]);
-    return message;
+    return pictures;
+  }
+
+  #take() {
+    const text = this.#draft.value.trim();
+    this.#draft.value = "";
+    return { text, pictures: this.takePictures() };
   }
 
   #listenForPictures() {

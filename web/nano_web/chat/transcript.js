@@ -5,7 +5,11 @@ import { count, percent } from "../lib/format.js";
 import { renderMarkdown, renderRecords } from "./markdown.js";
 
 const SPEAKERS = new Map([["user", "You"], ["bot", "Model"], ["system", "System"]]);
-const ENDINGS = new Map([["cancelled", "Stopped"], ["length", "Cut off at the length limit"]]);
+const ENDINGS = new Map([
+  ["cancelled", "Stopped"],
+  ["interrupted", "Interrupted"],
+  ["length", "Cut off at the length limit"],
+]);
 const RECORDS_NOTE = "From the stored incidents. The numbers come from a query, and not from the model.";
 const NEAR_END = 80;
 
@@ -53,11 +57,12 @@ export class Message {
     setText(this.#thinking.lastChild, this.reasoning);
   }
 
-  finish({ text, reasoning = "", finish_reason, stats, origin = null }) {
+  finish({ text, reasoning = "", finish_reason, stats, origin = null }, wasInterrupted) {
     Object.assign(this, { text, reasoning, origin });
     this.draw();
     if (origin) return;
-    const ending = ENDINGS.get(finish_reason)?.concat(reasoning && !text ? " while thinking" : "");
+    const reason = wasInterrupted && finish_reason === "cancelled" ? "interrupted" : finish_reason;
+    const ending = ENDINGS.get(reason)?.concat(reasoning && !text ? " while thinking" : "");
     setText(this.#note, [ending, ...describeStats(stats ?? {})].filter(Boolean).join(" · "));
   }
 

@@ -4,6 +4,7 @@ import { ConnectionLost } from "../lib/connection.js";
 import { confirmDeletion } from "../lib/dialogs.js";
 import { byId, setText } from "../lib/dom.js";
 import { chatDestination, graphDestinations } from "../lib/remote.js";
+import { VoiceControls } from "../voice/controls.js";
 import { Composer } from "./composer.js";
 import { SavedChats } from "./saved.js";
 import { Message, Transcript } from "./transcript.js";
@@ -30,7 +31,7 @@ export class ChatView {
   #connection;
   #transcript = new Transcript();
   #composer = new Composer({
-    send: (draft) => this.#send(draft),
+    send: (draft) => this.#submit(draft),
     stop: () => this.#stop(),
     convert: (image) => this.#connection.request("picture.convert", { image }),
   });
@@ -38,9 +39,18 @@ export class ChatView {
   /** Replaced whenever another chat is opened, so that late replies can tell. A new chat's id is null. */
   #chat = { id: null };
   #turn = null;
+  #voice;
+  /** Settles when the last `chat.prefill` has. A message sent before that would compute the same rows again. */
+  #prefilled = null;
+  #expected = null;
 
   constructor(connection) {
     this.#connection = connection;
+    this.#voice = new VoiceControls(connection, {
+      interrupt: () => this.#interrupt(),
+      expect: (text) => this.#prefill(text),
+      say: (text) => this.#say(text),
+    });
     connection.on("chats", ({ chats }) => this.#listChanged(chats, false));
     connection.on("close", () => this.#composer.update({ ready: false }));
     connection.on("status", (status) => {
@@ -78,6 +88,7 @@ export class ChatView {
     this.#saved.expand(false);
     if (id !== null && id === this.#chat.id) return;
     this.#chat = { id };
+    this.#voice.speaking.silence();
     this.#composer.showError("");
     this.#transcript.show([]);
     this.#showAddress();
@@ -113,7 +124,39 @@ export class ChatView {
   }
 
   #stop() {
+    this.#turn.wasStopped = true;
+    this.#voice.speaking.end();
     this.#ask("chat.stop");
+  }
+
+  /** Stops the reply because the user speaks. Of one that is read aloud, the server keeps only what was heard. */
+  #interrupt() {
+    if (!this.#turn || this.#turn.wasInterrupted) return;
+    this.#turn.wasInterrupted = true;
+    this.#connection.notify("chat.stop", { played: this.#voice.speaking.end() });
+  }
+
+  #prefill(text) {
+    this.#expected = text;
+    this.#prefilled = Promise.all([this.#prefilled, this.#turn?.ended]).then(async () => {
+      if (text !== this.#expected) return;
+      const keys = { text, images: this.#composer.pictures.map(({ url }) => url), chat: this.#chat.id ?? undefined };
+      await this.#connection.request("chat.prefill", keys).catch(() => {}); // Sending will say what is wrong.
+    });
+  }
+
+  #say(text) {
+    this.#expected = null;
+    this.#submit({ text, pictures: this.#composer.takePictures() });
+  }
+
+  /** Sends a message, once any reply that is under way has been stopped. */
+  async #submit(draft) {
+    while (this.#turn) {
+      if (!this.#turn.wasInterrupted) this.#stop();
+      await this.#turn.ended;
+    }
+    this.#send(draft);
   }
 
   async #send(draft) {
@@ -121,28 +164,40 @@ export class ChatView {
     const question = images.map((image) => new Message({ role: "user", image }));
     if (draft.text) question.push(new Message({ role: "user", text: draft.text }));
     const turn = { chat: this.#chat, reply: new Message({ role: "bot" }), isSaved: false, redraw: null };
+    let markEnded;
+    turn.ended = new Promise((resolve) => (markEnded = resolve));
+    const { speaking } = this.#voice;
+    turn.speak = speaking.begin();
     this.#transcript.following = true;
     this.#transcript.add(...question, turn.reply);
     this.#composer.showError("");
     this.#setTurn(turn);
     try {
-      const keys = { text: draft.text, images, chat: turn.chat.id ?? undefined };
-      turn.reply.finish(await this.#connection.request("chat.send", keys, (delta) => this.#extend(turn, delta)));
-      setText(byId("chat-spoken"), turn.reply.spoken);
+      await this.#prefilled;
+      const keys = { text: draft.text, images, chat: turn.chat.id ?? undefined, speak: speaking.isActive };
+      const receive = (push) => (push.type === "chat.delta" ? this.#extend(turn, push) : speaking.receive(push));
+      const result = this.#connection.request("chat.send", keys, receive);
+      if (turn.wasStopped || turn.wasInterrupted) this.#connection.notify("chat.stop"); // That was during the prefill.
+      turn.reply.finish(await result, turn.wasInterrupted);
+      const wasReadAloud = turn.speak && !speaking.problem;
+      if (!wasReadAloud && !turn.wasInterrupted) setText(byId("chat-spoken"), turn.reply.spoken);
     } catch (error) {
       if (!turn.isSaved) this.#transcript.remove(...question);
       if (!turn.reply.text && !turn.reply.reasoning) this.#transcript.remove(turn.reply);
       if (!(turn.isSaved && error instanceof ConnectionLost)) this.#composer.restore(draft);
       this.#composer.showError(error.message);
     }
+    speaking.end();
     this.#setTurn(null);
+    markEnded();
     if (turn.isSaved && turn.chat.id === this.#chat.id && this.#connection.isOpen) this.#load();
   }
 
   #setTurn(turn) {
     (turn ?? this.#turn).reply.element.setAttribute("aria-busy", String(turn !== null));
     this.#turn = turn;
-    this.#composer.update({ replying: turn !== null });
+    this.#composer.update({ replying: turn !== null, speaking: Boolean(turn?.speak) });
+    this.#voice.setReplying(turn !== null);
   }
 
   #extend(turn, { chat, text, reasoning = "", origin = null }) {

@@ -59,9 +59,14 @@ export class Connection {
     return new Promise((resolve, reject) => this.#requests.set(id, { resolve, reject, onPush }));
   }
 
+  /** Sends a request whose outcome does not matter. */
+  notify(type, keys) {
+    this.request(type, keys).catch(() => {});
+  }
+
   subscribe(topics) {
     this.#topics = topics;
-    this.request("subscribe", { topics }).catch(() => {}); // it is sent again on the next connection
+    this.notify("subscribe", { topics }); // it is sent again on the next connection
   }
 
   #emit(type, message) {
