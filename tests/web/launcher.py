@@ -3,7 +3,9 @@
 Tiny models load and reply faster than a page can show it. So loading waits while FOLDER/loading exists, and tokens
 trickle while FOLDER/slow does. If there is a FOLDER/root, the sensors are read from there. If there is a
 FOLDER/squares, the detector is one that finds red squares. If there is a FOLDER/hasty, a silent webcam is off
-after a second, and an absent model is tried again without growing pauses.
+after a second, and an absent model is tried again without growing pauses. The recognizer's loading waits while
+"FOLDER/loading speech" exists, and while FOLDER/impatient does, a client that plays no sound is soon given up. With a
+FOLDER/voiceless, the voice extra is missing.
 """
 
 import sys
@@ -17,6 +19,8 @@ from nano.device import board
 from nano.model.detector import DetectorModel
 from nano.server import app
 from nano.server.appliance import Appliance
+from nano.server.speech_models import SpeechModels
+from nano.server.voice import speaking
 from nano_plugins.live import feed
 
 _FIRST_TEXT_TOKEN = 10
@@ -62,10 +66,23 @@ def hurry():
     app.Backoff = lambda: SimpleNamespace(next_pause=lambda: 0.2)
 
 
+def lose_patience_while(path):
+    usual = speaking.SILENT_CLIENT_SECONDS
+
+    def choose():
+        speaking.SILENT_CLIENT_SECONDS = 0.5 if path.exists() else usual
+
+    delay(speaking.SpokenReply, "__init__", choose)
+
+
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     delay(Appliance, "load", lambda: wait_while(folder / "loading"))
+    delay(SpeechModels, "recognizer", lambda: wait_while(folder / "loading speech"))
     trickle_while(folder / "slow")
+    lose_patience_while(folder / "impatient")
+    if (folder / "voiceless").exists():
+        sys.modules["onnxruntime"] = None
     if (folder / "root").exists():
         board.ROOT = folder / "root"
     if (folder / "squares").exists():

@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 
 from nano.chat.message import ChatMessage
 from nano.chat.storage import load_messages, save_messages
+from nano.server.http import picture_to_url
 from tests.support import heif
 from tests.web.pages import (
     MARKUP,
@@ -54,7 +55,8 @@ GIVE_FILE = """(target, [how, name, bytes]) => {
 
 @pytest.fixture(scope="module")
 def server(folder, tiny_vlm_folder):
-    with serving_from(folder, "--model", tiny_vlm_folder) as server:
+    (folder / "voiceless").touch()
+    with serving_from(folder, "--model", tiny_vlm_folder, "--speech-model", "none") as server:
         yield server
 
 
@@ -112,6 +114,26 @@ def test_a_reply_shows_its_speed_and_what_the_cache_saved(page):
     first_cached, first_prompt = cached_and_all(ask(page, "a small cat waits by the open window"))
     second_cached, second_prompt = cached_and_all(ask(page, "and then"))
     assert first_cached < first_prompt <= second_cached < second_prompt
+
+
+def test_a_server_that_cannot_speak_says_why_and_writes_on(page, server):
+    button(page, "Read aloud").click()
+    expect(page.locator("#voice-problem")).to_contain_text("nano-edge[voice]")
+    expect(button(page, "Read aloud")).to_have_attribute("aria-pressed", "false")
+    expect(button(page, "Microphone")).to_be_hidden()
+    with server.socket() as socket:
+        assert "--speech-model none" in socket.refusal("voice.listen")
+        assert socket.ask("chat.send", text="say it", speak=True)["text"]
+        assert "nano-edge[voice]" in socket.expect("chat.mute")["message"]
+
+
+def test_a_prefilled_message_is_in_the_cache_and_not_in_a_chat(server, cat):
+    message = {"text": "who is at the red door", "images": [picture_to_url(cat.rotate(7), 64)]}
+    with server.socket() as socket:
+        before = socket.ask("chat.list")["chats"]
+        socket.ask("chat.prefill", **message)
+        assert socket.ask("chat.list")["chats"] == before
+        assert socket.ask("chat.send", **message)["stats"]["input_tokens"] == 1
 
 
 def test_pictures_are_dropped_and_pasted(page, chats, cat):
