@@ -10,14 +10,6 @@ from pathlib import Path
 ALSA_DEVICES = """
 pcm.speaker {{ type pulse server "{server}" device speaker }}
 pcm.loopback {{ type pulse server "{server}" device speaker.monitor }}
-pcm.person {{ type pulse server "{server}" device air }}
-pcm.microphone {{ type pulse server "{server}" device air.monitor }}
-pcm.stereo {{
-    type multi
-    slaves.a {{ pcm {{ type file slave.pcm null file "{folder}/stereo.raw" }} channels 2 }}
-    bindings.0 {{ slave a channel 0 }}
-    bindings.1 {{ slave a channel 1 }}
-}}
 """
 
 
@@ -26,7 +18,7 @@ def is_installed():
 
 
 class Pulse:
-    """Has two null sinks. What the ALSA device `speaker` plays, `loopback` hears, and so for `person` and `microphone`.
+    """Has one null sink. What the ALSA device `speaker` plays, `loopback` hears.
 
     Processes find those devices if they start with `environment`.
     """
@@ -37,11 +29,11 @@ class Pulse:
         self._daemon = None
         server = f"unix:{self._socket}"
         (self.folder / "alsa").mkdir()
-        (self.folder / "alsa/asoundrc").write_text(ALSA_DEVICES.format(server=server, folder=self.folder))
+        (self.folder / "alsa/asoundrc").write_text(ALSA_DEVICES.format(server=server))
         self.environment = {"PULSE_SERVER": server, "XDG_CONFIG_HOME": str(self.folder)}
 
     def start(self):
-        modules = [f"module-null-sink sink_name={name} rate=48000 norewinds=1" for name in ("speaker", "air")]
+        modules = ["module-null-sink sink_name=speaker rate=48000 norewinds=1"]
         modules.append(f"module-native-protocol-unix auth-anonymous=1 socket={self._socket}")
         command = ["pulseaudio", "-n", "--exit-idle-time=-1", "--use-pid-file=no", "--disable-shm", "--realtime=no"]
         environment = {"PATH": os.defpath, "HOME": self.folder, "XDG_RUNTIME_DIR": self.folder}

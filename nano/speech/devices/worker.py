@@ -15,6 +15,7 @@ It talks over the socket that is its stdin, in tuples that start with a word. Sa
 import signal
 import threading
 import time
+from array import array
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -39,21 +40,40 @@ def _describe_devices(sounddevice: Any) -> list[tuple[str, int, int, bool, bool]
 
 
 def _open_stream(sounddevice: Any, direction: str, number: int) -> Any:
-    """Opens the device at the first rate that it takes. PortAudio itself adapts one channel to a device with more."""
+    """Opens the device at the first rate that it takes.
+
+    Many take only stereo, and a microphone may be on either side. Of more inputs than two, only one is asked for: a
+    sound server then mixes them itself, and a microphone array has its processed sound in the first.
+    """
+    device = sounddevice.query_devices(number)
+    is_stereo = device["max_input_channels"] == 2 if direction == "input" else device["max_output_channels"] >= 2
+    channels = 2 if is_stereo else 1
     stream_type = sounddevice.RawInputStream if direction == "input" else sounddevice.RawOutputStream
     errors = []
-    for rate in (*_RATES, round(sounddevice.query_devices(number)["default_samplerate"])):
+    for rate in (*_RATES, round(device["default_samplerate"])):
         try:
-            return stream_type(rate, rate // _BLOCKS_A_SECOND, number, 1, "int16", _BUFFER_SECONDS[direction])
+            return stream_type(rate, rate // _BLOCKS_A_SECOND, number, channels, "int16", _BUFFER_SECONDS[direction])
         except sounddevice.PortAudioError as error:
             errors.append(error)
     raise errors[-1]
 
 
+def _to_mono(data: bytes) -> bytes:
+    samples = array("h", data)
+    return array("h", [(left + right) // 2 for left, right in zip(samples[::2], samples[1::2], strict=True)]).tobytes()
+
+
+def _to_stereo(data: bytes) -> bytes:
+    samples = array("h", data * 2)
+    samples[::2] = samples[1::2] = array("h", data)
+    return samples.tobytes()
+
+
 def _record(stream: Any, parent: Connection) -> None:
     while True:
-        samples, overran = stream.read(stream.blocksize)
-        parent.send(("block", time.monotonic(), bytes(samples), overran, 0, 0))
+        data, overran = stream.read(stream.blocksize)
+        samples = _to_mono(bytes(data)) if stream.channels == 2 else bytes(data)
+        parent.send(("block", time.monotonic(), samples, overran, 0, 0))
 
 
 class _Player:
@@ -87,7 +107,7 @@ class _Player:
                 samples = bytes(self._queue[:size])
                 del self._queue[:size]
             block = samples.ljust(size, b"\0")
-            underran = self._stream.write(block)
+            underran = self._stream.write(_to_stereo(block) if self._stream.channels == 2 else block)
             self._parent.send(("block", time.monotonic(), block, underran, serial, len(samples) // 2))
 
 

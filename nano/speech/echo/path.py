@@ -22,6 +22,8 @@ _USUAL_ROOM = 1.5 * np.where(_FROM_PEAK < 0, 0.1, 0.75) ** np.abs(_FROM_PEAK) + 
 """The prior variance of each partition, for an echo that is as loud as what is played."""
 _CHANGE = 0.003
 """The part of its power by which a weight may change in a block: the Kalman filter's process noise."""
+_ERROR_SHARE = 0.3
+"""The real error over the filter's own estimate, which is of two blocks, and is kept high so that it learns fast."""
 _LEAST_POWER = 1e-7
 _MOST_DRIFT = 500e-6 * BLOCK
 _LEAST_DRIFT = 15e-6 * BLOCK
@@ -68,7 +70,7 @@ class EchoPath:
         self._allow_for_change()
         self._follow_drift(error_spectrum, echo_spectrum)
         self._constrain()
-        return echo, uncertainty
+        return echo, _ERROR_SHARE * uncertainty
 
     def shift(self, samples: float) -> None:
         """Makes the predicted echo come later."""

@@ -16,9 +16,8 @@ _DECAY = 0.78
 """What is left of a power after a block, in a room that takes 0.9 s to fall by 60 dB."""
 _MARGIN = 6
 """A bin is evidence of a person if it has this many times the power that echo and noise explain."""
-_SUPPRESSION = 1.0
-_MOST_LEAK = 0.5
 _LEAST_EVIDENCE = 0.04
+"""Evidence is the mean over the bins of the logarithm of that excess."""
 _BLOCKS_TO_OPEN = 4
 _BLOCKS_TO_OPEN_UNPROVEN = 12
 """A speaker that has just been turned on sounds like a person, for as long as it takes to find its echo."""
@@ -49,7 +48,7 @@ class ResidualSuppressor:
         self._follow_noise(heard)
         if estimate.may_echo:
             residual = self._residual_power(heard, power(echo_spectrum), estimate.uncertainty)
-            spectrum *= np.clip(1 - _SUPPRESSION * residual / heard, 0, 1)
+            spectrum *= np.clip(1 - residual / heard, 0, 1)
         else:
             self._echo_envelope[:] = self._uncertainty_envelope[:] = 0
             residual = np.zeros(BINS)
@@ -71,7 +70,7 @@ class ResidualSuppressor:
         self._echo_envelope = np.maximum(np.convolve(echo, [0.25, 1, 0.25], "same"), _DECAY * self._echo_envelope)
         loudness = float(self._echo_envelope[_SPEECH_BINS].mean())
         envelope = self._echo_envelope + 0.01 * loudness
-        linear = self._uncertainty_envelope + (0.01 + 2 * self._leak(heard, envelope)) * envelope
+        linear = self._uncertainty_envelope + (0.005 + self._leak(heard, envelope)) * envelope
         self._follow_distortion(heard - linear - self._noise, loudness)
         return np.asarray(linear + self._distortion * loudness)
 
@@ -89,7 +88,7 @@ class ResidualSuppressor:
         """
         weights = np.sqrt(envelope[_SPEECH_BINS])
         log_ratios = np.log(heard / (envelope + self._noise))[_SPEECH_BINS]
-        return min(float(np.exp((weights * log_ratios).sum() / (weights.sum() + TINY))), _MOST_LEAK)
+        return min(float(np.exp((weights * log_ratios).sum() / (weights.sum() + TINY))), 1.0)
 
 
 class Gate:

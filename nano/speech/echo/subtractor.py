@@ -83,8 +83,8 @@ class EchoSubtractor:
 
         A person's voice does neither, so the echo must have moved or changed its volume.
         """
-        echo = self._echo[-_LATEST * BLOCK :]
-        remainder = self._heard[-_LATEST * BLOCK :] - echo
+        echo = np.diff(self._echo[-_LATEST * BLOCK :])  # Differences weaken the pitch, which two voices may share.
+        remainder = np.diff(self._heard[-_LATEST * BLOCK :]) - echo
         overlap = float((remainder * echo).sum())
         likeness = overlap / np.sqrt(energy(remainder) * energy(echo) + TINY)
         if abs(likeness) > 0.6 and abs(overlap) > 0.5 * energy(echo):
