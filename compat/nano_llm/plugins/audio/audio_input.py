@@ -10,6 +10,7 @@ from nano.media.sound import SPEECH_RATE, Resampler
 from nano.speech.devices import SoundInput
 from nano_llm.options import warn_unused
 from nano_llm.plugin import Plugin
+from nano_llm.plugins.audio.audio_output import AudioOutputDevice
 from nano_llm.utils.audio import samples_in_chunk
 from nano_plugins.nodes.speech.ends import show_outage
 
@@ -37,6 +38,9 @@ class AudioInputDevice(Plugin):
         self._unsent: Array = np.empty(0, np.float32)
 
     def open(self) -> None:
+        # What a speaker plays of the microphone itself is the wanted sound, and cancelling it would chop that up.
+        is_monitored = any(isinstance(receiver, AudioOutputDevice) for receiver in self.outputs[0])
+        self._input.echo = "off" if is_monitored else "cancel"
         self._input.open()
 
     def close(self) -> None:
@@ -54,10 +58,11 @@ class AudioInputDevice(Plugin):
 
     def capture(self) -> Array | None:
         """Waits for the next chunk. Returns None if the plugin is stopped first."""
+        if not self.stop_flag:
+            self.open()
         while len(self._unsent) < self.chunk_size:
             if self.stop_flag:
                 return None
-            self.open()
             if sound := self._input.read(_READ_SECONDS):
                 self._unsent = np.concatenate([self._unsent, self._resampler.convert(sound).samples])
         chunk, self._unsent = np.split(self._unsent, [self.chunk_size])
