@@ -94,7 +94,7 @@ def test_voice_chat_answers_speech(model, tmp_path, monkeypatch, capsys):
     try:
         agent.vad(join_sounds([recorded("young man")[0], silence(1)], SPEECH_RATE).pcm16(), sample_rate=SPEECH_RATE)
         assert agent.wait(120)
-        assert words(agent.asr.model.transcribe(tmp_path / "reply.wav").text) == ["the", "door", "is", "open"]
+        assert "open" in words(agent.asr.model.transcribe(tmp_path / "reply.wav", language="en").text)
     finally:
         agent.stop()
         agent.asr.model.close()

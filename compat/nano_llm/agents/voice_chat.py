@@ -28,12 +28,13 @@ class VoiceChat(Agent):
     def __init__(self, asr: Any = None, llm: Any = None, tts: Any = None, **kwargs: Any) -> None:
         """Each of `asr`, `llm` and `tts` is a plugin or a model's name."""
         super().__init__(**kwargs)
-        self.asr = AutoASR.from_pretrained(asr, **kwargs) if isinstance(asr, str | None) else asr
-        self.tts = AutoTTS.from_pretrained(tts, **kwargs) if isinstance(tts, str | None) else tts
+        self.asr: Any = AutoASR.from_pretrained(asr, **kwargs) if isinstance(asr, str | None) else asr
+        self.tts: Any = AutoTTS.from_pretrained(tts, **kwargs) if isinstance(tts, str | None) else tts
         if isinstance(llm, str | None):
             llm = ChatQuery(**kwargs | {"model": llm or kwargs.get("model")})
         self.llm = llm.add(PrintStream(color="green"))
-        self.prompt = UserPrompt(**kwargs | {"interactive": True}).add(self.llm)
+        kwargs["interactive"] = True
+        self.prompt = UserPrompt(**kwargs).add(self.llm)
         self.pipeline = [self.prompt]
         self.asr_history: str | None = None
         """The transcript so far, while somebody is speaking."""

@@ -37,7 +37,7 @@ def _generation_flag(name: str) -> dict[str, Any]:
 
 
 class _ListDevices(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, *unused: Any) -> None:  # type: ignore[override]
+    def __call__(self, parser: argparse.ArgumentParser, *unused: Any) -> None:
         try:
             list_audio_devices()
         except NanoError as error:

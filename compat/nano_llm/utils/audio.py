@@ -82,8 +82,7 @@ def get_audio_devices(audio_interface: Any = None) -> list[dict[str, Any]]:
 
 def find_audio_device(device: int | str | None, audio_interface: Any = None) -> dict[str, Any]:
     """Returns the device with this number or name. For None, that is the last."""
-    devices = get_audio_devices()
-    for each in reversed(devices):
+    for each in get_audio_devices()[::-1]:
         if device is None or str(device).lower() in (str(each["index"]), each["name"].lower()):
             return each
     raise InputError(f"There is no sound device {device!r}. --list-audio-devices shows those that there are.")

@@ -92,7 +92,9 @@ class Announcements:
         for key, template in self._given.items():
             kind, _, rule = key.partition(".")
             if rule and incidents and rule not in rules:
-                raise unknown("rule", rule, rules)
+                raise (
+                    unknown("rule", rule, rules) if rules else InputError(f"There is no rule {rule!r}, nor any other.")
+                )
             _check_fields(template or "", answers if kind == "answer" else incidents)
 
 

@@ -3,6 +3,7 @@
 import threading
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from nano import Plugin
 from nano.errors import InputError
@@ -78,7 +79,7 @@ class Speaker(Plugin, accepts=Sound):
             if self._device:
                 self._device.stop()
 
-    def process(self, input: Sound, live: bool = False) -> None:
+    def process(self, input: Sound, live: bool = False, **metadata: Any) -> None:
         if self._writer:
             self._write(self._writer, input)
         elif self._device and self._device.problem:

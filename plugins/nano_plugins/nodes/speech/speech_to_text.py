@@ -54,7 +54,7 @@ class _Speech:
         return _Speech(f"{text} {later.text}", self.language, self.start, later.end)
 
 
-class SpeechToText(Plugin, accepts=Sound, produces=str):
+class SpeechToText(Plugin, accepts=Sound, produces=str, delivery="queued"):
     """Puts out the text of each sound, with the metadata `language`.
 
     Behind a VoiceActivity, live turns are transcribed from their first pause, and are joined if the speaker goes on.

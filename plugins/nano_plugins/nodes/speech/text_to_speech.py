@@ -110,7 +110,7 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
             self.report_problem(f"Only text and events can be said, and not a {type(input).__name__}.")
 
     def _new_utterance(self, metadata: dict[str, Any], can_expire: bool) -> Utterance:
-        envelope = {key: metadata[key] for key in ("source", "timestamp") if key in metadata}
+        envelope: dict[str, Any] = {key: metadata[key] for key in ("source", "timestamp") if key in metadata}
         utterance = Utterance(envelope=envelope, on_cut=metadata.get("on_cut"))
         if can_expire:
             utterance.expires = time.monotonic() + self.max_age

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from typing import Any
 
 from nano import Plugin
 from nano.errors import InputError
@@ -13,7 +14,7 @@ _QUIET_SECONDS = 1.0
 """A stream from which nothing has come for this long has ended, or its microphone is lost."""
 
 
-class VoiceActivity(Plugin, accepts=Sound, produces=Sound | Interrupt):
+class VoiceActivity(Plugin, accepts=Sound, produces=Sound | Interrupt, delivery="queued"):
     """Puts out the sound of each turn when it has ended. With `barge_in`, live speech first sends an Interrupt."""
 
     def __init__(
@@ -44,7 +45,9 @@ class VoiceActivity(Plugin, accepts=Sound, produces=Sound | Interrupt):
     def open(self) -> None:
         self._detector = TurnDetector(self._options)
 
-    def process(self, input: Sound, live: bool = False, partial: bool = True, timestamp: float = 0.0) -> None:
+    def process(
+        self, input: Sound, live: bool = False, partial: bool = True, timestamp: float = 0.0, **metadata: Any
+    ) -> None:
         assert self._detector is not None
         clock_offset = timestamp - self._detector.time
         events = self._detector.feed(input)
