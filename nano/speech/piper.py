@@ -102,7 +102,7 @@ class PiperNetwork:
 
     def encode(self, ids: list[int], scales: tuple[float, float, float], speaker: int | None, live: bool) -> Array:
         """Returns the frames. `scales` are those of the noise, of the length and of the noise in the length."""
-        inputs = {
+        inputs: dict[str, Array] = {
             "input": np.array([ids], np.int64),
             "input_lengths": np.array([len(ids)], np.int64),
             "scales": np.array(scales, np.float32),
