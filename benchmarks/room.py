@@ -61,22 +61,28 @@ def utterances(count):
 
 
 class PulseRoom:
-    """As much of `Room` as is used here, on real devices. The person is only in the left channel of the null sink,
-    so the right one shows when nano's own sound ends."""
+    """As much of `Room` as is used here, on real devices.
+
+    The person is only in the null sink's left channel, so the right one shows when nano's own sound ends.
+    """
 
     def __init__(self, stack):
         os.environ.update(stack.enter_context(Pulse()).environment)
         self.speaker = stack.enter_context(SoundDevice("speaker"))
         self.microphone = stack.enter_context(SoundInput("loopback"))
         self.last_played_at = None
+        self.most_lag = 0.0
+        self._heard_until = None
         self._format = ["--raw", "--format=s16le", f"--rate={SPEECH_RATE}", "--channels=2"]
         command = ["parec", "--device=speaker.monitor", "--latency-msec=10", *self._format]
         monitor = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+        watcher = threading.Thread(target=self._watch, args=(monitor.stdout,))
+        watcher.start()
+        stack.callback(watcher.join)
         stack.callback(monitor.kill)
-        threading.Thread(target=self._watch, args=(monitor.stdout,), daemon=True).start()
 
     def _watch(self, monitor):
-        while not monitor.closed and (data := monitor.read(640)):
+        while data := monitor.read(640):
             if np.abs(np.frombuffer(data, "<i2")[1::2]).max() > 8:
                 self.last_played_at = self.time
 
@@ -91,7 +97,12 @@ class PulseRoom:
         threading.Thread(target=subprocess.run, args=(command,), kwargs={"input": data, "check": True}).start()
 
     def read(self, seconds):
-        return self.microphone.read(1) or Sound(np.empty(0))
+        sound = self.microphone.read(1) or Sound(np.empty(0))
+        if self._heard_until is None:
+            self._heard_until = self.time
+        self.most_lag = max(self.most_lag, self.time - self._heard_until)
+        self._heard_until = min(self._heard_until + sound.duration, self.time)
+        return sound
 
 
 @dataclass
@@ -239,7 +250,8 @@ def through_pulse(models, args):
         session = Session(models, room, room.speaker)
         with session.conversation:
             session.converse(utterances(args.pulse_utterances), results)
-        print(f"pulse: {room.speaker.underruns} underruns, {room.microphone.overruns} overruns")
+        glitches = f"{room.speaker.underruns} underruns, {room.microphone.overruns} overruns"
+        print(f"pulse: {glitches}, and sound was heard at most {room.most_lag * 1000:.0f} ms late")
     return report("pulse", results)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -174,6 +175,16 @@ def test_lost_sound_is_counted_and_logged_once(plug_in, monkeypatch, caplog):
     with SoundInput(echo="off") as source:
         eventually(lambda: source.overruns > 5)
         assert source.read(0).duration < 0.11
+
+
+def test_threads_take_shorter_turns_only_while_a_microphone_is_open(plug_in):
+    plug_in(USB)
+    usual = sys.getswitchinterval()
+    with SoundInput():
+        with SoundInput(echo="off"):
+            pass
+        assert sys.getswitchinterval() < usual / 10
+    assert sys.getswitchinterval() == usual
 
 
 def test_what_keeps_a_device_from_opening_is_named(plug_in, system, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """`SoundInput`, a microphone."""
 
 import logging
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -16,6 +17,37 @@ MOST_UNREAD_BLOCKS = 500
 """Ten seconds."""
 
 _log = logging.getLogger(__name__)
+
+
+class _QuickSwitching:
+    """Shortens Python's switch interval while a microphone is open.
+
+    Cancelling a block's echo lets go of the GIL dozens of times. Beside a busy Python thread, winning it back takes
+    up to that interval each time, and at the usual 5 ms the microphone would fall ever further behind.
+    """
+
+    SECONDS = 0.0002
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._microphones = 0
+        self._usual = sys.getswitchinterval()
+
+    def enter(self) -> None:
+        with self._lock:
+            if not self._microphones:
+                self._usual = sys.getswitchinterval()
+                sys.setswitchinterval(min(self._usual, self.SECONDS))
+            self._microphones += 1
+
+    def leave(self) -> None:
+        with self._lock:
+            self._microphones -= 1
+            if not self._microphones:
+                sys.setswitchinterval(self._usual)
+
+
+_quick_switching = _QuickSwitching()
 
 
 class SoundInput(DeviceStream):
@@ -62,6 +94,7 @@ class SoundInput(DeviceStream):
     def _begin(self, process: DeviceProcess, rate: int) -> None:
         self._resampler = Resampler(SPEECH_RATE)
         self._clock = StreamClock()
+        _quick_switching.enter()
 
     def _take(self, block: Block) -> None:
         sound = self._resampler.convert(block.sound)
@@ -82,4 +115,4 @@ class SoundInput(DeviceStream):
             )
 
     def _end(self) -> None:
-        """Keeps what has been heard, which can still be read."""
+        _quick_switching.leave()

@@ -30,7 +30,9 @@ class DeviceProcess:
         self._socket, theirs = socket.socketpair()
         with theirs:
             command = [sys.executable, str(Path(__file__).with_name("worker.py"))]
-            self._child = subprocess.Popen(command, stdin=theirs, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+            self._child = subprocess.Popen(
+                command, stdin=theirs.fileno(), stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+            )
         self._connection = Connection(self._socket.dup().detach())
 
     def send(self, *message: object) -> None:

@@ -60,6 +60,7 @@ class DeviceStream(ABC):
         self._process: DeviceProcess | None = None
         self._thread: threading.Thread | None = None
         self._closing = threading.Event()
+        self._closing.set()
         self._memory = MemoryClaim(f"The {self._noun}")
         self.problem: str | None = None
         """Why the device is not working at present, or None."""
@@ -80,7 +81,7 @@ class DeviceStream(ABC):
         try:
             process, rate = self._connect()
         except BaseException:
-            self._memory.release()
+            self.close()
             raise
         self._thread = threading.Thread(target=self._run, args=(process, rate), name=self._noun, daemon=True)
         self._thread.start()
