@@ -250,9 +250,10 @@ class Listener:
     def _transcribe(self, attempt: _Attempt) -> Heard | NothingHeard:
         if not attempt.sound.duration:
             return NothingHeard()
+        prompt = self._wake_phrase.prompt if self._wake_phrase and self._language == "en" else None
         try:
             transcript = self._recognizer.transcribe(
-                attempt.sound, language=self._language, live=True, cancel=attempt.cancel
+                attempt.sound, language=self._language, prompt=prompt, live=True, cancel=attempt.cancel
             )
         except Exception as error:
             if not attempt.cancel.is_set():

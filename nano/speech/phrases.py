@@ -39,6 +39,7 @@ _QUIET = re.compile(
 )
 
 _WAKE_SIMILARITY = 0.8
+_PROMPT_END = "wakes it up"
 _SPELLINGS = (
     ("^okay$", "ok"),
     ("ph", "f"),
@@ -47,7 +48,7 @@ _SPELLINGS = (
     ("q", "k"),
     ("z", "s"),
     ("y", "i"),
-    ("(?<=.)h", ""),
+    ("h", ""),
     ("ow$", "o"),
 )
 
@@ -95,6 +96,12 @@ def _sounds(words: list[str]) -> str:
     return re.sub(r"(.)\1+", r"\1", spelled)
 
 
+def _similarity(one: str, other: str) -> float:
+    """Compares two spellings, from 0 to 1. Which vowel is written counts only half, as Whisper often mistakes it."""
+    blurred = [re.sub("[aeiou]+", "a", spelling) for spelling in (one, other)]
+    return (SequenceMatcher(None, one, other).ratio() + SequenceMatcher(None, *blurred).ratio()) / 2
+
+
 class WakePhrase:
     """Finds a phrase in transcripts, however Whisper spells it: "Hey Nano" may come as "Hey, Nanno" or "Hay Na-No"."""
 
@@ -104,16 +111,20 @@ class WakePhrase:
         self._most_words = len(words) + 2
         if len(self._sounds) < 3 or len(words) > 6:
             raise InputError(f"A wake phrase must be one to six words, such as 'hey nano', not {phrase!r}.")
+        self.prompt = f'"{" ".join(words).title()}" {_PROMPT_END}.'
+        """Tells Whisper the spelling, in English. Given the phrase alone, it would leave it out as said already."""
 
     def request(self, text: str) -> str | None:
         """Returns what follows the phrase, or else its sentence's words before it. Returns None if it is absent."""
+        if _PROMPT_END in text:  # Whisper may answer noise with its prompt.
+            return None
         words = list(_WORD.finditer(text))
         best = None
         best_similarity = _WAKE_SIMILARITY
         for first in range(len(words)):
             for last in range(first, min(first + self._most_words, len(words))):
                 sounds = _sounds([word[0] for word in words[first : last + 1]])
-                similarity = SequenceMatcher(None, sounds, self._sounds).ratio()
+                similarity = _similarity(sounds, self._sounds)
                 if similarity > best_similarity and len(sounds) >= _WAKE_SIMILARITY * len(self._sounds):
                     best = (words[first].start(), words[last].end())
                     best_similarity = similarity

@@ -114,11 +114,29 @@ def test_only_a_bare_order_asks_for_quiet():
 
 def test_the_wake_phrase_is_found_in_any_spelling_and_taken_out():
     wake = WakePhrase("hey nano")
-    for spelling in ("Hey Nano,", "Hey, Nanno!", "Hay Na-No.", "Heynano", "Hey Nana,", "It rains. Hey, nano."):
+    for spelling in (
+        "Hey Nano,",
+        "Hey, Nanno!",
+        "Hay Na-No.",
+        "Heynano",
+        "Hey Nana,",
+        "Hey, Nanau.",
+        "A Nano",
+        "It rains. Hey, nano.",
+    ):
         assert wake.request(f"{spelling} what time is it?") == "What time is it?", spelling
     assert wake.request("What time is it, hey Nano?") == "What time is it"
     assert wake.request("It rains. Hey Nano.") == ""
-    for text in ("Hey, no.", "They know.", "Hey man, open it.", "A banana.", "Hey now.", "The nanometer", "Hey, Anna."):
+    for text in (
+        "Hey, no.",
+        "They know.",
+        "Hey man, open it.",
+        "A banana.",
+        "Hey now.",
+        "The nanometer",
+        "Hey, Anna.",
+        wake.prompt,
+    ):
         assert wake.request(text) is None, text
     with pytest.raises(InputError, match="wake phrase"):
         WakePhrase("a")
