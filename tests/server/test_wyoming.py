@@ -139,6 +139,7 @@ def test_a_conversation_remembers_its_own_turns(server):
         return eventually(lambda: prompt_tokens() - before)
 
     assert ask("one") == ask("two") < ask("one")
+    assert "cannot" in exchange(server, [Transcript("Open the blinds.")], "handled")[0].data["text"]
     assert exchange(server, [Transcript(" ")], "not-handled")[0].type == "not-handled"
 
 

@@ -33,6 +33,19 @@ SYSTEM_PROMPT = (
 Turn = tuple[str, str]
 """A question and its answer."""
 
+_REFUSAL = "I cannot check or control your home."
+_EXAMPLES: list[Turn] = [
+    ("Is the garage closed?", _REFUSAL),
+    ("How many days are in a week?", "There are seven days in a week."),
+    ("Switch off the fan.", _REFUSAL),
+    ("Is a whale a fish?", "No, a whale is a mammal."),
+    ("What is the temperature in the hall?", _REFUSAL),
+    ("How do I make tea?", "Pour hot water over the leaves."),
+    ("What is a good gift for a child?", "A book is a good gift."),
+    ("Who wrote Hamlet?", "William Shakespeare wrote Hamlet."),
+]
+"""The turns that open each conversation. With the system prompt alone, a small model says that a door is locked."""
+
 
 class RecentTurns:
     """The last turns of the latest conversations, by their ids."""
@@ -54,7 +67,7 @@ class RecentTurns:
 
 def _start_reply(model: NanoLLM, turns: list[Turn], text: str) -> StreamingResponse:
     history = ChatHistory(model, system_prompt=SYSTEM_PROMPT, thinking=False)
-    for question, answer in turns:
+    for question, answer in (*_EXAMPLES, *turns):
         history.append("user", question)
         history.append("bot", answer)
     history.append("user", text)
