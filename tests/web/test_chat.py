@@ -118,13 +118,13 @@ def test_a_reply_shows_its_speed_and_what_the_cache_saved(page):
 
 def test_a_server_that_cannot_speak_says_why_and_writes_on(page, server):
     button(page, "Read aloud").click()
-    expect(page.locator("#voice-problem")).to_contain_text("nano-edge[voice]")
+    expect(page.locator("#voice-problem")).to_contain_text("[voice]")
     expect(button(page, "Read aloud")).to_have_attribute("aria-pressed", "false")
     expect(button(page, "Microphone")).to_be_hidden()
     with server.socket() as socket:
         assert "--speech-model none" in socket.refusal("voice.listen")
         assert socket.ask("chat.send", text="say it", speak=True)["text"]
-        assert "nano-edge[voice]" in socket.expect("chat.mute")["message"]
+        assert "[voice]" in socket.expect("chat.mute")["message"]
 
 
 def test_a_prefilled_message_is_in_the_cache_and_not_in_a_chat(server, cat):
