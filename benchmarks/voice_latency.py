@@ -3,6 +3,7 @@
 The peer is faster-whisper, llama.cpp and Piper, run one after another. It has the same models, threads and silence,
 is loaded and warm, decodes greedily, keeps the system prompt in its cache, and goes to Piper with its first sentence.
 nano hears each question in real time. Neither time has a sound card's buffers in it. docs/talk.md has the command.
+llama-cpp-python must be an ordinary build: the one that .ci/run makes for the tests is not optimized.
 """
 
 import argparse

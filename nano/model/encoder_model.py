@@ -44,11 +44,14 @@ class EncoderModel:
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """Waits for any speech and until the engine is free, and holds it."""
-        arbiter.give_way()
-        with self._lock:
-            if not self._is_open():
-                raise NanoError("The model has been closed.")
-            yield
+        while True:
+            arbiter.give_way()
+            with self._lock:
+                if not self._is_open():
+                    raise NanoError("The model has been closed.")
+                if not arbiter.seconds_to_wait():  # Speech may have begun while another caller had the engine.
+                    yield
+                    return
 
     def close(self) -> None:
         """Frees the model without waiting for the garbage collector."""

@@ -1,10 +1,13 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor, TimeoutError
+from contextlib import ExitStack
 
 import pytest
 
 from nano import ClipModel
 from nano.device import arbiter as module
 from nano.device.arbiter import Arbiter, arbiter
+from nano.model.encoder_model import EncoderModel
 
 
 def test_other_work_waits_for_speech_but_gets_its_share():
@@ -34,3 +37,24 @@ def test_no_model_works_while_speech_does(tiny, tiny_clip_folder, monkeypatch):
             assert not vector.done()
         assert len(reply.result(30).tokens) == 3
         assert vector.result(30).size
+
+
+def test_speech_passes_a_caller_that_was_already_waiting_for_the_engine(monkeypatch):
+    monkeypatch.setattr(module, "SPEECH_SECONDS", 600)
+    model, order, has_given_way = EncoderModel(lambda: None), [], threading.Event()
+    give_way = arbiter.give_way
+
+    def work(name):
+        with model._turn():
+            order.append(name)
+
+    with ThreadPoolExecutor(1) as other, ExitStack() as speech:
+        with model._turn():
+            monkeypatch.setattr(arbiter, "give_way", lambda: (give_way(), has_given_way.set()))
+            upload = other.submit(work, "upload")
+            assert has_given_way.wait(30)
+            speech.enter_context(arbiter.speech_first())
+        with pytest.raises(TimeoutError):
+            upload.result(0.1)
+        work("speech")
+    assert order == ["speech", "upload"]
