@@ -49,16 +49,20 @@ def server(folder, model):
 
 
 @pytest.fixture(scope="module")
-def sent():
-    """Holds all that the page has sent by its socket."""
+def traffic():
+    """Holds all that the page has sent and received by its socket."""
     return []
 
 
 @pytest.fixture(scope="module")
-def shared_page(server, visit_for_module, sent):
+def shared_page(server, visit_for_module, traffic):
+    def watch(socket):
+        for event in ("framesent", "framereceived"):
+            socket.on(event, lambda text: traffic.append(json.loads(text)))
+
     def prepare(page):
         page.add_init_script(SPY)
-        page.on("websocket", lambda socket: socket.on("framesent", lambda text: sent.append(json.loads(text))))
+        page.on("websocket", watch)
 
     return visit_for_module(server, prepare=prepare, viewport={"width": 360, "height": 640})
 
@@ -78,10 +82,10 @@ def play(microphone_file):
 
 
 @pytest.fixture
-def page(shared_page, play, sent):
+def page(shared_page, play, traffic):
     button(shared_page, "New chat").click()
     shared_page.evaluate("Object.assign(spy, {refusal: null, cancelsEcho: true})")
-    sent.clear()
+    traffic.clear()
     return shared_page
 
 
@@ -104,11 +108,23 @@ def saved_texts(folder, page):
     return [each.content for each in saved(folder, chat) if each.type == "text" and each.role != "system"]
 
 
+def wait_for_more(page, traffic, kind, count):
+    """Returns the next messages of one type."""
+    start = len(traffic)
+
+    def arrived():
+        page.wait_for_timeout(20)
+        messages = [message for message in traffic[start:] if message["type"] == kind]
+        return messages[:count] if len(messages) >= count else None
+
+    return eventually(arrived)
+
+
 def encoded(sound):
     return base64.b64encode(sound.pcm16().tobytes()).decode()
 
 
-def test_a_conversation_with_a_picture_and_an_interruption(page, play, model, folder, sent, cat):
+def test_a_conversation_with_a_picture_and_an_interruption(page, play, model, folder, traffic, cat):
     model.answers[:] = [says(STORY), says("Good.")]
     cat.save(picture := io.BytesIO(), "JPEG")
     page.locator("#attach-files").set_input_files({"name": "a", "mimeType": "image/jpeg", "buffer": picture.getvalue()})
@@ -136,29 +152,39 @@ def test_a_conversation_with_a_picture_and_an_interruption(page, play, model, fo
     expect(story.locator(".body")).to_have_text(heard)
     assert {"role": "assistant", "content": heard} in model.bodies[-1]["messages"]
 
-    (played,) = [message["played"] for message in sent if message["type"] == "chat.stop"]
+    (played,) = [message["played"] for message in traffic if message["type"] == "chat.stop"]
     assert played > 1.5 and 1.5 < len(words(heard)) / played < 4.5, "the words a second of any speaker"
     page.keyboard.press("Escape")
     expect_released(page)
 
 
-def test_without_echo_cancellation_it_does_not_listen_while_it_speaks(page, play, model, folder, sent):
+def test_a_reply_outlasts_its_own_echo_and_a_cough_but_not_a_typed_message(page, play, model, folder, traffic):
     model.answers[:] = [says(STORY), says("Good.")]
     page.evaluate("spy.cancelsEcho = false")
     if button(page, "Read aloud").get_attribute("aria-pressed") == "false":
         button(page, "Read aloud").click()
     send(page, "A story, please.")
-    expect_voice(page, "Speaking")
+    # With seconds of sound in hand, a slow voice leaves no gap to listen in.
+    eventually(lambda: page.wait_for_timeout(20) or sum(each["type"] == "chat.sound" for each in traffic) > 8)
     play(recorded("hello")[0])
     button(page, "Hands-free").click()
     expect(page.locator("#voice-note")).to_contain_text("does not listen while a reply is spoken")
+    wait_for_more(page, traffic, "voice.sound", 16)
+    assert not any(b"".join(base64.b64decode(each["sound"]) for each in traffic if each["type"] == "voice.sound"))
 
-    def pieces():
-        page.wait_for_timeout(50)
-        return [base64.b64decode(message["sound"]) for message in sent if message["type"] == "voice.sound"]
+    # No recording is sure to be taken for speech and to have no words, so the server's news of a cough is made up.
+    (listening,) = [each["id"] for each in traffic if each["type"] == "voice.listen"]
+    tell = "message => spy.sockets.at(-1).onmessage({data: JSON.stringify(message)})"
+    page.evaluate(tell, {"type": "voice.speech", "id": listening})
+    expect_voice(page, "Hearing you")
 
-    eventually(lambda: len(pieces()) > 20)
-    assert not any(b"".join(pieces()))
+    def progress():
+        first, second = wait_for_more(page, traffic, "chat.played", 2)
+        return second["seconds"] - first["seconds"]
+
+    eventually(lambda: progress() == 0, 10)
+    page.evaluate(tell, {"type": "voice.heard", "id": listening, "text": ""})
+    eventually(lambda: progress() > 0.05)
     button(page, "Hands-free").click()
 
     field(page, "Message").fill("Enough.")
