@@ -1,6 +1,7 @@
 """The package as users get it: built, installed outside the checkout, and without torch."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -50,10 +51,11 @@ def test_the_installed_chat_runs(repository, scripts, source, tiny_vlm_folder, c
 
 @pytest.mark.parametrize(("python", "glibc"), [("3.10", 35), ("3.12", 39)], ids=["JetPack 6", "JetPack 7"])
 def test_every_dependency_has_an_aarch64_wheel(python, glibc, tmp_path):
-    needed = [line.partition(";")[0] for line in requires("nano-edge") if "extra ==" not in line or '"cuda"' in line]
+    wanted = [line for line in requires("nano-edge") if "extra ==" not in line or re.search("cuda|mqtt|voice", line)]
+    needed = [line.partition(";")[0] for line in wanted if '"dev"' not in line]
     platforms = ["manylinux2014", *(f"manylinux_2_{minor}" for minor in range(17, glibc + 1))]
     options = [f"--platform={platform}_aarch64" for platform in platforms]
     options += ["--dry-run", "--only-binary=:all:", f"--python-version={python}", f"--target={tmp_path}", "--quiet"]
     report = json.loads(run(sys.executable, "-m", "pip", "install", *options, "--report=-", *needed))
     wheels = {entry["metadata"]["name"].lower(): entry["download_info"]["url"] for entry in report["install"]}
-    assert "aarch64" in wheels["apache-tvm"] and "torch" not in wheels
+    assert "aarch64" in wheels["apache-tvm"] and "aarch64" in wheels["onnxruntime"] and "torch" not in wheels
