@@ -172,19 +172,30 @@ def test_a_reply_outlasts_its_own_echo_and_a_cough_but_not_a_typed_message(page,
     wait_for_more(page, traffic, "voice.sound", 16)
     assert not any(b"".join(base64.b64decode(each["sound"]) for each in traffic if each["type"] == "voice.sound"))
 
-    # No recording is sure to be taken for speech and to have no words, so the server's news of a cough is made up.
-    (listening,) = [each["id"] for each in traffic if each["type"] == "voice.listen"]
-    tell = "message => spy.sockets.at(-1).onmessage({data: JSON.stringify(message)})"
-    page.evaluate(tell, {"type": "voice.speech", "id": listening})
-    expect_voice(page, "Hearing you")
+    button(page, "Hands-free").click()
+
+    page.evaluate("spy.cancelsEcho = true")
+    play()
+    button(page, "Hands-free").click()
+    wait_for_more(page, traffic, "voice.sound", 2)
+    listening = [each["id"] for each in traffic if each["type"] == "voice.listen"][-1]
+
+    def tell(kind, **keys):
+        """Makes up the server's news, since no recording is sure to be taken for a cough or an echo."""
+        message = json.dumps({"type": kind, "id": listening, **keys})
+        page.evaluate("data => spy.sockets.at(-1).onmessage({data})", message)
 
     def progress():
         first, second = wait_for_more(page, traffic, "chat.played", 2)
         return second["seconds"] - first["seconds"]
 
-    eventually(lambda: progress() == 0, 10)
-    page.evaluate(tell, {"type": "voice.heard", "id": listening, "text": ""})
-    eventually(lambda: progress() > 0.05)
+    for text in ("", "Down the hall and", "Thank you."):
+        expect(page.locator("#voice-note")).to_be_empty()
+        tell("voice.speech")
+        eventually(lambda: progress() == 0, 10)
+        tell("voice.heard", text=text)
+        eventually(lambda: progress() > 0.05)
+    expect(page.locator("#voice-note")).to_contain_text("does not listen while a reply is spoken")
     button(page, "Hands-free").click()
 
     field(page, "Message").fill("Enough.")

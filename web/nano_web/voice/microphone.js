@@ -26,6 +26,8 @@ function obstacle() {
 export class Microphone {
   /** Whether the browser says that it removes the page's own sound from what it hears. It is null until open. */
   cancelsEcho = null;
+  /** How often the page has heard itself all the same. */
+  echoes = 0;
   #stream = null;
   #context = null;
   #isClosed = false;
