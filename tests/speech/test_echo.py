@@ -68,6 +68,13 @@ def test_a_sudden_change_of_the_echo_is_not_taken_for_a_person(name, value):
     assert not len(speech_times(room.read(2)))
 
 
+def test_a_speaker_that_is_turned_on_within_a_reply_is_not_taken_for_a_person():
+    room = speaking_room(gain=0)
+    room.read(2)
+    room.gain = 0.7
+    assert not len(speech_times(room.read(1.5)))
+
+
 def test_a_speakerphone_that_has_no_echo_can_be_interrupted():
     room = speaking_room(gain=0)
     room.say(at_level("goodbye", 0.05), after=2)

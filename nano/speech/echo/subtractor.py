@@ -148,13 +148,16 @@ class EchoSubtractor:
         delay = find_delay(self._heard - self._echo, self._played)
         if delay is None:
             return False
-        source = self._played[: len(self._played) - delay][-len(self._heard) :]
-        path = EchoPath(delay, min(energy(self._heard) / (energy(source) + TINY), _LOUDEST_GAIN))
-        ages = range(_HISTORY - 1, -1, -1)
-        blocks = zip(self._heard.reshape(_HISTORY, BLOCK), ages, strict=True)
-        echo = np.concatenate([path.step(heard, self._spectra[age:])[0] for heard, age in blocks])
+        blocks = self._heard.reshape(_HISTORY, BLOCK)
+        levels = np.square(blocks).sum(axis=1)
+        onset = int(np.argmax(levels >= 0.01 * levels.max()))  # Before that, the speaker may have been off.
+        source = self._played[: len(self._played) - delay][-blocks[onset:].size :]
+        path = EchoPath(delay, min(energy(blocks[onset:]) / (energy(source) + TINY), _LOUDEST_GAIN))
+        echo = np.zeros(len(self._heard), np.float32)
+        for index in range(onset, _HISTORY):
+            echo[index * BLOCK :][:BLOCK], _ = path.step(blocks[index], self._spectra[_HISTORY - 1 - index :])
         if energy((self._heard - echo)[-_RECENT * BLOCK :]) >= error_to_beat:
-            self._blocks_to_check = 3 * _CHECK_EVERY  # That training took 40 steps.
+            self._blocks_to_check = 3 * _CHECK_EVERY  # That training took up to 40 steps.
             return False
         self._path = path
         self._echo[:] = echo
