@@ -1,4 +1,4 @@
-"""Language and vision models on NVIDIA Jetson. docs/python.md lists the public names."""
+"""Language, vision and speech models on NVIDIA Jetson. docs/python.md lists the public names."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -11,8 +11,11 @@ from nano.model import NanoLLM
 
 if TYPE_CHECKING:
     from nano.graph import Agent, Pipeline, Plugin
+    from nano.media.sound import Sound
     from nano.model.clip import ClipModel
     from nano.model.detector import DetectorModel
+    from nano.speech.recognition import SpeechRecognizer
+    from nano.speech.synthesis import Voice
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,7 +30,10 @@ __all__ = [
     "NanoLLM",
     "Pipeline",
     "Plugin",
+    "Sound",
+    "SpeechRecognizer",
     "StreamingResponse",
+    "Voice",
     "bot_function",
 ]
 
@@ -37,6 +43,9 @@ _LAZY_NAMES = {
     "Plugin": "nano.graph",
     "ClipModel": "nano.model.clip",
     "DetectorModel": "nano.model.detector",
+    "Sound": "nano.media.sound",
+    "SpeechRecognizer": "nano.speech.recognition",
+    "Voice": "nano.speech.synthesis",
 }
 """The module of each name that is imported at its first use, so that a plain chat starts sooner."""
 

@@ -295,8 +295,8 @@ def test_the_parameters_of_the_openai_api(subject, lines, server):
 def test_websocket_requests(server, line):
     name, parameters = split_call(line)
     pinned = inspect.signature(eval(f"lambda {parameters}: None")).parameters.values()
-    examples = {"topics": [], "images": [], "parameters": {}, "settings": {}, "was": {}}
-    examples |= {"armed": True, "mark": "right", "since": 0, "until": 0, "frame": 0}
+    examples = {"topics": [], "images": [], "parameters": {}, "settings": {}, "was": {}, "speak": False}
+    examples |= {"armed": True, "mark": "right", "since": 0, "until": 0, "frame": 0, "seconds": 0, "played": 0}
     every = {key.name: examples.get(key.name, "x") for key in pinned}
     required = {key.name: every[key.name] for key in pinned if key.default is key.empty}
     defaults = {key.name: key.default for key in pinned if key.default is not key.empty}
