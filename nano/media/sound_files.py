@@ -27,8 +27,11 @@ _SHORTEST_GAP = 0.1
 _LONGEST_GAP = 10.0
 """A longer jump in a file's timestamps is taken for a new clock, and is not filled with silence."""
 _LENGTH_TOLERANCE = 0.5
-_CANCELLED_POWER = 0.001
+_CANCELLED_POWER = 0.25
+"""Channels cancel out if their mean has less than this share of the power that the mean of unrelated ones has."""
 _LOUDEST_SAMPLE = 1e6
+_BARE_SAMPLES = re.compile(r"alaw|mulaw|[su](8|16[bl]e)")
+"""The formats that FFmpeg chooses by suffix alone, and then reads at 44.1 kHz whatever their real rate."""
 
 
 @cache
@@ -63,7 +66,7 @@ def _mix_down(channels: Array) -> Array:
         return channels[:, 0]
     mean = np.einsum("sc->s", channels) / np.float32(channels.shape[1])
     powers = np.einsum("sc,sc->c", channels, channels)
-    if np.square(mean).sum() < _CANCELLED_POWER * powers.mean():
+    if np.square(mean).sum() < _CANCELLED_POWER * powers.mean() / len(powers):
         return channels[:, powers.argmax()]
     return np.asarray(mean)
 
@@ -74,6 +77,8 @@ class _Decoder:
     def __init__(self, container: Any) -> None:
         if not container.streams.audio:
             raise InputError("it holds no sound")
+        if _BARE_SAMPLES.fullmatch(container.format.name):
+            raise InputError("it has no header that gives its sample rate. Convert it to WAV")
         self._container = container
         self._stream = container.streams.best("audio") or container.streams.audio[0]
         if self._stream.codec_context is None:
@@ -171,6 +176,8 @@ def _read(source: SoundSource, rate: int) -> Generator[Sound, None, str | None]:
     if source.error:
         raise source.error
     if not decoder.seconds:
+        if "mp4" in format_name and not source.seekable():
+            raise InputError("an MP4 or M4A whose index comes last cannot be piped. Give the file's name")
         raise InputError("it holds no sound" if decoder.first_damage is None else "its sound is damaged")
     if source.is_truncated(format_name, is_short):
         return f"is cut short or damaged. Only {decoder.seconds:.1f} s of it could be read"

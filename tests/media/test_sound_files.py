@@ -103,6 +103,22 @@ def test_channels_are_averaged_unless_they_cancel_out():
     assert np.allclose(read(io.BytesIO(wav_bytes([tone(1), -tone(1)])))[0].samples, tone(1), atol=1e-4)
 
 
+def test_an_inverted_channel_is_noticed_through_noise():
+    left, right = np.random.default_rng(0).normal(0, 0.03, (2, SPEECH_RATE))
+    sound, _ = read(io.BytesIO(wav_bytes([left + tone(1), right - 0.8 * tone(1)])))
+    assert np.allclose(sound.samples, left + tone(1), atol=1e-4)
+
+
+def test_a_piped_mp4_whose_index_comes_last_is_not_called_damaged(tmp_path):
+    path = tmp_path / "phone.m4a"
+    subprocess.run(
+        [require_program("ffmpeg"), *f"-v error -f lavfi -i anoisesrc=d=3 -c:a alac {path}".split()], check=True
+    )
+    assert read(path)[0].duration == pytest.approx(3, abs=0.1)
+    with pytest.raises(InputError, match="cannot be piped"):
+        read(Pipe(path.read_bytes()))
+
+
 def test_the_rate_may_change_on_the_way(files):
     joined = (files / "plain.mp3").read_bytes() + (files / "a.mp3").read_bytes()
     assert read(io.BytesIO(joined))[0].duration == pytest.approx(2 * SECONDS, abs=0.3)
@@ -147,9 +163,11 @@ def test_samples_that_are_no_numbers_get_a_warning(files):
 
 def test_a_file_without_sound_is_refused_with_the_reason(files, tmp_path):
     contents = {"empty.wav": b"", "header.wav": wav_bytes([tone(0)]), "words.wav": b"Not sound.\n" * 50}
+    contents["call.ul"] = b"\xff" * 8000
     for name, data in contents.items():
         (tmp_path / name).write_bytes(data)
     reasons = {
+        tmp_path / "call.ul": "no header that gives its sample rate",
         tmp_path / "empty.wav": "it is empty",
         tmp_path / "header.wav": "holds no sound",
         tmp_path / "words.wav": "not an audio or video file",
