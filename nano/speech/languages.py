@@ -40,6 +40,8 @@ def language_code(text: str) -> str:
     if not isinstance(text, str):
         raise InputError(f"A language must be a code or a name, such as 'de' or 'German', not {text!r}.")
     spelling = re.split("[-_]", text.strip().lower(), maxsplit=1)[0]
+    if spelling == "auto":
+        raise InputError(f"Unknown language {text!r}. To have the language detected, give none.")
     if spelling not in _CODES:
         raise unknown("language", text, [*LANGUAGE_NAMES, *LANGUAGE_NAMES.values()])
     return _CODES[spelling]

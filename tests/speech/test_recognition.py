@@ -98,6 +98,7 @@ def test_a_cancelled_transcription_stops(recognizer):
     ("options", "message"),
     [
         ({"language": "Klingon"}, "Unknown language"),
+        ({"language": "auto"}, "give none"),
         ({"language": "yue"}, "does not know Cantonese"),
         ({"temperature": 2}, "from 0 to 1"),
         ({"prompt": 3}, "Expected text"),
