@@ -16,7 +16,6 @@ from nano.weights.hub import DEFAULT_REVISION, Repository
 logger = logging.getLogger(__name__)
 
 REPOSITORY = "rhasspy/piper-voices"
-_CATALOGUE = "voices.json"
 _NAME = re.compile(
     r"(?P<locale>(?P<family>[a-z]{2,3})_[A-Z]{2})-(?P<speaker>\w{1,60})-(?P<quality>x_low|low|medium|high)"
 )
@@ -57,7 +56,7 @@ def find_voice(voice: str | os.PathLike[str]) -> Path:
     for folder in repository.cached_folders():
         if all((folder / file).is_file() for file in files):
             return folder / model
-    names = read_json_object(repository.download([_CATALOGUE]) / _CATALOGUE, ModelError)
+    names = [Path(file).stem for file in repository.files if file.endswith(".onnx")]
     if name not in names:
         raise unknown("voice", name, names)
     logger.info("Downloading the voice %s.", name)

@@ -1,5 +1,4 @@
 # ruff: noqa: RUF001
-import json
 import os
 import shutil
 import threading
@@ -131,7 +130,6 @@ def test_a_voice_of_letters_with_clusters_and_replacements(tmp_path):
 def test_a_voice_downloads_once_and_then_needs_no_network(tmp_path, monkeypatch):
     name = "pt_PT-tugão-x_low"
     tiny_voice(tmp_path / f"voices/pt/pt_PT/tugão/x_low/{name}.onnx", espeak={"voice": "pt"})
-    (tmp_path / "voices/voices.json").write_text(json.dumps({name: {}}))
     with stand_in_hub(tmp_path, monkeypatch) as hub:
         hub.repositories[REPOSITORY] = tmp_path / "voices"
         with pytest.raises(InputError, match=f"Did you mean '{name}'"):
