@@ -1,6 +1,7 @@
 """Serves /v1/audio/speech, which sends a text's sound a sentence at a time."""
 
 import base64
+import itertools
 import threading
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import aclosing
@@ -23,6 +24,8 @@ from nano.speech.synthesis import FASTEST, SLOWEST, Voice
 RATE = 24_000
 """The rate of OpenAI's sound. `pcm` has no header, so clients take it for granted."""
 MAX_CHARACTERS = 4096
+_SILENCE = Sound.from_pcm16(bytes(RATE // 2), RATE)
+"""The quarter of a second that a text without words gets, since players refuse a file that has no samples."""
 OPENAI_MODELS = ("tts-1", "tts-1-hd", "gpt-4o-mini-tts", "gpt-4o-mini-tts-2025-12-15")
 OPENAI_VOICES = (
     *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable"),
@@ -86,7 +89,9 @@ class Speeches:
 
     def _encode(self, body: SpeechBody, abandoned: threading.Event) -> Iterator[bytes]:
         voice = self._speech.voice(self._choose_voice(body))
-        yield from encode_sound(self._sounds(voice, body, abandoned), body.response_format, RATE)
+        sounds = self._sounds(voice, body, abandoned)
+        first = next(sounds, _SILENCE)
+        yield from encode_sound(itertools.chain([first], sounds), body.response_format, RATE)
 
     async def _encoded(self, body: SpeechBody) -> AsyncGenerator[bytes, None]:
         abandoned = threading.Event()

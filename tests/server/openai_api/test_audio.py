@@ -185,6 +185,12 @@ def test_ffprobe_knows_each_format(client, form, media_type, codec, rate):
     assert speech.response.headers["content-type"] == media_type
 
 
+def test_a_text_without_words_gives_a_silent_file_that_plays(client):
+    command = [require_program("ffmpeg"), "-v", "error", "-i", "-", "-f", "s16le", "-"]
+    samples = subprocess.run(command, input=speak(client, input="🎉").content, capture_output=True, check=True).stdout
+    assert samples and not any(samples)
+
+
 def test_speech_comes_as_events_too(client):
     lines = speak(client, input="Yes. No.", response_format="pcm", stream_format="sse").iter_lines()
     *deltas, done = [json.loads(line.removeprefix("data: ")) for line in lines if line]
