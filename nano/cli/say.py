@@ -22,6 +22,8 @@ _STANDARD_STREAM = "-"
 _POLL_SECONDS = 0.02
 _LINE_END_SECONDS = 0.2
 """A line that nothing follows for this long is said, although its sentence might go on."""
+_TEXT_END_SECONDS = 2.0
+"""A line that nothing follows for this much longer ends its text, so that JSON that was cut off cannot hide the next."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,46 +42,57 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     check_speed(args.speed)
     Voice.check(args.voice)
-    text = _text(args.text)
+    texts = _texts(args.text)
     if args.output is None:
         with closing(SoundDevice(args.audio_output)) as device:
             device.open()
-            _play(_speech(text, args), device)
+            _play(_speech(texts, args), device)
     elif args.output == _STANDARD_STREAM:
         if sys.stdout.isatty():
             raise InputError("-o - writes a WAV file to stdout, which is a terminal. Pipe it into a program.")
-        for data in encode_sound(_speech(text, args), "wav"):
+        for data in encode_sound(_speech(texts, args), "wav"):
             sys.stdout.buffer.write(data)
             sys.stdout.buffer.flush()
     else:
-        save_sound(_speech(text, args), args.output)
+        save_sound(_speech(texts, args), args.output)
 
 
-def _text(words: list[str]) -> Iterable[str]:
+def _texts(words: list[str]) -> Iterable[Iterable[str]]:
+    """Returns the texts to say, each in pieces."""
     if words and words != [_STANDARD_STREAM]:
-        return [" ".join(words)]
+        return [[" ".join(words)]]
     if sys.stdin is None or (sys.stdin.isatty() and not words):
         raise InputError('There is no text to say. Pipe it in, or give it: nano-edge say "The door is open."')
-    return _read_stdin()
+    return (pieces for is_text, pieces in itertools.groupby(_read_stdin(), bool) if is_text)
+
+
+def _stays_silent(descriptor: int, seconds: float) -> bool:
+    return not select.select([descriptor], [], [], seconds)[0]
 
 
 def _read_stdin() -> Iterator[str]:
+    """Yields what comes, with an empty piece between one text and the next."""
     descriptor = sys.stdin.fileno()
     decoder = codecs.getincrementaldecoder("utf-8-sig")()
     try:
         while data := os.read(descriptor, io.DEFAULT_BUFFER_SIZE):
-            yield decoder.decode(data)
-            if data.endswith(b"\n") and not select.select([descriptor], [], [], _LINE_END_SECONDS)[0]:
+            if piece := decoder.decode(data):
+                yield piece
+            if data.endswith(b"\n") and _stays_silent(descriptor, _LINE_END_SECONDS):
                 yield "\n"
-        yield decoder.decode(b"", final=True)
+                if _stays_silent(descriptor, _TEXT_END_SECONDS):
+                    yield ""
+        decoder.decode(b"", final=True)  # It fails if the last character is incomplete.
     except UnicodeDecodeError:
         raise InputError("stdin is not UTF-8 text. Convert it first, for example with iconv.") from None
 
 
-def _speech(text: Iterable[str], args: argparse.Namespace) -> Iterator[Sound]:
-    """Yields the text's sound. It loads the voice only once the sound has somewhere to go."""
+def _speech(texts: Iterable[Iterable[str]], args: argparse.Namespace) -> Iterator[Sound]:
+    """Yields the texts' sound. It loads the voice only once the sound has somewhere to go."""
     with Voice.from_pretrained(args.voice, threads=args.threads) as voice:
-        sounds = voice.stream(text, speed=args.speed, speaker=args.speaker, live=args.output is None)
+        speaker = voice.speaker_number(args.speaker)
+        streams = (voice.stream(text, speed=args.speed, speaker=speaker, live=args.output is None) for text in texts)
+        sounds = itertools.chain.from_iterable(streams)
         first = next(sounds, None)
         if first is None:
             raise InputError("The text has no words to say. Code, JSON, emoji and symbols are not read out.")

@@ -84,6 +84,11 @@ class SentenceSplitter:
         self._block_length = 0
         self._ready: list[Sentence] = []
 
+    @property
+    def is_in_block(self) -> bool:
+        """Whether the text so far ends within code, JSON, thinking or a tool call."""
+        return self._block is not None
+
     def feed(self, piece: str) -> list[Sentence]:
         """Returns the sentences that this piece completes."""
         for character in piece:

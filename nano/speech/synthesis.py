@@ -1,6 +1,7 @@
 """`Voice`, which turns text into speech with a Piper voice."""
 
 import itertools
+import logging
 import math
 import os
 import time
@@ -21,6 +22,8 @@ from nano.speech.phonemes import Phonemizer, find_espeak
 from nano.speech.piper import GROWING_WINDOWS, MOST_PHONEMES, PiperNetwork, check_onnxruntime
 from nano.speech.sentences import Sentence, SentenceSplitter
 from nano.speech.voice_files import VoiceConfig, find_voice, local_voice
+
+logger = logging.getLogger(__name__)
 
 DEFAULT_VOICE = "en_US-ljspeech-medium"
 """It was trained on recordings in the public domain, so that anyone may ship it."""
@@ -178,6 +181,8 @@ def _sentences(pieces: Iterable[str], splitter: SentenceSplitter) -> Iterator[Se
             raise InputError(f"The text to say must be a string or strings, not {type(piece).__name__}.")
         for start in range(0, len(piece), _FED_AT_ONCE):
             yield from splitter.feed(piece[start : start + _FED_AT_ONCE])
+    if splitter.is_in_block:
+        logger.warning("The end of a text was not said, as it follows code, JSON or thinking that was never closed.")
     yield from splitter.flush()
 
 

@@ -6,7 +6,7 @@ import wave
 import numpy as np
 import pytest
 
-from nano.cli import main
+from nano.cli import main, say
 from nano.speech.synthesis import Voice
 from tests.support.voices import tiny_voice
 
@@ -36,6 +36,24 @@ def test_a_line_of_stdin_is_said_before_the_next_comes(model):
         process.stdin.flush()
         data = process.stdout.read(44 + len(expected))
     assert (data[:4], data[44:], process.returncode) == (b"RIFF", expected, 0)
+
+
+def test_json_that_was_cut_off_does_not_silence_later_lines(model, tmp_path, monkeypatch, capsys):
+    reading, writing = os.pipe()
+    os.write(writing, b'{"door": "op\n')
+
+    def stays_silent(descriptor, seconds):
+        if seconds == say._TEXT_END_SECONDS:
+            os.write(writing, b"The door is open.")
+            os.close(writing)
+        return True
+
+    monkeypatch.setattr(say, "_stays_silent", stays_silent)
+    with os.fdopen(reading) as stdin:
+        monkeypatch.setattr(sys, "stdin", stdin)
+        assert main(["say", "--voice", model, "-o", str(tmp_path / "said.pcm")]) == 0
+    assert (tmp_path / "said.pcm").read_bytes() == samples_of(model, "The door is open.").tobytes()
+    assert "never closed" in capsys.readouterr().err
 
 
 def test_it_plays_all_of_the_sound(model, tmp_path, monkeypatch):
