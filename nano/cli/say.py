@@ -23,7 +23,7 @@ _POLL_SECONDS = 0.02
 _LINE_END_SECONDS = 0.2
 """A line that nothing follows for this long is said, although its sentence might go on."""
 _TEXT_END_SECONDS = 2.0
-"""A line that nothing follows for this much longer ends its text, so that JSON that was cut off cannot hide the next."""
+"""A line that nothing follows for this much longer ends its text, so that unclosed JSON cannot hide the next."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -172,6 +172,8 @@ _BOUND = rf"{_CURRENCY}?\d[\d.,:]*"
 """One end of a range."""
 _AFTER_COUNT = rf"[.,]\d| ?(?:{_UNIT})\b| [a-z]{{3,}}s\b"
 """What shows that four digits are no year: more digits, a unit or a plural."""
+_TICKS = dict.fromkeys("✅✓✔☑", "yes") | dict.fromkeys("❌✗✘❎", "no")
+"""These are said after a colon or in a table, where "Locked: ❌" would otherwise sound like "Locked"."""
 _STREETS = {"Dr": "Drive", "St": "Street"}
 _Replacement = str | Callable[[re.Match[str]], str]
 _REWRITES: list[tuple[str, _Replacement]] = [
@@ -181,6 +183,9 @@ _REWRITES: list[tuple[str, _Replacement]] = [
     (r"\bNo\. ?(?=\d)|#(?=\d+\b)", "number "),
     (r"\b([CF])#", r"\1 sharp"),
     (r"(?<![\w$])\$+(?=[^\d\s.])([^$]+)\$+(?!\d)", r"\1"),  # a formula
+    (rf"(?<=[:,]) *({_any_of(_TICKS)})( (?=\w))?", lambda m: f" {_TICKS[m[1]]}{', ' if m[2] else ''}"),
+    (r"\b(\d+(?:\.\d+){3}):(?=\d)", r"\1 port "),
+    (r"\b(\d\.\d+|\d(?=[eE][-+]))[eE]\+?(-?)0?(\d{1,3})\b", r"\1 times 10 to the power of \2\3"),
     # Dates and times
     (r"(?<=\d{4}-\d\d-\d\d)T(\d\d:\d\d(?::\d\d)?)(?:\.\d+)?(Z?)", lambda m: f" at {m[1]}{m[2] and ' UTC'}"),
     (r"\b(\d{4})-(0[1-9]|1[0-2])-([0-3]\d)\b", lambda m: f"{_MONTHS[int(m[2]) - 1]} {m[3]}, {m[1]}"),
@@ -195,12 +200,12 @@ _REWRITES: list[tuple[str, _Replacement]] = [
     (r"(?:\b(1\d|20)|(?<=the )|(?<=their )|')(\d)0'?s\b", _decade),
     (r"(?i)(?<=\d) ?([ap])(?:\.m\b(?:\.(?!$))?|m\b)", lambda m: f" {m[1].upper()}M"),
     (r"(?<![\w-])(?:\+\d{1,3}[ -])?(?:\(\d{3}\) ?|\d{3}-)\d{3}-\d{4}\b|\b\d{3}-(?!\d{2}00)\d{4}\b", _telephone),
-    (r"(?<=\d) - (?=[\d.]+ ?=)", " minus "),
+    (r"(?<=\d) ?- ?(?=[\d.]+ ?=)", " minus "),
     (rf"(?<![\w.,:-])({_BOUND}(?:%|°[CF]?| [AP]M)?)(?:-| ?\u2013 ?)(?={_BOUND}(?![\d-]))", r"\1 to "),
-    (r"(?<![\d:])([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d))?(?![\d]|:\d)(?: ([AP]M)\b)?", _time),
+    (r"(?<![\d:])([01]?\d|2[0-4]):([0-5]\d)(?::([0-5]\d)(?:\.\d+)?)?(?![\d]|:\d)(?: ([AP]M)\b)?", _time),
     (r"(?<=\d):(?=\d)", " to "),
     # Amounts
-    (rf"(?<![\w)%°])-(?={_CURRENCY}?\.?\d)", "minus "),
+    (rf"(?<![\w)%°])-(?={_CURRENCY}?\.?\d)", " minus "),
     (r"(?<![\w.])\.(?=\d)", "0."),
     (rf"(?P<sign>{_CURRENCY}) ?(?P<amount>{_NUMBER})(?:{_SCALE}\b)?", _money),
     (rf"(?<![\d.,])(?P<amount>{_NUMBER}) ?(?P<sign>{_CURRENCY})(?!\w)", _money),

@@ -7,16 +7,18 @@ import unicodedata
 from nano.speech.english import english_words
 from nano.speech.other_languages import other_words
 
+_HTML_TAGS = r"a|b|i|u|p|br|hr|em|strong|code|pre|div|span|img|su[bp]|[ou]l|li|h\d|t[rdh]|table"
 _MARKUP = [
     (re.compile(pattern, re.MULTILINE), replacement)
     for pattern, replacement in (
         (r"\]\([^\s()]*(?:\([^\s()]*\)[^\s()]*)*(?: \"[^\"]*\")?\)", "]"),  # a link's address
         (r"!\[", "["),
-        (r"\[\^?\d{1,2}\](?!\w)|^\s*\[[^\]]+\]: \S+$", ""),  # a footnote, or a link's definition
+        (r"\[\^\d{1,2}\]|(?<=[.,\]])\[\d{1,2}\](?!\w)", ""),  # a footnote, but not "camera [2]"
+        (r"^\s*\[[^\]]+\]: \S+\.[a-z]\S*$", ""),  # a link's definition, but not "[ALARM]: fire"
         (r"<(https?://[^\s>]+)>", r"\1"),
         (r"\b(?:https?|rtsps?|ftp|wss?)://(?:[^\s/]*@)?(?:www\.)?([\w.-]*\w)(?:\S*[\w/=])?", r"\1"),
         (r"<\|\w+\|>|</?(?:s|eos|end_of_turn|think|tool_call)>", " "),
-        (r"</?(?:a|b|i|u|p|br|hr|em|strong|code|pre|div|span|img|su[bp]|[ou]l|li|h\d|t[rdh]|table)\b[^<>]*>", " "),
+        (rf"</?(?:{_HTML_TAGS})(?:\s[^<>=]*=[^<>]*|\s*/?)>", " "),
         (r"^[\s|:=*_-]+$", ""),  # a rule, or the line under a table's head
         (r"^\s*(?:(?:#{1,6}|>+|[-+*\u2022]|\[[ xX]\])\s+)+", ""),
         (r"^[\s*_]*(\d{1,2})[.)][*_]*\s+(?=\S)", r"\1: "),
@@ -24,6 +26,7 @@ _MARKUP = [
         (r"\\frac\{(\w+)\}\{(\w+)\}", r"\1/\2"),
         (r"\\(?:times|cdot)\b", "\u00d7"),
         (r"\\(?=[^\w\s])", ""),
+        (r"(?<=\d)\*\*(?=\d)", "^"),
         (r"(?<=\d) ?\* ?(?=\d)", " \u00d7 "),
         (r"\*+|`+|~~", ""),
         (r"\|", ", "),
