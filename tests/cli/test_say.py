@@ -63,7 +63,8 @@ def test_it_plays_all_of_the_sound(model, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
     monkeypatch.setenv("PULSE_SERVER", "")
     assert main(["say", "Hi.", "--voice", model, "--audio-output", "recorder"]) == 0
-    played = np.square(np.fromfile(recording, np.int16), dtype=float).sum() / 48000
+    left = np.fromfile(recording, np.int16)[::2]
+    played = np.square(left, dtype=float).sum() / 48000
     assert played == pytest.approx(np.square(samples_of(model, "Hi."), dtype=float).sum() / 16000, rel=0.02)
 
 
