@@ -14,6 +14,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.word_errors import normalized_words, word_errors
 from nano.device.memory import peak_resident_bytes
 from nano.media.sound import SPEECH_RATE, Sound, join_sounds
 from nano.media.sound_files import read_sound
@@ -115,17 +116,6 @@ def compare_speed(voice: Voice, piper: Piper, sentences: list[str], rounds: int)
         print(f"| {name} | {ours:.1f} | {theirs:.1f} | {ours / theirs:.2f} |")
 
 
-def word_errors(expected: list[str], heard: list[str]) -> int:
-    """Returns the edit distance between two lists of words."""
-    row = list(range(len(heard) + 1))
-    for index, word in enumerate(expected, 1):
-        above = row
-        row = [index]
-        for column, other in enumerate(heard):
-            row.append(min(above[column] + (word != other), above[column + 1] + 1, row[-1] + 1))
-    return row[-1]
-
-
 def compare_words(
     voice: Voice, program: str, model_path: Path, cases: dict[str, list[tuple[str, str]]], whisper: str
 ) -> None:
@@ -140,8 +130,7 @@ def compare_words(
         tokens = model.generate(inputs.input_features, language="en", max_new_tokens=80)
         return processor.batch_decode(tokens, skip_special_tokens=True)[0].strip()
 
-    def words(text: str) -> list[str]:
-        return processor.tokenizer.normalize(text).split()
+    normalize = processor.tokenizer.normalize
 
     table = ["\n| Text | Words | nano's word errors | piper-tts's |\n|---|---|---|---|"]
     for kind, pairs in cases.items():
@@ -151,10 +140,10 @@ def compare_words(
             right = [spoken, written] if kind == "numbers" else [spoken]  # Whisper may write "3.7V" too.
             for name, sound in (("nano", voice.synthesize(written)), ("piper-tts", their_sound)):
                 heard = transcribe(sound)
-                if count := min(word_errors(words(text), words(heard)) for text in right):
+                if count := min(word_errors(normalize(text), normalize(heard)) for text in right):
                     errors[name] += count
                     print(f"{name}: {written!r} was heard as {heard!r}")
-        total = sum(len(words(spoken)) for _, spoken in pairs)
+        total = sum(len(normalized_words(normalize(spoken))) for _, spoken in pairs)
         table.append(f"| {kind} | {total} | {errors['nano']} | {errors['piper-tts']} |")
     print("\n".join(table))
 

@@ -158,7 +158,7 @@ def report(clips: list[Clip], results: dict[str, Result], peer_names: list[str])
     if peer_names:
         name = min(peer_names, key=lambda name: results[name].seconds)
         speedup, memory = results[name].seconds / ours.seconds, ours.peak_bytes / results[name].peak_bytes
-        print(f"\nAgainst {name}: {speedup:.2f}x the speed (the target is {TARGET_SPEEDUP}x), in {memory:.2f}x the memory.")
+        print(f"\nAgainst {name}: {speedup:.2f}x the speed (target {TARGET_SPEEDUP}x), in {memory:.2f}x the memory.")
 
 
 def main() -> None:
@@ -170,7 +170,9 @@ def main() -> None:
     parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--limit", type=int, help="use only the first so many clips")
     parser.add_argument("--no-transformers", action="store_true")
-    parser.add_argument("--faster-whisper", nargs=2, metavar=("PYTHON", "MODEL"), help="a Python with it, and its model")
+    parser.add_argument(
+        "--faster-whisper", nargs=2, metavar=("PYTHON", "MODEL"), help="a Python with it, and its model"
+    )
     parser.add_argument("--whisper-cpp", nargs="+", metavar="PATH", help="whisper-cli, and then one model or more")
     args = parser.parse_args()
     clips = read_clips(args.clips)[: args.limit]

@@ -1,7 +1,7 @@
 """Transcribes WAV files with one recognizer, and prints the texts and the seconds as JSON.
 
 benchmarks/transcription.py starts it, perhaps in another environment, so each recognizer imports only what it needs.
-All decode greedily, with the language given and no timestamps. Reading the files is timed, and loading the model is not.
+All decode greedily, with the language given and no timestamps. Reading the files is timed, but not loading the model.
 """
 
 import json
