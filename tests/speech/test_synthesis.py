@@ -18,7 +18,7 @@ from nano.speech.recognition import SpeechRecognizer
 from nano.speech.synthesis import Voice
 from nano.speech.voice_files import REPOSITORY, VoiceConfig, find_voice
 from tests.support.hub import stand_in_hub
-from tests.support.speech import WHISPER, words
+from tests.support.speech import WHISPER, silence, words
 from tests.support.voices import steady_voice, tiny_voice
 
 
@@ -41,6 +41,8 @@ def tiny(tmp_path):
 
 def test_whisper_hears_what_was_written(voice):
     sound = voice.synthesize("<think>Hm.</think>## Warning 🚨\nThe **door** is [open](http://a.b). It is 21°C.")
+    # whisper-tiny tends to leave out a lone word with which a recording starts at once.
+    sound = join_sounds([silence(0.25).resampled(voice.rate), sound], voice.rate)
     with SpeechRecognizer.from_pretrained(WHISPER) as recognizer:
         heard = recognizer.transcribe(sound, language="en").text
     assert words(heard) == words("warning the door is open it is 21 degrees celsius")
