@@ -1,7 +1,9 @@
 """Runs a Piper voice's network on onnxruntime, in bounded time and memory."""
 
+import atexit
 import importlib.util
 import threading
+import weakref
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -32,6 +34,16 @@ _LIBRARY_BYTES = 65_000_000
 _WORK_BYTES = 100_000_000
 _COPIES_WHILE_LOADING = 3
 _ONLY_FATAL = 4
+_EXIT_SECONDS = 5.0
+
+_networks: "weakref.WeakSet[PiperNetwork]" = weakref.WeakSet()
+
+
+@atexit.register
+def _end_runs() -> None:
+    """Keeps all threads out of onnxruntime, since one that returns from it while Python exits aborts the process."""
+    for network in list(_networks):
+        network.end_runs()
 
 
 def check_onnxruntime() -> None:
@@ -68,6 +80,7 @@ class PiperNetwork:
         self._deadline = Deadline()
         self._sessions: dict[str, Any] = {}
         self._claim = MemoryClaim(f"the voice {self._name}")
+        _networks.add(self)
         size = path.stat().st_size
         lasting = _LIBRARY_BYTES + size + _WORK_BYTES
         self._claim.resize(max(lasting, _LIBRARY_BYTES + _COPIES_WHILE_LOADING * size))
@@ -99,6 +112,12 @@ class PiperNetwork:
         self._sessions = {}
         memory.return_freed_heap()
         self._claim.release()
+
+    def end_runs(self) -> None:
+        """Refuses further runs, and waits a while for one that is under way."""
+        self._sessions = {}
+        if self._lock.acquire(timeout=_EXIT_SECONDS):
+            self._lock.release()
 
     def encode(self, ids: list[int], scales: tuple[float, float, float], speaker: int | None, live: bool) -> Array:
         """Returns the frames. `scales` are those of the noise, of the length and of the noise in the length."""

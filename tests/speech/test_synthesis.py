@@ -1,6 +1,8 @@
 # ruff: noqa: RUF001
 import os
 import shutil
+import subprocess
+import sys
 import threading
 from contextlib import closing
 
@@ -242,3 +244,17 @@ def test_threads_share_a_voice(tiny):
     for thread in threads:
         thread.join()
     assert all(np.array_equal(results[text].samples, tiny.synthesize(text).samples) for text in texts)
+
+
+def test_a_program_that_ends_during_synthesis_does_not_abort():
+    program = """
+import threading, onnxruntime
+from nano.speech.synthesis import Voice
+voice = Voice.from_pretrained(threads=1)
+running = threading.Event()
+run = onnxruntime.InferenceSession.run
+onnxruntime.InferenceSession.run = lambda *arguments: running.set() or run(*arguments)
+threading.Thread(target=lambda: list(voice.stream("The door is open. " * 50)), daemon=True).start()
+running.wait()
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120).returncode == 0
