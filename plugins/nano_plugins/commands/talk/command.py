@@ -24,6 +24,7 @@ from nano_plugins.commands.talk.settings import WRAP_TOKENS, Settings
 from nano_plugins.commands.talk.sound import SoundEnds, print_devices
 
 _READ_SECONDS = 0.2
+_CAUTION = "The model cannot check or control your home, and may make up answers about it."
 
 
 class _Printer:
@@ -210,6 +211,7 @@ def run(args: argparse.Namespace) -> int:
             _play_recording(ends.recording, conversation, printer)
         elif ends.microphone:
             stack.enter_context(ends.microphone)
+            terminal.note(_CAUTION)
             terminal.note(_greeting(args))
             _listen(ends.microphone, conversation, args.push_to_talk, printer)
         elif not settings.questions:
