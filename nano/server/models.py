@@ -14,6 +14,7 @@ from nano.model.clip import ClipModel
 from nano.model.detector import DetectorModel
 from nano.model.options import LoadTrait, check_model, load_options_with
 from nano.speech.recognition import SpeechRecognizer
+from nano.speech.synthesis import Voice
 
 Arguments = dict[str, Any]
 
@@ -25,6 +26,12 @@ def _takes(kind: type[Plugin], model: type, parameter: str = "model") -> bool:
     """Returns whether a node class takes this class of model as that parameter, and takes load options for it."""
     has_options = _load_parameter(parameter) in inspect.signature(kind).parameters
     return has_options and model in typing.get_args(parameter_hint(kind, parameter))
+
+
+def _takes_voice(kind: type[Plugin]) -> bool:
+    """Returns whether a node class takes a voice, and `threads`, which is a voice's only load option."""
+    parameters = inspect.signature(kind).parameters
+    return {"voice", "threads"} <= parameters.keys() and Voice in typing.get_args(parameter_hint(kind, "voice"))
 
 
 def _load_parameter(parameter: str) -> str:
@@ -91,6 +98,8 @@ class ModelChoice:
     def _adapt(self, kind: type[Plugin], arguments: Arguments) -> Arguments:
         """Returns a node's arguments, changed so that it shares the server's model or at least its machine options."""
         adapted = arguments | self._machine_loads(kind, arguments)
+        if _takes_voice(kind) and arguments.get("threads") is None:
+            adapted["threads"] = self.machine_options.get("threads")
         own = arguments.get("load") or {}
         same_name = arguments.get("model", self.name) == self.name
         same_server = own.get("base_url") in (None, self.options.get("base_url"))

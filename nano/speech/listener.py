@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from nano.media.sound import SPEECH_RATE, Sound, join_sounds
+from nano.speech.own_voice import Spoken
 from nano.speech.phrases import WakePhrase, is_unfinished, says_nothing
 from nano.speech.turns import Paused, Resumed, TurnDetector, TurnEnded, TurnEvent, TurnOptions
 from nano.speech.turns import SpeechStarted as SpeechStarted
@@ -45,9 +46,10 @@ class Heard:
 
 @dataclass(frozen=True)
 class NothingHeard:
-    """A turn has ended that had no words, or lacked the wake phrase, or whose transcription failed with `error`."""
+    """A turn has ended that had no words, lacked the wake phrase, was an echo, or failed with `error`."""
 
     error: Exception | None = None
+    is_echo: bool = False
 
 
 ListenerEvent = SpeechStarted | Guess | Withdrawn | Heard | NothingHeard
@@ -69,6 +71,10 @@ class _Turn:
 
     is_addressed: bool
     """Whether it needs no wake phrase."""
+    start: float
+    """The time at which its sound begins."""
+    talked_over: Spoken | None = None
+    """Our own words during which it began."""
     parts: list[Sound] = field(default_factory=list)
     attempt: _Attempt | None = None
     ending: TurnEnded | None = None
@@ -154,6 +160,12 @@ class Listener:
         with self._changed:
             self._awake_until = max(self._awake_until, self._detector.time + self._options.follow_up)
 
+    def expect_echo(self, text: str, last_sounds: tuple[Sound, ...]) -> None:
+        """Says that our own voice has only just fallen silent. The open turn is ignored if it is that voice again."""
+        with self._changed:
+            if self._turn and not self._is_pressed:
+                self._turn.talked_over = Spoken(text, -math.inf, self._detector.time, last_sounds)
+
     def wait(self, timeout: float | None = None) -> bool:
         """Waits until no transcription is under way, and returns whether that came in time.
 
@@ -191,7 +203,8 @@ class Listener:
     def _apply(self, event: TurnEvent, by_hand: bool) -> None:
         turn = self._turn
         if turn is None:
-            self._turn = _Turn(is_addressed=by_hand or not self._wake_phrase or event.time < self._awake_until)
+            is_addressed = by_hand or not self._wake_phrase or event.time < self._awake_until
+            self._turn = _Turn(is_addressed, start=event.time - self._options.min_speech - self._options.lead)
             self._on_event(SpeechStarted(event.time))
         elif isinstance(event, SpeechStarted | Resumed):
             turn.ending = None
@@ -262,7 +275,10 @@ class Listener:
         return Heard(transcript.text.strip(), transcript.language)
 
     def _record(self, turn: _Turn, attempt: _Attempt, outcome: Heard | NothingHeard) -> None:
-        if isinstance(outcome, Heard):
+        own = turn.talked_over
+        if isinstance(outcome, Heard) and own and own.is_echoed_by(outcome.text, attempt.sound, turn.start):
+            outcome = NothingHeard(is_echo=True)
+        elif isinstance(outcome, Heard):
             attempt.is_unfinished = is_unfinished(outcome.text, outcome.language)
             outcome = self._request_in(outcome, turn)
         attempt.outcome = outcome

@@ -16,7 +16,7 @@ from nano.speech.recognition import SpeechRecognizer
 from nano.speech.synthesis import Voice
 from nano.speech.turns import TurnOptions
 from tests.support.speech import WHISPER, recorded, words
-from tests.support.talk import PATIENCE, Talk, eventually, of_type
+from tests.support.talk import PATIENCE, STEP, Talk, eventually, of_type
 
 ANSWER = "Good morning, the front door is open."
 SLOW_TO_END = TurnOptions(silence=1.5)
@@ -102,6 +102,22 @@ def test_a_false_start_makes_no_turn_and_the_reply_goes_on(start):
     assert talk.hear_out() == ReplyEnded(ANSWER)
     assert of_type(talk.events, NothingHeard) and talk.room.position > stopped_at + 0.7
     assert talk.chat == [("user", "Any news?"), ("bot", ANSWER)]
+
+
+def test_an_echo_that_gets_through_is_not_answered_and_the_reply_goes_on(start, caplog):
+    talk = start()
+    talk.room.gain = 0.5  # Nothing cancels it.
+    talk.conversation.send("Any news?")
+    eventually(lambda: talk.room.queued > 1.5)
+    while not talk.is_idle:
+        eventually(lambda: talk.room.queued or talk.conversation.is_turn_open or talk.is_idle)
+        talk.pass_time(STEP)
+        assert len(of_type(talk.events, Asked)) == 1 and len(of_type(talk.events, SpeechStarted)) <= 3
+    assert talk.chat == [("user", "Any news?"), ("bot", ANSWER)] and "muted until" in caplog.text
+
+    talk.pass_time(1)
+    talk.say("hello", then=0)
+    assert talk.conversation.is_turn_open
 
 
 def test_going_on_before_any_reply_is_heard_makes_one_turn(start, monkeypatch):

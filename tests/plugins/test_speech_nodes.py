@@ -5,6 +5,7 @@ import wave
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -16,6 +17,8 @@ from nano.graph.file import GraphFile
 from nano.graph.testing import run_plugin
 from nano.media.sound import SPEECH_RATE, Sound, join_sounds
 from nano.media.sound_encoding import save_sound
+from nano.server.models import ModelChoice
+from nano.server.speech_models import SpeechModels
 from nano.speech.recognition import SpeechRecognizer
 from nano.speech.synthesis import Voice
 from nano_plugins import Alerts, ChatQuery, Microphone, Speaker, SpeechToText, TextToSpeech, VoiceActivity
@@ -327,3 +330,16 @@ def test_a_check_finds_mistakes_without_loading(example, right, wrong, message, 
     (tmp_path / "graph.yaml").write_text(original.read_text().replace(right, wrong, 1))
     with pytest.raises(InputError, match=message):
         GraphFile(tmp_path / "graph.yaml", strict=True)
+
+
+def test_a_server_and_its_graph_share_one_voice(tmp_path, monkeypatch):
+    loads = []
+    monkeypatch.setattr(Voice, "from_pretrained", lambda *name, **options: loads.append((name, options)) or Mock(Voice))
+    nodes = "{keys: {type: UserPrompt}, say: {type: TextToSpeech}}"
+    (tmp_path / "graph.yaml").write_text(f"version: 1\nnodes: {nodes}\nedges: [keys -> say]")
+    choice = ModelChoice.make("some/model", {"threads": 3}, None, "")
+    say = choice.open_graph(tmp_path / "graph.yaml").nodes["say"]
+    say.open()
+    say.close()
+    SpeechModels(load=choice.machine_options).voice()
+    assert loads[0] == loads[1] and loads[0][1]["threads"] == 3

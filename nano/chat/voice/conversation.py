@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from nano.chat.history import ChatHistory
 from nano.chat.voice.delivery import Delivery
 from nano.chat.voice.dialogue import Dialogue
+from nano.chat.voice.echo_guard import EchoGuard
 from nano.chat.voice.events import Asked, ConversationEvent, Problem
 from nano.chat.voice.reply import REPLY_TOKENS
 from nano.decoding.options import Options
@@ -64,11 +65,12 @@ class Conversation:
         if picture and not history.model.has_vision:
             raise InputError(f"{history.model.config.name} cannot see pictures, so it cannot use a camera.")
         self._on_event = on_event
+        self._echo_guard = guard = None if output is None else EchoGuard(output)
 
         def make_delivery() -> Delivery | None:
-            if voice is None or output is None:
+            if voice is None or guard is None:
                 return None
-            return Delivery(lambda held: Narration(voice, held, speed=speed, speaker=speaker), output)
+            return Delivery(lambda held: Narration(voice, held, speed=speed, speaker=speaker), guard.output)
 
         self._changed = threading.Condition()
         self._inbox: deque[ListenerEvent | Asked | None] = deque()
@@ -96,10 +98,14 @@ class Conversation:
         if self._listener:
             if self._dialogue.is_replying:
                 self._listener.keep_awake()
+            if self._echo_guard:
+                sound = self._echo_guard.filter(sound, self._dialogue.reply)
             self._listener.hear(sound)
 
     def press(self) -> None:
         """Starts a turn that lasts until `release`, as a button does."""
+        if self._echo_guard:
+            self._echo_guard.lift_muting()
         if self._listener:
             self._listener.press()
 
@@ -158,6 +164,10 @@ class Conversation:
             self._is_turn_open = not isinstance(event, Heard | NothingHeard)
             if isinstance(event, Guess) or (isinstance(event, SpeechStarted) and self._listener.is_addressed):
                 self._dialogue.hold()
+                if self._echo_guard and isinstance(event, SpeechStarted):
+                    self._echo_guard.start_turn(self._listener, self._dialogue.reply)
+            elif self._echo_guard and isinstance(event, NothingHeard) and event.is_echo:
+                self._echo_guard.count_echo(self._dialogue.reply)
             self._post(event)
 
     def _post(self, item: ListenerEvent | Asked | None) -> None:

@@ -23,7 +23,7 @@ _OLDEST_FRAME_SECONDS = 8.0
 class Dialogue:
     """Holds the reply under way, and a *draft*: the reply to a guess, which takes over if the guess proves right.
 
-    It runs on the conversation's thread, except for `hold`.
+    It runs on the conversation's thread, except for `hold` and its properties.
     """
 
     def __init__(
@@ -55,6 +55,10 @@ class Dialogue:
     @property
     def is_replying(self) -> bool:
         return self._reply is not None
+
+    @property
+    def reply(self) -> Reply | None:
+        return self._reply
 
     def hold(self) -> None:
         if reply := self._reply:

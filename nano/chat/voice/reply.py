@@ -19,13 +19,15 @@ REPLY_TOKENS = 80
 """The longest reply by default, which takes about twenty seconds to say."""
 NO_PICTURE = "I have no picture from the camera. "
 """This is said first while the camera is lost, since the model would describe a scene all the same."""
+_MARGIN_WORDS = 2
+"""How far the voice may be beyond the estimate of what was heard."""
 _WHOLE_SENTENCES = re.compile(r".*(?:[^\d\s][.!?]+[\"')]*(?=\s)|[\u3002\uff01\uff1f\n])", re.DOTALL)
 
 
 class Reply:
     """A reply that may be written and synthesized at any time, but sounds and runs tools only while it is *released*.
 
-    `hold` and `release` may be called on any thread. All else belongs to the conversation's.
+    Any thread may use `hold`, `release` and `played`. All else belongs to the conversation's.
     """
 
     def __init__(
@@ -130,6 +132,13 @@ class Reply:
         """The text that has reached the person, once the reply is held or stopped. Without a voice it was read."""
         with self._changed:
             return self._delivery.heard if self._delivery and not self._delivery.error else self.text
+
+    @property
+    def played(self) -> str:
+        """The text that may have been played when the reply was held. It is empty if the reply was over by then."""
+        with self._changed:
+            heard = self._delivery.heard if self._delivery and not self.is_over else ""
+        return heard and " ".join(self.text.split()[: len(heard.split()) + _MARGIN_WORDS])
 
     @property
     def has_had_effect(self) -> bool:

@@ -151,7 +151,7 @@ class SpeechToText(Plugin, accepts=Sound, produces=str, delivery="queued"):
         except Cancelled:  # The graph is stopping.
             return
         speech = _Speech(transcript.text.strip(), transcript.language, timestamp, timestamp + input.duration)
-        if live and self._is_own_voice(speech):
+        if live and self._is_own_voice(speech, input):
             logger.warning("%s heard the speaker. Turn it down, or give the Microphone echo: mute.", self.name)
             speech = replace(speech, text="")
         sender = metadata.get("sender")
@@ -165,9 +165,9 @@ class SpeechToText(Plugin, accepts=Sound, produces=str, delivery="queued"):
         else:
             self._send(speech)
 
-    def _is_own_voice(self, speech: _Speech) -> bool:
+    def _is_own_voice(self, speech: _Speech, sound: Sound) -> bool:
         voice = self.find(TextToSpeech)
-        return voice is not None and voice.is_echoed_by(speech.text, speech.start)
+        return voice is not None and voice.is_echoed_by(speech.text, sound, speech.start)
 
     def _is_continued(self, speech: _Speech, activity: VoiceActivity, turn: int) -> bool:
         if not speech.text or speech.end - speech.start >= _LONGEST_HELD_SECONDS:

@@ -1,20 +1,21 @@
 """A node that speaks text, replies and events."""
 
+import math
 import threading
 import time
 from collections import deque
 from typing import Any
 
 from nano import Plugin
-from nano.arguments import check_number
+from nano.arguments import check_integer, check_number
 from nano.errors import InputError
 from nano.graph import Interrupt
 from nano.media.sound import Sound
 from nano.speech.narration import MOST_CHARACTERS, Narration
+from nano.speech.own_voice import RememberingOutput, Spoken
 from nano.speech.synthesis import DEFAULT_VOICE, Voice, check_speed
 from nano_plugins.nodes.speech.announcements import Announcements, Template
 from nano_plugins.nodes.speech.graph_output import GraphOutput
-from nano_plugins.nodes.speech.own_voice import Spoken
 from nano_plugins.nodes.speech.utterances import TOO_OLD, Utterance, Utterances
 
 _POLL_SECONDS = 0.1
@@ -38,8 +39,10 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
         speaker: str | int | None = None,
         template: Template = None,
         max_age: float = 30.0,
+        threads: int | None = None,
     ) -> None:
         super().__init__()
+        self._threads = None if threads is None else check_integer("threads", threads, 1)
         self.tune(template, speed, max_age)
         if isinstance(voice, str):
             Voice.check(voice)
@@ -51,6 +54,8 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
         """The reply that each sender is in the middle of."""
         self._speaking: tuple[Utterance, Narration] | None = None
         self._spoken: deque[Spoken] = deque(maxlen=_UTTERANCES_REMEMBERED)
+        self._speaking_since = 0.0
+        self._output: RememberingOutput | None = None
         self._fed_at = 0.0
         self._is_behind = False
         self._thread: threading.Thread | None = None
@@ -76,7 +81,7 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
 
     def open(self) -> None:
         if isinstance(self._voice, str):
-            self._voice = Voice.from_pretrained(self._voice, use_cache=True)
+            self._voice = Voice.from_pretrained(self._voice, use_cache=True, threads=self._threads)
         self._voice.speaker_number(self._speaker)
         self._thread = threading.Thread(target=self._speak_in_turn, name=f"{self.name}-speaking", daemon=True)
         self._thread.start()
@@ -95,10 +100,13 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
                 self._queue.drop(utterance, "interrupted")
             self._changed.notify_all()
 
-    def is_echoed_by(self, transcript: str, turn_start: float) -> bool:
+    def is_echoed_by(self, transcript: str, sound: Sound, turn_start: float) -> bool:
         """Returns whether a turn that a microphone heard is this node's own voice."""
         with self._changed:
-            return any(spoken.is_echoed_by(transcript, turn_start) for spoken in self._spoken)
+            recent = list(self._spoken)
+            if self._speaking:
+                recent.append(Spoken(self._speaking[0].text, self._speaking_since, math.inf))
+        return any(spoken.is_echoed_by(transcript, sound, turn_start) for spoken in recent)
 
     def process(self, input: str | dict[str, Any], partial: bool = False, **metadata: Any) -> None:
         if isinstance(input, dict):
@@ -185,7 +193,6 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
         while narration := self._start_next():
             while not narration.wait(_POLL_SECONDS):
                 self._end_stalled_reply()
-            self._spoken[-1].end = time.time()
             if narration.error:
                 self.report_drop("failed")
                 self.report_problem(narration.error)
@@ -193,6 +200,9 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
     def _start_next(self) -> Narration | None:
         """Waits for something to say, and starts on it. Returns None once the node is closed."""
         with self._changed:
+            if self._speaking and self._output:
+                last_sounds = self._output.last_sounds()
+                self._spoken.append(Spoken(self._speaking[0].text, self._speaking_since, time.time(), last_sounds))
             self._speaking = None
             if not self._queue.waiting and self._is_behind:
                 self._is_behind = False
@@ -200,10 +210,10 @@ class TextToSpeech(Plugin, accepts=str | dict, produces=Sound, delivery="queued"
             while self._thread is threading.current_thread():
                 if utterance := self._queue.take(time.monotonic()):
                     assert isinstance(self._voice, Voice)
-                    output = GraphOutput(self, utterance.envelope)
-                    narration = Narration(self._voice, output, speed=self.speed, speaker=self._speaker)
+                    self._output = RememberingOutput(GraphOutput(self, utterance.envelope))
+                    narration = Narration(self._voice, self._output, speed=self.speed, speaker=self._speaker)
                     self._speaking = (utterance, narration)
-                    self._spoken.append(Spoken(utterance, time.time()))
+                    self._speaking_since = time.time()
                     self._feed(narration, utterance.text, utterance.is_complete)
                     self._changed.notify_all()
                     return narration
