@@ -98,8 +98,8 @@ def _sounds(words: list[str]) -> str:
 
 def _similarity(one: str, other: str) -> float:
     """Compares two spellings, from 0 to 1. Which vowel is written counts only half, as Whisper often mistakes it."""
-    blurred = [re.sub("[aeiou]+", "a", spelling) for spelling in (one, other)]
-    return (SequenceMatcher(None, one, other).ratio() + SequenceMatcher(None, *blurred).ratio()) / 2
+    blurred, other_blurred = (re.sub("[aeiou]+", "a", spelling) for spelling in (one, other))
+    return (SequenceMatcher(None, one, other).ratio() + SequenceMatcher(None, blurred, other_blurred).ratio()) / 2
 
 
 class WakePhrase:

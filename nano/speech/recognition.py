@@ -59,7 +59,7 @@ class SpeechRecognizer:
         except BaseException:
             self.close()
             raise
-        self._is_open = True
+        self._is_open: bool = True
         self.name = self._model.name
         self.languages = sorted(self._decoder.tokens.languages) or ["en"]
         """The codes of the languages that the model knows."""

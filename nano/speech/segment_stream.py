@@ -160,7 +160,7 @@ class SegmentStream(Iterator[Segment]):
         tokens = self._decoder.tokens
         length = len(samples) / SPEECH_RATE
         runs = [list(run) for _, run in groupby(attempt.tokens, lambda token: token < tokens.end)]
-        segments = []
+        segments: list[Segment] = []
         for place, run in enumerate(runs):
             text = tokens.text(run)
             if not any(map(str.isalnum, text)):

@@ -106,7 +106,7 @@ class _Decoding:
     def _detect_language(self, window: Window) -> str:
         logits = window.logits([self._tokens.start])[0, list(self._tokens.languages.values())]
         self._language_prob = math.exp(logits.max() - log_sum_exp(logits))
-        return list(self._tokens.languages)[logits.argmax()]
+        return list(self._tokens.languages)[int(logits.argmax())]
 
     def _read_prompt(self, window: Window) -> Array:
         """Returns the logits of the first token. On the way, it notes the probability that nobody speaks."""

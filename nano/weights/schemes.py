@@ -40,7 +40,8 @@ class Scheme:
     def _for_speech(self) -> "Scheme":
         """Returns the scheme with bounded weights for any 8 bits, and for those that there is no sound to calibrate."""
         layers = _Q8 if self.calibration else self.layers
-        return Scheme(*(_BOUNDED if method == _Q8 else method for method in (layers, self.head, self.vision)))
+        layers, head, vision = (_BOUNDED if method == _Q8 else method for method in (layers, self.head, self.vision))
+        return Scheme(layers, head, vision)
 
 
 _Q4 = QuantMethod(4, round_4bit)
