@@ -8,10 +8,12 @@ chat: $(VENV)/.installed
 	@$(BIN)/python -m nano.chat $(ARGS)
 
 # Three processes fill two cores, since many tests wait. The thread pools of numpy and torch would only spin.
+# Files run in the order of their names, as sorting them by their number of tests would leave the slowest for last.
 # The tests start hundreds of commands, and where Python may not write bytecode, each would compile nano again.
 test: $(VENV)/.installed-dev
 	$(BIN)/python -m compileall -q compat nano plugins vision web
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile \
+		--no-loadscope-reorder $(ARGS)
 
 gpu: $(VENV)/.installed-dev
 	$(BIN)/python -m pytest --gpu

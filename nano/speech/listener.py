@@ -256,8 +256,9 @@ class Listener:
                 if self._turn and self._turn.attempt is attempt:
                     try:
                         self._record(self._turn, attempt, outcome)
-                    except Exception:
-                        logger.exception("A listener's on_event failed.")
+                    except Exception as error:
+                        logger.exception("A transcript could not be passed on.")
+                        attempt.outcome = attempt.outcome or NothingHeard(error)  # An open attempt would run again.
                     self._changed.notify_all()
 
     def _transcribe(self, attempt: _Attempt) -> Heard | NothingHeard:

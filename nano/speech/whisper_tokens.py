@@ -45,7 +45,7 @@ class WhisperTokens:
             self.start = int(config["decoder_start_token_id"])
             self._no_timestamps = int(config["no_timestamps_token_id"])
             languages = config.get("lang_to_id", {}) if config.get("is_multilingual", True) else {}
-            self.languages = {name.strip("<|>"): int(token) for name, token in languages.items()}
+            self.languages: dict[str, int] = {name.strip("<|>"): int(token) for name, token in languages.items()}
             """The token of each language's code. A model for English alone has none."""
             self._tasks = {
                 task: int(config["task_to_id"][task]) for task in ("transcribe", "translate") if self.languages

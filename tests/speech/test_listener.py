@@ -92,3 +92,9 @@ def test_a_failed_transcription_ends_its_turn_with_the_error(listen, events, rec
     monkeypatch.setattr(recognizer, "transcribe", lambda *args, **more: 1 / 0)
     play(listen(), "hello", 0.7, "hello", 0.7)
     assert [type(event.error) for event in of_type(events, NothingHeard)] == [ZeroDivisionError] * 2
+
+
+def test_a_transcript_that_cannot_be_judged_ends_its_turn_too(listen, events, monkeypatch):
+    monkeypatch.setattr("nano.speech.listener.is_unfinished", lambda *args: 1 / 0)
+    play(listen(), "hello", 0.7)
+    assert [type(event.error) for event in of_type(events, NothingHeard)] == [ZeroDivisionError]
