@@ -7,6 +7,7 @@ import re
 import wave
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 
@@ -14,16 +15,17 @@ from nano.chat.storage import load_messages
 from nano.media.sound import SPEECH_RATE, Sound, join_sounds
 from tests.support.appliance import eventually
 from tests.support.remote import PretendServer, says
+from tests.support.room import Room
 from tests.support.speech import WHISPER, recorded, silence, words
 from tests.web.pages import button, expect_state, field, send, serving_from, show, tab_to
 
 STORY = "Once there was a small robot. " + "It rolled down the hall, and it counted all of the doors. " * 20
 SPY = """
-    window.spy = {tracks: [], sockets: [], captures: [], refusal: null, cancelsEcho: true, hidden: false};
+    window.spy = {tracks: [], sockets: [], captures: [], refusal: null, hidden: false};
     const open = navigator.mediaDevices.getUserMedia.bind(navigator.mediaDevices);
-    navigator.mediaDevices.getUserMedia = async ({audio}) => {
+    navigator.mediaDevices.getUserMedia = async (constraints) => {
         if (spy.refusal) throw new DOMException("", spy.refusal);
-        const stream = await open({audio: {...audio, echoCancellation: audio.echoCancellation && spy.cancelsEcho}});
+        const stream = await open(constraints);
         spy.tracks.push(...stream.getTracks());
         return stream;
     };
@@ -84,7 +86,7 @@ def play(microphone_file):
 @pytest.fixture
 def page(shared_page, play, traffic):
     button(shared_page, "New chat").click()
-    shared_page.evaluate("Object.assign(spy, {refusal: null, cancelsEcho: true})")
+    shared_page.evaluate("spy.refusal = null")
     traffic.clear()
     return shared_page
 
@@ -124,6 +126,17 @@ def encoded(sound):
     return base64.b64encode(sound.pcm16().tobytes()).decode()
 
 
+def joined(traffic, kind, key, rate=SPEECH_RATE):
+    pieces = [base64.b64decode(each.get(key, "")) for each in traffic if each["type"] == kind]
+    return Sound.from_pcm16(b"".join(pieces), rate)
+
+
+def likeness(piece, whole):
+    """Returns the highest normalised correlation of `piece` with any part of `whole`."""
+    energies = np.convolve(whole**2, np.ones(len(piece)), "valid") * np.sum(piece**2)
+    return np.max(np.correlate(whole, piece) / np.sqrt(energies + 1e-9))
+
+
 def test_a_conversation_with_a_picture_and_an_interruption(page, play, model, folder, traffic, cat):
     model.answers[:] = [says(STORY), says("Good.")]
     cat.save(picture := io.BytesIO(), "JPEG")
@@ -135,7 +148,8 @@ def test_a_conversation_with_a_picture_and_an_interruption(page, play, model, fo
     page.keyboard.press("Enter")
     expect(page.locator("#voice-state")).to_have_text("Speaking", timeout=300_000)  # The models load first.
     expect_released(page)
-    assert page.evaluate("spy.tracks[0].getConstraints().echoCancellation")
+    settings = page.evaluate("spy.tracks[0].getConstraints()")
+    assert [settings[name] for name in ("echoCancellation", "noiseSuppression", "autoGainControl")] == [False] * 3
     assert "data:image/" in str(model.bodies[-1])
     expect(field(page, "Message")).to_have_value("a draft")
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -158,30 +172,22 @@ def test_a_conversation_with_a_picture_and_an_interruption(page, play, model, fo
     expect_released(page)
 
 
-def test_a_reply_outlasts_its_own_echo_and_a_cough_but_not_a_typed_message(page, play, model, folder, traffic):
+def test_a_reply_is_recorded_as_played_and_outlasts_a_cough_but_not_a_typed_message(page, play, model, folder, traffic):
     model.answers[:] = [says(STORY), says("Good.")]
-    page.evaluate("spy.cancelsEcho = false")
     if button(page, "Read aloud").get_attribute("aria-pressed") == "false":
         button(page, "Read aloud").click()
     send(page, "A story, please.")
-    # With seconds of sound in hand, a slow voice leaves no gap to listen in.
-    eventually(lambda: page.wait_for_timeout(20) or sum(each["type"] == "chat.sound" for each in traffic) > 8)
-    play(recorded("hello")[0])
+    expect_voice(page, "Speaking")
     button(page, "Hands-free").click()
-    expect(page.locator("#voice-note")).to_contain_text("does not listen while a reply is spoken")
-    wait_for_more(page, traffic, "voice.sound", 16)
-    assert not any(b"".join(base64.b64decode(each["sound"]) for each in traffic if each["type"] == "voice.sound"))
-
-    button(page, "Hands-free").click()
-
-    page.evaluate("spy.cancelsEcho = true")
-    play()
-    button(page, "Hands-free").click()
-    wait_for_more(page, traffic, "voice.sound", 2)
+    eventually(lambda: all("played" in each for each in wait_for_more(page, traffic, "voice.sound", 8)))
+    spoken = joined(traffic, "chat.sound", "sound", 24_000).resampled(SPEECH_RATE).samples
+    pieces = np.split(played := joined(traffic[-40:], "voice.sound", "played").samples, len(played) // 1024)
+    assert likeness(max(pieces, key=np.std), spoken) > 0.8
+    assert not joined(traffic, "voice.sound", "sound").samples.any(), "the microphone's channel has none of it"
     listening = [each["id"] for each in traffic if each["type"] == "voice.listen"][-1]
 
     def tell(kind, **keys):
-        """Makes up the server's news, since no recording is sure to be taken for a cough or an echo."""
+        """Makes up the server's news, since no recording is sure to be taken for a cough."""
         message = json.dumps({"type": kind, "id": listening, **keys})
         page.evaluate("data => spy.sockets.at(-1).onmessage({data})", message)
 
@@ -189,13 +195,11 @@ def test_a_reply_outlasts_its_own_echo_and_a_cough_but_not_a_typed_message(page,
         first, second = wait_for_more(page, traffic, "chat.played", 2)
         return second["seconds"] - first["seconds"]
 
-    for text in ("", "Down the hall and", "Thank you."):
-        expect(page.locator("#voice-note")).to_be_empty()
-        tell("voice.speech")
-        eventually(lambda: progress() == 0, 10)
-        tell("voice.heard", text=text)
-        eventually(lambda: progress() > 0.05)
-    expect(page.locator("#voice-note")).to_contain_text("does not listen while a reply is spoken")
+    tell("voice.speech")
+    eventually(lambda: progress() == 0, 10)
+    eventually(lambda: not any("played" in each for each in wait_for_more(page, traffic, "voice.sound", 8)), 10)
+    tell("voice.heard", text="")
+    eventually(lambda: progress() > 0.05)
     button(page, "Hands-free").click()
 
     field(page, "Message").fill("Enough.")
@@ -243,7 +247,8 @@ def test_the_microphone_is_released_whenever_it_cannot_be_used(page, server):
     expect_released(page, "was disconnected")
 
     listen()
-    page.evaluate("for (let i = 0; i < 90; i++) spy.captures.at(-1).port.onmessage({data: new Int16Array(1024)})")
+    data = "[new Int16Array(1024), new Int16Array(1024)]"
+    page.evaluate(f"for (let i = 0; i < 90; i++) spy.captures.at(-1).port.onmessage({{data: {data}}})")
     expect_released(page, "too slow")
 
     listen("Microphone")
@@ -280,6 +285,21 @@ def test_the_sound_of_a_reply_says_its_text(server, model):
         socket.ask("voice.finish")
         assert socket.outcome(listening)["type"] == "reply"
         assert words(socket.expect("voice.heard")["text"]) == ["the", "door", "is", "open"]
+
+
+def test_an_echo_makes_no_turn_but_a_person_who_talks_over_it_does(server):
+    room = Room(0.15)
+    room.play(join_sounds([recorded("all-circuits-busy-now")[0]] * 4, SPEECH_RATE))
+    room.say(recorded("check-number-dial-again")[0], after=4.5)
+    with server.socket() as socket:
+        listening = socket.send("voice.listen", language="en")
+        for _ in range(8):
+            heard, played = room.read_raw(1)
+            socket.ask("voice.sound", sound=encoded(heard), played=encoded(played))
+        socket.ask("voice.finish")
+        assert socket.outcome(listening)["type"] == "reply"
+        (turn,) = [set(words(push["text"])) for push in socket.pushes if push["type"] == "voice.heard"]
+    assert {"number", "again"} <= turn and not {"circuits", "busy"} & turn
 
 
 def test_a_client_that_plays_nothing_still_gets_its_text(server, model, folder):
@@ -329,6 +349,7 @@ def test_a_remote_model_is_not_shown_a_guess(server, model):
         ("voice.sound", {"sound": "AAAA"}, "odd number"),
         ("voice.sound", {"sound": encoded(silence(1.01))}, "1 s at most"),
         ("voice.sound", {"sound": [0]}, "sound"),
+        ("voice.sound", {"sound": "AAA=", "played": ""}, "as many samples"),
         ("voice.listen", {"language": "Klingon"}, "Klingon"),
         ("voice.listen", {"language": "x" * 41}, "must be a code"),
         ("voice.load", {"voice": "/etc/voice.onnx"}, "voice"),

@@ -1,4 +1,4 @@
-"""Passes a browser's microphone to a `Listener`, and tells the browser what is heard."""
+"""Passes a browser's microphone to a `Listener`, less its echo, and tells the browser what is heard."""
 
 import asyncio
 import base64
@@ -15,6 +15,7 @@ from nano.server.threads import Workers, soon
 from nano.server.voice.loading import load_with_notice
 
 if TYPE_CHECKING:
+    from nano.speech.echo import EchoCanceller
     from nano.speech.listener import Listener, ListenerEvent
 
 MAX_PIECE_SECONDS = 1
@@ -50,17 +51,20 @@ class _Session:
         self._loop = asyncio.get_running_loop()
         self._worker = Workers(1)
         self._waiting = bytearray()
+        self._played = bytearray()
+        """What the client played while it heard the waiting sound."""
         self._has_work = asyncio.Event()
         self._is_finishing = False
         self._is_over = False
         self._problem: NanoError | None = None
         self._task = asyncio.create_task(self._listen())
 
-    def hear(self, samples: bytes) -> None:
+    def hear(self, samples: bytes, played: bytes) -> None:
         if len(self._waiting) + len(samples) > MAX_WAITING_SECONDS * _BYTES_PER_SECOND:
             raise Busy(f"The server is {MAX_WAITING_SECONDS} s behind the microphone. Try again when it is less busy.")
         if samples:
             self._waiting += samples
+            self._played += played
             self._has_work.set()
 
     def finish(self) -> None:
@@ -92,12 +96,15 @@ class _Session:
         return Listener(self._speech.recognizer(), partial(soon, self._loop, self._tell), language=self._language)
 
     async def _listen(self) -> None:
+        from nano.speech.echo import EchoCanceller
+
+        canceller = EchoCanceller()
         opening = self._speech.workers.run(self._open, abandon=lambda listener: listener.close())
         listener = await load_with_notice(self.call, opening)
         try:
             self.call.send("voice.ready")
             while self._waiting or not self._is_finishing:
-                await self._pass_sound_to(listener)
+                await self._pass_sound_to(listener, canceller)
                 if self._is_over:  # Before Python 3.12, `wait_for` loses a cancellation that comes with its result.
                     return
             await self._worker.run(listener.release)
@@ -106,15 +113,16 @@ class _Session:
         finally:
             await asyncio.shield(self._worker.run(listener.close))
 
-    async def _pass_sound_to(self, listener: "Listener") -> None:
+    async def _pass_sound_to(self, listener: "Listener", canceller: "EchoCanceller") -> None:
         try:
             await asyncio.wait_for(self._has_work.wait(), IDLE_SECONDS)
         except asyncio.TimeoutError:
             raise NanoError(f"No sound has reached the server for {IDLE_SECONDS} s, so it stopped listening.") from None
         self._has_work.clear()
-        sound = Sound.from_pcm16(bytes(self._waiting))
+        heard, played = Sound.from_pcm16(bytes(self._waiting)), Sound.from_pcm16(bytes(self._played))
         self._waiting.clear()
-        await self._worker.run(partial(listener.hear, sound))
+        self._played.clear()
+        await self._worker.run(lambda: listener.hear(canceller.process(heard, played)))
 
     def _tell(self, event: "ListenerEvent") -> None:
         from nano.speech.listener import Guess, Heard, NothingHeard, Withdrawn
@@ -158,11 +166,14 @@ class Microphones:
             if self._session is session:
                 self._session = None
 
-    async def hear(self, call: Call, sound: str) -> Json:
+    async def hear(self, call: Call, sound: str, played: str | None = None) -> Json:
         """Takes a piece of sound. One that comes after the end is no error, since it may have been on its way."""
         piece = _decode(sound)
+        played_piece = bytes(len(piece)) if played is None else _decode(played)
+        if len(played_piece) != len(piece):
+            raise InputError("'played' must have as many samples as 'sound'. Leave it out if nothing was played.")
         if session := self._own_session(call):
-            session.hear(piece)
+            session.hear(piece, played_piece)
         return {"listening": session is not None}
 
     async def finish(self, call: Call) -> None:

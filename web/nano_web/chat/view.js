@@ -50,7 +50,6 @@ export class ChatView {
       interrupt: () => this.#interrupt(),
       expect: (text) => this.#prefill(text),
       say: (text) => this.#say(text),
-      replyText: () => this.#turn?.reply.text ?? "",
     });
     connection.on("chats", ({ chats }) => this.#listChanged(chats, false));
     connection.on("close", () => this.#composer.update({ ready: false }));

@@ -1,35 +1,41 @@
-// An AudioWorklet that turns the microphone's sound, at any rate, into pieces of 16-bit samples at the server's rate.
+// An AudioWorklet that turns two channels, at any rate, into pieces of 16-bit samples at the server's rate.
+// The first is what the microphone heard, and the second is what the page played at the same moment.
 
 class Capture extends AudioWorkletProcessor {
   #step;
-  #piece;
+  #pieces;
   #filled = 0;
-  #previous = 0;
+  #previous = [0, 0];
   /** Where the next sample lies after the previous input sample, in input samples. */
   #offset = 0;
+  #isClosed = false;
 
   constructor({ processorOptions: { rate, pieceLength } }) {
     super();
     this.#step = sampleRate / rate;
-    this.#piece = new Int16Array(pieceLength);
+    this.#pieces = [new Int16Array(pieceLength), new Int16Array(pieceLength)];
+    this.port.onmessage = () => (this.#isClosed = true);
+  }
+
+  process([channels]) {
+    for (let index = 0; index < channels[0]?.length; index++) {
+      for (; this.#offset < 1; this.#offset += this.#step) this.#add(channels, index);
+      this.#offset -= 1;
+      this.#previous[0] = channels[0][index];
+      this.#previous[1] = channels[1][index];
+    }
+    return !this.#isClosed;
   }
 
   /** Interpolates between neighbours. A low-pass filter has removed what the lower rate cannot hold. */
-  process([[samples = []]]) {
-    for (const sample of samples) {
-      for (; this.#offset < 1; this.#offset += this.#step) {
-        this.#add(this.#previous + (sample - this.#previous) * this.#offset);
-      }
-      this.#offset -= 1;
-      this.#previous = sample;
+  #add(channels, index) {
+    for (let channel = 0; channel < channels.length; channel++) {
+      const previous = this.#previous[channel];
+      const sample = previous + (channels[channel][index] - previous) * this.#offset;
+      this.#pieces[channel][this.#filled] = Math.round(Math.max(-1, Math.min(1, sample)) * 32767);
     }
-    return true;
-  }
-
-  #add(sample) {
-    this.#piece[this.#filled++] = Math.round(Math.max(-1, Math.min(1, sample)) * 32767);
-    if (this.#filled < this.#piece.length) return;
-    this.port.postMessage(this.#piece);
+    if (++this.#filled < this.#pieces[0].length) return;
+    this.port.postMessage(this.#pieces);
     this.#filled = 0;
   }
 }

@@ -2,16 +2,11 @@
 
 import { byId, html, isAvailable, setAvailable, setText } from "../lib/dom.js";
 import { keep, recall } from "../lib/kept.js";
-import { isEcho } from "./echo.js";
 import { Listening } from "./listening.js";
 import { Speaking } from "./speaking.js";
 
 const LANGUAGE = "speech-language";
 const QUIETEST_DECIBELS = -60;
-/** After hearing itself this often, the page no longer trusts the browser's echo cancellation. */
-const MOST_ECHOES = 2;
-const NO_ECHO_CANCELLATION =
-  "The echo is not cancelled, so this page does not listen while a reply is spoken. Press Stop to interrupt one.";
 
 /** The tone and the words for each state. */
 const STATES = new Map([
@@ -43,12 +38,8 @@ export class VoiceControls {
   #offered = { listens: false, speaks: false };
   #isReplying = false;
   #guess = "";
-  #spokeOverReply = false;
 
-  /**
-   * The chat is told to `interrupt()` its reply, to `expect(text)` a likely message, and to `say(text)` a sure one.
-   * Its `replyText()` is the reply that is under way.
-   */
+  /** The chat is told to `interrupt()` its reply, to `expect(text)` a likely message, and to `say(text)` a sure one. */
   constructor(connection, chat) {
     this.#chat = chat;
     this.speaking = new Speaking(connection, () => this.#draw());
@@ -56,7 +47,6 @@ export class VoiceControls {
       onChange: () => this.#draw(),
       onEvent: (type, text) => this.#follow(type, text),
       onLevel: (peak) => byId("voice-level").style.setProperty("--level", levelOf(peak)),
-      isEchoing: () => this.speaking.player.isAudible,
     });
     connection.on("open", async () => {
       const offered = (this.#offered = await connection.request("voice.info").catch(() => this.#offered));
@@ -112,9 +102,7 @@ export class VoiceControls {
   }
 
   /** Words end the reply. Any other sound, such as a cough, only pauses it. */
-  #follow(type, heard) {
-    if (type === "voice.speech") this.#spokeOverReply = this.speaking.isSpeaking;
-    const text = this.#withoutEcho(heard, type === "voice.heard");
+  #follow(type, text) {
     if (type === "voice.ready" && this.#offered.speaks) this.speaking.turnOnByDefault();
     if (type === "voice.ready" && this.#listening.mode === "once") this.#chat.interrupt();
     this.#guess = type === "voice.guess" ? text : "";
@@ -122,13 +110,6 @@ export class VoiceControls {
     if (text && type === "voice.guess") this.#chat.expect(text);
     if (text && type === "voice.heard") this.#chat.say(text);
     this.#draw();
-  }
-
-  #withoutEcho(text, isFinal) {
-    if (!(text && this.#spokeOverReply && isEcho(text, this.#chat.replyText()))) return text;
-    const { microphone } = this.#listening;
-    if (isFinal && microphone && ++microphone.echoes >= MOST_ECHOES) microphone.cancelsEcho = false;
-    return "";
   }
 
   get #state() {
@@ -161,8 +142,6 @@ export class VoiceControls {
     setText(byId("voice-guess"), isUsersTurn ? this.#guess : "");
     if (!UNANNOUNCED.has(state)) setText(byId("voice-announcement"), words);
     setText(byId("voice-problem"), [problem, this.speaking.problem].filter(Boolean).join(" "));
-    const isHalfDuplex = mode === "hands-free" && this.speaking.isOn && microphone?.cancelsEcho === false;
-    setText(byId("voice-note"), isHalfDuplex ? NO_ECHO_CANCELLATION : "");
   }
 }
 

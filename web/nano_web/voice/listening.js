@@ -26,10 +26,10 @@ export class Listening {
   /** One `voice.listen` request, with its microphone. It is replaced each time, so that late news can tell. */
   #session = null;
 
-  /** `isEchoing()` says whether the page's own sound may reach the microphone. `onLevel` gets a peak from 0 to 1. */
-  constructor(connection, { onChange, onEvent, onLevel, isEchoing }) {
+  /** `onLevel` gets a peak from 0 to 1. */
+  constructor(connection, { onChange, onEvent, onLevel }) {
     this.#connection = connection;
-    this.#listeners = { onChange, onEvent, onLevel, isEchoing };
+    this.#listeners = { onChange, onEvent, onLevel };
     document.addEventListener("visibilitychange", () => this.#followCircumstances());
     connection.on("open", () => this.#followCircumstances());
     connection.on("close", () => this.#followCircumstances());
@@ -113,7 +113,7 @@ export class Listening {
   async #openMicrophone(session) {
     session.microphone = new Microphone();
     try {
-      await session.microphone.open((samples) => this.#send(session, samples), () => this.stop(UNPLUGGED));
+      await session.microphone.open((heard, played) => this.#send(session, heard, played), () => this.stop(UNPLUGGED));
     } catch (error) {
       this.#fail(session, error);
     }
@@ -137,10 +137,9 @@ export class Listening {
     }
   }
 
-  async #send(session, samples) {
+  async #send(session, heard, played) {
     if (!session.wasRequested) return;
-    if (!session.microphone.cancelsEcho && this.#listeners.isEchoing()) samples.fill(0);
-    this.#listeners.onLevel(Math.max(...samples.map(Math.abs)) / FULL_SCALE);
+    this.#listeners.onLevel(Math.max(...heard.map(Math.abs)) / FULL_SCALE);
     session.waited += PIECE_SECONDS;
     session.lag += PIECE_SECONDS;
     if (session.lag > LONGEST_LAG) return this.stop(TOO_SLOW);
@@ -148,7 +147,8 @@ export class Listening {
       return this.stop(NOTHING_HEARD);
     }
     try {
-      await this.#connection.request("voice.sound", { sound: encodeSamples(samples) });
+      const echo = played.some(Boolean) ? { played: encodeSamples(played) } : {};
+      await this.#connection.request("voice.sound", { sound: encodeSamples(heard), ...echo });
       session.lag -= PIECE_SECONDS;
     } catch (error) {
       this.#fail(session, error);

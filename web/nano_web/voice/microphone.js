@@ -1,12 +1,15 @@
-// This browser's microphone, as pieces of sound for the server.
+// This browser's microphone, as pieces of sound for the server, each with what the page played meanwhile.
+
+import { keepAwake, letSleep, lowPass, sharedAudio } from "./context.js";
 
 const RATE = 16000;
 const PIECE_LENGTH = 1024;
 export const PIECE_SECONDS = PIECE_LENGTH / RATE;
 const CUTOFF = 7000;
-/** The resonances, in decibels, of the three stages of a sixth-order Butterworth filter. */
-const FILTER_STAGES = [-5.72, -3.01, 5.72];
-const CONSTRAINTS = { audio: { channelCount: 1, echoCancellation: true, noiseSuppression: true } };
+/** The server cancels the echo, and can predict it only in sound that the browser has left as it was. */
+const CONSTRAINTS = {
+  audio: { channelCount: 1, echoCancellation: false, noiseSuppression: false, autoGainControl: false },
+};
 
 const EXPLANATIONS = new Map([
   ["NotAllowedError", "The browser was not allowed to use the microphone. Allow it in this site's settings."],
@@ -24,22 +27,17 @@ function obstacle() {
 }
 
 export class Microphone {
-  /** Whether the browser says that it removes the page's own sound from what it hears. It is null until open. */
-  cancelsEcho = null;
-  /** How often the page has heard itself all the same. */
-  echoes = 0;
   #stream = null;
-  #context = null;
+  #disconnect = null;
   #isClosed = false;
 
-  /** Rejects with a sentence for the user. `onPiece` gets an Int16Array, and `onLost` is called after an unplugging. */
+  /** Rejects with a sentence for the user. `onPiece` gets `heard` and `played`, and `onLost` tells of an unplugging. */
   async open(onPiece, onLost) {
     if (obstacle()) throw new Error(obstacle());
     try {
       this.#stream = await navigator.mediaDevices.getUserMedia(CONSTRAINTS);
       if (this.#isClosed) return this.close(); // It was closed while the browser asked for permission.
       const [track] = this.#stream.getAudioTracks();
-      this.cancelsEcho = Boolean(track.getSettings().echoCancellation);
       track.addEventListener("ended", onLost);
       await this.#capture(onPiece);
     } catch (error) {
@@ -52,24 +50,33 @@ export class Microphone {
   close() {
     this.#isClosed = true;
     for (const track of this.#stream?.getTracks() ?? []) track.stop();
-    this.#context?.close();
-    this.#stream = this.#context = null;
+    this.#disconnect?.();
+    this.#stream = this.#disconnect = null;
+    letSleep(this);
   }
 
-  /** The context keeps the device's own rate, since not every browser connects a microphone to one at another. */
   async #capture(onPiece) {
-    const context = (this.#context = new AudioContext());
+    const { context, speaker } = sharedAudio();
     await context.audioWorklet.addModule(new URL("capture.js", import.meta.url));
     if (this.#isClosed) return;
     const capture = new AudioWorkletNode(context, "capture", {
-      channelCount: 1,
+      channelCount: 2,
       channelCountMode: "explicit",
       processorOptions: { rate: RATE, pieceLength: PIECE_LENGTH },
     });
-    capture.port.onmessage = ({ data }) => this.#isClosed || onPiece(data);
-    const stages = context.sampleRate > RATE ? FILTER_STAGES : [];
-    let last = context.createMediaStreamSource(this.#stream);
-    for (const Q of stages) last = last.connect(new BiquadFilterNode(context, { frequency: CUTOFF, Q }));
-    last.connect(capture).connect(context.destination); // Its output is silent, but only connected nodes must run.
+    capture.port.onmessage = ({ data: [heard, played] }) => this.#isClosed || onPiece(heard, played);
+    const source = context.createMediaStreamSource(this.#stream);
+    const both = new ChannelMergerNode(context, { numberOfInputs: 2 });
+    source.connect(both, 0, 0);
+    speaker.connect(both, 0, 1);
+    lowPass(both, CUTOFF).connect(capture);
+    capture.connect(context.destination); // Its output is silent, but only connected nodes must run.
+    this.#disconnect = () => {
+      source.disconnect();
+      speaker.disconnect(both);
+      capture.disconnect();
+      capture.port.postMessage("close");
+    };
+    keepAwake(this);
   }
 }

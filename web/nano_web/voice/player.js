@@ -1,23 +1,33 @@
 // Plays the pieces of a spoken reply without gaps, and knows how much of them has been heard.
 
+import { keepAwake, letSleep, lowPass, sharedAudio } from "./context.js";
 import { decodeSamples, FULL_SCALE } from "./pcm.js";
 
 const RATE = 24000;
+/** A browser raises a buffer's rate crudely, which adds a hiss above this frequency. */
+const CUTOFF = 10000;
 /** The samples between now and the start of a sound, so that its beginning is not in the past when it is scheduled. */
-const HEAD_START = 0.04 * RATE;
-/** The milliseconds for which a room, or a wireless speaker, may go on after the last sample. */
-const ECHO_TAIL = 500;
+const HEAD_START = 0.06 * RATE;
 
 export class Player {
   isPaused = false;
   #context = null;
+  #output = null;
+  /** What has been scheduled since the last pause. */
   #pieces = [];
+  /** The samples that wait for the end of a pause. The context cannot be suspended, since the microphone needs it. */
+  #held = [];
+  #secondsBeforePause = 0;
   #nextSample = 0;
-  #audibleAt = -Infinity;
+  #lastValue = 0;
 
   /** Browsers start sound only after a click or a key, so the first call must follow one. */
   prepare() {
-    this.#context ??= new AudioContext({ sampleRate: RATE });
+    if (this.#context) return;
+    const { context, speaker } = sharedAudio();
+    this.#context = context;
+    this.#output = new GainNode(context);
+    lowPass(this.#output, CUTOFF).connect(speaker);
   }
 
   get isRunning() {
@@ -26,47 +36,62 @@ export class Player {
 
   /** The seconds that have left the speaker since the last `stop`. */
   get position() {
-    const now = this.#now;
-    return this.#pieces.reduce((sum, { start, duration }) => sum + Math.max(0, Math.min(now - start, duration)), 0);
-  }
-
-  /** Whether the microphone may be picking this sound up. It must be asked often while that matters. */
-  get isAudible() {
-    if (!this.isPaused && this.#now < this.#nextSample / RATE) this.#audibleAt = performance.now();
-    return performance.now() - this.#audibleAt < ECHO_TAIL;
-  }
-
-  get #now() {
-    return this.#context ? Math.max(0, this.#context.currentTime - (this.#context.outputLatency ?? 0)) : 0;
+    const now = this.#context ? this.#context.currentTime - (this.#context.outputLatency ?? 0) : 0;
+    return this.#pieces.reduce((sum, piece) => sum + samplesPlayed(piece, now) / RATE, this.#secondsBeforePause);
   }
 
   play(sound) {
-    const context = this.#context;
     const samples = Float32Array.from(decodeSamples(sound), (sample) => sample / FULL_SCALE);
-    const buffer = new AudioBuffer({ length: samples.length, sampleRate: RATE });
-    buffer.copyToChannel(samples, 0);
-    const first = Math.max(this.#nextSample, Math.ceil(context.currentTime * RATE) + HEAD_START);
-    const node = new AudioBufferSourceNode(context, { buffer });
-    const piece = { node, start: first / RATE, duration: buffer.duration };
-    node.onended = () => (piece.node = null);
-    node.connect(context.destination);
-    node.start(piece.start);
-    this.#pieces.push(piece);
-    this.#nextSample = first + samples.length;
-    if (!this.isPaused) context.resume();
+    keepAwake(this);
+    if (this.isPaused) this.#held.push(samples);
+    else this.#schedule(samples);
   }
 
   setPaused(isPaused) {
     this.isPaused = isPaused;
-    if (isPaused) this.#context?.suspend();
-    else if (this.#pieces.length) this.#context.resume();
+    if (!isPaused) return this.#held.splice(0).forEach((samples) => this.#schedule(samples));
+    const now = this.#context?.currentTime;
+    for (const piece of this.#unschedule()) {
+      const played = samplesPlayed(piece, now);
+      this.#secondsBeforePause += played / RATE;
+      if (piece.samples && played < piece.length) this.#held.push(piece.samples.subarray(played));
+    }
   }
 
-  /** Drops all sound, and lets the sound device sleep. */
+  /** Drops all sound. */
   stop() {
-    for (const { node } of this.#pieces) node?.disconnect();
-    this.#pieces = [];
-    this.#nextSample = 0;
-    this.#context?.suspend();
+    this.#unschedule();
+    this.#held = [];
+    this.#secondsBeforePause = 0;
+    letSleep(this);
   }
+
+  /** The buffer starts with the sample before, so that the browser can interpolate across the join without a click. */
+  #schedule(samples) {
+    const { length } = samples;
+    const buffer = new AudioBuffer({ length: length + 1, sampleRate: RATE });
+    buffer.copyToChannel(Float32Array.of(this.#lastValue), 0);
+    buffer.copyToChannel(samples, 0, 1);
+    const first = Math.max(this.#nextSample, Math.ceil(this.#context.currentTime * RATE) + HEAD_START);
+    const node = new AudioBufferSourceNode(this.#context, { buffer });
+    const piece = { node, samples, first, length };
+    node.onended = () => (piece.node = piece.samples = null);
+    node.connect(this.#output);
+    node.start(first / RATE);
+    node.stop((first + length) / RATE);
+    this.#pieces.push(piece);
+    this.#nextSample = first + length;
+    this.#lastValue = samples.at(-1);
+  }
+
+  /** Silences the scheduled pieces, and returns them. */
+  #unschedule() {
+    for (const { node } of this.#pieces) node?.disconnect();
+    this.#nextSample = this.#lastValue = 0;
+    return this.#pieces.splice(0);
+  }
+}
+
+function samplesPlayed({ first, length }, time) {
+  return Math.max(0, Math.min(Math.round(time * RATE) - first, length));
 }
