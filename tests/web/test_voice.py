@@ -181,7 +181,7 @@ def test_a_reply_is_recorded_as_played_and_outlasts_a_cough_but_not_a_typed_mess
     button(page, "Hands-free").click()
     eventually(lambda: all("played" in each for each in wait_for_more(page, traffic, "voice.sound", 8)))
     spoken = joined(traffic, "chat.sound", "sound", 24_000).resampled(SPEECH_RATE).samples
-    pieces = np.split(played := joined(traffic[-40:], "voice.sound", "played").samples, len(played) // 1024)
+    pieces = joined(traffic, "voice.sound", "played").samples.reshape(-1, 1024)
     assert likeness(max(pieces, key=np.std), spoken) > 0.8
     assert not joined(traffic, "voice.sound", "sound").samples.any(), "the microphone's channel has none of it"
     listening = [each["id"] for each in traffic if each["type"] == "voice.listen"][-1]
