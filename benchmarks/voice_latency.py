@@ -37,7 +37,7 @@ from nano.speech.turns import TurnDetector, TurnEnded
 from nano.speech.voice_files import find_voice
 
 ASKING_VOICE = "en_US-john-medium"
-WARM_UP = "Good morning, how are you?"
+WARM_UP = "How are you today?"
 QUESTIONS = (
     "What is the capital of France?",
     "Why is the sky blue?",
@@ -127,7 +127,8 @@ def ask_nano(model: NanoLLM, watch: Stopwatch, sound: Sound, speech_end: float, 
             conversation.hear(Sound(sound.samples[end - PIECE : end]))
             if "played" in watch.times:
                 break
-        conversation.wait()
+        if end / SPEECH_RATE < speech_end or not conversation.wait(60):
+            sys.exit("The question was not taken as one turn, so it cannot be timed.")
     print("nano:", [message.content for message in history][1:], file=sys.stderr)
     moments = [watch.times[name] for name in ("paused", "transcribed", "written", "synthesized", "played")]
     return list(np.diff([started + speech_end, *moments]))

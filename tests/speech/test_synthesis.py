@@ -21,7 +21,8 @@ from nano.speech.synthesis import Voice
 from nano.speech.voice_files import REPOSITORY, VoiceConfig, find_voice
 from tests.support.hub import stand_in_hub
 from tests.support.speech import WHISPER, silence, words
-from tests.support.voices import steady_voice, tiny_voice
+from tests.support.steady_voice import steady_voice
+from tests.support.voices import tiny_voice
 
 
 @pytest.fixture(scope="module")

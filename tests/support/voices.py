@@ -1,24 +1,11 @@
-"""Piper voices for tests: the default one without its randomness, and a tiny one that loads at once."""
+"""A tiny Piper voice, which loads at once."""
 
 import json
 
 import numpy as np
 
-from nano.speech.synthesis import DEFAULT_VOICE
-from nano.speech.voice_files import find_voice
-
 HOP = 1024
 """The samples that the tiny voice makes for each id."""
-
-
-def steady_voice(folder):
-    """Returns the path of the default voice with no noise, so that it says a text in the same way every time."""
-    model = find_voice(DEFAULT_VOICE)
-    settings = json.loads(model.with_suffix(".onnx.json").read_text())
-    settings["inference"] |= {"noise_scale": 0, "noise_w": 0}
-    (folder / "steady.onnx").symlink_to(model)
-    (folder / "steady.onnx.json").write_text(json.dumps(settings))
-    return folder / "steady.onnx"
 
 
 def _varint(value):
