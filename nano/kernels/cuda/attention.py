@@ -7,7 +7,6 @@ each row's pages are split among several blocks, and a second kernel merges thei
 import math
 import operator
 from collections.abc import Iterator
-from functools import reduce
 
 from tvm import tirx
 
@@ -83,11 +82,9 @@ class _Warp:
     def attend(self, table: Pointer, key_head: Expr, first_page: Expr, pages: Expr) -> None:
         """Attends to `pages` pages of the page table, from `first_page` on."""
         k = self.k
-        next_page = k.register(table.load(first_page))  # It is read a turn early, so that no page's loads wait for it.
         with k.loop(pages) as offset:
             number = k.let(first_page + offset)
-            page = next_page.get()
-            next_page.set(table.load(tirx.min(number + 1, first_page + pages - 1)))
+            page = table.load(number)
             squares = load_squares(k, self.heads, page, key_head)
             keys = squares[: len(self.queries)]
             values = squares[len(self.queries) :]
@@ -122,7 +119,7 @@ class _Warp:
                 mine.append(_cap_and_mask(k, self.operation, score, seen - (8 * half + odd)))
         highest = tirx.max(tirx.max(mine[0], mine[1]), tirx.max(mine[2], mine[3]))
         peak = k.warp_reduce(tirx.max(highest, before), tirx.max, 4)
-        decay, *weights = (k.call("float32", "quick_exp2", value - peak) for value in (before, *mine))
+        decay, *weights = (k.call("float32", "exp2f", value - peak) for value in (before, *mine))
         self.peaks[side].set(peak)
         self.totals[side].set(sum(weights, self.totals[side].get() * decay))
         weights = [weight * (scale * self.gain) for weight, scale in zip(weights, scales[4:], strict=True)]
@@ -242,19 +239,20 @@ def _merge(operation: Attend) -> CudaKernel:
     with k.each_item(heads.queries * heads.size) as (row, column):
         head, dimension = divide(column, heads.size)
         _, pages, share = _split_pages(k, operation, row)
-        last = k.let(divide(pages - 1, share)[0])
-        # All the loads are in flight at once. A split past the end repeats the last one, with no weight.
-        partials = [_partials(k, heads, row, head, k.let(tirx.min(index(split), last))) for split in range(_SPLITS)]
-        peaks, totals = zip(*(parts(partial.load(heads.size, 2)) for partial in partials), strict=True)
-        values = [partial.load(dimension) for partial in partials]
-        peak = k.let(reduce(tirx.max, peaks))
-        weights = [
-            k.let(tirx.Select(last >= split, k.call("float32", "quick_exp2", its_peak - peak), real(0)))
-            for split, its_peak in enumerate(peaks)
-        ]
-        total, value = (k.let(reduce(operator.add, map(operator.mul, terms, weights))) for terms in (totals, values))
-        k.pointer("out", "float32").store(row * heads.out_width + column, value / total)
-        _store_normalizer(k, operation, row, head, peak, total)  # all of a head's threads write the same
+        peak = k.register(real(_LOWEST_PEAK))
+        total = k.register(real(0))
+        value = k.register(real(0))
+        with k.loop(divide(pages + share - 1, share)[0]) as split:
+            partial = _partials(k, heads, row, head, split)
+            before = peak.get()
+            its_peak, its_total = parts(partial.load(heads.size, 2))
+            peak.set(tirx.max(before, its_peak))
+            decay = k.call("float32", "exp2f", before - peak.get())
+            weight = k.call("float32", "exp2f", its_peak - peak.get())
+            total.set(total.get() * decay + its_total * weight)
+            value.set(value.get() * decay + partial.load(dimension) * weight)
+        k.pointer("out", "float32").store(row * heads.out_width + column, value.get() / total.get())
+        _store_normalizer(k, operation, row, head, peak.get(), total.get())  # all of a head's threads write the same
     return k
 
 

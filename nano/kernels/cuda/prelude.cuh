@@ -42,13 +42,6 @@ __device__ __forceinline__ uint mask_and_flip(uint value, uint mask, uint bits) 
     return result;
 }
 
-// exp2f, without the three instructions that it spends on results below the smallest normal float.
-__device__ __forceinline__ float quick_exp2(float power) {
-    float result;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(power));
-    return result;
-}
-
 // c[16, 8] += a[16, 16] @ b[16, 8], spread over a warp as threads.py describes.
 __device__ __forceinline__ void mma_16x8x16(float4 *c, uint a0, uint a1, uint a2, uint a3, uint b0, uint b1) {
     asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 
 from tvm import tirx
 
-from nano.arrays import ceil_div
 from nano.kernels.angles import angle_and_gain
 from nano.kernels.cuda.threads import LARGEST_FLOAT, WARP, CudaKernel, parts, real, word
-from nano.kernels.emit import Expr, Pointer, cast, divide, index
+from nano.kernels.emit import Expr, cast, divide, index
 from nano.kernels.operations import Angles, Argmax, Inject, Lookup, MergeClassToken, Normalize, NormalizeHeads, Prepare
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE
 from nano.weights.quantize import GROUP
-
-_LOADS_IN_FLIGHT = 8
 
 
 def lookup(operation: Lookup) -> Iterator[CudaKernel]:
@@ -58,40 +55,39 @@ def merge_class_token(operation: MergeClassToken) -> Iterator[CudaKernel]:
 
 
 def normalize(operation: Normalize) -> Iterator[CudaKernel]:
-    """Yields a kernel in which a block takes a row. It loads all at once, since it mostly waits for memory."""
     k = CudaKernel(256)
     width = operation.width
     padded = operation.padded_width
     with k.when(k.block < k.rows):
         source = index(k.pointer("selected", "int32").load(k.block)) if operation.gather else k.block
-        columns = [(first + k.thread) * 4 for first in range(0, padded // 4, k.threads)]
-
-        def load(row: Pointer) -> list[list[Expr]]:
-            """Loads four values at each of this thread's columns. A column past the end repeats the last four."""
-            return [parts(row.load(4 * k.let(tirx.min(column >> 2, index(padded // 4 - 1))), 4)) for column in columns]
-
-        def total(quads: list[list[Expr]]) -> Expr:
-            sums = (tirx.Select(at < padded, sum(quad), real(0)) for at, quad in zip(columns, quads, strict=True))
-            return k.block_reduce(sum(sums))
-
-        x = load(k.pointer("x", "float32") + source * padded)
-        weights = load(k.pointer("weight", "float32"))
-        biases = [load(k.pointer("bias", "float32"))] if operation.kind == "layer" else []
+        x = k.pointer("x", "float32") + source * padded
         mean = real(0)
+
+        def centred(quad: Expr) -> list[Expr]:
+            return [k.let(value - mean) for value in parts(x.load(4 * quad, 4))]
+
+        def total(power: int) -> Expr:
+            """Returns the sum over the row of (x - mean) ** power."""
+            mine = k.register(real(0))
+            with k.strided(padded // 4) as quad:
+                mine.set(sum((value * value if power == 2 else value for value in centred(quad)), mine.get()))
+            return k.block_reduce(mine.get())
+
         if operation.kind == "layer":
-            mean = k.let(total(x) / width)
-            x = [[k.let(value - mean) for value in quad] for quad in x]
-        squares = total([[value * value for value in quad] for quad in x])
-        variance = k.let((squares - mean * mean * float(padded - width)) / width)  # each zero of padding added mean**2
+            mean = k.let(total(1) / width)
+        variance = (total(2) - mean * mean * float(padded - width)) / width  # each zero of padding added mean ** 2
         k.check_range([variance], LARGEST_FLOAT)  # an infinite one would turn the row into zeros
         factor = k.call("float32", "rsqrtf", variance + operation.eps)
-        for column, *quads in zip(columns, x, weights, *biases, strict=True):
-            with k.when(column < padded):
-                values = [sum(bias, value * factor * weight) for value, weight, *bias in zip(*quads, strict=True)]
-                if operation.accumulate:
-                    before = parts(k.pointer("out", "float32").load(k.block * padded + column, 4))
-                    values = [value + earlier for value, earlier in zip(values, before, strict=True)]
-                k.store_quad(padded, k.block, column, list(map(k.let, values)), operation.operand_bits)
+        with k.strided(padded // 4) as quad:
+            weights = parts(k.pointer("weight", "float32").load(4 * quad, 4))
+            values = [value * factor * weight for value, weight in zip(centred(quad), weights, strict=True)]
+            if operation.kind == "layer":
+                biases = parts(k.pointer("bias", "float32").load(4 * quad, 4))
+                values = [value + bias for value, bias in zip(values, biases, strict=True)]
+            if operation.accumulate:
+                before = parts(k.pointer("out", "float32").load(k.block * padded + 4 * quad, 4))
+                values = [value + earlier for value, earlier in zip(values, before, strict=True)]
+            k.store_quad(padded, k.block, 4 * quad, list(map(k.let, values)), operation.operand_bits)
     yield k
 
 
@@ -142,20 +138,16 @@ def argmax(operation: Argmax) -> Iterator[CudaKernel]:
     with k.when(k.block < k.rows):
         best = k.register(real(-3e38))
         best_index = k.register(tirx.const(0, "int32"))
-        with k.loop(ceil_div(width // 4, k.threads * _LOADS_IN_FLIGHT)) as turn:
-            # A quad past the end repeats the last one, which changes nothing.
-            places = ((turn * _LOADS_IN_FLIGHT + n) * k.threads + k.thread for n in range(_LOADS_IN_FLIGHT))
-            quads = [k.let(tirx.min(place, index(width // 4 - 1))) for place in places]
-            masks = [k.pointer("allowed", "uint32").load(k.block * (width // 32) + (quad >> 3)) for quad in quads]
-            loaded = [parts(k.pointer("logits", "float32").load(k.block * width + 4 * quad, 4)) for quad in quads]
-            for quad, mask, logits in zip(quads, masks, loaded, strict=True):
-                first = k.let(cast(4 * quad, "int32"))
-                bits = k.let(mask >> cast(first & 31, "uint32"))
-                for offset, logit in enumerate(logits):
-                    with k.when(tirx.And(tirx.NE(bits & word(1 << offset), word(0)), logit > best.get())):
-                        best.set(logit)
-                        best_index.set(first + offset)
-            k.check_range([logit for logits in loaded for logit in logits], LARGEST_FLOAT)
+        with k.strided(width // 4) as quad:
+            first = k.let(cast(4 * quad, "int32"))
+            mask = k.pointer("allowed", "uint32").load(k.block * (width // 32) + (quad >> 3))
+            logits = parts(k.pointer("logits", "float32").load(k.block * width + 4 * quad, 4))
+            k.check_range(logits, LARGEST_FLOAT)
+            for offset, logit in enumerate(logits):
+                allowed = tirx.NE(mask >> cast((first & 31) + offset, "uint32") & word(1), word(0))
+                with k.when(tirx.And(allowed, logit > best.get())):
+                    best.set(logit)
+                    best_index.set(first + offset)
         wins = tirx.EQ(best.get(), k.block_reduce(best.get(), tirx.max))
         choice = k.block_reduce(tirx.Select(wins, best_index.get(), tirx.const(width, "int32")), tirx.min)
         with k.when(tirx.EQ(k.thread, index(0))):

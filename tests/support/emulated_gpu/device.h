@@ -56,7 +56,6 @@ inline uint multiply_add_half2(uint a, uint b, uint c) {
     return pack_half2(half_of(a, 0) * half_of(b, 0) + half_of(c, 0), half_of(a, 1) * half_of(b, 1) + half_of(c, 1));
 }
 inline uint mask_and_flip(uint value, uint mask, uint bits) { return (value & mask) ^ bits; }
-#define quick_exp2 exp2f
 
 // It takes most of the time, so it alone is optimized.
 // The positions are the strides that NVIDIA's CUTLASS gives for m16n8k16, into column-major matrices.
