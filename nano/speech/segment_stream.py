@@ -124,7 +124,9 @@ class SegmentStream(Iterator[Segment]):
 
     def _transcribe_part(self, samples: Array, position: int, splits_left: int) -> list[Segment]:
         """Returns the segments of some speech. If Whisper loops or leaves speech out, it gets two shorter parts."""
-        attempt = self._decoder.decode(_at_usual_level(samples), self._request)
+        # In a live turn, a much quieter voice is more likely a television than the speaker.
+        evened = samples if self._request.live else self._search.with_quiet_speech_raised(samples)
+        attempt = self._decoder.decode(_at_usual_level(evened), self._request)
         offset = position / SPEECH_RATE
         span = f"between {offset:.1f} s and {offset + len(samples) / SPEECH_RATE:.1f} s"
         if attempt.may_be_silence or attempt.is_doubtful:

@@ -19,6 +19,10 @@ _SMALLEST_BATCH = 16
 _LARGEST_BATCH = 128
 _WARM_UP = 8 * FRAME
 _PAUSE_FRAMES = 9
+_QUIET_SHARE = 0.1
+"""Speech below this share of the loudest frame's level is raised, if there is a second of it."""
+_RAISED_SHARE = 0.3
+_FRAMES_PER_SECOND = SPEECH_RATE // FRAME
 
 
 def _frames(samples: Array) -> Array:
@@ -65,6 +69,22 @@ class SpeechSearch:
 
     def speech_seconds(self, samples: Array) -> float:
         return sum(probability >= CERTAIN for probability in self._probabilities(samples)) * FRAME / SPEECH_RATE
+
+    def with_quiet_speech_raised(self, samples: Array) -> Array:
+        """Amplifies any stretch of speech that is far quieter than the rest, as Whisper would pass over it."""
+        levels = _levels(_frames(samples))
+        is_quiet = _around(levels, _PAUSE_FRAMES // 2).max(axis=1) < _QUIET_SHARE * levels.max()
+        stretches = np.flatnonzero(np.diff(is_quiet, prepend=False, append=False)).reshape(-1, 2)
+        gains = np.ones(len(levels))
+        for start, stop in stretches:
+            if stop - start > _FRAMES_PER_SECOND and self.speech_seconds(samples[start * FRAME : stop * FRAME]) >= 1:
+                level = max(np.percentile(levels[start:stop], 90), _SILENT_LEVEL)
+                gains[start:stop] = _RAISED_SHARE * levels.max() / level
+        if gains.max() == 1:
+            return samples
+        ramped = np.interp(np.arange(len(samples)), (np.arange(len(gains)) + 0.5) * FRAME, gains)
+        peak = np.abs(samples).max()
+        return np.asarray(np.clip(samples * ramped, -peak, peak), np.float32)
 
     def pause(self, samples: Array, earliest: int, latest: int) -> int:
         """Returns the place between two others at which a cut is least likely to go through a word."""

@@ -80,6 +80,13 @@ def test_a_long_recording_loses_and_doubles_nothing(recognizer):
     assert (times[0], times[-1]) == pytest.approx((100, 100 + speech.duration), abs=1)
 
 
+def test_a_distant_speaker_is_heard_beside_a_near_one(recognizer):
+    sounds, texts = zip(*map(recorded, ["conf-invalid", "privacy-unident", "queue-youarenext"]), strict=True)
+    levelled = (Sound(sound.samples * gain) for sound, gain in zip(sounds, [0.01, 1, 0.01], strict=True))
+    heard = recognizer.transcribe(join_sounds(levelled, SPEECH_RATE), language="en").text
+    assert word_errors(" ".join(texts), heard) <= 2
+
+
 def test_threads_get_their_own_texts(recognizer):
     names = ["young man", "hello"]
     with ThreadPoolExecutor(2) as pool:
