@@ -7,13 +7,14 @@ import skimage.data
 from hypothesis import settings
 from PIL import Image
 
-from nano import NanoLLM
+from nano import NanoLLM, SpeechRecognizer, Voice
 from nano.builder import child, process
 from nano.device import board, cuda
 from tests.support import checkpoints
 from tests.support.compilers import compile_once
 from tests.support.disks import small_disk
 from tests.support.emulated_gpu import EmulatedGpu
+from tests.support.speech import WHISPER
 from tests.support.tools import require_nvrtc
 
 _RUN_CHILD = process._run_child
@@ -179,6 +180,18 @@ def smollm():
 def smolvlm():
     with NanoLLM.from_pretrained(checkpoints.SMOLVLM) as model:
         yield model
+
+
+@pytest.fixture(scope="module")
+def recognizer():
+    with SpeechRecognizer.from_pretrained(WHISPER) as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="module")
+def voice():
+    with Voice.from_pretrained() as loaded:
+        yield loaded
 
 
 @pytest.fixture(scope="session")

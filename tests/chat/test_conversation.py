@@ -12,26 +12,12 @@ from nano.errors import InputError, NanoError
 from nano.media.sound import SPEECH_RATE, join_sounds
 from nano.media.sound_files import read_sound
 from nano.speech.listener import Guess, NothingHeard, SpeechStarted, Withdrawn
-from nano.speech.recognition import SpeechRecognizer
-from nano.speech.synthesis import Voice
 from nano.speech.turns import TurnOptions
-from tests.support.speech import WHISPER, recorded, words
+from tests.support.speech import recorded, words
 from tests.support.talk import PATIENCE, STEP, Talk, eventually, of_type
 
 ANSWER = "Good morning, the front door is open."
 SLOW_TO_END = TurnOptions(silence=1.5)
-
-
-@pytest.fixture(scope="module")
-def recognizer():
-    with SpeechRecognizer.from_pretrained(WHISPER) as loaded:
-        yield loaded
-
-
-@pytest.fixture(scope="module")
-def voice():
-    with Voice.from_pretrained() as loaded:
-        yield loaded
 
 
 @pytest.fixture

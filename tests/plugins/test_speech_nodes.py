@@ -29,22 +29,10 @@ from tests.support.alert_graphs import RedFinder
 from tests.support.alerts import frames_of
 from tests.support.graphs import Sends, drops, until
 from tests.support.room import Room
-from tests.support.speech import WHISPER, recorded, silence, words
+from tests.support.speech import recorded, silence, words
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 VISITOR = {"event": "start", "rule": "late_visitor", "source": "front-door", "time": 3.0}
-
-
-@pytest.fixture(scope="module")
-def whisper():
-    with SpeechRecognizer.from_pretrained(WHISPER) as loaded:
-        yield loaded
-
-
-@pytest.fixture(scope="module")
-def voice():
-    with Voice.from_pretrained() as loaded:
-        yield loaded
 
 
 @pytest.fixture
@@ -98,9 +86,9 @@ def outputs_of(node):
     return seen
 
 
-def test_a_conversation_is_interrupted_keeps_what_was_heard_and_never_answers_itself(room, whisper, voice, tiny):
+def test_a_conversation_is_interrupted_keeps_what_was_heard_and_never_answers_itself(room, recognizer, voice, tiny):
     reply = "The sea is wide and very deep. Ships cross it in about a week."
-    activity, text = VoiceActivity(), SpeechToText(whisper, "en")
+    activity, text = VoiceActivity(), SpeechToText(recognizer, "en")
     chat, say = ChatQuery(tiny, regex=re.escape(reply)), TextToSpeech(voice)
     heard = outputs_of(text)
     with running(Microphone(), activity, text, chat, say, Speaker()):
@@ -137,7 +125,7 @@ def test_a_reply_is_spoken_while_it_streams_and_a_reply_nobody_heard_is_forgotte
     assert [message.content for message in chat.history if message.role != "system"] == ["Is it?", "Really?", "Yes"]
 
 
-def test_a_pause_for_thought_joins_two_turns_and_each_is_transcribed_once(room, whisper, monkeypatch):
+def test_a_pause_for_thought_joins_two_turns_and_each_is_transcribed_once(room, recognizer, monkeypatch):
     texts = iter(["Hey Nano, open the.", "Door.", "Nice weather."])
     calls = []
 
@@ -145,8 +133,8 @@ def test_a_pause_for_thought_joins_two_turns_and_each_is_transcribed_once(room, 
         calls.append(sound)
         return SimpleNamespace(text=next(texts), language="en")
 
-    monkeypatch.setattr(whisper, "transcribe", transcribe)
-    activity, text = VoiceActivity(), SpeechToText(whisper, wake_phrase="hey nano")
+    monkeypatch.setattr(recognizer, "transcribe", transcribe)
+    activity, text = VoiceActivity(), SpeechToText(recognizer, wake_phrase="hey nano")
     heard = outputs_of(text)
     with running(Microphone(), activity, text):
         for number in (1, 2, 3):
@@ -161,11 +149,13 @@ def test_a_pause_for_thought_joins_two_turns_and_each_is_transcribed_once(room, 
     assert heard == ["Open the Door."] and drops(text) == {"no wake phrase": 1} and len(calls) == 3
 
 
-def test_an_echo_that_gets_through_is_not_answered(room, whisper, voice, monkeypatch, caplog):
+def test_an_echo_that_gets_through_is_not_answered(room, recognizer, voice, monkeypatch, caplog):
     echo, question = "Shall I turn on the light.", "Can I turn it off?"
     texts = iter([echo, question, echo])
-    monkeypatch.setattr(whisper, "transcribe", lambda *_, **options: SimpleNamespace(text=next(texts), language="en"))
-    text, say = SpeechToText(whisper), TextToSpeech(voice)
+    monkeypatch.setattr(
+        recognizer, "transcribe", lambda *_, **options: SimpleNamespace(text=next(texts), language="en")
+    )
+    text, say = SpeechToText(recognizer), TextToSpeech(voice)
     heard = outputs_of(text)
     with running(text, lambda text: None, say, Speaker()) as agent:
         say.input("Shall I turn on the kitchen light?")
@@ -203,16 +193,16 @@ def test_a_reply_that_is_interrupted_before_its_first_word_is_forgotten(voice, t
     assert [message.content for message in chat.history if message.role != "system"] == ["Is it?", "Really?", "Yes"]
 
 
-def test_files_stand_in_for_both_devices(whisper, voice, said, tmp_path):
+def test_files_stand_in_for_both_devices(recognizer, voice, said, tmp_path):
     spoken = [silence(1), recorded("goodbye")[0], silence(1), recorded("young man")[0]]
     save_sound([join_sounds(spoken, SPEECH_RATE)], tmp_path / "in.flac")
-    text, starts = SpeechToText(whisper, "English"), []
+    text, starts = SpeechToText(recognizer, "English"), []
     text.observers.append(lambda output, metadata: starts.append(metadata["timestamp"]))
     source = Microphone(file=tmp_path / "in.flac", realtime=False)
     with running(source, VoiceActivity(), text, TextToSpeech(voice), Speaker(file=tmp_path / "out.wav")) as agent:
         assert agent.wait(120)
     assert starts == pytest.approx([0.8, 1.9 + spoken[1].duration], abs=0.3)
-    assert "bye" in said[0].lower() and words(whisper.transcribe(tmp_path / "out.wav").text)[-2:] == ["young", "man"]
+    assert "bye" in said[0].lower() and words(recognizer.transcribe(tmp_path / "out.wav").text)[-2:] == ["young", "man"]
 
 
 def test_a_file_in_real_time_is_live_and_whole(tmp_path):
@@ -227,13 +217,13 @@ def test_a_file_in_real_time_is_live_and_whole(tmp_path):
         run_plugin(Microphone(file=tmp_path / "broken.wav"))
 
 
-def test_an_incident_is_announced(whisper, voice, said, tmp_path):
+def test_an_incident_is_announced(recognizer, voice, said, tmp_path):
     alerts = Alerts({"visitor": {"detect": "a square"}}, detector=RedFinder(), describe=False, folder=tmp_path / "in")
     say = TextToSpeech(voice)
     with running(Sends(list(frames_of([(1, 6)], 10)), "door"), alerts, say, Speaker(file=tmp_path / "a.wav")) as agent:
         assert agent.wait(120)
     assert words(" ".join(said)) == words("Alert from the door camera: visitor.")
-    assert "camera" in whisper.transcribe(tmp_path / "a.wav", language="en").text.lower()
+    assert "camera" in recognizer.transcribe(tmp_path / "a.wav", language="en").text.lower()
     assert drops(say) == {"nothing to say": 1}
 
 

@@ -6,16 +6,9 @@ import pytest
 
 from nano.media.sound import Sound
 from nano.speech.listener import Guess, Heard, Listener, NothingHeard, SpeechStarted, Withdrawn
-from nano.speech.recognition import SpeechRecognizer
 from nano.speech.turns import TurnOptions
-from tests.support.speech import WHISPER, words
+from tests.support.speech import words
 from tests.support.talk import PATIENCE, of_type, track
-
-
-@pytest.fixture(scope="module")
-def recognizer():
-    with SpeechRecognizer.from_pretrained(WHISPER) as loaded:
-        yield loaded
 
 
 @pytest.fixture

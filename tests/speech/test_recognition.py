@@ -18,12 +18,6 @@ from tests.support.speech import WHISPER, recorded, recorded_file, silence, word
 from tests.support.tools import require_program
 
 
-@pytest.fixture(scope="module")
-def recognizer():
-    with SpeechRecognizer.from_pretrained(WHISPER) as loaded:
-        yield loaded
-
-
 def test_a_sentence_is_heard_at_any_rate_and_level(recognizer):
     sound, text = recorded("young man")
     for variant in (Sound(sound.samples / 500), Sound(sound.resampled(44_100).samples * 32768, 44_100)):
