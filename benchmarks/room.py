@@ -108,7 +108,7 @@ class PulseRoom:
 @dataclass
 class Results:
     turns: list = field(default_factory=list)
-    """For each utterance, its text and the questions that it led to."""
+    """The text of each utterance, paired with the questions that nano took from it."""
     detections: list = field(default_factory=list)
     stops: list = field(default_factory=list)
     talked_over: int = 0

@@ -99,7 +99,7 @@ class Listener:
         wake_phrase: str | None = None,
         push_to_talk: bool = False,
     ) -> None:
-        """With `push_to_talk`, sound counts only between `press` and `release`."""
+        """Starts the listener's thread. With `push_to_talk`, it hears only between `press` and `release`."""
         self._recognizer = recognizer
         self._on_event = on_event
         self._language = None if language is None else recognizer.check_language(language)

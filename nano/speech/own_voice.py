@@ -27,7 +27,7 @@ _LEAD_SECONDS = 0.3
 _LONGEST_ECHO_SECONDS = 1.2
 """How long after the playing an echo's turn may end: the buffers, the delay, the reverberation and a pause."""
 _OBJECTIONS = frozenset(["no", "not", "don't", "never", "stop", "wait", "cancel", "on", "off", "open", "close"])
-"""With one of these that we did not say, a turn that otherwise repeats us is a person's correction."""
+"""The words that mark a correction. A turn that adds one to what we said is a person's, and not an echo."""
 
 
 def _words(text: str) -> list[str]:

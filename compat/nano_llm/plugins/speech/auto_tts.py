@@ -21,7 +21,7 @@ _PHRASE_END = re.compile(r"(?<!\d)[.,!?:]$|[.,!?:](?=\W)|\n")
 _TOOL_CALL = re.compile(r"<tool_call>.*?(?:</tool_call>|\Z)", re.DOTALL)
 _FEWEST_WORDS = 4
 _LEAD_SECONDS = 0.5
-"""With the buffering "time", how long before its sound runs out the next text is synthesized."""
+"""The seconds of sound that are left to play when the buffering "time" synthesizes the next text."""
 
 
 class AutoTTS(Plugin):
