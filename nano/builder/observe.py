@@ -12,8 +12,8 @@ from nano.arrays import Array, ceil_div
 from nano.builder.samples import Sample
 from nano.engines.buffers import write_embeddings, write_inputs, write_rotaries
 from nano.engines.coordinates import Coordinates
-from nano.engines.encoders import TowerRunner
 from nano.engines.protocol import Chunk, OutputRequest
+from nano.engines.towers import TowerRunner
 from nano.kernels.decoder import trace_layers
 from nano.kernels.forward import trace_model
 from nano.kernels.trace import Trace

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 
 from nano.architectures.spec import Decoder
 from nano.arrays import Array, ceil_div
-from nano.engines.encoders import TowerRunner
+from nano.engines.towers import TowerRunner
 from nano.errors import InputError
 from nano.files import read_text
 from nano.media.photo_folders import find_photos

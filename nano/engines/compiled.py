@@ -8,9 +8,10 @@ from nano.arrays import Array
 from nano.cache.prefix import Move
 from nano.engines.audio import AudioEncoderRunner
 from nano.engines.decoder import DecoderRunner
-from nano.engines.encoders import TextEncoderRunner, TowerRunner
 from nano.engines.media_store import MediaStore
 from nano.engines.protocol import Chunk
+from nano.engines.text import TextEncoderRunner
+from nano.engines.towers import TowerRunner
 from nano.runtime.protocol import Runtime
 from nano.weights.bundle import WEIGHTS, Bundle
 from nano.weights.program import INTERFACE

@@ -9,8 +9,8 @@ from nano.arrays import Array, round_up
 from nano.engines.buffers import embedding_buffers
 from nano.engines.context import media_rows_for
 from nano.engines.coordinates import FIELDS
-from nano.engines.encoders import TowerRunner
 from nano.engines.protocol import Chunk
+from nano.engines.towers import TowerRunner
 from nano.runtime.protocol import Runtime
 from nano.weights.layout import TILE
 from nano.weights.program import Buffer

@@ -13,30 +13,34 @@ from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncode
 from nano.arrays import Array
 from nano.engines.audio import AudioEncoderRunner
 from nano.engines.compiled import CompiledEngine
-from nano.engines.encoders import TextEncoderRunner, TowerRunner
 from nano.engines.self_test_decoder import Outputs, device_outputs, reference_outputs, tokens_for
+from nano.engines.self_test_tower import tower_outputs
+from nano.engines.text import TextEncoderRunner
 from nano.errors import DeviceError
 
 GPU_TOLERANCE = 0.05
 """The largest relative error that a GPU may have. It rounds activations to float16, and numpy does not."""
 
+
 Results = dict[str, list[float]]
 """A sample of the values from each part of the test, by a name that an error message can use."""
 
+
 _SAMPLES = 256
+
+
 _INT8 = ", with the int8 cache"
+
+
 _UNKNOWN_INT8_LOSS = 0.1
 """What the int8 cache may cost in a bundle that has results for the float16 cache alone."""
-_ROW_RANGES = (8, 32)
-"""The row counts at which the GPU changes to another kernel for a matrix product."""
+
+
 _SHORT_TEXTS = (5, 24)
+
+
 _SOUND_ROWS = (3, 12, 300)
 """The lengths of the sounds. The decoder's part of the test attends to the last."""
-
-
-def _pixels(size: int) -> Array:
-    y, x, channel = np.indices((size, size, 3))
-    return np.asarray(np.sin(x / (11 + 5 * channel)) * np.cos(y / 17 + channel), np.float32)
 
 
 def _sample(rows: Array) -> list[float]:
@@ -47,40 +51,6 @@ def _sample(rows: Array) -> list[float]:
 
 def _error(values: list[float], expected: list[float]) -> float:
     return float(np.linalg.norm(np.subtract(values, expected)) / max(float(np.linalg.norm(expected)), 1e-20))
-
-
-def _tile_rows(engine: CompiledEngine, tower: VisionTower, side: int) -> Array:
-    engine.encode_tile(_pixels(side))
-    rows = engine.read_tile()
-    if tower.feeds_decoder:  # a step gets its rows by way of the media store
-        engine.store_tile(range(len(rows)))
-        rows = engine.read_media(range(len(rows)))
-    return rows[:, : tower.head.out_width * (1 + len(tower.taps))]  # without the coordinate fields
-
-
-def _small_sides(tower: VisionTower, largest: int) -> list[int]:
-    """Returns the sides of the small tiles that bring in the kernels for few rows, in the layers or in the head."""
-    if tower.view == "square":
-        return []
-    sides: dict[tuple[str, int], int] = {}
-    for cells in (3, 2, 1):  # Each cell of merged patches is one row for the head.
-        for part, rows in {"layers": (cells * tower.merge) ** 2, "head": cells**2}.items():
-            if rows <= _ROW_RANGES[-1]:
-                sides[part, min(end for end in _ROW_RANGES if rows <= end)] = cells * tower.merge * tower.patch_size
-    return sorted({side for side in sides.values() if side < largest})
-
-
-def _tower_outputs(engine: CompiledEngine, tower: VisionTower) -> Outputs:
-    side = tower.image_size
-    if tower.view == "native":
-        side = min(side, 8 * tower.patch_size * tower.merge)
-    name = f"the {tower.name} tower"
-    if tower.detects:  # Each output is checked apart, or the few values of the boxes would be lost among the rest.
-        engine.encode_tile(_pixels(side))
-        predictions = engine.runner(TowerRunner).read_predictions()._asdict()
-        return {f"{name}'s output of {part.replace('_', ' ')}": values.T for part, values in predictions.items()}
-    sides = {name: side} | {f"{name} at {small} pixels": small for small in _small_sides(tower, side)}
-    return {name: _tile_rows(engine, tower, side) for name, side in sides.items()}
 
 
 def _text_encoder_outputs(engine: CompiledEngine, encoder: TextEncoder) -> Outputs:
@@ -104,7 +74,7 @@ def _audio_encoder_outputs(engine: CompiledEngine, encoder: AudioEncoder) -> Out
 
 _OUTPUTS: dict[type, Callable[[CompiledEngine, Any], Outputs]] = {
     Decoder: reference_outputs,
-    VisionTower: _tower_outputs,
+    VisionTower: tower_outputs,
     TextEncoder: _text_encoder_outputs,
     AudioEncoder: _audio_encoder_outputs,
 }

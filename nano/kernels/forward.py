@@ -9,7 +9,8 @@ from typing import Any
 from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
 from nano.kernels.audio import trace_audio_encoder
 from nano.kernels.decoder import trace_decoder
-from nano.kernels.encoders import trace_text_encoder, trace_vision_tower
+from nano.kernels.text import trace_text_encoder
+from nano.kernels.towers import trace_vision_tower
 from nano.kernels.trace import Lowering, Trace
 from nano.kernels.transformer import Matrices
 

@@ -4,7 +4,7 @@ from PIL import Image
 
 from nano.architectures.families import read_clip_spec
 from nano.arrays import Array
-from nano.engines.encoders import TextEncoderRunner
+from nano.engines.text import TextEncoderRunner
 from nano.model.compiled_encoders import CompiledEncoders
 from nano.model.options import LoadOptions
 from nano.weights.source import CheckpointSource

@@ -7,7 +7,7 @@ from PIL import Image
 
 from nano.architectures.families import read_detector_spec
 from nano.arrays import Array
-from nano.engines.encoders import Predictions, TowerRunner
+from nano.engines.towers import Predictions, TowerRunner
 from nano.model.compiled_encoders import CompiledEncoders
 from nano.model.options import LoadOptions
 from nano.weights.source import CheckpointSource

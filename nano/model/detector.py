@@ -10,7 +10,7 @@ from PIL import Image
 
 from nano.arguments import as_list
 from nano.arrays import Array
-from nano.engines.encoders import Predictions
+from nano.engines.towers import Predictions
 from nano.errors import ContextError, InputError, ModelError
 from nano.media.pictures import apply_to
 from nano.model.compiled_detector import CompiledDetector, decode_boxes, score_texts

@@ -1,4 +1,4 @@
-"""Traces a vision tower or a text encoder, with its head, as one routine."""
+"""Traces a vision tower, with its head, as one routine."""
 
 from collections.abc import Callable
 from typing import Any
@@ -54,7 +54,7 @@ def _projector(model: Transformer, rows: Routine, tower: VisionTower, head: Proj
     _project(model, _outputs(model, rows), f"{model.name}.projector", head, x, tower.rows // tower.merge**2)
 
 
-def _token_pooling(model: Transformer, rows: Routine, encoder: VisionTower | TextEncoder, head: TokenPooling) -> None:
+def pool_token(model: Transformer, rows: Routine, encoder: VisionTower | TextEncoder, head: TokenPooling) -> None:
     """Projects the row that `<name>.selected` names into the buffer `<name>.features`."""
     run = _outputs(model, rows)
     projection = f"{encoder.name}.projection"
@@ -103,7 +103,7 @@ def _detection_head(model: Transformer, rows: Routine, tower: VisionTower, head:
 
 _HEADS: dict[type, Callable[[Transformer, Routine, VisionTower, Any], None]] = {
     Projector: _projector,
-    TokenPooling: _token_pooling,
+    TokenPooling: pool_token,
     AttentionPooling: _attention_pooling,
     DetectionHead: _detection_head,
 }
@@ -141,13 +141,3 @@ def trace_vision_tower(trace: Trace, tower: VisionTower, matrices: Matrices) -> 
                 name = f"{tower.name}.tap{tap}"
                 _project(model, _outputs(model, rows), name, projector, model.x, tower.rows // tower.merge**2)
     _HEADS[type(tower.head)](model, rows, tower, tower.head)
-
-
-def trace_text_encoder(trace: Trace, encoder: TextEncoder, matrices: Matrices) -> None:
-    model = Transformer(trace, encoder.name, encoder.stack, matrices, encoder.max_positions)
-    rows = trace.routine(encoder.name, f"{encoder.name}.rows")
-    model.lookup(rows, "embedding", model.ids, model.x)
-    model.lookup(rows, "position_embedding", model.slots, model.x, accumulate=True)
-    for number in range(len(encoder.stack.layers)):
-        trace_layer(model, rows, number)
-    _token_pooling(model, rows, encoder, encoder.head)

@@ -1,11 +1,11 @@
-"""Runs the compiled components that take a whole input at once: vision towers and text encoders."""
+"""Runs a compiled vision tower."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from nano.architectures.spec import TextEncoder, VisionTower
+from nano.architectures.spec import VisionTower
 from nano.arrays import Array, round_up
 from nano.engines.buffers import as_in_buffer, cut_patches, page_table, read_activation, write_inputs, write_rotaries
 from nano.engines.coordinates import picture_fields
@@ -153,31 +153,3 @@ class TowerRunner:
         buffer = "hidden" if stack.final_norm else "x"
         hidden = read_activation(self._runtime, f"{self._tower.name}.{buffer}", len(self._order), stack.width)
         return hidden[np.argsort(self._order)]
-
-
-class TextEncoderRunner:
-    """Runs a text encoder on one text at a time."""
-
-    def __init__(self, encoder: TextEncoder, read_tensor: Callable[[str], Array], runtime: Runtime) -> None:
-        self._encoder = encoder
-        self._runtime = runtime
-        self.logit_scale = float(np.exp(read_tensor("logit_scale")[0]))
-        """The factor that turns the cosine of a text's vector and a picture's into a logit."""
-
-    def encode(self, tokens: list[int]) -> Array:
-        """Returns the text's vector, not normalized. It is the projection of the last token."""
-        encoder = self._encoder
-        count = len(tokens)
-        write_inputs(
-            self._runtime,
-            encoder.name,
-            rows=[count],
-            outputs=[1],
-            ids=tokens,
-            slots=np.arange(count),
-            visible=np.arange(1, count + 1) if encoder.causal else [count] * count,
-            tables=page_table(count),
-            selected=[count - 1],
-        )
-        self._runtime.run(encoder.name)
-        return self._runtime.read(f"{encoder.name}.features", 0, encoder.head.out_width)

@@ -1,0 +1,35 @@
+"""The spec of a decoder."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from nano.architectures.spec.encoders import AudioEncoder
+from nano.architectures.spec.layers import Stack
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """The component that predicts the next token, and keeps a KV cache."""
+
+    name: ClassVar[str] = "decoder"
+    stack: Stack
+    vocab_size: int
+    max_positions: int
+    embedding: str
+    head: str
+    tied: bool
+    """Whether the head's weights are the embedding's."""
+    head_bias: bool = False
+    embedding_scale: float = 1.0
+    position_embedding: str | None = None
+    logit_cap: float | None = None
+    """A soft cap: logits become cap * tanh(logit / cap)."""
+    injections: int = 0
+    """How many of the first layers are followed by the addition of a tower's inner rows (DeepStack)."""
+    encoder: AudioEncoder | None = None
+    """The component whose rows its cross-attention reads. That must come before it in the model."""
+
+    @property
+    def can_shift(self) -> bool:
+        """Whether cached keys can be moved to other positions by rotating them."""
+        return all(layer.mixer.rotary for layer in self.stack.layers) and not self.stack.has_mrope
