@@ -1,4 +1,4 @@
-"""The activation functions. Each is x * sigmoid(x * p(x * x)) for a polynomial p, so kernels need only one form."""
+"""The activation functions. All but ReLU are x * sigmoid(x * p(x * x)) for a polynomial p, and share their code."""
 
 import math
 
@@ -13,6 +13,7 @@ NAMES: dict[str, Activation] = {
     "gelu_new": "gelu_tanh",
     "gelu_pytorch_tanh": "gelu_tanh",
     "quick_gelu": "quick_gelu",
+    "relu": "relu",
 }
 """The activations by the names that config.json gives them."""
 

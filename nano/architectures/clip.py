@@ -90,9 +90,9 @@ def _attention_pooling(stack: Stack) -> AttentionPooling:
     layer = stack.layers[0]
     return AttentionPooling(
         probe=f"{root}.probe",
-        attention=replace(layer.mixer, qkv=(f"{root}.attention.in_proj",), out=f"{root}.attention.out_proj"),
+        attention=replace(layer.attention, qkv=(f"{root}.attention.in_proj",), out=f"{root}.attention.out_proj"),
         mlp_norm=f"{root}.layernorm",
-        mlp=replace(layer.feed_forward, up=(f"{root}.mlp.fc1",), down=f"{root}.mlp.fc2"),
+        mlp=replace(layer.mlp, up=(f"{root}.mlp.fc1",), down=f"{root}.mlp.fc2"),
         out_width=stack.width,
     )
 

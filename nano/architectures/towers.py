@@ -84,11 +84,11 @@ def _qwen3_vl_decoder(text: Config) -> Decoder:
     decoder = qwen3(text)
     rope = rope_section(text).with_defaults(mrope_section=[24, 20, 20])
     rope.option("mrope_interleaved", True, [True])
-    rotary = read_rotary(rope, decoder.stack.layers[0].mixer.head_dim)
+    rotary = read_rotary(rope, decoder.stack.attentions[0].head_dim)
     shares = rope.numbers("mrope_section", 3)
     axes = tuple(pair % 3 if pair // 3 < shares[pair % 3] else 0 for pair in range(len(rotary.frequencies)))
     rotary = replace(rotary, axes=axes)
-    layers = tuple(replace(layer, mixer=replace(layer.mixer, rotary=rotary)) for layer in decoder.stack.layers)
+    layers = tuple(replace(layer, mixer=replace(layer.attention, rotary=rotary)) for layer in decoder.stack.layers)
     return replace(decoder, stack=replace(decoder.stack, layers=layers))
 
 

@@ -46,7 +46,7 @@ def _stack(config: Config, part: str) -> Stack:
 
 def _with_cross_attention(layer: Layer, number: int) -> Layer:
     root = f"decoder.layers.{number}.encoder_attn"
-    attention = replace(layer.mixer, qkv=tuple(f"{root}.{name}" for name in _QKV), out=f"{root}.out_proj")
+    attention = replace(layer.attention, qkv=tuple(f"{root}.{name}" for name in _QKV), out=f"{root}.out_proj")
     return replace(layer, cross_attention=CrossAttention(f"{root}_layer_norm", attention))
 
 

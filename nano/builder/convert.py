@@ -16,6 +16,8 @@ from nano.weights.checkpoint import Checkpoint
 from nano.weights.imported import ImportedMatrix
 from nano.weights.layout import TILE, pack, pack_dense
 from nano.weights.plan import TensorPlan
+from nano.weights.plan.decoder import RowTable
+from nano.weights.row_table import pack_rows
 
 _VALUES_AT_ONCE = 1 << 19
 _ALIGNMENT = 64
@@ -45,6 +47,8 @@ def _piece(checkpoint: Checkpoint, plan: TensorPlan, rows: range) -> bytes:
         return values.tobytes()
     if max(values.max(), -values.min()) > np.finfo(np.float16).max:
         raise ModelError(f"{' or '.join(plan.sources)} holds values too large for float16. Use api='hf'.")
+    if isinstance(plan, RowTable):
+        return pack_rows(values, plan.rounded).tobytes()
     return pack(plan.method.round(values), plan.method.bits) if plan.method.round else pack_dense(values)
 
 

@@ -1,16 +1,14 @@
 """The compiled engine, which runs the components of a bundle on one runtime."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from collections.abc import Sequence
+from typing import TypeVar
 
-from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
+from nano.architectures.spec import Decoder, ModelSpec
 from nano.arrays import Array
 from nano.cache.prefix import Move
-from nano.engines.audio import AudioEncoderRunner
 from nano.engines.decoder import DecoderRunner
-from nano.engines.media_store import MediaStore
 from nano.engines.protocol import Chunk
-from nano.engines.text import TextEncoderRunner
+from nano.engines.runners import make_runners
 from nano.engines.towers import TowerRunner
 from nano.runtime.protocol import Runtime
 from nano.weights.bundle import WEIGHTS, Bundle
@@ -33,13 +31,7 @@ class CompiledEngine:
         self.spec = spec
         self._runtime = runtime
         self.identity = f"{INTERFACE} {kernels} {bundle.files.get(WEIGHTS)} {bundle.files.get('config.json')}"
-        runners: dict[type, Callable[[Any], object]] = {
-            Decoder: lambda part: DecoderRunner(part, bundle, context, runtime, MediaStore(spec, context, runtime)),
-            VisionTower: lambda part: TowerRunner(part, bundle.values, runtime),
-            TextEncoder: lambda part: TextEncoderRunner(part, bundle.values, runtime),
-            AudioEncoder: lambda part: AudioEncoderRunner(part, runtime),
-        }
-        self._runners = {component.name: runners[type(component)](component) for component in spec.components}
+        self._runners = make_runners(bundle, spec, context, runtime)
         if spec.find(Decoder):
             self.limits = self.runner(DecoderRunner).limits
 

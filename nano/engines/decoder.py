@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from nano.architectures.spec import Decoder
+from nano.architectures.spec import ModelSpec
 from nano.arrays import Array, round_up
 from nano.cache.prefix import Move
 from nano.engines.buffers import whole_blocks, write_embeddings, write_inputs, write_rotaries
@@ -23,9 +23,9 @@ _STEP_INPUTS = ("ids", "positions", "slots", "visible", "table_starts", "tables"
 class DecoderRunner:
     """Turns chunks into the inputs of the routines `step` and `move`. `Engine` says what its methods do."""
 
-    def __init__(self, decoder: Decoder, bundle: Bundle, context: int, runtime: Runtime, media: MediaStore) -> None:
-        self.media = media
-        self._decoder = decoder
+    def __init__(self, spec: ModelSpec, bundle: Bundle, context: int, runtime: Runtime) -> None:
+        self.media = media = MediaStore(spec, context, runtime)
+        self._decoder = decoder = spec.decoder
         self._runtime = runtime
         pages = pages_for(context)
         self._coordinates = Coordinates(pages * PAGE) if decoder.stack.has_mrope else None
@@ -46,7 +46,7 @@ class DecoderRunner:
         self._any_token = np.packbits(is_token, bitorder="little").view(np.uint32)
         self._masks: list[Array | None] = [None] * MAX_OUTPUTS
         """The mask that each output's row of `decoder.allowed` holds, so that it is written only when it changes."""
-        self._page_sizes = {name: each.size for name, each in runtime.program.buffers.items() if each.per == "page"}
+        self._page_sizes = {name: each.size for name, each in runtime.program.buffers.items() if "page" in each.per}
         """The 16-bit words in a page of each layer's KV cache, in the order of the layers."""
         write_rotaries(runtime, decoder.name, decoder.stack)
 
@@ -86,6 +86,8 @@ class DecoderRunner:
             inputs["table_starts"] += [len(inputs["tables"])] * count
             inputs["tables"] += whole_blocks(chunk.pages)
             inputs["selected"] += range(first + count - chunk.want.rows, first + count)
+        if "decoder.window_tables" in self._runtime.program.buffers:
+            inputs |= {"window_tables": inputs["tables"], "window_slots": inputs["slots"]}
         write_inputs(self._runtime, "decoder", rows=[len(inputs["ids"])], outputs=[len(inputs["selected"])], **inputs)
 
     def _write_masks(self, chunk: Chunk, first: int) -> None:
@@ -130,6 +132,8 @@ class DecoderRunner:
             if self._coordinates:  # such a model cannot shift, so every coordinate of every shift is 0
                 shifts = [0] * (FIELDS * len(slots))
             write_inputs(self._runtime, "decoder", rows=[len(slots)], sources=sources, slots=slots, positions=shifts)
+            if "decoder.window_tables" in self._runtime.program.buffers:
+                write_inputs(self._runtime, "decoder", window_sources=sources, window_slots=slots)
             self._runtime.run("move")
 
     def read_page(self, page: int) -> bytes:

@@ -88,7 +88,7 @@ class _LongContext:
 
 def _long_contexts(decoder: Decoder) -> list[_LongContext]:
     """Returns the usual long context, and then a longer one if the model's window needs it."""
-    windows = [layer.mixer.window or 0 for layer in decoder.stack.layers]
+    windows = [attention.window or 0 for attention in decoder.stack.attentions]
     window = max((each for each in windows if each <= _LARGEST_WINDOW and each < decoder.max_positions), default=0)
     pages = round_up(ceil_div(window + min(window // 2, _MOST_BEYOND_WINDOW), PAGE), _SPLITS)
     return [_LongContext(_LONG_PAGES), *([_LongContext(pages, window)] if pages > _LONG_PAGES else [])]
@@ -109,7 +109,7 @@ def reference_outputs(engine: CompiledEngine, decoder: Decoder) -> Outputs:
 def _check_attention_total(decoder: Decoder, chunk: Chunk, tolerance: float) -> None:
     """Checks that each head's attention adds up to 1. That needs no reference, so it serves older bundles too."""
     assert chunk.attention is not None
-    error = abs(chunk.attention.sum() / sum(layer.mixer.heads for layer in decoder.stack.layers) - 1)
+    error = abs(chunk.attention.sum() / sum(each.heads for each in decoder.stack.attentions if each.shares is None) - 1)
     if not error <= tolerance:
         raise DeviceError(f"the total attention over {chunk.start} rows is off by {error:.0%}")
 

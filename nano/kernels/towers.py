@@ -5,7 +5,8 @@ from typing import Any
 
 from nano.architectures.spec import AttentionPooling, DetectionHead, Projector, TextEncoder, TokenPooling, VisionTower
 from nano.kernels import operations as op
-from nano.kernels.layers import add_to_residual, attend, compute_angles, project_qkv, store_kv, trace_layer, trace_mlp
+from nano.kernels.attention import attend, compute_angles, project_qkv, store_kv
+from nano.kernels.layers import add_to_residual, trace_layer, trace_mlp
 from nano.kernels.trace import Routine, Trace
 from nano.kernels.transformer import Matrices, Transformer
 from nano.weights.program import Buffer

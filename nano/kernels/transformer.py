@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
 
 from nano.architectures.spec import Activation, Attention, Stack
 from nano.arrays import ceil_div, round_up
@@ -11,6 +13,15 @@ from nano.weights.layout import TILE, MatrixFormat
 from nano.weights.program import KEY_BLOCK, PAGE, Buffer
 
 Matrices = Mapping[str, MatrixFormat]
+
+
+@dataclass(frozen=True)
+class OutputProjection:
+    """The matrix product with which a part of a layer ends. The caller traces it, and decides where its result goes."""
+
+    matrix: str
+    operand: str
+    bias: bool
 
 
 class Transformer:
@@ -37,6 +48,8 @@ class Transformer:
         self.slots = self.input("slots")
         self.visible = self.input("visible")
         self.table_starts = self.input("table_starts")
+        self.own_at = 0
+        """Where the rows' own places start in `visible`, once `let_rows_see_ahead` has made room for them."""
         self.tables = f"{name}.tables"
         self.positions = self.input("positions", capacity * stack.coordinates)
         self.paged_caches: dict[str, Attention] | None = None
@@ -47,6 +60,13 @@ class Transformer:
         """Whether its attention may be in 8 bits. Each of its rows must then see all the others."""
         self.encoder: Transformer | None = None
         """The component whose rows its cross-attention reads, if it has any."""
+        self.layer_inputs = ""
+        """The buffer in which each row has an embedding for each layer, if the layers have input gates."""
+
+    def let_rows_see_ahead(self) -> None:
+        """Doubles `visible`, so that a sliding window or a position bias knows the place of a row that sees ahead."""
+        self.own_at = self.capacity
+        self.input("visible", 2 * self.capacity)
 
     def buffer(self, name: str, buffer: Buffer) -> str:
         return self.trace.declare(f"{self.name}.{name}", buffer)
@@ -72,14 +92,59 @@ class Transformer:
         If no sequence is ever continued, no layer reads its keys again, and one set of pages serves all the layers.
         """
         heads = self.heads(attention)
+        if attention.shares is not None:
+            layer = f"{self.name}.{attention.shares}"
         if self.paged_caches is None:
             pages_in_whole_blocks = round_up(self.capacity, KEY_BLOCK) // PAGE
             self.input("tables", pages_in_whole_blocks)
             pages = pages_in_whole_blocks if heads.rounded else ceil_div(self.capacity, PAGE)
-            return self.buffer("cache", Buffer("uint16", pages * heads.page_size))
-        cache = self.trace.declare(f"{layer}.cache", Buffer("uint16", heads.page_size, per="page"))
-        self.paged_caches[cache] = attention
+            is_read_later = any(layer == f"{self.name}.{each.shares}" for each in self.stack.attentions)
+            owner = layer if is_read_later else self.name
+            return self.trace.declare(f"{owner}.cache", Buffer("uint16", pages * heads.page_size))
+        buffer = Buffer("uint16", heads.page_size, per="window_page" if attention.window else "page")
+        cache = self.trace.declare(f"{layer}.cache", buffer)
+        self.paged_caches.setdefault(cache, attention)
         return cache
+
+    def addresses(self, name: str, attention: Attention) -> str:
+        """Returns the input `tables`, `slots` or `sources` of the pool in which that attention has its pages."""
+        if self.paged_caches is None or not attention.window:
+            return f"{self.name}.{name}"
+        return self.buffer(f"window_{name}", self.trace.program.buffers[f"{self.name}.{name}"])
+
+    def read_residual(self, run: Routine, norm: str | None, *consumers: str) -> list[str]:
+        """Makes the input of a part of a layer from the residual stream, and returns each matrix's operand.
+
+        The first is in `operand`, and matrices that take the same kind share one.
+        """
+        operands: dict[object, str] = {}
+        kinds = [each if self.matrices[each].ordered else self.matrices[each].bits for each in consumers]
+        for kind, consumer in zip(kinds, consumers, strict=True):
+            if kind in operands:
+                continue
+            operands[kind] = self.for_operand(f"operand{len(operands)}", self.width) if operands else self.operand
+            if norm is None or self.stack.norm.follows:
+                self.prepare(run, self.x, consumer, operands[kind])
+            else:
+                self.normalize(run, norm, operands[kind], consumer)
+        return [operands[kind] for kind in kinds]
+
+    def gate(
+        self,
+        run: Routine,
+        x: str,
+        gate: str,
+        activation: Activation | Literal["sigmoid"],
+        consumer: str,
+        part: str = "",
+    ) -> str:
+        """Multiplies `x` by the activation of `gate`, and returns the operand. `part` chooses one layer's of `x`."""
+        width = self.matrices[consumer].columns
+        operand = self.for_operand("operand", width)
+        parts = len(self.stack.layers) if part else 1
+        with self._output_for(run, consumer, operand) as (bits, result):
+            run.add(op.Gate(width, activation, bits, parts), x=x, gate=gate, part=part, out=result)
+        return operand
 
     def prepare(self, run: Routine, x: str, consumer: str, out: str) -> None:
         """Makes the activation `x` into an operand."""

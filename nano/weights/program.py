@@ -17,6 +17,10 @@ MAX_ROWS = 256
 """The most rows in a step."""
 MAX_OUTPUTS = 32
 """The most rows of a step that get logits."""
+NO_STATE = -1
+"""In place of a state's slot: the row goes on from the row before it, or the state after it is not kept."""
+ZERO_STATE = -2
+"""In place of a state's slot: the row is the first of its sequence."""
 OUT_OF_RANGE = "out_of_range"
 """The result that a GPU's kernels set to 1 on NaN or an overflow. The first release's programs lack it."""
 LIMIT_TASK_BYTES = 1 << 20
@@ -31,8 +35,11 @@ class Buffer:
 
     dtype: str
     size: int
-    """The number of elements: in all, or for each page of the KV cache or entry of the page tables."""
-    per: Literal["model", "page", "table_entry"] = "model"
+    """The number of elements: in all, or for each page of the KV cache, entry of the page tables or state.
+
+    Layers with a sliding window have a pool of pages of their own, which may be smaller.
+    """
+    per: Literal["model", "page", "table_entry", "window_page", "state"] = "model"
     role: Literal["work", "input", "result"] = "work"
     """How it is used. Inputs and results are small, and travel between host and GPU with every run."""
 
@@ -63,9 +70,10 @@ class Program:
     buffers: dict[str, Buffer] = field(default_factory=dict)
     routines: dict[str, list[Launch]] = field(default_factory=dict)
 
-    def sizes(self, pages: int) -> dict[str, int]:
+    def sizes(self, pages: int, window_pages: int | None = None, states: int = 0) -> dict[str, int]:
         """Returns each buffer's elements. The sequences in a step have `pages` at most, and each pads its table."""
         counts = {"model": 1, "page": pages, "table_entry": pages + MAX_OUTPUTS * KEY_BLOCK // PAGE}
+        counts |= {"window_page": window_pages or pages, "state": states}
         return {name: buffer.size * counts[buffer.per] for name, buffer in self.buffers.items()}
 
     def to_json(self) -> dict[str, Any]:

@@ -4,18 +4,23 @@ Fields that name a weight hold its name in the checkpoint. A component's own nam
 buffers in a bundle, and so is part of the stored format.
 """
 
-from nano.architectures.spec.decoder import Decoder
+from nano.architectures.spec.decoder import Decoder, LayerEmbeddings
 from nano.architectures.spec.encoders import AudioEncoder, TextEncoder
 from nano.architectures.spec.layers import (
     Activation,
     Attention,
     CrossAttention,
+    Experts,
     FeedForward,
+    GatedDelta,
     Layer,
+    LayerInputGate,
     Mixer,
     Mlp,
     Norm,
+    PositionBias,
     Rotary,
+    ShortConvolution,
     Stack,
 )
 from nano.architectures.spec.model import Component, ModelSpec, Renames, renamed
@@ -30,16 +35,22 @@ __all__ = [
     "CrossAttention",
     "Decoder",
     "DetectionHead",
+    "Experts",
     "FeedForward",
+    "GatedDelta",
     "Head",
     "Layer",
+    "LayerEmbeddings",
+    "LayerInputGate",
     "Mixer",
     "Mlp",
     "ModelSpec",
     "Norm",
+    "PositionBias",
     "Projector",
     "Renames",
     "Rotary",
+    "ShortConvolution",
     "Stack",
     "TextEncoder",
     "TokenPooling",

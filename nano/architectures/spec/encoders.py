@@ -1,7 +1,7 @@
 """The specs of the components that read a whole text or sound at once."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from nano.architectures.spec.layers import Stack
 from nano.architectures.spec.towers import TokenPooling
@@ -42,3 +42,7 @@ class TextEncoder:
     """Whether a token sees only those before it. If not, as in SigLIP, every text is padded to `max_positions`."""
     logit_scale_shape: tuple[int, ...]
     """The shape of the checkpoint's `logit_scale`, the learnt temperature for comparing its vectors with pictures'."""
+
+
+Encoder: TypeAlias = AudioEncoder
+"""A component whose rows a decoder's cross-attention can read."""

@@ -33,7 +33,7 @@ def compiled_needs(spec: ModelSpec, tensors: Mapping[str, Entry], on_gpu: bool, 
     """Returns the needs of a model on the compiled engine, from a trace of its forward pass."""
     matrices = {name: entry.matrix for name, entry in tensors.items() if entry.matrix}
     buffers = trace_model(spec, matrices, kv_dtype=kv_dtype).program.buffers.values()
-    page_bytes = _bytes_of(buffers, per="page")
+    page_bytes = _bytes_of(buffers, per="page") + _bytes_of(buffers, per="window_page")
     fixed_context = spec.decoder.max_positions if spec.audio else 0  # so that no refusal suggests a shorter one
     tower = spec.vision
     vision = sum(entry.nbytes for name, entry in tensors.items() if tower and name.startswith(f"{tower.name}."))

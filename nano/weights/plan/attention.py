@@ -1,16 +1,31 @@
 """Plans the tensors of attention."""
 
+import math
+from dataclasses import replace
+
 import numpy as np
 
 from nano.architectures.spec import (
     Attention,
     CrossAttention,
     Decoder,
+    PositionBias,
     Stack,
 )
 from nano.arrays import Array
 from nano.weights.method import QuantMethod
-from nano.weights.plan.tensors import PAD, Plans, Sources, pad, plan_linear, plan_norm, plan_vector, projections, span
+from nano.weights.plan.tensors import (
+    PAD,
+    Plans,
+    Sources,
+    TensorPlan,
+    pad,
+    plan_linear,
+    plan_norm,
+    plan_vector,
+    projections,
+    span,
+)
 
 
 def _head_order(attention: Attention, rotary_dim: int = 0) -> Array:
@@ -68,12 +83,46 @@ def _from_qkv(name: str, attention: Attention, rows: Array, stack: Stack, method
         )
 
 
+def _gated_qkv(name: str, attention: Attention, stack: Stack, method: QuantMethod) -> Plans:
+    """Plans the gates as a matrix of their own. In the checkpoint, each head's gate follows its query."""
+    queries = np.arange(attention.heads)
+    keys = 2 * attention.heads + np.arange(attention.kv_heads)
+    rotated = _heads(attention, np.concatenate([2 * queries, keys]), _query_order(attention))
+    values = _heads(attention, keys + attention.kv_heads, _head_order(attention))
+    gates = _heads(attention, 2 * queries + 1, _head_order(attention))
+    doubled = replace(attention, heads=2 * attention.heads)
+    yield from _from_qkv(f"{name}.qkv", doubled, pad(np.concatenate([rotated, values])), stack, method)
+    yield from _from_qkv(f"{name}.attention_gate", doubled, pad(gates), stack, method)
+
+
+def _position_bias(name: str, bias: PositionBias, heads: int) -> TensorPlan:
+    """Plans each head's bias for every distance. Near keys have a bucket each, and far ones share by the logarithm."""
+    offsets = np.arange(-bias.reach, bias.reach + 1)
+    count = bias.buckets // 2 if bias.two_way else bias.buckets
+    distances = np.abs(offsets) if bias.two_way else np.maximum(-offsets, 0)
+    exact = count // 2
+    growth = np.log(np.maximum(distances, 1).astype(np.float32) / exact) / math.log(bias.reach / exact)
+    far = np.minimum(exact + (growth * (count - exact)).astype(int), count - 1)
+    buckets = np.where(distances < exact, distances, far)
+    if bias.two_way:
+        buckets[offsets > 0] += count
+    rows = buckets * heads + np.arange(heads)[:, None]
+    return plan_vector(name, {f"{bias.table}.weight": (bias.buckets, heads)}, rows.ravel())
+
+
 def plan_attention(name: str, attention: Attention, stack: Stack, method: QuantMethod) -> Plans:
-    yield from _from_qkv(f"{name}.qkv", attention, qkv_rows(attention), stack, method)
+    if attention.shares is not None:
+        attention = replace(attention, kv_heads=0)
+    if attention.gated:
+        yield from _gated_qkv(name, attention, stack, method)
+    else:
+        yield from _from_qkv(f"{name}.qkv", attention, qkv_rows(attention), stack, method)
     if attention.head_norms:
         norms: Sources = {f"{norm}.weight": (attention.head_dim,) for norm in attention.head_norms}
-        rows = _heads(attention, np.arange(2), _query_order(attention))
+        rows = _heads(attention, np.arange(len(norms)), _query_order(attention))
         yield plan_vector(f"{name}.head_norms", norms, rows, stack.norm.weight_offset)
+    if attention.position_bias:
+        yield _position_bias(f"{name}.position_bias", attention.position_bias, attention.heads)
     yield from plan_attention_out(name, attention, stack, method)
 
 

@@ -14,6 +14,7 @@ from nano.architectures.spec import (
 from nano.errors import ModelError
 from nano.weights.plan.decoder import plan_decoder
 from nano.weights.plan.encoders import plan_audio_encoder, plan_text_encoder
+from nano.weights.plan.layers import count_indexes
 from nano.weights.plan.tensors import Plans, TensorPlan
 from nano.weights.plan.towers import plan_vision_tower
 from nano.weights.schemes import Scheme
@@ -33,10 +34,7 @@ _COMPONENTS: dict[type, Callable[[Any, Scheme], Plans]] = {
 def _count_indexes(component: Component) -> int:
     """Returns roughly how many distinct rows and columns a component's matrices have."""
     width = component.stack.width
-    count = 0
-    for layer in component.stack.layers:
-        heads = layer.mixer.heads + 2 * layer.mixer.kv_heads
-        count += width + heads * layer.mixer.padded_head_dim + layer.feed_forward.hidden_width
+    count = count_indexes(component.stack)
     if isinstance(component, VisionTower):
         patch = 3 * component.frames * component.patch_size**2
         projectors = (1 + len(component.taps)) * component.merge**2 * width

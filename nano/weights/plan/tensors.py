@@ -38,7 +38,7 @@ class TensorPlan:
     plus: float = 0.0
     """A constant that is added to the checkpoint's values."""
     row_scale: Array | None = None
-    """Factors by which calibration undoes the `column_scale` of the matrix that reads this tensor's output."""
+    """A factor for each row. With it, calibration undoes the `column_scale` of the matrix that reads this output."""
     column_scale: Array | None = None
     """Factors by which calibration multiplies a matrix's columns."""
     shift: Array | None = None
@@ -53,9 +53,10 @@ class TensorPlan:
         return self.format.nbytes if self.format else 4 * len(self.rows)
 
     def _height(self, shape: tuple[int, ...]) -> int:
-        """Returns the number of rows in a source. A vector is a column of a vector here, but a row of a matrix."""
-        row_dimensions = 1 if self.method else 0
-        return shape[0] if len(shape) > row_dimensions else 1
+        """Returns the number of rows in a source. A vector has one for each value, whatever the source's shape."""
+        if not self.method:
+            return math.prod(shape)
+        return shape[0] if len(shape) > 1 else 1
 
     def read(self, checkpoint: Checkpoint, start: int, stop: int) -> Array:
         """Returns the float32 values of a range of rows."""

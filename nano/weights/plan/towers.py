@@ -15,7 +15,8 @@ from nano.architectures.spec import (
 )
 from nano.weights.method import DENSE, QuantMethod
 from nano.weights.plan.attention import plan_attention_out, qkv_rows
-from nano.weights.plan.layers import plan_mlp, plan_stack
+from nano.weights.plan.feed_forward import plan_mlp
+from nano.weights.plan.layers import plan_stack
 from nano.weights.plan.tensors import (
     Plans,
     Sources,
