@@ -10,6 +10,7 @@ from nano.arrays import Array
 from nano.errors import ModelError
 from nano.files import read_json_object
 from nano.weights import mlc_shards
+from nano.weights.fused_experts import separate_experts
 from nano.weights.stored import FLOATS, StoredTensor, check_length, check_present
 from nano.weights.torch_file import read_torch_file
 
@@ -89,11 +90,9 @@ class Checkpoint:
 
     def __init__(self, path: Path, renames: Renames = ()) -> None:
         self.path = path
-        self.tensors = {renamed(tensor.name, renames): tensor for tensor in _read_tensors(path)}
-
-    @property
-    def parameters(self) -> int:
-        return sum(math.prod(tensor.shape) for tensor in self.tensors.values())
+        stored = {renamed(tensor.name, renames): tensor for tensor in _read_tensors(path)}
+        self.parameters = sum(math.prod(tensor.shape) for tensor in stored.values())
+        self.tensors = stored | separate_experts(stored)
 
     def find(self, name: str) -> StoredTensor:
         if name not in self.tensors:
