@@ -14,6 +14,7 @@ SIDE_FILES = {"quantize_config.json": "gptq", "quant_config.json": "awq"}
 ADAPTER_CONFIG = "adapter_config.json"
 MODELOPT_CONFIG = "hf_quant_config.json"
 """The file that alone tells an FP8 or NVFP4 checkpoint of NVIDIA's ModelOpt from a plain one."""
+_PROCESSOR_FILES = ("preprocessor_config.json", "processor_config.json")
 
 
 def _refuse_legacy_mlc(folder: Path) -> None:
@@ -73,7 +74,8 @@ def read_quantization(path: Path) -> Any:
     return read_quantization(weights) if weights.is_file() else None
 
 
-def read_config(folder: Path) -> dict[str, Any]:
+def read_stored_config(folder: Path) -> dict[str, Any]:
+    """Returns the config as the checkpoint has it, with its quantization."""
     if (folder / "config.json").is_file():
         config = read_json_object(folder / "config.json", ModelError)
         settings = read_quantization(folder)
@@ -84,3 +86,11 @@ def read_config(folder: Path) -> dict[str, Any]:
     if (folder / ADAPTER_CONFIG).is_file():
         raise ModelError(f"{folder} is an adapter. Name its base model, and pass this as lora= (--lora).")
     raise ModelError(f"{folder} has no config.json, so it is not a model in the Hugging Face format.")
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    """Returns the config of the model that nano makes of a checkpoint."""
+    config = read_stored_config(folder)
+    if config.get("model_type") == "gemma3" and not any((folder / name).is_file() for name in _PROCESSOR_FILES):
+        config.pop("vision_config", None)  # nothing says how to prepare its pictures, so it runs as text
+    return config

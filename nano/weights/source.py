@@ -14,12 +14,13 @@ from nano.files import user_path
 from nano.weights import mlc_shards
 from nano.weights.bundle import MANIFEST, WEIGHTS, is_built_file, is_bundle
 from nano.weights.checkpoint import AUTO_GPTQ_FILES, AUTO_GPTQ_INDEXES, LLM_AWQ_FILES, weight_files
-from nano.weights.configs import ADAPTER_CONFIG, MODELOPT_CONFIG, SIDE_FILES
+from nano.weights.configs import ADAPTER_CONFIG, MODELOPT_CONFIG, SIDE_FILES, read_stored_config
 from nano.weights.configs import read_config as read_config
 from nano.weights.hub import DEFAULT_REVISION, Repository
 
 logger = logging.getLogger(__name__)
 
+_VIDEO_PROCESSOR = "video_preprocessor_config.json"
 METADATA_FILES = (
     "config.json",
     "generation_config.json",
@@ -30,6 +31,7 @@ METADATA_FILES = (
     "chat_template.json",
     "preprocessor_config.json",
     "processor_config.json",
+    _VIDEO_PROCESSOR,
 )
 CLIP_VOCABULARY = ("vocab.json", "merges.txt")
 """The files that stand in for tokenizer.json in older checkpoints of CLIP and OWL-ViT. Otherwise they are not read."""
@@ -88,7 +90,8 @@ def fingerprint(path: Path) -> str:
     if path.is_dir():
         vocabulary = CLIP_VOCABULARY if has_only_clip_vocabulary(path) else ()
         paths = [path / name for name in _SMALL_FILES + ADAPTER_WEIGHTS + vocabulary] + weight_files(path)
-    stats = {path.name: path.stat() for path in paths if path.exists()}
+    # The first release did not count the video processor's file, and its bundles must stay current.
+    stats = {path.name: path.stat() for path in paths if path.exists() and path.name != _VIDEO_PROCESSOR}
     return digest_of(stats)
 
 
@@ -193,7 +196,7 @@ class CheckpointSource:
         if not (folder and _has_tokenizer(folder)):
             return None
         needed = ["tokenizer_config.json"]
-        config = read_config(folder)
+        config = read_stored_config(folder)
         if "vision_config" in config and not (folder / "processor_config.json").exists():
             needed.append("preprocessor_config.json")
         if config.get("model_type") == "whisper":

@@ -39,13 +39,13 @@ class StoredTensor:
     def _storage(self) -> np.dtype[np.generic]:
         return np.dtype(STORAGE[self.dtype])
 
-    def _decode(self, values: Array) -> Array:
+    def _decode(self, values: Array, may_be_infinite: bool = False) -> Array:
         """Converts floats to float32, and refuses NaN and infinity. Integers are returned unchanged."""
         if self.dtype not in FLOATS:
             return values
         if self.dtype == "BF16":
             values = (values.astype(np.uint32) << 16).view(np.float32)
-        if not np.isfinite(values).all():
+        if np.isnan(values).any() if may_be_infinite else not np.isfinite(values).all():
             raise ModelError(f"{self.name} in {self.path} holds NaN or infinity. The checkpoint is damaged.")
         return values.astype(np.float32, copy=False)
 
@@ -53,6 +53,11 @@ class StoredTensor:
         """Reads `count` consecutive values from the flattened tensor."""
         offset = self.start + first * self._storage.itemsize
         return self._decode(np.fromfile(self.path, self._storage, count, offset=offset))
+
+    def bound(self) -> float:
+        """Reads a scalar that limits other values, and so may be infinite."""
+        values = np.fromfile(self.path, self._storage, 1, offset=self.start)
+        return float(self._decode(values, may_be_infinite=True)[0])
 
     def whole(self) -> Array:
         return self.span(0, math.prod(self.shape)).reshape(self.shape)
