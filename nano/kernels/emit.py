@@ -15,6 +15,8 @@ from nano.weights.program import Buffer
 
 Expr: TypeAlias = Any
 """A TVM expression, scalar or vector, or a Python number that stands for one."""
+ALL_ROWS = 1 << 30
+"""The `rows_per_block` of a kernel whose tasks each go through all the rows."""
 
 
 def index(value: Expr) -> Expr:

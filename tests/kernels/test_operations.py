@@ -7,13 +7,12 @@ import pytest
 import torch
 from transformers.activations import ACT2FN
 
-from nano.device.cpu import runnable_targets
 from nano.kernels import operations as op
 from nano.weights.layout import MatrixFormat, pack, pack_dense
 from nano.weights.program import PAGE
 from nano.weights.quantize import Quantized
 from tests.support.arm import PROCESSORS
-from tests.support.kernels import Bench
+from tests.support.kernels import TARGETS, Bench
 from tests.support.oracle import relative_error
 
 ROWS = 59  # more than a block, and a remainder that takes every size of register tile
@@ -21,23 +20,8 @@ UNTOUCHED = 7.0
 ATTENDED = {name: name for name in ("qkv", "cache", "tables", "table_starts", "visible", "out")}
 
 
-TARGETS = [*dict.fromkeys([*runnable_targets(), *PROCESSORS]), pytest.param("cuda", marks=pytest.mark.gpu)]
 with_i8mm = pytest.mark.parametrize("bench", TARGETS, indirect=True)
 """Only its matrix products differ from those of arm-dotprod."""
-
-
-@pytest.fixture(params=[target for target in TARGETS if target != "arm-i8mm"])
-def bench(request, tmp_path):
-    if request.param == "cuda":
-        request.getfixturevalue("gpu")
-    bench = Bench(request.param, tmp_path)
-    yield bench
-    bench.close()
-
-
-@pytest.fixture
-def random():
-    return np.random.default_rng(0)
 
 
 def tolerance(bench, on_cpu):

@@ -4,9 +4,11 @@ import platform
 from functools import partial
 
 import numpy as np
+import pytest
 
 from nano.builder.job import c_compiler
 from nano.builder.nvrtc import find_nvrtc
+from nano.device.cpu import runnable_targets
 from nano.device.cuda import find_gpu
 from nano.device.targets import Target
 from nano.kernels.cpu import compile as cpu
@@ -18,6 +20,8 @@ from nano.runtime.cuda import CudaRuntime
 from nano.weights.program import Buffer
 from tests.support.arm import PROCESSORS, QemuRuntime
 from tests.support.tools import require_program
+
+TARGETS = [*dict.fromkeys([*runnable_targets(), *PROCESSORS]), pytest.param("cuda", marks=pytest.mark.gpu)]
 
 
 class Bench:

@@ -56,6 +56,8 @@ class _Queries:
         self.key_head = k.let(divide(head, heads.group)[0])
         self.table = k.pointer("tables", "int32") + k.pointer("table_starts", "int32").load(row)
         self.visible = k.pointer("visible", "int32") + row
+        self.own = self.visible + operation.own_at
+        """For each row, the number of keys up to and including its own."""
         self.queries = k.array("float32", self.count * heads.size)
         self.sums = k.array("float32", self.count * heads.size)
         self.scores = k.array("float32", self.count * KEY_BLOCK)
@@ -71,7 +73,7 @@ class _Queries:
         blocks = self.k.let(index(blocks_of(longest, KEY_BLOCK)))
         first: Expr = 0
         if window := self.operation.window:
-            first_key = index(tirx.max(self.visible.load(0) - window, 0))
+            first_key = index(tirx.max(self.own.load(0) - window, 0))
             first = self.k.let(divide(first_key, KEY_BLOCK)[0])
         with self.k.loop(blocks - first) as turn:
             block = self.k.let(first + turn)
@@ -129,11 +131,33 @@ class _Queries:
         scores = self.scores.load(query * KEY_BLOCK, KEY_BLOCK)
         self.scores.store(query * KEY_BLOCK, tirx.Select(is_masked, splat(_MASKED_SCORE, KEY_BLOCK), scores))
 
+    def _add_bias(self, query: Expr, own: Expr) -> None:
+        """Adds the position bias to a query's scores. The query's own key is number `own` - 1 of the block."""
+        k = self.k
+        reach = self.operation.bias_reach
+        head = self.head + divide(query, self.members)[1]
+        by_distance = k.pointer("bias", "float32") + (head * (2 * reach + 1) + reach)
+        for start in range(0, KEY_BLOCK, _LANES):
+            distance = k.let(start + 1 - own)
+            bias = k.register(splat(0.0, _LANES))
+            is_near = k.let(tirx.And(distance >= -reach, distance + _LANES - 1 <= reach))
+            with k.when(is_near):
+                bias.set(by_distance.load(distance, _LANES))
+            with k.when(tirx.Not(is_near)):
+                each = [by_distance.load(tirx.min(tirx.max(distance + lane, -reach), reach)) for lane in range(_LANES)]
+                bias.set(tirx.Shuffle(each, list(range(_LANES))))
+            scores = self.scores + (query * KEY_BLOCK + start)
+            scores.store(0, multiply_add(bias.get(), splat(LOG2_E, _LANES), scores.load(0, _LANES)))
+
     def _softmax(self, block: Expr) -> None:
         """Masks the block's scores, and turns them into weights relative to the highest score so far."""
         k = self.k
         with k.loop(self.count) as query:
-            seen = k.let(self.visible.load(divide(query, self.members)[0]) - cast(block * KEY_BLOCK, "int32"))
+            row = divide(query, self.members)[0]
+            seen = k.let(self.visible.load(row) - cast(block * KEY_BLOCK, "int32"))
+            own = k.let(self.own.load(row) - cast(block * KEY_BLOCK, "int32"))
+            if self.operation.bias_reach:
+                self._add_bias(query, own)
             if cap := self.operation.cap:
                 self.scores.store(
                     query * KEY_BLOCK, _soft_capped(k, self.scores.load(query * KEY_BLOCK, KEY_BLOCK), cap)
@@ -141,8 +165,8 @@ class _Queries:
             with k.when(seen < KEY_BLOCK):
                 self._mask(query, lane_numbers(KEY_BLOCK) >= splat(seen, KEY_BLOCK))
             if window := self.operation.window:
-                with k.when(seen > window):
-                    self._mask(query, lane_numbers(KEY_BLOCK) < splat(seen - window, KEY_BLOCK))
+                with k.when(own > window):
+                    self._mask(query, lane_numbers(KEY_BLOCK) < splat(own - window, KEY_BLOCK))
             scores = self.scores.load(query * KEY_BLOCK, KEY_BLOCK)
             before = self.peaks.load(query * _LANES)
             peak = k.let(tirx.max(k.fold(scores, tirx.max), before))
@@ -245,8 +269,10 @@ def attention_scores(k: CpuKernel, isa: Isa, operation: AttentionScores) -> None
                     total.set(
                         multiply_add(key, splat(queries.load(member * heads.size + dimension), PAGE), total.get())
                     )
-            ages = k.let(splat(seen, PAGE) - lane_numbers(PAGE))  # the last key that the row sees has age 1
-            shown = tirx.And(ages > 0, ages <= attention.window) if attention.window else ages > 0
+            shown = lane_numbers(PAGE) < splat(seen, PAGE)
+            if attention.window:
+                own = k.pointer("visible", "int32").load(attention.own_at + row) - first_key
+                shown = tirx.And(shown, lane_numbers(PAGE) >= splat(own - attention.window, PAGE))
             for member, total in enumerate(sums):
                 scores = total.get() * (keys.scales.load(0, PAGE) if heads.int8 else 1.0) * (LOG2_E * attention.scale)
                 scores = _soft_capped(k, scores, attention.cap) if attention.cap else scores

@@ -10,7 +10,7 @@ import tvm
 
 from nano.errors import ModelError
 from nano.kernels import operations as op
-from nano.kernels.cpu import attention, linear, pages, rounded_attention, rows
+from nano.kernels.cpu import attention, elementwise, experts, linear, pages, recurrent, rounded_attention, rows
 from nano.kernels.cpu.headroom import with_headroom
 from nano.kernels.cpu.isa import Isa
 from nano.kernels.cpu.vectors import CpuKernel
@@ -19,6 +19,12 @@ from nano.kernels.emit import Kernel
 _WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
     op.Lookup: rows.lookup,
     op.Inject: rows.inject,
+    op.Add: elementwise.add,
+    op.Scale: elementwise.scale,
+    op.Gather: elementwise.gather,
+    op.Clamp: elementwise.clamp,
+    op.Pool: elementwise.pool,
+    op.Gate: elementwise.gate,
     op.MergeClassToken: rows.merge_class_token,
     op.Normalize: rows.normalize,
     op.NormalizeHeads: rows.normalize_heads,
@@ -31,6 +37,9 @@ _WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
     op.LoadKV: pages.load_kv,
     op.Attend: attention.attend,
     op.AttentionScores: attention.attention_scores,
+    op.Convolve: recurrent.convolve,
+    op.DeltaRule: recurrent.delta_rule,
+    op.Route: experts.route,
     op.Argmax: rows.argmax,
 }
 _ROUNDED_WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
@@ -40,6 +49,8 @@ _ROUNDED_WRITERS: dict[type, Callable[[CpuKernel, Isa, Any], None]] = {
 
 
 def lower(isa: Isa, operation: op.Operation) -> list[Kernel]:
+    if isinstance(operation, op.ExpertMlp):
+        return list(experts.expert_mlp(isa, operation))
     kernel = CpuKernel()
     if isinstance(operation, op.StoreKV | op.Attend) and operation.heads.rounded:
         _ROUNDED_WRITERS[type(operation)](kernel, with_headroom(isa), operation)

@@ -19,6 +19,8 @@ _MIN_ROWS_TO_UNPACK = 3
 
 Sums = dict[tuple[int, int], Register]
 """One register for each (row, vector of outputs)."""
+RowAt = Callable[[Expr], Pointer]
+"""A function that returns the operand of one of a task's rows."""
 
 
 def _weight_steps(k: CpuKernel, dot: DotProduct, strips: Pointer, lanes: int, vectors: int) -> Iterator[list[Expr]]:
@@ -61,7 +63,7 @@ def _shape_of(sums: Sums) -> tuple[int, int]:
 
 
 def _add_quantized(
-    k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column: Expr, x: Pointer, sums: Sums
+    k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column: Expr, x: list[Pointer], sums: Sums
 ) -> None:
     """Accumulates in registers the products of a few rows with a quantized tile's outputs from `column` on."""
     rows, vectors = _shape_of(sums)
@@ -70,7 +72,7 @@ def _add_quantized(
     with k.loop(form.groups) as group:
         block = tile + group * form.block_bytes
         _prefetch(k, block, form.block_bytes, rows)
-        words = [x + (row * form.groups + group) * GROUP_WORDS for row in range(rows)]
+        words = [row + group * GROUP_WORDS for row in x]
         corrections = [splat(word.load(CORRECTION_WORD), lanes) for word in words]
         strips = block + (SCALE_BYTES + 4 * column)
         totals = dot.group(k, _weight_steps(k, dot, strips, lanes, vectors), words, corrections)
@@ -80,7 +82,7 @@ def _add_quantized(
 
 
 def _add_unpacked(
-    k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, x: Pointer, rows: Expr, sums: Pointer, stride: int
+    k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, x: RowAt, rows: Expr, sums: Pointer, stride: int
 ) -> None:
     """Accumulates in memory the products of many rows with a quantized tile, whose blocks are each unpacked once.
 
@@ -97,13 +99,15 @@ def _add_unpacked(
         weights = isa.unpacked[form.bits](k, steps)
         rescalers = [_rescaler(k, isa, form, block, column) for column in columns]
         with k.loop(rows) as row:
-            words = x + (row * form.groups + group) * GROUP_WORDS
+            words = x(row) + group * GROUP_WORDS
             out = sums + row * stride
             for column, add, total in zip(columns, rescalers, weights.multiply(words), strict=True):
                 out.store(column, add(total, words, out.load(column, lanes)))
 
 
-def _add_dense(k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column: Expr, x: Pointer, sums: Sums) -> None:
+def _add_dense(
+    k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column: Expr, x: list[Pointer], sums: Sums
+) -> None:
     """Accumulates in registers the products of a few rows with a float16 tile's outputs from `column` on."""
     rows, vectors = _shape_of(sums)
     with k.loop(form.columns) as position:
@@ -112,7 +116,7 @@ def _add_dense(k: CpuKernel, isa: Isa, form: MatrixFormat, tile: Pointer, column
         halves = line.view("float16") + column
         weights = [k.let(cast(halves.load(isa.lanes * v, isa.lanes), "float32")) for v in range(vectors)]
         for row in range(rows):
-            value = splat(x.load(row * form.columns + position), isa.lanes)
+            value = splat(x[row].load(position), isa.lanes)
             for vector in range(vectors):
                 sums[row, vector].set(multiply_add(weights[vector], value, sums[row, vector].get()))
 
@@ -122,6 +126,53 @@ def _prefetch(k: CpuKernel, weights: Pointer, size: int, rows: int = 1) -> None:
     if rows <= 4:
         for line in range(0, size, CACHE_LINE):
             k.prefetch(weights, PREFETCH_BYTES + line)
+
+
+def multiply_tiles(
+    k: CpuKernel,
+    isa: Isa,
+    form: MatrixFormat,
+    first_tile: Pointer,
+    tiles: int,
+    x: Pointer,
+    row_number: Callable[[Expr], Expr],
+    count: Expr,
+) -> Pointer:
+    """Multiplies up to a block of rows by neighbouring tiles, and returns the results as [count, tiles, 32].
+
+    The nth of those rows is the one numbered `row_number(n)` in the operand `x`.
+    """
+    words = x.view("float32" if form.dense else "int32")
+    row_size = form.columns if form.dense else form.groups * GROUP_WORDS
+    add = _add_dense if form.dense else _add_quantized
+    results = k.array("float32", tiles * ROWS_PER_BLOCK * TILE)
+
+    def row_at(number: Expr) -> Pointer:
+        start: Pointer = words + row_number(number) * row_size
+        return start
+
+    with k.loop(tiles) as member:
+        tile = first_tile + member * form.tile_bytes
+        done = index(0)  # the number of rows that have been multiplied
+        shapes = isa.dense_shapes if form.dense and isa.dense_shapes else isa.shapes
+        if form.bits in isa.unpacked:
+            shapes = shapes[-1:]
+            done = k.let(tirx.Select(count >= _MIN_ROWS_TO_UNPACK, count, done))
+            with k.when(done > 0):
+                _add_unpacked(k, isa, form, tile, row_at, count, results + member * TILE, tiles * TILE)
+        # The tallest register tiling takes as many rows as it can, and the shorter ones take what is left.
+        for rows, vectors in shapes:
+            repeats = k.let(divide(count - done, rows)[0])
+            with k.loop(repeats) as repeat, k.loop(TILE // (vectors * isa.lanes)) as slice_:
+                row = k.let(done + repeat * rows)
+                column = k.let(slice_ * vectors * isa.lanes)
+                sums = {key: k.register(splat(0.0, isa.lanes)) for key in product(range(rows), range(vectors))}
+                add(k, isa, form, tile, column, [row_at(row + offset) for offset in range(rows)], sums)
+                for (offset, vector), register in sums.items():
+                    at = ((row + offset) * tiles + member) * TILE + column + vector * isa.lanes
+                    results.store(at, register.get())
+            done = k.let(done + repeats * rows)
+    return results
 
 
 def _multiply(
@@ -137,34 +188,9 @@ def _multiply(
     k.tasks_per_block = form.tiles // tiles
     block, part = (k.let(value) for value in divide(k.task, k.tasks_per_block))
     first, count = k.row_range(block)
-    x = k.pointer("x", "float32" if form.dense else "int32")
-    matrix = k.pointer("matrix", "uint8")
-    row_size = form.columns if form.dense else form.groups * GROUP_WORDS
-    add = _add_dense if form.dense else _add_quantized
-    results = k.array("float32", tiles * ROWS_PER_BLOCK * TILE)
-
-    with k.loop(tiles) as member:
-        tile = matrix + (part * tiles + member) * form.tile_bytes
-        done = index(0)  # the number of rows that have been multiplied
-        shapes = isa.dense_shapes if form.dense and isa.dense_shapes else isa.shapes
-        if form.bits in isa.unpacked:
-            shapes = shapes[-1:]
-            done = k.let(tirx.Select(count >= _MIN_ROWS_TO_UNPACK, count, done))
-            with k.when(done > 0):
-                _add_unpacked(k, isa, form, tile, x + first * row_size, count, results + member * TILE, tiles * TILE)
-        # The tallest register tiling takes as many rows as it can, and the shorter ones take what is left.
-        for rows, vectors in shapes:
-            repeats = k.let(divide(count - done, rows)[0])
-            with k.loop(repeats) as repeat, k.loop(TILE // (vectors * isa.lanes)) as slice_:
-                row = k.let(done + repeat * rows)
-                column = k.let(slice_ * vectors * isa.lanes)
-                sums = {key: k.register(splat(0.0, isa.lanes)) for key in product(range(rows), range(vectors))}
-                add(k, isa, form, tile, column, x + (first + row) * row_size, sums)
-                for (offset, vector), register in sums.items():
-                    at = ((row + offset) * tiles + member) * TILE + column + vector * isa.lanes
-                    results.store(at, register.get())
-            done = k.let(done + repeats * rows)
-
+    x = k.pointer("x", "uint8")
+    tile = k.pointer("matrix", "uint8") + part * tiles * form.tile_bytes
+    results = multiply_tiles(k, isa, form, tile, tiles, x, lambda row: first + row, count)
     with k.loop(count) as row:
         values = [results.load((row * tiles + member) * TILE, TILE) for member in range(tiles)]
         if operation.bias:

@@ -69,6 +69,8 @@ def store_kv(k: CpuKernel, isa: Isa, operation: StoreKV) -> None:
                 second = pair.load(half, _LANES)
                 pair.store(0, multiply_add(first, cos, -(second * sin)))
                 pair.store(half, multiply_add(second, cos, first * sin))
+        if not heads.keys:
+            return
 
         page, line = divide(index(k.pointer("slots", "int32").load(row)), PAGE)
         with k.loop(heads.keys) as head:

@@ -118,14 +118,18 @@ def normalize(k: CpuKernel, isa: Isa, operation: Normalize) -> None:
 def normalize_heads(k: CpuKernel, isa: Isa, operation: NormalizeHeads) -> None:
     heads = operation.heads
     lanes = 16
-    with each_row(k) as row, k.loop(heads.queries + heads.keys) as number:
+    weighted = heads.queries + heads.keys
+    with each_row(k) as row, k.loop(weighted + heads.keys * operation.values) as number:
         head = k.pointer("qkv", "float32") + (row * heads.qkv_width + number * heads.size)
         weight = k.pointer("weight", "float32") + tirx.Select(number < heads.queries, index(0), index(heads.size))
         parts = {start: head.load(start, lanes) for start in range(0, heads.size, lanes)}
         squares = k.fold(reduce(operator.add, (part * part for part in parts.values())), operator.add)
         factor = _inverse_root(k, squares / heads.unpadded_size + operation.eps, lanes)
         for start, part in parts.items():
-            head.store(start, part * factor * weight.load(start, lanes))
+            weights = weight.load(start, lanes)
+            if operation.values:
+                weights = tirx.Select(number < weighted, weights, splat(1.0, lanes))
+            head.store(start, part * factor * weights)
 
 
 def prepare(k: CpuKernel, isa: Isa, operation: Prepare) -> None:

@@ -96,10 +96,15 @@ class CpuKernel(Kernel):
         power = bits_as(bits_as(shifted, "int32") << 23, "float32")
         return self.let(bits_as(multiply_add(series, power, splat(_ROUNDER, lanes)), "int32") - _ROUNDER_BITS)
 
+    def sigmoid(self, x: Expr) -> Expr:
+        return self.let(splat(1.0, lanes_of(x)) / (self.exp2(x * -LOG2_E) + 1.0))
+
     def activate(self, x: Expr, activation: Activation) -> Expr:
-        """Returns x * sigmoid(x * polynomial(x * x)), the form in which every activation is computed."""
+        """Returns x * sigmoid(x * polynomial(x * x)), the form in which all activations but ReLU are computed."""
         lanes = lanes_of(x)
         x = self.let(x)
+        if activation == "relu":
+            return self.let(tirx.Select(x < splat(0.0, lanes), splat(0.0, lanes), x))  # Unlike max, this keeps NaN.
         *terms, slope = (splat(-LOG2_E * term, lanes) for term in POLYNOMIALS[activation])
         for term in reversed(terms):
             slope = multiply_add(tirx.min(x * x, splat(LARGEST_SQUARE, lanes)), slope, term)
