@@ -3,11 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from nano.architectures import towers
 from nano.architectures.clip import CLIP_TYPES, dual_encoder
 from nano.architectures.decoders import DECODERS
 from nano.architectures.owlvit import owlvit
 from nano.architectures.spec import ModelSpec, Renames
+from nano.architectures.towers import WITH_TOWERS
 from nano.architectures.whisper import whisper
 from nano.config_file import USE_HF, Config
 from nano.errors import ModelError
@@ -20,15 +20,8 @@ _IS_DETECTOR = "This model finds objects. Use it with `nano-edge watch --detect`
 IS_RECOGNIZER = "This model turns speech into text. Use it with `nano-edge transcribe`, or SpeechRecognizer."
 
 _RENAMES: dict[str, Renames] = {"gpt2": (("transformer.", ""),), "gpt_neox": (("lm_head.", "embed_out."),)}
-_WITH_TOWERS: dict[str, Callable[[Config], ModelSpec]] = {
-    "gemma3": towers.gemma3_without_tower,
-    "idefics3": towers.smolvlm,
-    "smolvlm": towers.smolvlm,
-    "llava": towers.llava,
-    "qwen3_vl": towers.qwen3_vl,
-}
 
-ARCHITECTURES = sorted([*DECODERS, *_WITH_TOWERS])
+ARCHITECTURES = sorted([*DECODERS, *WITH_TOWERS])
 """The values of model_type for which the compiled engine generates text."""
 
 
@@ -55,7 +48,7 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
     if family in DECODERS:
         return ModelSpec((DECODERS[family](Config(values)),), _RENAMES.get(family, ()))
     try:
-        return _WITH_TOWERS[family](Config(values))
+        return WITH_TOWERS[family](Config(values))
     except ModelError as error:
         if family == "qwen3_vl":  # api="hf" does not run it either
             raise ModelError(str(error).replace(USE_HF, _USE_SERVER)) from None

@@ -1,13 +1,14 @@
 """One function for each family of vision-language model, which reads its vision tower and its decoder."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from nano.architectures.activations import read_activation
 from nano.architectures.clip import IMAGE_DEFAULTS, encoder_options, vision_tower
 from nano.architectures.decoders import DECODERS, gemma3, qwen3
 from nano.architectures.rotary import read_rotary, rope_section
-from nano.architectures.spec import Decoder, ModelSpec, Projector, Rotary, Stack, VisionTower
+from nano.architectures.spec import Decoder, ModelSpec, Norm, Projector, Rotary, Stack, VisionTower
 from nano.architectures.stacks import LayerNames
 from nano.config_file import Config
 from nano.errors import ModelError
@@ -28,6 +29,15 @@ _LLAVA_RENAMES = (
 )
 
 
+_TORCH_LAYER_NORM = Norm("layer", 1e-5)
+
+
+def _check_whole_tiles(stack: Stack) -> None:
+    """Refuses a tower whose rows are padded, since a norm over several of them would count the padding."""
+    if stack.width % 32:
+        raise ModelError("config.json: the tower's width must be a multiple of 32.")
+
+
 def _tied_by_either(decoder: Decoder, outer: Config) -> Decoder:
     """Ties the head to the embedding if either the text config or the one around it says so."""
     return replace(decoder, tied=decoder.tied or outer.flag("tie_word_embeddings"))
@@ -44,7 +54,7 @@ def smolvlm(config: Config) -> ModelSpec:
     decoder = replace(decoder, tied=config.flag("tie_word_embeddings"))
     projector = Projector("model.connector.modality_projection.proj", decoder.stack.width)
     tower = vision_tower(config.section("vision_config"), "siglip", projector, root="model.vision_model")
-    tower = replace(tower, view="tiles", merge=config.size("scale_factor", 2))
+    tower = replace(tower, view="tiles", position_rule="nearest", merge=config.size("scale_factor", 2))
     if tower.image_size // tower.patch_size % tower.merge:
         raise ModelError("config.json: scale_factor must divide the number of patches across a picture.")
     return ModelSpec((decoder, tower), _DECODER_RENAMES)
@@ -72,6 +82,22 @@ def llava(config: Config) -> ModelSpec:
     strategy = config.option("vision_feature_select_strategy", "default", ["default", "full"])
     tower = replace(tower, stack=stack, skipped_rows=1 if strategy == "default" else 0)
     return ModelSpec((_tied_by_either(decoder, config), tower), _LLAVA_RENAMES)
+
+
+def with_downsampling(tower: VisionTower, layers: str) -> VisionTower:
+    """Gives a square tower VILA 1.5's `mlp_downsample` projector, whose numbered layers are under `layers`."""
+    _check_whole_tiles(tower.stack)
+    width = tower.head.out_width
+    projector = Projector(
+        norm=f"{layers}.1",
+        own_norm=_TORCH_LAYER_NORM,
+        first=f"{layers}.2",
+        last=f"{layers}.4",
+        bias=True,
+        hidden_width=width,
+        out_width=width,
+    )
+    return replace(tower, head=projector, merge=2, merging="downsample", skipped_rows=0)
 
 
 def _qwen3_vl_decoder(text: Config) -> Decoder:
@@ -140,6 +166,7 @@ def qwen3_vl(config: Config) -> ModelSpec:
 
     tower = VisionTower(
         view="native",
+        position_rule="linear",
         stack=stack,
         image_size=math.isqrt(vision.size("num_position_embeddings", 2304)) * patch_size,
         patch_size=patch_size,
@@ -152,3 +179,13 @@ def qwen3_vl(config: Config) -> ModelSpec:
     )
     decoder = replace(_tied_by_either(decoder, config), injections=len(tapped))
     return ModelSpec((decoder, tower), _DECODER_RENAMES)
+
+
+WITH_TOWERS: dict[str, Callable[[Config], ModelSpec]] = {
+    "gemma3": gemma3_without_tower,
+    "idefics3": smolvlm,
+    "smolvlm": smolvlm,
+    "llava": llava,
+    "qwen3_vl": qwen3_vl,
+}
+"""The reader of each model_type whose config.json holds a decoder's config beside a tower's."""

@@ -76,7 +76,7 @@ def photo_samples(
 ) -> list[Sample]:
     """Puts each photo into a short exchange."""
     samples: list[Sample] = []
-    placeholder = tokenizer.token_to_id(tiling.token)
+    placeholder = tokenizer.token_to_id(tiling.row_token)
     for photo, (question, answer) in zip(photos, cycle(_EXCHANGES)):
         grid, tiles = apply_to(photo, lambda image: cut(tiling, image, "low"))
         rows: list[Array] = []

@@ -9,16 +9,15 @@ from nano.architectures.spec import VisionTower
 from nano.arrays import Array, round_up
 from nano.engines.buffers import as_in_buffer, cut_patches, page_table, read_activation, write_inputs, write_rotaries
 from nano.engines.coordinates import picture_fields
+from nano.engines.tower_positions import position_embeddings
 from nano.runtime.protocol import Runtime
 from nano.weights.layout import TILE
 
 
-def _interpolate(table: Array, length: int) -> Array:
-    """Resamples the first axis linearly, keeping both of its ends."""
-    places = np.linspace(0, len(table) - 1, length, dtype=np.float32)
-    before = places.astype(int)
-    share = (places - before.astype(np.float32))[:, None, None]
-    return np.asarray(table[before] * (1 - share) + table[np.minimum(before + 1, len(table) - 1)] * share)
+def _squares(grid: Array, side: int) -> Array:
+    """Cuts a grid into squares, as [down, across, side, side]. Flattened, each square's members lie side by side."""
+    down, across = grid.shape
+    return grid.reshape(down // side, side, across // side, side).swapaxes(1, 2)
 
 
 class Predictions(NamedTuple):
@@ -63,24 +62,11 @@ class TowerRunner:
         projectors = ["projector", *(f"tap{number}" for number in range(len(tower.taps)))]
         return [f"{tower.name}.{projector}.features" for projector in projectors]
 
-    def _position_embeddings(self, down: int, across: int) -> Array:
-        """Returns the position embedding of each row of a tile, in reading order."""
-        side = self._tower.image_size // self._tower.patch_size
-        if self._tower.view == "square":
-            return self._position_table
-        table = self._position_table.reshape(side, side, -1)
-        if self._tower.view == "tiles":  # a smaller tile's patches take the positions in which their corners lie
-            table = table[np.ix_(np.arange(down) * side // down, np.arange(across) * side // across)]
-        else:
-            table = _interpolate(_interpolate(table, down).swapaxes(0, 1), across).swapaxes(0, 1)
-        return table.reshape(down * across, -1)
-
     def _set_grid(self, down: int, across: int) -> None:
         """Writes the inputs that depend only on a tile's shape, and so are the same for all of a camera's frames."""
         tower = self._tower
-        merge = tower.merge
-        # The patches of each merged square go side by side.
-        patches = np.arange(down * across).reshape(down // merge, merge, across // merge, merge).swapaxes(1, 2).ravel()
+        grid = np.arange(down * across).reshape(down, across)
+        patches = grid.ravel() if tower.merging == "downsample" else _squares(grid, tower.merge).ravel()
         self._order = np.concatenate([np.arange(self._leading_rows), patches + self._leading_rows])
         count = len(self._order)
         # Each row sees all the others, except a probe, whose keys go into the last slot and are not visible.
@@ -96,19 +82,27 @@ class TowerRunner:
             inputs["ids"] = np.maximum(np.arange(count) - probes, 0)  # of the position embedding
             inputs["first_row"] = [0] + [-1] * len(patches)  # where the class token or the probe is looked up
         else:
-            self._position_rows = self._position_embeddings(down, across)[self._order].ravel()
-        if tower.view == "native":
+            self._position_rows = position_embeddings(tower, self._position_table, down, across)[self._order].ravel()
+        if tower.stack.rotaries:
             inputs["positions"] = np.stack(np.divmod(patches, across), 1).ravel()
+        if tower.merging == "downsample":
+            padded = np.pad(grid + self._leading_rows, (0, -down % tower.merge), constant_values=tower.rows)
+            inputs["squares"] = _squares(padded, tower.merge).swapaxes(0, 1).ravel()
+            inputs["square_rows"] = [padded.size]
         write_inputs(self._runtime, tower.name, **inputs)
         self._grid = (down, across)
 
     def encode(self, pixels: Array) -> None:
-        """Runs the tower on normalized float32 [height, width, 3]."""
+        """Runs the tower on normalized float32 [height, width, 3], or on the frames that a patch spans, stacked."""
         tower = self._tower
-        down, across = (length // tower.patch_size for length in pixels.shape[:2])
+        down, across = (length // tower.patch_size for length in pixels.shape[-3:-1])
         if self._grid != (down, across):
             self._set_grid(down, across)
-        patches = cut_patches(pixels, tower.patch_size, tower.frames)
+        if pixels.ndim == 3:
+            patches = cut_patches(pixels, tower.patch_size, tower.frames)
+        else:
+            frames = [cut_patches(frame, tower.patch_size).reshape(down * across, 3, -1) for frame in pixels]
+            patches = np.stack(frames, axis=2).reshape(down * across, 3 * tower.frames * tower.patch_size**2)
         if tower.merge > 1:
             patches = patches[self._order[self._leading_rows :] - self._leading_rows]
         start = self._leading_rows * round_up(patches.shape[1], TILE)  # the rows before them stay zero
@@ -121,7 +115,7 @@ class TowerRunner:
     @property
     def output_rows(self) -> range:
         """The rows of the output buffers that are the latest tile's result."""
-        if not self._tower.feeds_decoder:
+        if not self._tower.feeds_decoder or self._tower.merging == "downsample":
             return range(self._tower.rows_per_tile)
         return range(self._tower.skipped_rows, len(self._order) // self._tower.merge**2)
 

@@ -1,6 +1,7 @@
 """Traces a vision tower, with its head, as one routine."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from nano.architectures.spec import AttentionPooling, DetectionHead, Projector, TextEncoder, TokenPooling, VisionTower
@@ -38,8 +39,11 @@ def _project(model: Transformer, run: Routine, name: str, projector: Projector, 
     columns = model.matrices[first].columns
     last = model.matrices[name]
     operand = model.for_operand("merged", columns, most_rows)
-    if projector.norm:
-        model.normalize(run, f"{name}.norm", operand, consumer=first, x=x, width=columns)
+    if projector.norm is not None:
+        stack = replace(model.stack, norm=projector.own_norm or model.stack.norm)
+        with_own_norm = Transformer(model.trace, model.name, stack, model.matrices, model.capacity)
+        width = stack.width if columns == model.width else columns
+        with_own_norm.normalize(run, f"{name}.norm", operand, consumer=first, x=x, width=width)
     else:
         model.prepare(run, x, first, operand)
     if projector.first:
@@ -50,9 +54,34 @@ def _project(model: Transformer, run: Routine, name: str, projector: Projector, 
     model.linear(run, name, operand, features, projector.bias)
 
 
+def _average(model: Transformer, rows: Routine, tower: VisionTower, x: str) -> str:
+    """Averages the patches of each merged square, and returns the buffer with the result."""
+    pooled = model.buffer("pooled", Buffer("float32", tower.rows_per_tile * model.width))
+    _outputs(model, rows).add(op.Pool(model.width, tower.merge**2), x=x, out=pooled)
+    return pooled
+
+
+def _downsample(model: Transformer, rows: Routine, tower: VisionTower, x: str) -> str:
+    """Copies the rows that `<name>.squares` lists into a buffer, and returns that.
+
+    `x` gets one more row than the tower writes, which stays zero and serves as padding.
+    """
+    count = tower.rows_per_tile * tower.merge**2
+    model.trace.declare(x, Buffer("float32", (tower.rows + 1) * model.width))
+    gathered = model.buffer("gathered", Buffer("float32", count * model.width))
+    run = model.trace.routine(rows.name, f"{model.name}.square_rows")
+    run.add(op.Gather(model.width), x=x, selected=model.input("squares", count), out=gathered)
+    return gathered
+
+
 def _projector(model: Transformer, rows: Routine, tower: VisionTower, head: Projector) -> None:
     x = _last_hidden_state(model, rows)
-    _project(model, _outputs(model, rows), f"{model.name}.projector", head, x, tower.rows // tower.merge**2)
+    if tower.merging == "average":
+        x = _average(model, rows, tower, x)
+    elif tower.merging == "downsample":
+        x = _downsample(model, rows, tower, x)
+    most_rows = tower.skipped_rows + tower.rows_per_tile
+    _project(model, _outputs(model, rows), f"{model.name}.projector", head, x, most_rows)
 
 
 def pool_token(model: Transformer, rows: Routine, encoder: VisionTower | TextEncoder, head: TokenPooling) -> None:
@@ -123,7 +152,7 @@ def _embed_patches(model: Transformer, run: Routine, tower: VisionTower) -> None
     columns = model.matrices[matrix].columns
     pixels = model.for_operand("pixels", columns)
     model.prepare(run, model.per_row("patches", "float32", columns), matrix, pixels)
-    model.linear(run, matrix, pixels, out, bias=tower.is_siglip, accumulate=True)
+    model.linear(run, matrix, pixels, out, bias=tower.has_patch_bias, accumulate=True)
     if tower.class_embedding and not tower.feeds_decoder:
         model.lookup(run, "class", model.input("first_row"), out, accumulate=True)
     if tower.first_norm:

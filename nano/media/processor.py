@@ -20,8 +20,8 @@ CENTRED_COLOURS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 WIDEST_ASPECT = 4
 """The ratio of sides up to which a processor's `max_side` holds. A panoramic camera's is 32:9."""
 
-Grid = tuple[int, int]
-"""The rows and columns into which a tiling cuts a picture."""
+Grid = tuple[int, ...]
+"""The rows and columns into which a tiling cuts a picture, and any further sizes that its markup depends on."""
 
 
 class TowerGeometry(Protocol):

@@ -29,6 +29,7 @@ class Tiles:
     """SmolVLM's tiling. Its steps and their rounding are those of the model's own processor."""
 
     token: ClassVar[str] = "<image>"
+    row_token: ClassVar[str] = token
     placeholder: ClassVar[str] = "<image>\n"
     tile: int
     """The side of a tile, in pixels."""

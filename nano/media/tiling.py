@@ -10,7 +10,7 @@ from nano.arrays import Array
 from nano.errors import InputError
 from nano.media.processor import Grid, Normalization, TowerGeometry
 from nano.media.tiles import Tiles
-from nano.media.views import NativeView, SquareView
+from nano.media.views import NativeView, PaddedView, SquareView
 
 DETAILS = ("low", "high")
 SCALINGS = ("resize", "crop")
@@ -24,8 +24,12 @@ class Tiling(Protocol):
         """The token that a chat template writes for a picture."""
 
     @property
+    def row_token(self) -> str:
+        """The token that stands for one of a picture's rows."""
+
+    @property
     def placeholder(self) -> str:
-        """That token with its usual surroundings, for templates that know nothing of pictures."""
+        """`token` with its usual surroundings, for templates that know nothing of pictures."""
 
     @property
     def rows_per_tile(self) -> int:
@@ -49,12 +53,13 @@ class Tiling(Protocol):
         """The function that turns a tile's image into the pixels that the tower takes."""
 
     def markup(self, grid: Grid) -> str:
-        """Returns the text that replaces `token` in the prompt. It holds a `token` for each of the picture's rows."""
+        """Returns the text that replaces `token` in the prompt. It has a `row_token` for each of the picture's rows."""
 
 
 _VIEWS: dict[str, Callable[[Path, TowerGeometry, bool, int | None], Tiling]] = {
     "tiles": Tiles.read,
     "square": SquareView,
+    "padded": PaddedView,
     "native": NativeView,
 }
 
@@ -69,7 +74,7 @@ def check_size(tower: TowerGeometry | None, size: int | None) -> None:
     """Refuses a value of the option image_size that the tower cannot take."""
     if size is None:
         return
-    if not tower or tower.view == "square":
+    if not tower or tower.view in ("square", "padded"):
         raise InputError("image_size is for the vision towers of SmolVLM and Qwen3-VL. Leave it out.")
     cell = tower.patch_size * tower.merge
     if size % cell or size > tower.image_size:

@@ -91,6 +91,7 @@ class SquareView:
     """LLaVA's tiling: one square, whatever the picture's shape and the detail."""
 
     token = "<image>"
+    row_token = token
     placeholder = "<image>\n"
 
     def __init__(self, folder: Path, tower: TowerGeometry, crop: bool, size: int | None) -> None:
@@ -113,10 +114,32 @@ class SquareView:
         return self.token * self.rows_per_tile
 
 
+class PaddedView(SquareView):
+    """The tiling of LLaVA's image_aspect_ratio="pad": bars of the mean colour make the picture a square."""
+
+    def __init__(self, folder: Path, tower: TowerGeometry, crop: bool, size: int | None) -> None:
+        super().__init__(folder, tower, crop, size)
+        self.fingerprint = fingerprint_of(self.fingerprint, "padded")
+
+    def views(self, image: Image.Image, detail: str) -> list[Image.Image]:
+        """Scales the longer side before it pads the shorter, or a thin strip would become gigabytes of bars."""
+        image = central_square(image) if self._crop else image
+        longest = max(image.size)
+        edge = self._square.shortest_edge or self._square.side
+        if image.width >= image.height:
+            scaled, padded, corner = (edge, image.height), (edge, longest), (0, (longest - image.height) // 2)
+        else:
+            scaled, padded, corner = (image.width, edge), (longest, edge), ((longest - image.width) // 2, 0)
+        canvas = Image.new("RGB", padded, tuple(int(255 * mean) for mean in self.normalize.mean))
+        canvas.paste(image.resize(scaled, self._square.resample), corner)
+        return [self._square.view(canvas.resize((edge, edge), self._square.resample))]
+
+
 class NativeView:
     """Qwen3-VL's tiling: one tile in the picture's shape. Its grid is of cells, which each become a prompt row."""
 
     token = "<|image_pad|>"
+    row_token = token
     placeholder = "<|vision_start|><|image_pad|><|vision_end|>"
     rows_per_tile = 1
 

@@ -3,7 +3,16 @@
 from dataclasses import dataclass
 from typing import ClassVar, Literal, TypeAlias
 
-from nano.architectures.spec.layers import Activation, Attention, Mlp, Stack
+from nano.architectures.spec.layers import Activation, Attention, Mlp, Norm, Stack
+from nano.arrays import ceil_div
+
+View = Literal["tiles", "square", "padded", "native", "gemma3", "gemma4", "lfm2"]
+"""How a tower is shown a picture: as square tiles, as one square, as one square that padding has filled out, in the
+picture's own shape, or in the way of one family."""
+
+PositionRule = Literal["fixed", "nearest", "linear", "antialiased", "by_axis"]
+"""How a tile gets its position embeddings. The table is used as it is, is resampled to the tile's grid in one of three
+ways, or has rows for x and rows for y, which are added up."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +27,11 @@ class Projector:
     hidden_width: int = 0
     activation: Activation = "gelu"
     norm: str | None = None
+    """The norm of its input. The empty name stands for one without weights."""
+    own_norm: Norm | None = None
+    """The kind of that norm, if it is not the stack's."""
+    bare: bool = False
+    """Whether `last` names a matrix of [inputs, outputs], and not a linear layer."""
 
 
 @dataclass(frozen=True)
@@ -68,17 +82,19 @@ Head: TypeAlias = Projector | TokenPooling | AttentionPooling | DetectionHead
 class VisionTower:
     """A vision transformer. Its head makes rows for a decoder's prompt, one vector for the picture, or boxes."""
 
-    view: Literal["tiles", "square", "native"]
-    """How it sees a picture: as square tiles, as one square, or in the picture's own shape."""
+    view: View
     stack: Stack
     image_size: int
-    """The side of the square that the position embedding covers. A native view has at most as many patches."""
+    """The side of its largest square tile. A tile of another shape has at most as many patches."""
     patch_size: int
     patch_embedding: str
     position_embedding: str
     head: Head
     merge: int = 1
     """The side of the squares of patches that each become one row of the prompt."""
+    merging: Literal["concatenate", "average", "downsample"] = "concatenate"
+    """How a square becomes a row. "downsample" is VILA's concatenation, which pads an uneven grid with zeros and
+    takes the squares column by column."""
     frames: int = 1
     """The number of video frames that a patch spans. A picture is repeated to fill them."""
     class_embedding: str | None = None
@@ -88,6 +104,13 @@ class VisionTower:
     """The number of leading rows that the decoder does not get."""
     taps: tuple[tuple[int, Projector], ...] = ()
     """Inner layers whose rows are projected too. The nth is added after the decoder's nth layer."""
+    position_rule: PositionRule = "fixed"
+    position_side: int = 0
+    """The patches along a side of the position embedding, if they are not those of `image_size`."""
+    flat_patches: bool = False
+    """Whether the patch embedding is a linear layer over a patch's pixels in reading order, and not a convolution."""
+    clipped: bool = False
+    """Whether it has Gemma 4's layers, in which every matrix clamps its inputs and outputs, and nothing has a bias."""
 
     @property
     def feeds_decoder(self) -> bool:
@@ -111,13 +134,25 @@ class VisionTower:
         return self.class_embedding is None
 
     @property
+    def has_patch_bias(self) -> bool:
+        return self.is_siglip and not self.clipped
+
+    @property
+    def side(self) -> int:
+        """The patches along a side of its largest square tile."""
+        return self.image_size // self.patch_size
+
+    @property
     def patches(self) -> int:
-        return (self.image_size // self.patch_size) ** 2
+        return self.side**2
 
     @property
     def positions(self) -> int:
-        """The number of rows in the position embedding."""
-        return self.patches + 1 if self.class_embedding else self.patches
+        """The number of rows in a bundle's position embedding."""
+        if self.position_rule == "by_axis":  # The longest tile is one merged square wide.
+            return 2 * min(self.position_side, self.patches // self.merge)
+        patches = (self.position_side or self.side) ** 2
+        return patches + 1 if self.class_embedding else patches
 
     @property
     def has_probe(self) -> bool:
@@ -133,4 +168,6 @@ class VisionTower:
         """The most rows that its head gives for one tile."""
         if self.detects:
             return self.patches
+        if self.merging == "downsample":
+            return ceil_div(self.side, self.merge) ** 2
         return 1 if self.head.pools else self.rows // self.merge**2 - self.skipped_rows

@@ -1,6 +1,7 @@
 """Plans the tensors of a vision tower and its head."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,18 +34,23 @@ from nano.weights.schemes import Scheme
 
 def _projector(head: Projector, tower: VisionTower, method: QuantMethod, part: str = "projector") -> Plans:
     name = f"{tower.name}.{part}"
-    inputs = tower.merge**2 * tower.stack.width
+    inputs = tower.stack.width * (1 if tower.merging == "average" else tower.merge**2)
     columns = pad(np.arange(inputs).reshape(-1, tower.stack.width)).ravel()
     if head.norm:
-        yield from plan_norm(f"{name}.norm", head.norm, tower.stack, inputs)
+        stack = replace(tower.stack, norm=head.own_norm or tower.stack.norm)
+        yield from plan_norm(f"{name}.norm", head.norm, stack, inputs)
+    elif head.norm is not None:
+        yield replace(plan_vector(f"{name}.norm", {}, columns), shift=np.ones(len(columns), np.float32))
     if head.first:
         first: Sources = {head.first: (head.hidden_width, inputs)}
         yield from plan_linear(f"{name}.first", first, span(head.hidden_width), columns, method, head.bias)
         inputs = head.hidden_width
         columns = span(head.hidden_width)
-    yield from plan_linear(
-        name, {head.last: (head.out_width, inputs)}, span(head.out_width), columns, method, head.bias
-    )
+    rows = span(head.out_width)
+    if head.bare:
+        yield TensorPlan(name, {head.last: (inputs, head.out_width)}, rows, columns, method, transposed=True)
+    else:
+        yield from plan_linear(name, {head.last: (head.out_width, inputs)}, rows, columns, method, head.bias)
 
 
 def plan_token_pooling(head: TokenPooling, encoder: VisionTower | TextEncoder, method: QuantMethod) -> Plans:
@@ -97,13 +103,43 @@ def _class_token_and_first_norm(tower: VisionTower) -> Plans:
         yield from plan_norm(f"{tower.name}.first_norm", tower.first_norm, tower.stack)
 
 
+def _patch_embedding(tower: VisionTower) -> Plans:
+    """Plans a matrix whose columns are in the order of a convolution's weights, with the colours outermost."""
+    name = f"{tower.name}.patch_embedding"
+    width = tower.stack.width
+    if tower.flat_patches:
+        inputs = 3 * tower.patch_size**2
+        columns = pad(np.arange(inputs).reshape(-1, 3).T.ravel())
+        sources: Sources = {tower.patch_embedding: (width, inputs)}
+        return plan_linear(name, sources, span(width), columns, DENSE, tower.has_patch_bias)
+    frames = (tower.frames,) if tower.view == "native" else ()
+    shape = (width, 3, *frames, tower.patch_size, tower.patch_size)
+    return plan_matrix(name, tower.patch_embedding, shape, DENSE, tower.has_patch_bias)
+
+
+class _StackedTables(TensorPlan):
+    """The plan of a matrix whose source is several tables in one tensor, as [tables, rows, columns]."""
+
+    def _height(self, shape: tuple[int, ...]) -> int:
+        return shape[0] * shape[1]
+
+
+def _position_embedding(tower: VisionTower) -> Plans:
+    """Plans the table. Of one for x and one for y, only the rows that a tile can reach are kept."""
+    name = f"{tower.name}.position_embedding"
+    width = tower.stack.width
+    if tower.position_rule != "by_axis":
+        yield from plan_matrix(name, tower.position_embedding, (tower.positions, width), DENSE)
+        return
+    reached = np.arange(tower.positions // 2)
+    rows = pad(np.concatenate([reached, tower.position_side + reached]))
+    yield _StackedTables(name, {tower.position_embedding: (2, tower.position_side, width)}, rows, span(width), DENSE)
+
+
 def plan_vision_tower(tower: VisionTower, scheme: Scheme) -> Plans:
     name = tower.name
-    width = tower.stack.width
-    frames = (tower.frames,) if tower.view == "native" else ()
-    patches = (width, 3, *frames, tower.patch_size, tower.patch_size)
-    yield from plan_matrix(f"{name}.patch_embedding", tower.patch_embedding, patches, DENSE, bias=tower.is_siglip)
-    yield from plan_matrix(f"{name}.position_embedding", tower.position_embedding, (tower.positions, width), DENSE)
+    yield from _patch_embedding(tower)
+    yield from _position_embedding(tower)
     parts = [_class_token_and_first_norm(tower), plan_stack(name, tower.stack, scheme.vision)]
     if not tower.feeds_decoder:  # the bundle format has these two the other way round
         parts.reverse()
