@@ -375,9 +375,11 @@ class ExpertMlp:
     """out[r] += the sum, in order, of weights[r, n] * the gated MLP of expert choices[r, n] on the operand x[r].
 
     The matrices `up` and `down` each hold all the experts' tiles, one expert after the other, and only those of chosen
-    experts are read. An expert's tiles of `up` alternate between gate and value. A target may use three work buffers:
-    `expanded`, an operand of `down` for each choice; `results`, a row of out for each choice; and `groups`, with four
-    int32 for each choice and for each expert. They are sized for the most rows that a run may have.
+    experts are read. A row's choices are all different. An expert's tiles of `up` alternate between gate and value.
+
+    A target may use three work buffers: `expanded`, an operand of `down` for each choice; `results`, a row of out for
+    each choice; and `groups`, with four int32 for each choice and for each expert. They are sized for the most rows
+    that a run may have.
     """
 
     up: MatrixFormat

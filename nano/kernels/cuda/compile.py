@@ -7,13 +7,19 @@ from typing import Any
 import tvm
 
 from nano.kernels import operations as op
-from nano.kernels.cuda import attention, convolution, linear, pages, rows
+from nano.kernels.cuda import attention, convolution, elementwise, experts, linear, pages, recurrent, rows
 from nano.kernels.cuda.threads import CudaKernel
 from nano.kernels.emit import Kernel
 
 _WRITERS: dict[type, Callable[[Any], Iterator[CudaKernel]]] = {
     op.Lookup: rows.lookup,
     op.Inject: rows.inject,
+    op.Add: elementwise.add,
+    op.Scale: elementwise.scale,
+    op.Gather: elementwise.gather,
+    op.Clamp: elementwise.clamp,
+    op.Pool: elementwise.pool,
+    op.Gate: elementwise.gate,
     op.MergeClassToken: rows.merge_class_token,
     op.Normalize: rows.normalize,
     op.NormalizeHeads: rows.normalize_heads,
@@ -26,6 +32,10 @@ _WRITERS: dict[type, Callable[[Any], Iterator[CudaKernel]]] = {
     op.LoadKV: pages.load_kv,
     op.Attend: attention.attend,
     op.AttentionScores: attention.attention_scores,
+    op.Convolve: recurrent.convolve,
+    op.DeltaRule: recurrent.delta_rule,
+    op.Route: experts.route,
+    op.ExpertMlp: experts.expert_mlp,
     op.Argmax: rows.argmax,
 }
 _DEVICE_KERNEL = 2  # TVM's calling convention for a function that is launched on a device

@@ -11,10 +11,17 @@ from itertools import product
 
 from tvm import tirx
 
-from nano.architectures.activations import LARGEST_SQUARE, POLYNOMIALS
-from nano.architectures.spec import Activation
 from nano.arrays import ceil_div
-from nano.kernels.cuda.threads import HALF2_1024, OPERAND_ROWS, WARP, CudaKernel, parts, real, vector, word
+from nano.kernels.cuda.threads import (
+    HALF2_1024,
+    OPERAND_ROWS,
+    OPERAND_TILE_WORDS,
+    WARP,
+    CudaKernel,
+    parts,
+    vector,
+    word,
+)
 from nano.kernels.emit import Expr, Pointer, Register, divide, index, splat
 from nano.kernels.operations import Linear, UpProjection
 from nano.weights.layout import SCALE_BYTES, STRIP_BYTES, TILE, MatrixFormat
@@ -29,9 +36,10 @@ Sums = dict[tuple[int, int, int], Register]
 
 
 @dataclass(frozen=True)
-class _Tiling:
-    """How one kernel divides the product among a block's warps. It serves up to `most_rows` rows."""
+class Tiling:
+    """How one kernel divides the product among a block's warps. It serves a range of row counts."""
 
+    fewest_rows: int
     most_rows: int | None
     row_tiles: int
     splits: int
@@ -41,12 +49,20 @@ class _Tiling:
     ahead: int
     """The number of groups whose weights are all loaded before the first is used."""
 
+    def kernel(self) -> CudaKernel:
+        """Starts a kernel with this tiling's warps, for its range of row counts."""
+        k = CudaKernel(WARP * self.splits * self.output_warps)
+        k.fewest_rows = self.fewest_rows
+        k.most_rows = self.most_rows
+        k.resident_blocks = 3 if self.row_tiles == 1 else None
+        return k
 
-def _tilings(tiles: int, bits: int) -> list[_Tiling]:
+
+def tilings(tiles: int, bits: int) -> list[Tiling]:
     return [
-        _Tiling(8, row_tiles=1, splits=8, output_warps=1, ahead=max(16 // bits // tiles, 1)),
-        _Tiling(32, row_tiles=4, splits=4, output_warps=1, ahead=max(8 // bits // tiles, 1)),
-        _Tiling(None, row_tiles=8 // tiles, splits=1, output_warps=4, ahead=max(8 // bits // tiles, 1)),
+        Tiling(1, 8, row_tiles=1, splits=8, output_warps=1, ahead=max(16 // bits // tiles, 1)),
+        Tiling(9, 32, row_tiles=4, splits=4, output_warps=1, ahead=max(8 // bits // tiles, 1)),
+        Tiling(33, None, row_tiles=8 // tiles, splits=1, output_warps=4, ahead=max(8 // bits // tiles, 1)),
     ]
 
 
@@ -101,12 +117,10 @@ def _unpack(k: CudaKernel, form: MatrixFormat, loaded: list[Expr], output: int) 
 
 
 def _accumulate(
-    k: CudaKernel, form: MatrixFormat, tiling: _Tiling, tiles: list[Pointer], split: Expr, sums: Sums
+    k: CudaKernel, form: MatrixFormat, tiling: Tiling, tiles: list[Pointer], rows: list[Pointer], sums: Sums
 ) -> None:
-    """Adds to `sums` the products of the block's rows with this warp's split of the tiles' groups."""
-    last_tile = k.let(divide(k.rows - 1, OPERAND_ROWS)[0])
-    row_tiles = [k.let(tirx.min(k.block * tiling.row_tiles + n, last_tile)) for n in range(tiling.row_tiles)]
-    x = k.pointer("x", "uint32")
+    """Adds to `sums` the products of the rows with this warp's split of the tiles' groups."""
+    split = k.let(divide(k.warp, tiling.splits)[1])
     with k.loop(ceil_div(form.groups, tiling.splits * tiling.ahead)) as turn:
         groups = [k.let((turn * tiling.ahead + n) * tiling.splits + split) for n in range(tiling.ahead)]
         # A group past the end repeats the last one, with zeros for its rows, because a branch would delay the loads.
@@ -114,8 +128,8 @@ def _accumulate(
         loaded = [[_load(k, form, tile + clamped * form.block_bytes) for tile in tiles] for clamped in clamped_groups]
         for group, clamped, blocks in zip(groups, clamped_groups, loaded, strict=True):
             weights = [[_unpack(k, form, block, output) for output in range(4)] for block in blocks]
-            for n, row_tile in enumerate(row_tiles):
-                pairs = parts(k.operand_tile(x, form.columns, row_tile, clamped).load(4 * k.lane, 4))
+            for n, row in enumerate(rows):
+                pairs = parts(row.load(clamped * OPERAND_TILE_WORDS + 4 * k.t, 4))
                 if form.groups % (tiling.splits * tiling.ahead):
                     pairs = [k.let(tirx.Select(group < form.groups, pair, word(0))) for pair in pairs]
                 for tile, half, step in product(range(len(tiles)), range(2), (0, 2)):
@@ -136,39 +150,53 @@ def _gather_splits(k: CudaKernel, splits: int, sums: Sums) -> None:
             register.set(register.get() + shared.load(((other * len(sums) + number) * WARP + k.lane) * 4, 4))
 
 
+def multiply_tiles(
+    k: CudaKernel, form: MatrixFormat, tiling: Tiling, first_tile: Pointer, tiles: int, x: Pointer, rows: list[Expr]
+) -> Sums:
+    """Multiplies rows of the operand `x` by neighbouring tiles, and returns the sums for `each_result`.
+
+    Row g of the nth tile of rows is the one that the lanes (g, t) name in rows[n].
+    """
+    sums = {key: k.register(splat(0.0, 4)) for key in product(range(tiles), range(2), range(tiling.row_tiles))}
+    starts = [first_tile + tile * form.tile_bytes for tile in range(tiles)]
+    _accumulate(k, form, tiling, starts, [k.operand_row(x, form.columns, row) for row in rows], sums)
+    if tiling.splits > 1:
+        _gather_splits(k, tiling.splits, sums)
+    return sums
+
+
+def each_result(k: CudaKernel, tiling: Tiling, sums: Sums, count: Expr) -> Iterator[tuple[Expr, list[Expr]]]:
+    """Yields the place of each of this lane's rows, and for each tile its four results from column 4g on.
+
+    What the caller emits meanwhile runs only for the first `count` rows, and only in the warp that has the whole sums.
+    """
+    tiles = len(sums) // (2 * tiling.row_tiles)
+    has_sums = tirx.EQ(divide(k.warp, tiling.splits)[1], index(0))
+    for n, odd in product(range(tiling.row_tiles), range(2)):
+        place = k.let(n * OPERAND_ROWS + 2 * k.t + odd)
+        with k.when(tirx.And(place < count, has_sums)):
+            halves = [[parts(sums[tile, half, n].get()) for half in range(2)] for tile in range(tiles)]
+            yield place, [k.let(vector([*upper[odd::2], *lower[odd::2]])) for upper, lower in halves]
+
+
 def _multiply(operation: Linear | UpProjection, tiles: int, finish: Finish) -> Iterator[CudaKernel]:
     """Yields a matrix product's kernels, one for each range of row counts. A warp takes `tiles` tiles of outputs."""
     form = operation.matrix
-    fewest_rows = 1
-    for tiling in _tilings(tiles, form.bits):
-        k = CudaKernel(WARP * tiling.splits * tiling.output_warps)
+    for tiling in tilings(tiles, form.bits):
+        k = tiling.kernel()
         k.rows_per_block = tiling.row_tiles * OPERAND_ROWS
         k.tasks_per_block = ceil_div(form.tiles // tiles, tiling.output_warps)
-        k.fewest_rows = fewest_rows
-        k.most_rows = tiling.most_rows
-        fewest_rows = (tiling.most_rows or 0) + 1
-        k.resident_blocks = 3 if tiling.row_tiles == 1 else None
-        member, split = map(k.let, divide(k.warp, tiling.splits))
-        part = k.let(k.task * tiling.output_warps + member)
+        part = k.let(k.task * tiling.output_warps + divide(k.warp, tiling.splits)[0])
         first = k.let(k.block * k.rows_per_block)
         with k.when(tirx.And(first < k.rows, part < form.tiles // tiles)):
-            sums = {key: k.register(splat(0.0, 4)) for key in product(range(tiles), range(2), range(tiling.row_tiles))}
-            matrix = k.pointer("matrix", "uint8") + part * tiles * form.tile_bytes
-            _accumulate(k, form, tiling, [matrix + tile * form.tile_bytes for tile in range(tiles)], split, sums)
-            if tiling.splits > 1:
-                _gather_splits(k, tiling.splits, sums)
-            for n, odd in product(range(tiling.row_tiles), range(2)):
-                row = k.let(first + n * OPERAND_ROWS + 2 * k.t + odd)
-                with k.when(tirx.And(row < k.rows, tirx.EQ(split, index(0)))):
-                    results = []
-                    for tile in range(tiles):
-                        halves = [parts(sums[tile, half, n].get()) for half in range(2)]
-                        quad = vector([value for half in halves for value in half[odd::2]])
-                        if operation.bias:
-                            column = (part * tiles + tile) * TILE + 4 * k.g
-                            quad = k.let(quad) + k.pointer("bias", "float32").load(column, 4)
-                        results.append(parts(k.let(quad)))
-                    finish(k, row, part * TILE + 4 * k.g, results)
+            rows = [tirx.min(first + n * OPERAND_ROWS + k.g, k.rows - 1) for n in range(tiling.row_tiles)]
+            tile = k.pointer("matrix", "uint8") + part * tiles * form.tile_bytes
+            sums = multiply_tiles(k, form, tiling, tile, tiles, k.pointer("x", "uint32"), rows)
+            for place, quads in each_result(k, tiling, sums, k.rows - first):
+                if operation.bias:
+                    bias = k.pointer("bias", "float32") + (part * tiles * TILE + 4 * k.g)
+                    quads = [k.let(quad + bias.load(n * TILE, 4)) for n, quad in enumerate(quads)]
+                finish(k, first + place, part * TILE + 4 * k.g, list(map(parts, quads)))
         yield k
 
 
@@ -181,18 +209,9 @@ def linear(operation: Linear) -> Iterator[CudaKernel]:
     return _multiply(operation, 1, finish)
 
 
-def _activate(k: CudaKernel, x: Expr, activation: Activation) -> Expr:
-    """Returns x * sigmoid(x * polynomial(x * x)), the form in which every activation is computed."""
-    x = k.let(x)
-    *terms, slope = map(real, POLYNOMIALS[activation])
-    for term in reversed(terms):
-        slope = tirx.min(x * x, real(LARGEST_SQUARE)) * slope + term
-    return k.call("float32", "__fdividef", x, k.call("float32", "__expf", tirx.min(-x * slope, real(80))) + 1.0)
-
-
 def up_projection(operation: UpProjection) -> Iterator[CudaKernel]:
     def finish(k: CudaKernel, row: Expr, column: Expr, results: list[list[Expr]]) -> None:
-        values = [_activate(k, value, operation.activation) for value in results[0]]
+        values = [k.activate(value, operation.activation) for value in results[0]]
         if operation.gated:
             values = [k.let(gate * value) for gate, value in zip(values, results[1], strict=True)]
         k.store_quad(operation.out_width, row, column, values, operation.operand_bits)

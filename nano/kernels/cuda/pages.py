@@ -28,11 +28,15 @@ def scales_of(k: CudaKernel, heads: Heads, page: Expr, head: Expr) -> Pointer:
     return scales
 
 
-def load_squares(k: CudaKernel, heads: Heads, page: Expr, head: Expr) -> list[list[Expr]]:
-    """Loads this lane's four half2 of each square. With int8 they are the levels, not yet scaled."""
+def load_squares(k: CudaKernel, heads: Heads, page: Expr, head: Expr, first: Expr, count: int) -> list[list[Expr]]:
+    """Loads this lane's four half2 of `count` squares of keys from `first` on, and then of the same squares of values.
+
+    With int8 they are the levels, not yet scaled.
+    """
     words = 2 if heads.int8 else 4
-    mine = k.pointer("cache", "uint32") + (_head_start(heads, page, head, 4) + words * k.lane)
-    squares = [parts(mine.load(n * words * WARP, words)) for n in range(2 * heads.size // 16)]
+    mine = k.pointer("cache", "uint32") + (_head_start(heads, page, head, 4) + words * (first * WARP + k.lane))
+    numbers = [start + n for start in (0, heads.size // 16) for n in range(count)]
+    squares = [parts(mine.load(n * words * WARP, words)) for n in numbers]
     if not heads.int8:
         return squares
 
@@ -110,6 +114,7 @@ def store_kv(operation: StoreKV) -> Iterator[CudaKernel]:
     k = CudaKernel(128)
     heads = operation.heads
     half = heads.size // 2
+    stores_halves = heads.keys and not heads.int8
     with k.each_item((heads.queries + 2 * heads.keys) * half) as (row, item):
         head, dimension = map(k.let, divide(item, half))
         pair = k.pointer("qkv", "float32") + (row * heads.qkv_width + head * heads.size + dimension)
@@ -122,16 +127,16 @@ def store_kv(operation: StoreKV) -> Iterator[CudaKernel]:
                 second = pair.load(half)
                 pair.store(0, first * cos - second * sin)
                 pair.store(half, second * cos + first * sin)
-        if not heads.int8:
+        if stores_halves:
             with k.when(head >= heads.queries):
                 cached = CachedRow(k, heads, k.pointer("slots", "int32").load(row), head - heads.queries)
                 values = {offset: pair.load(offset) for offset in (0, half)}
                 k.check_range(list(values.values()))
                 for offset, value in values.items():
                     cached.address(dimension + offset).store(0, cast(k.pack(value, real(0)), "uint16"))
-    if operation.rotary or not heads.int8:
+    if operation.rotary or stores_halves:
         yield k
-    if heads.int8:
+    if heads.keys and heads.int8:
         yield _store_levels(heads)
 
 

@@ -94,7 +94,8 @@ def normalize(operation: Normalize) -> Iterator[CudaKernel]:
 def normalize_heads(operation: NormalizeHeads) -> Iterator[CudaKernel]:
     k = CudaKernel(WARP)
     heads = operation.heads
-    k.tasks_per_block = heads.queries + heads.keys
+    weighted = heads.queries + heads.keys
+    k.tasks_per_block = weighted + heads.keys * operation.values
     with k.when(k.block < k.rows):
         head = k.pointer("qkv", "float32") + (k.block * heads.qkv_width + k.task * heads.size)
         weight = k.pointer("weight", "float32") + tirx.Select(k.task < heads.queries, index(0), index(heads.size))
@@ -106,7 +107,10 @@ def normalize_heads(operation: NormalizeHeads) -> Iterator[CudaKernel]:
         k.check_range([mean], LARGEST_FLOAT)
         factor = k.call("float32", "rsqrtf", mean + operation.eps)
         with k.strided(heads.size) as dimension:
-            head.store(dimension, head.load(dimension) * factor * weight.load(dimension))
+            gain = weight.load(dimension)
+            if operation.values:
+                gain = tirx.Select(k.task < weighted, gain, real(1))
+            head.store(dimension, head.load(dimension) * factor * gain)
     yield k
 
 

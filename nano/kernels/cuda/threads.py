@@ -15,6 +15,8 @@ from typing import Any
 
 from tvm import ir, tirx
 
+from nano.architectures.activations import LARGEST_SQUARE, POLYNOMIALS
+from nano.architectures.spec import Activation
 from nano.arrays import ceil_div
 from nano.kernels.emit import Expr, Kernel, Pointer, Register, divide, index, lanes_of
 from nano.weights.program import OUT_OF_RANGE
@@ -22,6 +24,8 @@ from nano.weights.quantize import GROUP
 
 WARP = 32
 OPERAND_ROWS = 8
+OPERAND_TILE_WORDS = OPERAND_ROWS * GROUP // 2
+"""An operand lies in tiles of 8 rows by 32 columns of float16, so a warp loads one at once."""
 HALF2_1024 = 0x64006400
 """Two float16s of 1024. Its last bit is worth 1, so OR-ing in a small integer n gives the float16 1024 + n."""
 _LARGEST_HALF = 65504.0
@@ -105,6 +109,23 @@ class CudaKernel(Kernel):
         """Returns the half2 of 1024 plus the two integers that `mask` picks out, with the bits of `flip` inverted."""
         return self.call("uint32", "mask_and_flip", levels, word(mask), word(HALF2_1024 | flip))
 
+    def _times_sigmoid(self, factor: Expr, x: Expr) -> Expr:
+        exponent = self.let(tirx.Select(x < real(-80), real(80), -x))  # Unlike min, this keeps NaN.
+        return self.call("float32", "__fdividef", factor, self.call("float32", "__expf", exponent) + 1.0)
+
+    def sigmoid(self, x: Expr) -> Expr:
+        return self._times_sigmoid(real(1), self.let(x))
+
+    def activate(self, x: Expr, activation: Activation) -> Expr:
+        """Returns x * sigmoid(x * polynomial(x * x)), the form in which all activations but ReLU are computed."""
+        x = self.let(x)
+        if activation == "relu":
+            return self.let(tirx.Select(x < real(0), real(0), x))  # Unlike max, this keeps NaN.
+        *terms, slope = map(real, POLYNOMIALS[activation])
+        for term in reversed(terms):
+            slope = tirx.min(x * x, real(LARGEST_SQUARE)) * slope + term
+        return self._times_sigmoid(x, self.let(x * slope))
+
     def warp_reduce(self, value: Expr, combine: Combine, lanes: int = WARP) -> Expr:
         """Reduces each run of `lanes` lanes, and gives the result to all of them. The whole warp must call it."""
         value = self.let(value)
@@ -141,18 +162,22 @@ class CudaKernel(Kernel):
         with self.when(tirx.And(self.block < self.rows, item < count)):
             yield self.block, item
 
-    def operand_tile(self, operand: Pointer, width: int, tile: Expr, group: Expr) -> Pointer:
-        """Returns one tile of an operand. Tiles are 8 rows by 32 columns of float16, so a warp loads one at once."""
-        words: Pointer = operand + (tile * (width // GROUP) + group) * (OPERAND_ROWS * GROUP // 2)
+    def operand_row(self, operand: Pointer, width: int, row: Expr) -> Pointer:
+        """Returns a row's first group in an operand. Each of its other groups is `OPERAND_TILE_WORDS` further on."""
+        tile, line = map(self.let, divide(row, OPERAND_ROWS))
+        words: Pointer = operand + (tile * (width // GROUP * OPERAND_TILE_WORDS) + line * (GROUP // 2))
         return words
 
-    def store_quad(self, width: int, row: Expr, column: Expr, values: Sequence[Expr], operand_bits: int | None) -> None:
+    def store_quad(
+        self, width: int, row: Expr, column: Expr, values: Sequence[Expr], operand_bits: int | None, out: str = "out"
+    ) -> None:
         """Writes four neighbouring values to `out`. In an operand they are paired in the order that weights unpack."""
         if operand_bits is None:
-            self.pointer("out", "float32").store(row * width + column, vector(values))
+            self.pointer(out, "float32").store(row * width + column, vector(values))
             return
         self.check_range(values)
-        tile, line = divide(row, OPERAND_ROWS)
         group, offset = divide(column, GROUP)
         pairs = vector([self.pack(values[0], values[2]), self.pack(values[1], values[3])])
-        self.operand_tile(self.pointer("out", "uint32"), width, tile, group).store((line * GROUP + offset) >> 1, pairs)
+        self.operand_row(self.pointer(out, "uint32"), width, row).store(
+            group * OPERAND_TILE_WORDS + (offset >> 1), pairs
+        )
