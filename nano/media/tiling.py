@@ -8,6 +8,8 @@ from PIL import Image
 
 from nano.arrays import Array
 from nano.errors import InputError
+from nano.media.gemma_views import Gemma3View, Gemma4View
+from nano.media.lfm2_tiles import Lfm2Tiles
 from nano.media.processor import Grid, Normalization, TowerGeometry
 from nano.media.tiles import Tiles
 from nano.media.views import NativeView, PaddedView, SquareView
@@ -61,6 +63,9 @@ _VIEWS: dict[str, Callable[[Path, TowerGeometry, bool, int | None], Tiling]] = {
     "square": SquareView,
     "padded": PaddedView,
     "native": NativeView,
+    "gemma3": Gemma3View,
+    "gemma4": Gemma4View,
+    "lfm2": Lfm2Tiles,
 }
 
 
@@ -74,8 +79,8 @@ def check_size(tower: TowerGeometry | None, size: int | None) -> None:
     """Refuses a value of the option image_size that the tower cannot take."""
     if size is None:
         return
-    if not tower or tower.view in ("square", "padded"):
-        raise InputError("image_size is for the vision towers of SmolVLM and Qwen3-VL. Leave it out.")
+    if not tower or tower.view in ("square", "padded", "gemma3"):
+        raise InputError("image_size is for the vision towers of SmolVLM, Qwen, LFM2-VL and Gemma 4. Leave it out.")
     cell = tower.patch_size * tower.merge
     if size % cell or size > tower.image_size:
         raise InputError(f"This model's image_size must be a multiple of {cell} up to {tower.image_size}, not {size}.")

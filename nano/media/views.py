@@ -35,7 +35,7 @@ class Square:
     normalize: Normalization
 
     @staticmethod
-    def read(folder: Path, tower: TowerGeometry) -> "Square":
+    def read(folder: Path, tower: TowerGeometry, default_resample: int = Image.Resampling.BICUBIC) -> "Square":
         config = read_processor(folder)
         side = tower.image_size
         square = [side, {"height": side, "width": side}]
@@ -57,7 +57,7 @@ class Square:
         return Square(
             side=side,
             shortest_edge=shortest,
-            resample=config.get("resample", Image.Resampling.BICUBIC.value),
+            resample=config.get("resample", int(default_resample)),
             normalize=Normalization.read(config, CENTRED_COLOURS if tower.is_siglip else OPENAI_COLOURS),
         )
 
@@ -93,9 +93,10 @@ class SquareView:
     token = "<image>"
     row_token = token
     placeholder = "<image>\n"
+    default_resample = Image.Resampling.BICUBIC
 
     def __init__(self, folder: Path, tower: TowerGeometry, crop: bool, size: int | None) -> None:
-        self._square = Square.read(folder, tower)
+        self._square = Square.read(folder, tower, self.default_resample)
         self._crop = crop
         self.normalize = self._square.normalize
         self.rows_per_tile = tower.rows_per_tile
@@ -135,6 +136,27 @@ class PaddedView(SquareView):
         return [self._square.view(canvas.resize((edge, edge), self._square.resample))]
 
 
+def fit_cells(
+    sides: tuple[int, int], rounded: list[int], cell: int, limits: tuple[int, int], capacity: int
+) -> tuple[int, int]:
+    """Returns the cells along each of a picture's sides, as `smart_resize` does in Qwen's and LFM2's processors.
+
+    They are the `rounded` ones, unless their pixels are outside the `limits`. There are never more than `capacity`.
+    """
+    min_pixels, max_pixels = limits
+    cells = list(rounded)
+    if math.prod(cells) * cell**2 > max_pixels:
+        shrink = math.sqrt(math.prod(sides) / max_pixels)
+        cells = [max(math.floor(side / shrink / cell), 1) for side in sides]
+    elif math.prod(cells) * cell**2 < min_pixels:
+        grow = math.sqrt(min_pixels / math.prod(sides))
+        cells = [math.ceil(side * grow / cell) for side in sides]
+    # Rounding up can pass the limit, and the tower has room for no more.
+    longer = 1 if cells[1] > cells[0] else 0
+    cells[longer] = max(min(cells[longer], capacity // min(cells)), 1)
+    return cells[0], cells[1]
+
+
 class NativeView:
     """Qwen3-VL's tiling: one tile in the picture's shape. Its grid is of cells, which each become a prompt row."""
 
@@ -147,48 +169,38 @@ class NativeView:
         config = read_processor(folder)
         config.option("patch_size", tower.patch_size, [tower.patch_size])
         config.option("merge_size", tower.merge, [tower.merge])
-        self._cell = tower.patch_size * tower.merge
-        self._crop = crop
-        self._resample = config.get("resample", Image.Resampling.BICUBIC.value)
+        self.cell = tower.patch_size * tower.merge
+        self.crop = crop
+        self.resample = config.get("resample", Image.Resampling.BICUBIC.value)
         self.normalize = Normalization.read(config, OPENAI_COLOURS)
         size = config.section("size")
         self._min_pixels = config.size("min_pixels", size.size("shortest_edge", 56 * 56))
         high = min(config.size("max_pixels", size.size("longest_edge", 28 * 28 * 1280)), tower.image_size**2)
         low = side**2 if side else _LOW_DETAIL_PATCHES * tower.patch_size**2
-        self._max_pixels = {"high": high, "low": min(high, low)}
+        self.max_pixels = {"high": high, "low": min(high, low)}
         self.fingerprint = fingerprint_of(
-            self._cell, crop, self._resample, self.normalize, self._min_pixels, self._max_pixels
+            self.cell, crop, self.resample, self.normalize, self._min_pixels, self.max_pixels
         )
 
     def max_side(self, detail: str) -> int:
-        stretch = WIDEST_ASPECT if self._crop else math.sqrt(WIDEST_ASPECT)
-        return math.ceil(stretch * math.sqrt(self._max_pixels[detail]))
+        stretch = WIDEST_ASPECT if self.crop else math.sqrt(WIDEST_ASPECT)
+        return math.ceil(stretch * math.sqrt(self.max_pixels[detail]))
 
     def _grid(self, height: int, width: int, max_pixels: int) -> Grid:
-        """Returns the cells down and across, rounded as `smart_resize` in the model's own processor does."""
-        cell = self._cell
-        min_pixels = min(self._min_pixels, max_pixels)
-        cells = [round(side / cell) for side in (height, width)]
-        if math.prod(cells) * cell**2 > max_pixels:
-            shrink = math.sqrt(height * width / max_pixels)
-            cells = [max(math.floor(side / shrink / cell), 1) for side in (height, width)]
-        elif math.prod(cells) * cell**2 < min_pixels:
-            grow = math.sqrt(min_pixels / (height * width))
-            cells = [math.ceil(side * grow / cell) for side in (height, width)]
-        # Rounding up can pass the limit, and the tower has room for no more.
-        longer = 1 if cells[1] > cells[0] else 0
-        cells[longer] = max(min(cells[longer], max_pixels // cell**2 // min(cells)), 1)
-        return cells[0], cells[1]
+        cell = self.cell
+        rounded = [round(side / cell) for side in (height, width)]
+        limits = min(self._min_pixels, max_pixels), max_pixels
+        return fit_cells((height, width), rounded, cell, limits, max_pixels // cell**2)
 
     def layout(self, size: tuple[int, int], detail: str) -> tuple[Grid, list[int]]:
-        width, height = (min(size), min(size)) if self._crop else size
-        rows, columns = self._grid(height, width, self._max_pixels[detail])
+        width, height = (min(size), min(size)) if self.crop else size
+        rows, columns = self._grid(height, width, self.max_pixels[detail])
         return (rows, columns), [rows * columns]
 
     def views(self, image: Image.Image, detail: str) -> list[Image.Image]:
-        image = central_square(image) if self._crop else image
+        image = central_square(image) if self.crop else image
         (rows, columns), _ = self.layout(image.size, detail)
-        return [image.resize((columns * self._cell, rows * self._cell), self._resample)]
+        return [image.resize((columns * self.cell, rows * self.cell), self.resample)]
 
     def markup(self, grid: Grid) -> str:
         return self.token * math.prod(grid)
