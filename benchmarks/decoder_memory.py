@@ -34,7 +34,7 @@ def anonymous_bytes() -> int:
 
 def measure(path: str) -> tuple[int, int]:
     """Returns the most memory that decoding a file added to this process, and the estimate."""
-    from nano_vision.decoding import decode_packet, decoder_bytes, open_video
+    from nano.media.video.decoding import decode_packet, decoder_bytes, open_video
 
     before = anonymous_bytes()
     most = 0

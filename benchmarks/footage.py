@@ -10,10 +10,10 @@ import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from nano.media.video.decoding import decode_packet, open_video
+from nano.media.video.display import displayed_rgb
 from nano_vision.clips import Footage, FrameFootage
 from nano_vision.clips.camera_footage import CameraFootage
-from nano_vision.decoding import decode_packet, open_video
-from nano_vision.display import displayed_rgb
 from nano_vision.frame import Frame
 
 KEPT_SECONDS = 35

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import av
 import numpy as np
 
+from nano.media.video.decoding import open_video
 from nano_vision.clips.camera_footage import CameraFootage
-from nano_vision.decoding import open_video
 from nano_vision.frame import Frame
 from tests.support.cameras import number_in, numbered_picture
 

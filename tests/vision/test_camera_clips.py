@@ -10,10 +10,10 @@ import pytest
 from nano import Agent
 from nano.device import plan
 from nano.errors import NanoError, TooLarge
+from nano.media.video.nal_units import AnnexB
 from nano_plugins import VideoSource
 from nano_vision.clips import FrameFootage, ring
 from nano_vision.clips.sample import Coding, Sample
-from nano_vision.nal_units import AnnexB
 from tests.support.cameras import NumberedCamera, number_in, rtsp_server, tcp_server
 from tests.support.footage import (
     RATE,

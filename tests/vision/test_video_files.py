@@ -12,13 +12,14 @@ from PIL import Image, ImageCms
 
 from nano import Agent
 from nano.errors import InputError, TooLarge
+from nano.media.video import file_reader
+from nano.media.video.containers import Crop
+from nano.media.video.decoding import DecodedFrame
+from nano.media.video.display import displayed_rgb, displayed_size
+from nano.media.video.parameter_sets import buffered_frames
 from nano_plugins import VideoSource
-from nano_vision import file_reader, video_files
+from nano_vision import video_files
 from nano_vision.address import parse_address
-from nano_vision.containers import Crop
-from nano_vision.decoding import DecodedFrame
-from nano_vision.display import displayed_rgb, displayed_size
-from nano_vision.parameter_sets import buffered_frames
 from nano_vision.video_files import video_frames
 from tests.support.clips import (
     H264,

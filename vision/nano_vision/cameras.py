@@ -12,11 +12,11 @@ import av
 
 from nano.backoff import LONGEST_PAUSE, Backoff
 from nano.errors import InputError, TooLarge
+from nano.media.video.decoding import open_video
 from nano_vision import jetson, nvdec, urls, v4l2
 from nano_vision.address import Address
 from nano_vision.camera_options import CameraOptions
 from nano_vision.capture import Capture, Consumer, Reconnect
-from nano_vision.decoding import open_video
 from nano_vision.frame import Frame
 from nano_vision.live_decoding import SnapshotTaken, decode_connection
 from nano_vision.outage import OutageListener

@@ -11,8 +11,8 @@ from typing import Any
 
 from nano.device.memory import megabytes
 from nano.errors import InputError, TooLarge
+from nano.media.video.display import displayed_rgb, fitted_size
 from nano_vision.backlog import Received
-from nano_vision.display import displayed_rgb, fitted_size
 from nano_vision.frame import Frame, Header
 from nano_vision.outage import Outage, OutageListener
 

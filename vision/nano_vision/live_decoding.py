@@ -7,11 +7,11 @@ from collections.abc import Generator
 from typing import Any
 
 from nano.errors import InputError
+from nano.media.video.decoding import Damage, DecodedFrame, decode_packet, decoder_bytes
+from nano.media.video.display import conversion_bytes
 from nano_vision import nvdec, v4l2
 from nano_vision.backlog import Backlog, Received, StreamEnded, backlog_bytes, filling
 from nano_vision.capture import DAMAGED, Capture, Reconnect
-from nano_vision.decoding import Damage, DecodedFrame, decode_packet, decoder_bytes
-from nano_vision.display import conversion_bytes
 from nano_vision.frame import Frame
 from nano_vision.packets import is_device, is_intra_only, is_picture_file, read_packets
 

@@ -17,11 +17,11 @@ from fractions import Fraction
 from typing import Any
 
 from nano.errors import InputError, TooLarge
+from nano.media.video.decoding import DecodedFrame
+from nano.media.video.display import fitted_size
 from nano_vision import gstreamer
 from nano_vision.backlog import POLL_SECONDS, Backlog, Received, backlog_bytes, filling
 from nano_vision.capture import MAX_WAIT_SECONDS, Capture, Reconnect
-from nano_vision.decoding import DecodedFrame
-from nano_vision.display import fitted_size
 from nano_vision.frame import Frame
 from nano_vision.pipelines import i420_frame, unpadded_size
 

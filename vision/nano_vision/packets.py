@@ -11,9 +11,9 @@ from typing import Any
 import av
 
 from nano.errors import InputError
+from nano.media.video.decoding import is_end
 from nano_vision.backlog import Backlog, Received
 from nano_vision.capture import MAX_WAIT_SECONDS, Capture, Reconnect
-from nano_vision.decoding import is_end
 from nano_vision.stream_clock import LONGEST_BURST_SECONDS, StreamClock
 
 _FORMATS_WITH_A_CLOCK = ("rtsp", "mpegts", "flv", "matroska", "mp4")

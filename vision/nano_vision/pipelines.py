@@ -13,12 +13,12 @@ import numpy as np
 
 from nano.errors import InputError
 from nano.media.limits import check_size
+from nano.media.video.decoding import DecodedFrame
+from nano.media.video.display import fitted_size
 from nano_vision import gstreamer
 from nano_vision.backlog import Backlog, Received, backlog_bytes, filling
 from nano_vision.camera_options import CameraOptions
 from nano_vision.capture import Capture, Reconnect
-from nano_vision.decoding import DecodedFrame
-from nano_vision.display import fitted_size
 from nano_vision.frame import Frame
 
 _CSI_SIZE = (1280, 720)

@@ -7,19 +7,16 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 
-import av
-
-from nano.arguments import check_number
 from nano.device.shares import MemoryClaim
-from nano.errors import InputError, TooLarge
+from nano.errors import InputError
+from nano.media.video.decoding import decoder_bytes, open_video
+from nano.media.video.display import conversion_bytes, displayed_rgb, displayed_size, fitted_size
+from nano.media.video.file_reader import FileReader, TimedFrame
+from nano.media.video.refusals import check_span as check_span
+from nano.media.video.refusals import refusing_unreadable
 from nano_vision.address import Address
 from nano_vision.capture import DAMAGED, SKIPPED
-from nano_vision.containers import is_mp4_without_index
-from nano_vision.decoding import decoder_bytes, open_video
-from nano_vision.display import conversion_bytes, displayed_rgb, displayed_size, fitted_size
-from nano_vision.file_reader import FileReader, TimedFrame
 from nano_vision.frame import Frame
 
 log = logging.getLogger(__name__)
@@ -33,15 +30,6 @@ _CHECKED_SIDE = 64
 
 Claim = Callable[[int, tuple[int, int]], None]
 """Takes the bytes that decoding needs, and the width and height of the frames that are put out."""
-
-
-def check_span(start: float | None, end: float | None) -> None:
-    """Raises InputError unless `start` and `end` are seconds of a file, in order."""
-    if start is not None:
-        check_number("start", start, "number of seconds, 0 or more", lambda seconds: seconds >= 0)
-    if end is not None:
-        rule = f"number of seconds after start ({start:g})" if start else "number of seconds above 0"
-        check_number("end", end, rule, lambda seconds: seconds > (start or 0))
 
 
 class _RealTime:
@@ -207,14 +195,6 @@ class _Playback:
                 self.count_drop(SKIPPED)
 
 
-def _why_unreadable(path: str) -> str:
-    if not Path(path).stat().st_size:
-        return "it is empty"
-    if is_mp4_without_index(path):
-        return "it lacks its index, as an MP4 does whose recording or copy was cut short"
-    return "it is not a video, or its header is damaged"
-
-
 def video_frames(
     address: Address,
     stopping: threading.Event,
@@ -248,18 +228,8 @@ def video_frames(
         on_early_end or report,
         count_drop,
     )
-    try:
+    with refusing_unreadable(address.location, address.name):
         yield from playback.frames()
-        return
-    except TooLarge:
-        raise
-    except InputError as error:
-        reason = str(error).rstrip(".")
-    except (av.InvalidDataError, av.EOFError):
-        reason = _why_unreadable(address.location)
-    except (av.FFmpegError, OSError) as cause:
-        reason = str(cause.strerror)
-    raise InputError(f"Cannot read {address.name}: {reason}.")
 
 
 def check_video(address: Address, start: float | None, end: float | None) -> None:

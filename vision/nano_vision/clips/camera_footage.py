@@ -7,11 +7,11 @@ from typing import Any
 
 from av.format import Flags
 
+from nano.media.video.nal_units import AnnexB
 from nano_vision.capture import PacketListener
 from nano_vision.clips.frame_footage import RingFootage
 from nano_vision.clips.sample import Coding, Sample, can_remux
 from nano_vision.frame import Frame
-from nano_vision.nal_units import AnnexB
 
 _JUMP_SECONDS = 5.0
 """Timestamps have jumped if they move this much further than the time of capture, or this far back."""

@@ -9,14 +9,14 @@ import av
 
 from nano.device.shares import MemoryClaim
 from nano.errors import InputError
+from nano.media.video.decoding import open_video
+from nano.media.video.file_reader import FileReader
+from nano.media.video.nal_units import AnnexB
 from nano_vision.address import Address
 from nano_vision.clips.footage import Footage
 from nano_vision.clips.pictures import PICTURE_RATE, PICTURE_SIDE
 from nano_vision.clips.sample import RGB, Coding, Sample, Samples, Span, can_remux
-from nano_vision.decoding import open_video
-from nano_vision.file_reader import FileReader
 from nano_vision.frame import Frame
-from nano_vision.nal_units import AnnexB
 from nano_vision.video_files import SEEK_LEADS, video_frames
 
 _PRECISION = 1e-6

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import av
 
 from nano.files import DiskError, disk_errors, flush_folder
+from nano.media.video.containers import end_of_whole_fragments
 from nano_vision.clips.mp4_file import DEFAULT_DURATION, TICK, Mp4File
-from nano_vision.containers import end_of_whole_fragments
 from nano_vision.muxing import Store, store_directly
 
 logger = logging.getLogger(__name__)
