@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nano.media.sound import Sound
     from nano.model.clip import ClipModel
     from nano.model.detector import DetectorModel
+    from nano.model.text_encoder import TextEncoderModel
     from nano.speech.recognition import SpeechRecognizer
     from nano.speech.synthesis import Voice
 
@@ -33,6 +34,7 @@ __all__ = [
     "Sound",
     "SpeechRecognizer",
     "StreamingResponse",
+    "TextEncoderModel",
     "Voice",
     "bot_function",
 ]
@@ -45,6 +47,7 @@ _LAZY_NAMES = {
     "DetectorModel": "nano.model.detector",
     "Sound": "nano.media.sound",
     "SpeechRecognizer": "nano.speech.recognition",
+    "TextEncoderModel": "nano.model.text_encoder",
     "Voice": "nano.speech.synthesis",
 }
 """The module of each name that is imported at its first use, so that a plain chat starts sooner."""

@@ -11,6 +11,7 @@ USE_HF = 'Run it with api="hf" (--api hf) instead.'
 _LARGEST_SIZE = 2**31 - 1
 _SMALLER_LIMITS = {
     **dict.fromkeys(("num_hidden_layers", "encoder_layers", "decoder_layers"), 1024),
+    **dict.fromkeys(("n_layers", "num_layers", "num_decoder_layers"), 1024),
     **dict.fromkeys(("head_dim", "hidden_size", "d_model"), 1 << 17),
 }
 """Merely reading a config takes time or memory in proportion to these. No real model comes near them."""

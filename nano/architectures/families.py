@@ -3,10 +3,12 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from nano.architectures.bert import BERT_TYPES, bert
 from nano.architectures.clip import CLIP_TYPES, dual_encoder
 from nano.architectures.decoders import DECODERS
 from nano.architectures.owlvit import owlvit
 from nano.architectures.spec import ModelSpec, Renames
+from nano.architectures.t5 import t5
 from nano.architectures.towers import WITH_TOWERS
 from nano.architectures.whisper import whisper
 from nano.config_file import USE_HF, Config
@@ -17,6 +19,7 @@ SpecReader = Callable[[Mapping[str, Any]], ModelSpec]
 
 _USE_SERVER = "Run it on a server such as vLLM, with base_url (--base-url)."
 _IS_DETECTOR = "This model finds objects. Use it with `nano-edge watch --detect`, or DetectorModel."
+_IS_ENCODER = "This model embeds or classifies text. Use it with TextEncoderModel, or `serve --embedding-model`."
 IS_RECOGNIZER = "This model turns speech into text. Use it with `nano-edge transcribe`, or SpeechRecognizer."
 
 _RENAMES: dict[str, Renames] = {"gpt2": (("transformer.", ""),), "gpt_neox": (("lm_head.", "embed_out."),)}
@@ -25,9 +28,21 @@ ARCHITECTURES = sorted([*DECODERS, *WITH_TOWERS])
 """The values of model_type for which the compiled engine generates text."""
 
 
+def _without_hf_advice(read: Callable[[Config], ModelSpec], values: Mapping[str, Any]) -> ModelSpec:
+    """Reads a kind of model that api="hf" does not run, so that no refusal advises that."""
+    try:
+        return read(Config(values))
+    except ModelError as error:
+        raise ModelError(str(error).removesuffix(USE_HF).rstrip()) from None
+
+
 def read_spec(values: Mapping[str, Any]) -> ModelSpec:
     """Reads a model that generates text. Raises ModelError if the compiled engine would compute it wrongly."""
     family = values.get("model_type")
+    if family == "t5":
+        return _without_hf_advice(t5, values)
+    if family in BERT_TYPES and not values.get("is_decoder"):
+        raise ModelError(_IS_ENCODER)
     if family in CLIP_TYPES:
         raise ModelError("This model makes embeddings, not text. Use it with `nano-edge index`, or ClipModel.")
     if family == "owlvit":
@@ -62,6 +77,8 @@ def read_clip_spec(values: Mapping[str, Any]) -> ModelSpec:
         raise ModelError(_IS_DETECTOR)
     if family == "whisper":
         raise ModelError(IS_RECOGNIZER)
+    if family in BERT_TYPES:
+        raise ModelError(_IS_ENCODER)
     if family not in CLIP_TYPES:
         raise ModelError(
             f"The architecture {family!r} is not CLIP or SigLIP. Try google/siglip-base-patch16-224, "
@@ -76,10 +93,7 @@ def read_detector_spec(values: Mapping[str, Any]) -> ModelSpec:
     if family != "owlvit":
         name = "OWLv2" if family == "owlv2" else f"The architecture {family!r}"
         raise ModelError(f"{name} is not OWL-ViT, the only detector that nano runs. Try google/owlvit-base-patch32.")
-    try:
-        return owlvit(Config(values))
-    except ModelError as error:  # api="hf" runs no detectors
-        raise ModelError(str(error).removesuffix(USE_HF).rstrip()) from None
+    return _without_hf_advice(owlvit, values)
 
 
 def read_whisper_spec(values: Mapping[str, Any]) -> ModelSpec:
@@ -92,14 +106,28 @@ def read_whisper_spec(values: Mapping[str, Any]) -> ModelSpec:
         )
     if "quantization_config" in values:
         raise ModelError("nano reads only Whisper's plain weights, and quantizes them. Name the original checkpoint.")
-    try:
-        return whisper(Config(values))
-    except ModelError as error:  # api="hf" runs no speech models
-        raise ModelError(str(error).removesuffix(USE_HF).rstrip()) from None
+    return _without_hf_advice(whisper, values)
+
+
+def read_encoder_spec(values: Mapping[str, Any]) -> ModelSpec:
+    """Reads a model that embeds or classifies text, or finds answers in it."""
+    family = values.get("model_type")
+    if family not in BERT_TYPES:
+        raise ModelError(
+            f"The architecture {family!r} is none of the text encoders that nano runs: {', '.join(BERT_TYPES)}. "
+            "Try sentence-transformers/all-MiniLM-L6-v2."
+        )
+    if "quantization_config" in values:
+        raise ModelError(
+            "nano reads only an encoder's plain weights, and quantizes them. Name the original checkpoint."
+        )
+    return _without_hf_advice(bert, values)
 
 
 def read_any_spec(values: Mapping[str, Any]) -> ModelSpec:
     """Reads any model of which a bundle can be built."""
+    if values.get("model_type") in BERT_TYPES:
+        return read_encoder_spec(values)
     if values.get("model_type") == "whisper":
         return read_whisper_spec(values)
     if values.get("model_type") in ("owlvit", "owlv2"):

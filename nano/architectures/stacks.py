@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from nano.architectures.spec import Activation, Attention, Layer, Mlp, Norm, Rotary, Stack
+from nano.architectures.spec import Activation, Attention, Layer, Mlp, Norm, PositionBias, Rotary, Stack
 
 
 @dataclass(frozen=True)
@@ -99,3 +99,9 @@ class StackOptions:
 
     def build(self) -> Stack:
         return Stack(self.width, self.norm, tuple(map(self._layer, range(self.layers))), self.final_norm)
+
+
+def with_position_bias(stack: Stack, bias: PositionBias) -> Stack:
+    """Returns the stack with that relative position bias in every layer."""
+    layers = (replace(layer, mixer=replace(layer.attention, position_bias=bias)) for layer in stack.layers)
+    return replace(stack, layers=tuple(layers))

@@ -90,7 +90,7 @@ def _calibrated(job: Job, inputs: BuildInputs) -> tuple[list[TensorPlan], int]:
     """Returns the tensors with their scales, and how many photos they were fitted to."""
     spec = read_any_spec(inputs.config)
     scheme = SCHEMES.get(inputs.quantization)
-    if spec.audio or not (scheme and scheme.calibration and (spec.find(Decoder) or spec.is_detector)):
+    if spec.has_whole_input_encoder or not (scheme and scheme.calibration and (spec.find(Decoder) or spec.is_detector)):
         return inputs.plans, 0
     if spec.is_detector:
         return _calibrated_detector(job, inputs, spec)

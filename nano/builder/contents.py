@@ -54,8 +54,8 @@ def contents_of_checkpoint(config: dict[str, Any], recipe: Recipe) -> BundleCont
     """
     form = find_format(config)
     if form is None:
-        if recipe.calibration and read_any_spec(config).audio:
-            raise InputError("Whisper's weights are not fitted to samples. Leave out calibration.")
+        if recipe.calibration and read_any_spec(config).has_whole_input_encoder:
+            raise InputError("This model's weights are not fitted to samples. Leave out calibration.")
         if recipe.calibration and read_any_spec(config).is_detector:
             if recipe.calibration_text:
                 raise InputError("A detector is fitted to pictures, so calibration must be a folder, not a text file.")

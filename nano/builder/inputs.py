@@ -74,6 +74,9 @@ def open_inputs(folder: Path, recipe: Recipe) -> BuildInputs:
     if recipe.vision_model:
         replace_tower(checkpoint, Path(recipe.vision_model))
     spec = read_any_spec(config)
+    for name, stand_in in spec.stand_ins:
+        if name not in checkpoint.tensors:
+            checkpoint.tensors[name] = checkpoint.find(stand_in)
     if form := find_format(config):
         return BuildInputs(config, form.name, checkpoint, plan_import(spec, checkpoint, form))
     plans = plan_tensors(spec, SCHEMES[recipe.scheme])

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
+from nano.architectures.spec import AudioEncoder, BidirectionalEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
 from nano.arrays import Array
 from nano.engines.audio import AudioEncoderRunner
+from nano.engines.bidirectional import BidirectionalRunner, Tokens
 from nano.engines.compiled import CompiledEngine
 from nano.engines.self_test_decoder import Outputs, device_outputs, reference_outputs, tokens_for
 from nano.engines.self_test_tower import tower_outputs
@@ -39,6 +40,10 @@ _UNKNOWN_INT8_LOSS = 0.1
 _SHORT_TEXTS = (5, 24)
 
 
+_BATCHES = ((5,), (3, 9), (4, 21), (7, 19, 70))
+"""The lengths of the texts in each run of a bidirectional encoder."""
+
+
 _SOUND_ROWS = (3, 12, 300)
 """The lengths of the sounds. The decoder's part of the test attends to the last."""
 
@@ -62,6 +67,19 @@ def _text_encoder_outputs(engine: CompiledEngine, encoder: TextEncoder) -> Outpu
     return {name: runner.encode(tokens_for(count, encoder.vocab_size)) for name, count in lengths.items()}
 
 
+def _bidirectional_outputs(engine: CompiledEngine, encoder: BidirectionalEncoder) -> Outputs:
+    runner = engine.runner(BidirectionalRunner)
+    outputs = {}
+    for lengths in _BATCHES:
+        ids = [tokens_for(min(length, encoder.max_positions), encoder.vocab_size) for length in lengths]
+        texts = [Tokens(each, [place % 2 for place in range(len(each))]) for each in ids]
+        rows = [each for batch in runner.batches(texts) for each in runner.encode(batch)]
+        outputs[f"the encoder on {sum(lengths)} tokens"] = np.concatenate(rows)
+    if engine.spec.find(Decoder):  # whose part of the test attends to this text
+        runner.encode_for_decoder(ids[-1])
+    return outputs
+
+
 def _audio_encoder_outputs(engine: CompiledEngine, encoder: AudioEncoder) -> Outputs:
     runner = engine.runner(AudioEncoderRunner)
     outputs = {}
@@ -77,6 +95,7 @@ _OUTPUTS: dict[type, Callable[[CompiledEngine, Any], Outputs]] = {
     VisionTower: tower_outputs,
     TextEncoder: _text_encoder_outputs,
     AudioEncoder: _audio_encoder_outputs,
+    BidirectionalEncoder: _bidirectional_outputs,
 }
 """How the reference runs each kind of component. A device runs all but a decoder in the same way."""
 

@@ -109,6 +109,8 @@ def reference_outputs(engine: CompiledEngine, decoder: Decoder) -> Outputs:
 def _check_attention_total(decoder: Decoder, chunk: Chunk, tolerance: float) -> None:
     """Checks that each head's attention adds up to 1. That needs no reference, so it serves older bundles too."""
     assert chunk.attention is not None
+    if decoder.stack.has_position_bias:  # Such attention is never added up.
+        return
     error = abs(chunk.attention.sum() / sum(each.heads for each in decoder.stack.attentions if each.shares is None) - 1)
     if not error <= tolerance:
         raise DeviceError(f"the total attention over {chunk.start} rows is off by {error:.0%}")

@@ -2,12 +2,13 @@
 
 import copy
 
-from nano.architectures.spec import Decoder, LayerEmbeddings
+from nano.architectures.spec import AudioEncoder, Decoder, LayerEmbeddings
 from nano.architectures.spec.encoders import Encoder
 from nano.kernels import operations as op
 from nano.kernels.attention import compute_angles, move_kv, store_cross_kv
 from nano.kernels.audio import encoder_rows
 from nano.kernels.layers import trace_layer
+from nano.kernels.text import bidirectional_rows
 from nano.kernels.trace import Routine, Trace
 from nano.kernels.transformer import Matrices, Transformer
 from nano.weights.plan import head_of
@@ -16,7 +17,10 @@ from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, PAGE, Buffer
 
 def _read_encoder(model: Transformer, encoder: Encoder) -> None:
     """Continues the encoder's routine, so that it ends by storing the keys and values of every cross-attention."""
-    model.encoder, rows = encoder_rows(model.trace, encoder, model.matrices)
+    if isinstance(encoder, AudioEncoder):
+        model.encoder, rows = encoder_rows(model.trace, encoder, model.matrices)
+    else:
+        model.encoder, rows = bidirectional_rows(model.trace, encoder, model.matrices)
     layers = enumerate(model.stack.layers)
     parts = {f"{model.name}.{n}.cross": layer.cross_attention for n, layer in layers if layer.cross_attention}
     model.encoder.normalize(rows, f"{encoder.name}.final_norm", model.encoder.operand, f"{min(parts)}.kv")

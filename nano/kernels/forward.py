@@ -6,10 +6,10 @@ The names of its routines and buffers are part of the bundle format: an engine r
 from collections.abc import Callable
 from typing import Any
 
-from nano.architectures.spec import AudioEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
+from nano.architectures.spec import AudioEncoder, BidirectionalEncoder, Decoder, ModelSpec, TextEncoder, VisionTower
 from nano.kernels.audio import trace_audio_encoder
 from nano.kernels.decoder import trace_decoder
-from nano.kernels.text import trace_text_encoder
+from nano.kernels.text import trace_bidirectional_encoder, trace_text_encoder
 from nano.kernels.towers import trace_vision_tower
 from nano.kernels.trace import Lowering, Trace
 from nano.kernels.transformer import Matrices
@@ -19,6 +19,7 @@ _COMPONENTS: dict[type, Callable[[Trace, Any, Matrices], None]] = {
     VisionTower: trace_vision_tower,
     TextEncoder: trace_text_encoder,
     AudioEncoder: trace_audio_encoder,
+    BidirectionalEncoder: trace_bidirectional_encoder,
 }
 
 

@@ -1,4 +1,4 @@
-"""What `ClipModel`, `DetectorModel` and `WhisperModel` have in common: their options, their lock and their closing."""
+"""What the models that have no scheduler have in common: their options, their lock and their closing."""
 
 import threading
 import weakref

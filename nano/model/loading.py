@@ -3,7 +3,7 @@
 import os
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from nano.backends.local import LocalBackend
@@ -12,6 +12,7 @@ from nano.backends.response import AttributeDict
 from nano.decoding.speculation import DraftModel
 from nano.device.cpu import default_threads
 from nano.engines.protocol import Engine
+from nano.engines.text_to_text import TextToText
 from nano.errors import InputError
 from nano.media.tiling import read_tiling
 from nano.model.loaders.base import LoadedEngine
@@ -58,7 +59,11 @@ def _open_engine(source: CheckpointSource | GgufSource, options: LoadOptions) ->
         return on_best_device(options.device, LlamaLoader(source, options).load, "llama.cpp was built for it")
     if options.api == "hf":
         return TransformersLoader(source, options).load(), "api='hf' runs only there"
-    return on_best_device(options.device, CompiledLoader(source, options).load)
+    loaded, reason = on_best_device(options.device, CompiledLoader(source, options).load)
+    if loaded.engine.spec.decoder.encoder:
+        generic: LoadedEngine[Engine] = loaded
+        return replace(generic, engine=TextToText(loaded.engine)), reason
+    return loaded, reason
 
 
 def _commit_plan(loaded: LoadedEngine[Engine], resources: ExitStack) -> None:

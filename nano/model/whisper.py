@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from nano.architectures.families import read_whisper_spec
+from nano.architectures.spec import AudioEncoder
 from nano.arrays import Array, ceil_div
 from nano.engines.audio import AudioEncoderRunner
 from nano.engines.compiled import CompiledEngine
@@ -110,7 +111,7 @@ class WhisperModel(EncoderModel):
         self._engine = loaded.engine
         self._latest: Window | None = None
         decoder = loaded.engine.spec.decoder
-        assert decoder.encoder
+        assert isinstance(decoder.encoder, AudioEncoder)
         self._stride = decoder.encoder.stride
         self.name = str(source.folder or source.name)
         self.folder = loaded.folder

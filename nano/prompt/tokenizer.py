@@ -33,17 +33,23 @@ def same_tokens(first: Path, second: Path) -> bool:
     return bool(models[0].get("vocab") == models[1].get("vocab"))
 
 
+def read_tokenizer(folder: Path) -> tokenizers.Tokenizer:
+    """Reads tokenizer.json, without any truncation or padding that it was saved with."""
+    text = read_text(folder / "tokenizer.json", ModelError)
+    try:
+        tokenizer = tokenizers.Tokenizer.from_str(text)
+    except Exception as cause:  # the library raises nothing more specific
+        raise ModelError(f"{folder / 'tokenizer.json'} is damaged: {cause}") from None
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return tokenizer
+
+
 class Tokenizer(Vocabulary):
     """Tokenizes with a checkpoint's tokenizer.json, through the tokenizers library."""
 
     def __init__(self, folder: Path) -> None:
-        text = read_text(folder / "tokenizer.json", ModelError)
-        try:
-            self._tokenizer = tokenizers.Tokenizer.from_str(text)
-        except Exception as cause:  # the library raises nothing more specific
-            raise ModelError(f"{folder / 'tokenizer.json'} is damaged: {cause}") from None
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        self._tokenizer = read_tokenizer(folder)
         self._match_control_tokens_as_written()
         self._lock = threading.Lock()
 

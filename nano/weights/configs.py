@@ -3,11 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from nano.architectures.bert import BERT_TYPES
 from nano.errors import ModelError
 from nano.files import read_json_object
 from nano.weights.checkpoint import weight_files
 from nano.weights.mlc_config import read_mlc_config, read_mlc_quantization, refuse_legacy
 from nano.weights.mlc_shards import INDEXES, is_mlc_folder
+from nano.weights.sentence_files import read_sentence_settings
 
 SIDE_FILES = {"quantize_config.json": "gptq", "quant_config.json": "awq"}
 """The files in which early releases of AutoGPTQ and AutoAWQ put their settings, with each one's method."""
@@ -91,6 +93,8 @@ def read_stored_config(folder: Path) -> dict[str, Any]:
 def read_config(folder: Path) -> dict[str, Any]:
     """Returns the config of the model that nano makes of a checkpoint."""
     config = read_stored_config(folder)
+    if config.get("model_type") in BERT_TYPES:
+        return config | read_sentence_settings(folder)
     if config.get("model_type") == "gemma3" and not any((folder / name).is_file() for name in _PROCESSOR_FILES):
         config.pop("vision_config", None)  # nothing says how to prepare its pictures, so it runs as text
     return config

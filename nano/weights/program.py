@@ -17,6 +17,8 @@ MAX_ROWS = 256
 """The most rows in a step."""
 MAX_OUTPUTS = 32
 """The most rows of a step that get logits."""
+MAX_TEXTS = 64
+"""The most texts in one run of a bidirectional encoder."""
 NO_STATE = -1
 """In place of a state's slot: the row goes on from the row before it, or the state after it is not kept."""
 ZERO_STATE = -2

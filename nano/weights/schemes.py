@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from nano.architectures.spec import Decoder, ModelSpec
+from nano.architectures.spec import BidirectionalEncoder, Decoder, ModelSpec
 from nano.weights.bounded import round_bounded
 from nano.weights.method import DENSE, QuantMethod
 from nano.weights.quantize import round_4bit, round_8bit, round_mlc_groups, round_mlc_rows
@@ -32,6 +32,8 @@ class Scheme:
         """Returns the scheme with the methods that this model gets."""
         if spec.audio:
             return self._for_speech()
+        if spec.find(BidirectionalEncoder) and self.calibration:  # T5's decoder cannot be calibrated on plain text.
+            return replace(self, layers=_Q8)
         decoder = spec.find(Decoder)
         if self.small_vlm_layers and spec.vision and decoder and decoder.stack.parameters <= SMALL_DECODER:
             return replace(self, layers=self.small_vlm_layers)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from nano.architectures.bert import BERT_TYPES
 from nano.errors import InputError, ModelError
 from nano.files import user_path
 from nano.weights import mlc_shards
@@ -17,6 +18,7 @@ from nano.weights.checkpoint import AUTO_GPTQ_FILES, AUTO_GPTQ_INDEXES, LLM_AWQ_
 from nano.weights.configs import ADAPTER_CONFIG, MODELOPT_CONFIG, SIDE_FILES, read_stored_config
 from nano.weights.configs import read_config as read_config
 from nano.weights.hub import DEFAULT_REVISION, Repository
+from nano.weights.sentence_files import SENTENCE_FILES, has_sentence_files
 
 logger = logging.getLogger(__name__)
 
@@ -35,6 +37,10 @@ METADATA_FILES = (
 )
 CLIP_VOCABULARY = ("vocab.json", "merges.txt")
 """The files that stand in for tokenizer.json in older checkpoints of CLIP and OWL-ViT. Otherwise they are not read."""
+_ENCODER_VOCABULARIES = {"roberta": CLIP_VOCABULARY} | dict.fromkeys(("bert", "distilbert", "mpnet"), ("vocab.txt",))
+"""The files that stand in for tokenizer.json in older checkpoints of text encoders, by model_type."""
+_ENCODER_FILES = (*SENTENCE_FILES, "added_tokens.json", "vocab.txt")
+"""The small files that are read only of a text encoder."""
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _SMALL_FILES = (*METADATA_FILES, *SIDE_FILES, MANIFEST, mlc_shards.CONFIG, ADAPTER_CONFIG, MODELOPT_CONFIG)
 _WEIGHT_PATTERNS = (
@@ -76,22 +82,46 @@ def has_only_clip_vocabulary(folder: Path) -> bool:
     return (folder / "config.json").is_file() and read_config(folder).get("model_type") in ("clip", "owlvit")
 
 
+def _model_type(folder: Path) -> str:
+    return str(read_stored_config(folder).get("model_type")) if (folder / "config.json").is_file() else ""
+
+
+def has_only_encoder_vocabulary(folder: Path) -> bool:
+    """Whether a checkpoint is a text encoder, whose tokenizer has to be put together from its vocabulary."""
+    if (folder / "tokenizer.json").is_file():
+        return False
+    names = _ENCODER_VOCABULARIES.get(_model_type(folder), ())
+    return bool(names) and all((folder / name).is_file() for name in names)
+
+
 def _has_tokenizer(folder: Path) -> bool:
-    return (folder / "tokenizer.json").is_file() or has_only_clip_vocabulary(folder)
+    return (
+        (folder / "tokenizer.json").is_file() or has_only_clip_vocabulary(folder) or has_only_encoder_vocabulary(folder)
+    )
 
 
 def _small_files(repository: Repository) -> tuple[str, ...]:
-    return _SMALL_FILES if "tokenizer.json" in repository.files else _SMALL_FILES + CLIP_VOCABULARY
+    if "tokenizer.json" in repository.files:
+        return _SMALL_FILES + SENTENCE_FILES
+    return _SMALL_FILES + CLIP_VOCABULARY + _ENCODER_FILES
+
+
+def _label(path: Path, root: Path) -> str:
+    """Returns a file's name. The pooling's config.json has its folder too, to keep it apart from the model's."""
+    return next((name for name in SENTENCE_FILES if path == root / name), path.name)
 
 
 def fingerprint(path: Path) -> str:
     """Returns a hash of a model, an adapter or a single file, which changes when any file that a build reads does."""
     paths = [path]
     if path.is_dir():
-        vocabulary = CLIP_VOCABULARY if has_only_clip_vocabulary(path) else ()
+        vocabulary: tuple[str, ...] = CLIP_VOCABULARY if has_only_clip_vocabulary(path) else ()
+        if _model_type(path) in BERT_TYPES:
+            vocabulary = CLIP_VOCABULARY + _ENCODER_FILES
         paths = [path / name for name in _SMALL_FILES + ADAPTER_WEIGHTS + vocabulary] + weight_files(path)
     # The first release did not count the video processor's file, and its bundles must stay current.
-    stats = {path.name: path.stat() for path in paths if path.exists() and path.name != _VIDEO_PROCESSOR}
+    root = path if path.is_dir() else path.parent
+    stats = {_label(each, root): each.stat() for each in paths if each.exists() and each.name != _VIDEO_PROCESSOR}
     return digest_of(stats)
 
 
@@ -199,6 +229,8 @@ class CheckpointSource:
         config = read_stored_config(folder)
         if "vision_config" in config and not (folder / "processor_config.json").exists():
             needed.append("preprocessor_config.json")
+        if config.get("model_type") in BERT_TYPES and not has_sentence_files(folder):
+            return None  # Only the Hub can tell whether the model has none.
         if config.get("model_type") == "whisper":
             needed += ["generation_config.json", "preprocessor_config.json"]
         return folder if all((folder / name).exists() for name in needed) else None
@@ -213,8 +245,10 @@ class CheckpointSource:
 
 
 def _matching(files: list[str], patterns: Sequence[str]) -> list[str]:
-    """Returns the files at the top of a repository that match any of the patterns."""
-    return [name for pattern in patterns for name in fnmatch.filter(files, pattern) if "/" not in name]
+    """Returns the files at the top of a repository that match any of the patterns, or in a folder that one names."""
+    return [
+        name for pattern in patterns for name in fnmatch.filter(files, pattern) if "/" not in name or name == pattern
+    ]
 
 
 def _has_weights(folder: Path) -> bool:

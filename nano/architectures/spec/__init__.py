@@ -5,7 +5,14 @@ buffers in a bundle, and so is part of the stored format.
 """
 
 from nano.architectures.spec.decoder import Decoder, LayerEmbeddings
-from nano.architectures.spec.encoders import AudioEncoder, TextEncoder
+from nano.architectures.spec.encoders import (
+    AudioEncoder,
+    BidirectionalEncoder,
+    PositionTable,
+    SequenceClassifier,
+    SpanPredictor,
+    TextEncoder,
+)
 from nano.architectures.spec.layers import (
     Activation,
     Attention,
@@ -31,6 +38,7 @@ __all__ = [
     "Attention",
     "AttentionPooling",
     "AudioEncoder",
+    "BidirectionalEncoder",
     "Component",
     "CrossAttention",
     "Decoder",
@@ -47,10 +55,13 @@ __all__ = [
     "ModelSpec",
     "Norm",
     "PositionBias",
+    "PositionTable",
     "Projector",
     "Renames",
     "Rotary",
+    "SequenceClassifier",
     "ShortConvolution",
+    "SpanPredictor",
     "Stack",
     "TextEncoder",
     "TokenPooling",

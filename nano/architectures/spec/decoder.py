@@ -33,6 +33,8 @@ class Decoder:
     """Whether the head's weights are the embedding's."""
     head_bias: bool = False
     embedding_scale: float = 1.0
+    head_scale: float = 1.0
+    """A factor on the input of the head."""
     position_embedding: str | None = None
     logit_cap: float | None = None
     """A soft cap: logits become cap * tanh(logit / cap)."""

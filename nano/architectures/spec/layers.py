@@ -288,6 +288,10 @@ class Stack:
         return max((rotary.coordinates for rotary in self.rotaries.values()), default=1)
 
     @property
+    def has_position_bias(self) -> bool:
+        return any(attention.position_bias for attention in self.attentions)
+
+    @property
     def has_mrope(self) -> bool:
         """Whether its rotary dimensions follow the time, row and column of a position separately."""
         return any(rotary.axes for rotary in self.rotaries.values())

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import TypeAlias, TypeVar
 
 from nano.architectures.spec.decoder import Decoder
-from nano.architectures.spec.encoders import AudioEncoder, TextEncoder
+from nano.architectures.spec.encoders import AudioEncoder, BidirectionalEncoder, TextEncoder
 from nano.architectures.spec.towers import VisionTower
 
 Renames = tuple[tuple[str, str], ...]
@@ -19,7 +19,7 @@ def renamed(name: str, renames: Renames) -> str:
     return name
 
 
-Component: TypeAlias = Decoder | VisionTower | TextEncoder | AudioEncoder
+Component: TypeAlias = Decoder | VisionTower | TextEncoder | AudioEncoder | BidirectionalEncoder
 
 
 C = TypeVar("C", bound=Component)
@@ -31,6 +31,8 @@ class ModelSpec:
 
     components: tuple[Component, ...]
     renames: Renames = ()
+    stand_ins: tuple[tuple[str, str], ...] = ()
+    """Pairs of a tensor that a checkpoint may lack, and the tensor that then serves for it."""
 
     def find(self, kind: type[C]) -> C | None:
         """Returns the first component of that kind, if there is one."""
@@ -56,6 +58,11 @@ class ModelSpec:
         return bool(self.vision and self.vision.detects)
 
     @property
-    def text(self) -> Decoder | TextEncoder:
+    def has_whole_input_encoder(self) -> bool:
+        """Whether it is like Whisper, BERT or T5, none of which a sample of plain text can calibrate."""
+        return bool(self.audio or self.find(BidirectionalEncoder))
+
+    @property
+    def text(self) -> Decoder | TextEncoder | BidirectionalEncoder:
         """The component that reads tokens."""
-        return self.find(TextEncoder) or self.decoder
+        return self.find(TextEncoder) or self.find(Decoder) or self.find(BidirectionalEncoder) or self.decoder

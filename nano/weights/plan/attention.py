@@ -136,7 +136,7 @@ def plan_cross_attention(name: str, cross: CrossAttention, stack: Stack, method:
 
 
 def plan_cross_keys_and_values(decoder: Decoder, method: QuantMethod) -> Plans:
-    """Plans the projections that run on the encoder's rows, once for each sound."""
+    """Plans the projections that run on the encoder's rows, once for each sound or text."""
     for number, layer in enumerate(decoder.stack.layers):
         if layer.cross_attention:
             attention = layer.cross_attention.attention

@@ -56,7 +56,9 @@ def plan_decoder(decoder: Decoder, scheme: Scheme) -> Plans:
     yield from plan_cross_keys_and_values(decoder, scheme.vision)
     if decoder.layer_embeddings:
         yield from _layer_embeddings(decoder, decoder.layer_embeddings, scheme)
-    yield from plan_stack(decoder.name, decoder.stack, scheme.layers)
+    for plan in plan_stack(decoder.name, decoder.stack, scheme.layers):
+        is_scaled = plan.name == "decoder.final_norm" and decoder.head_scale != 1
+        yield replace(plan, row_scale=np.full(len(plan.rows), decoder.head_scale, np.float32)) if is_scaled else plan
     yield from plan_matrix("decoder.embedding", decoder.embedding, (decoder.vocab_size, width), scheme.head)
     if not decoder.tied:
         yield from plan_matrix("decoder.head", decoder.head, (decoder.vocab_size, width), scheme.head)

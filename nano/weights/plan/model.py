@@ -5,15 +5,17 @@ from typing import Any
 
 from nano.architectures.spec import (
     AudioEncoder,
+    BidirectionalEncoder,
     Component,
     Decoder,
     ModelSpec,
+    SequenceClassifier,
     TextEncoder,
     VisionTower,
 )
 from nano.errors import ModelError
 from nano.weights.plan.decoder import plan_decoder
-from nano.weights.plan.encoders import plan_audio_encoder, plan_text_encoder
+from nano.weights.plan.encoders import plan_audio_encoder, plan_bidirectional_encoder, plan_text_encoder
 from nano.weights.plan.layers import count_indexes
 from nano.weights.plan.tensors import Plans, TensorPlan
 from nano.weights.plan.towers import plan_vision_tower
@@ -28,6 +30,7 @@ _COMPONENTS: dict[type, Callable[[Any, Scheme], Plans]] = {
     VisionTower: plan_vision_tower,
     TextEncoder: plan_text_encoder,
     AudioEncoder: plan_audio_encoder,
+    BidirectionalEncoder: plan_bidirectional_encoder,
 }
 
 
@@ -41,6 +44,9 @@ def _count_indexes(component: Component) -> int:
         return count + patch + component.positions + projectors + component.head.out_width
     if isinstance(component, AudioEncoder):
         return count + component.taps * (component.mel_bins + width) + component.positions
+    if isinstance(component, BidirectionalEncoder):
+        labels = component.head.labels if isinstance(component.head, SequenceClassifier) else 0
+        return count + component.vocab_size + component.max_positions + component.token_types + labels
     positions = component.max_positions if component.position_embedding else 0
     outputs = component.head.out_width if isinstance(component, TextEncoder) else 0
     return count + component.vocab_size + positions + outputs
