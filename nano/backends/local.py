@@ -51,7 +51,7 @@ class LocalBackend(Backend[Rows]):
     ) -> None:
         """`folder` holds the checkpoint's small files, and `detail` is the default for pictures."""
         super().__init__()
-        self.scheduler = Scheduler(engine, eviction)
+        self.scheduler = Scheduler(engine, eviction, turn_ends=tokenizer.end_tokens)
         self.limits = self.scheduler.limits
         """A request's limits. With eviction, their context is longer than `self.context`, which is the engine's."""
         self.tokenizer = tokenizer

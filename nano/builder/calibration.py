@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nano.architectures.spec import Attention, Mlp, ModelSpec, Stack, VisionTower
+from nano.architectures.spec import Attention, Experts, GatedDelta, Mlp, ModelSpec, ShortConvolution, Stack, VisionTower
 from nano.arrays import Array
 from nano.builder.observe import InputMoments, InputStatistics, observe
 from nano.builder.samples import Sample
@@ -37,18 +37,44 @@ class _Site(NamedTuple):
     """The tensor that makes the matrix's input, if the inverse of the scales can be folded into it."""
     sources: Array
     """Maps each input column of the matrix to the row of the preceding tensor that produces that input."""
+    siblings: tuple[str, ...] = ()
+    """The other matrices that read the same input, and so need the same scales."""
+
+
+def _site(matrix: str, producer: str | None, plans: dict[str, TensorPlan], *siblings: str) -> _Site:
+    """Returns a site whose inputs are in the order of its producer's rows."""
+    return _Site(matrix, producer, np.arange(len(plans[matrix].columns)), siblings)
 
 
 def _attention_sites(attention: Attention, layer: str, plans: dict[str, TensorPlan]) -> Iterator[_Site]:
-    yield _Site(f"{layer}.qkv", f"{layer}.attention_norm", np.arange(len(plans[f"{layer}.qkv"].columns)))
+    gate = [f"{layer}.attention_gate"] if attention.gated else []
+    yield _site(f"{layer}.qkv", f"{layer}.attention_norm", plans, *gate)
     size = attention.padded_head_dim
     head, dimension = np.divmod(np.arange(len(plans[f"{layer}.attention_out"].columns)), size)
     value_head = attention.heads + attention.kv_heads + head // (attention.heads // attention.kv_heads)
-    yield _Site(f"{layer}.attention_out", f"{layer}.qkv", value_head * size + dimension)
+    # A scale does not pass through a norm of the values, and values that other layers read must stay as they are.
+    owns_values = not attention.value_norm and attention.shares is None
+    yield _Site(f"{layer}.attention_out", f"{layer}.qkv" if owns_values else None, value_head * size + dimension)
+
+
+def _convolution_sites(mixer: ShortConvolution, layer: str, plans: dict[str, TensorPlan]) -> Iterator[_Site]:
+    yield _site(f"{layer}.qkv", f"{layer}.attention_norm", plans)
+    width = len(plans[f"{layer}.attention_out"].columns)
+    yield _Site(f"{layer}.attention_out", f"{layer}.qkv", width + np.arange(width))  # C, which multiplies the result
+
+
+def _delta_sites(mixer: GatedDelta, layer: str, plans: dict[str, TensorPlan]) -> Iterator[_Site]:
+    yield _site(f"{layer}.qkv", f"{layer}.attention_norm", plans, f"{layer}.attention_gate", f"{layer}.delta_gates")
+    yield _Site(f"{layer}.attention_out", f"{layer}.head_norms", np.arange(mixer.value_width) % mixer.value_size)
+
+
+def _expert_sites(experts: Experts, layer: str, plans: dict[str, TensorPlan]) -> Iterator[_Site]:
+    """Leaves out the second matrix, since each expert's inputs there are its own and the samples are too few."""
+    yield _site(f"{layer}.experts.up", f"{layer}.mlp_norm", plans, f"{layer}.router")
 
 
 def _mlp_sites(mlp: Mlp, layer: str, plans: dict[str, TensorPlan]) -> Iterator[_Site]:
-    yield _Site(f"{layer}.up", f"{layer}.mlp_norm", np.arange(len(plans[f"{layer}.up"].columns)))
+    yield _site(f"{layer}.up", f"{layer}.mlp_norm", plans)
     # A scale passes through a gate's product, but not through an activation.
     tile, lane = np.divmod(np.arange(len(plans[f"{layer}.down"].columns)), TILE)
     yield _Site(f"{layer}.down", f"{layer}.up" if mlp.gated else None, (2 * tile + 1) * TILE + lane)
@@ -56,7 +82,10 @@ def _mlp_sites(mlp: Mlp, layer: str, plans: dict[str, TensorPlan]) -> Iterator[_
 
 _LAYER_PARTS: dict[type, Callable[[Any, str, dict[str, TensorPlan]], Iterator[_Site]]] = {
     Attention: _attention_sites,
+    ShortConvolution: _convolution_sites,
+    GatedDelta: _delta_sites,
     Mlp: _mlp_sites,
+    Experts: _expert_sites,
 }
 """The sites of each kind of mixer and feed-forward part."""
 
@@ -115,10 +144,11 @@ def _scale(site: _Site, inputs: InputStatistics, checkpoint: Checkpoint, plans: 
     if site.producer:
         choose = _awq_scales if plan.method.bits == 4 else _smooth_scales
         scales = _fold(site, choose(_sample_rows(checkpoint, plan), inputs, site.sources), plans)
-    if plan.method.bits == 4:
-        search = partial(search_4bit, importance=inputs.power / scales**2)
-        plan = replace(plan, method=replace(plan.method, round=search))
-    plans[site.matrix] = replace(plan, column_scale=scales)
+    for name in (site.matrix, *site.siblings):
+        method = plans[name].method
+        if method and method.bits == 4:
+            method = replace(method, round=partial(search_4bit, importance=inputs.power / scales**2))
+        plans[name] = replace(plans[name], method=method, column_scale=scales)
 
 
 def calibrate(

@@ -13,6 +13,7 @@ from nano.engines import self_test
 from nano.engines.compiled import CompiledEngine
 from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
+from nano.engines.pools import pools_for
 from nano.engines.self_test_decoder import REFERENCE_PAGES
 from nano.kernels.forward import trace_model
 from nano.kernels.trace import Lowering
@@ -87,7 +88,8 @@ def reference_engine(
         if buffer.per == "table_entry":  # The test's page tables are far longer than its cache.
             buffers[name] = Buffer(buffer.dtype, buffer.size * (REFERENCE_PAGES + pages_for(context)))
     buffers |= media_buffers(spec, context)
-    return CompiledEngine(bundle, spec, context, ReferenceRuntime(trace, read_tensor, pages_for(context)))
+    pools = pools_for(trace.program, spec, context)
+    return CompiledEngine(bundle, spec, context, ReferenceRuntime(trace, read_tensor, pools.pages, pools.states))
 
 
 def write_known_results(bundle: Bundle, spec: ModelSpec, stage: Stage) -> None:

@@ -1,6 +1,7 @@
 """Bundles with random weights, for checking and timing a machine that has no model and no network."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,10 @@ from nano.builder.convert import lay_out
 from nano.weights.bundle import WEIGHTS, Entry, Manifest, Origin, seal
 from nano.weights.layout import SCALE_BYTES, MatrixFormat
 from nano.weights.plan import plan_tensors
+from nano.weights.row_table import LAYER_EMBEDDINGS
 from nano.weights.schemes import SCHEMES
+
+_TABLE_PIECE = 1 << 24
 
 
 def llama_config(width: int, layers: int, heads: int, kv_heads: int, mlp_width: int, vocab_size: int) -> dict[str, Any]:
@@ -46,13 +50,28 @@ def _matrix(random: np.random.PCG64, form: MatrixFormat) -> Array:
     return data
 
 
+def _table(random: np.random.PCG64, size: int) -> Iterator[bytes]:
+    """Yields a table whose bytes are small numbers, whether they are read as levels, as scales or as float16."""
+    for start in range(0, size, _TABLE_PIECE):
+        yield (random.random_raw(_TABLE_PIECE // 8).view(np.uint8)[: size - start] & 0x9F).tobytes()
+
+
+def _vector_value(name: str) -> float:
+    """Returns what fills a vector. A recurrent state must decay slowly enough to matter."""
+    return {"bias": 0.1, "decay": -1.5}.get(name.rpartition(".")[2], 1)
+
+
 def write_random_weights(tensors: dict[str, Entry], path: Path) -> None:
     random = np.random.PCG64(0)
     with path.open("wb") as file:
         for name, entry in tensors.items():
             file.seek(entry.offset)
-            vector = np.full(entry.nbytes // 4, 0.1 if name.endswith(".bias") else 1, np.float32)
-            file.write(_matrix(random, entry.matrix).data if entry.matrix else vector.data)
+            if entry.matrix:
+                file.write(_matrix(random, entry.matrix).data)
+            elif name == LAYER_EMBEDDINGS:
+                file.writelines(_table(random, entry.nbytes))
+            else:
+                file.write(np.full(entry.nbytes // 4, _vector_value(name), np.float32).data)
 
 
 def write_generated_bundle(folder: Path, config: dict[str, Any], quantization: str) -> None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -10,9 +10,12 @@ import numpy as np
 from nano.architectures.spec import ModelSpec
 from nano.arrays import Array, ceil_div
 from nano.builder.samples import Sample
+from nano.cache.states import StateSlots
 from nano.engines.buffers import write_embeddings, write_inputs, write_rotaries
 from nano.engines.coordinates import Coordinates
+from nano.engines.layer_embeddings import table_rows, write_layer_numbers
 from nano.engines.protocol import Chunk, OutputRequest
+from nano.engines.step_inputs import step_inputs
 from nano.engines.towers import TowerRunner
 from nano.kernels.decoder import trace_layers
 from nano.kernels.forward import trace_model
@@ -22,6 +25,7 @@ from nano.weights.checkpoint import Checkpoint
 from nano.weights.layout import MatrixFormat
 from nano.weights.plan import TensorPlan
 from nano.weights.program import PAGE
+from nano.weights.row_table import LAYER_EMBEDDINGS
 
 Plans = dict[str, TensorPlan]
 Advance = Callable[[int], None]
@@ -88,8 +92,17 @@ class _Observer(_CheckpointRuntime):
         self.inputs: dict[str, InputStatistics] = {}
 
     def multiply(self, x: Array, name: str, form: MatrixFormat) -> Array:
-        self.inputs[name] = InputStatistics(_power(x), np.maximum(x.max(0), -x.min(0)))
+        self._record(x, name)
         return super().multiply(x, name, form)
+
+    def multiply_by_experts(self, x: Array, choices: Array, name: str, form: MatrixFormat, experts: int) -> Array:
+        """Records all the experts' inputs together, since most experts see only a few rows of the samples."""
+        self._record(x, name)
+        self._advance(experts * form.nbytes)
+        return super().multiply_by_experts(x, choices, name, form, experts)
+
+    def _record(self, x: Array, name: str) -> None:
+        self.inputs[name] = InputStatistics(_power(x), np.maximum(x.max(0), -x.min(0)))
 
 
 def unquantized_tower(checkpoint: Checkpoint, plans: Plans, spec: ModelSpec, advance: Advance) -> TowerRunner:
@@ -134,7 +147,8 @@ def _chunks(samples: Sequence[Sample]) -> list[Chunk]:
     for sample in samples:
         first_page = sum(len(chunk.pages) for chunk in chunks)
         pages = list(range(first_page, first_page + ceil_div(len(sample.keys), PAGE)))
-        chunks.append(Chunk(sample.keys, sample.embeddings, pages, 0, range(len(sample.keys)), OutputRequest(0)))
+        chunk = Chunk(sample.keys, sample.embeddings, pages, 0, range(len(sample.keys)), OutputRequest(0))
+        chunks.append(replace(chunk, states=StateSlots(None, {})))
     return chunks
 
 
@@ -147,15 +161,21 @@ def observe(
     pages = chunks[-1].pages[-1] + 1
     observer = _Observer(trace_layers(decoder, _formats(plans), pages * PAGE), checkpoint, plans, advance)
     coordinates = Coordinates(pages * PAGE) if decoder.stack.has_mrope else None
-    inputs: dict[str, list[int]] = {name: [] for name in ("ids", "positions", "slots", "visible", "table_starts")}
+    inputs = step_inputs(decoder, chunks, pages * PAGE)
+    del inputs["selected"]
+    inputs["tables"] = list(range(pages))  # The samples' pages lie in order, and numpy needs no whole blocks of them.
+    inputs["table_starts"] = [chunk.pages[0] for chunk in chunks for _ in chunk.keys]
+    positions = inputs["positions"] = []
+    first = 0
     for chunk in chunks:
-        write_embeddings(observer, decoder, chunk, first=len(inputs["ids"]))
-        inputs["ids"] += [max(key, -1) for key in chunk.keys]
-        inputs["positions"] += coordinates.of(chunk, stored_fields=np.empty(0)) if coordinates else chunk.positions
-        inputs["slots"] += chunk.slots()
-        inputs["visible"] += range(1, len(chunk.keys) + 1)
-        inputs["table_starts"] += [chunk.pages[0]] * len(chunk.keys)
+        write_embeddings(observer, decoder, chunk, first)
+        positions += coordinates.of(chunk, stored_fields=np.empty(0)) if coordinates else chunk.positions
+        first += len(chunk.keys)
+    if decoder.layer_embeddings:
+        write_layer_numbers(observer, decoder)
+        rows = plans[LAYER_EMBEDDINGS].read_scattered(checkpoint, table_rows(decoder, inputs["ids"]))
+        observer.write("decoder.layer_inputs", rows.ravel())
     write_rotaries(observer, "decoder", decoder.stack)
-    write_inputs(observer, "decoder", rows=[len(inputs["ids"])], tables=np.arange(pages), **inputs)
+    write_inputs(observer, "decoder", rows=[first], **inputs)
     observer.run("step")
     return observer.inputs

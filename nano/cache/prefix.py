@@ -10,6 +10,8 @@ from typing import NamedTuple
 from nano.arrays import ceil_div
 from nano.cache.pages import PagePool
 from nano.cache.sequence import NO_SALT, Sequence, SequenceState, StatefulEngine, common_prefix
+from nano.cache.states import StateCheckpoints
+from nano.cache.windows import LOST, WindowPages
 
 MAX_IDLE = 64
 """The most idle sequences that are kept. Each new prompt is compared with all of them."""
@@ -34,9 +36,21 @@ class PrefixCache:
     """
 
     def __init__(
-        self, pages: int, page_size: int, engine: StatefulEngine | None = None, policy: SequenceState | None = None
+        self,
+        pages: int,
+        page_size: int,
+        engine: StatefulEngine | None = None,
+        policy: SequenceState | None = None,
+        states: int = 0,
+        windows: WindowPages | None = None,
     ) -> None:
-        """`engine` is given only if it keeps its own states, and `policy` only with eviction."""
+        """`engine` is given only if it keeps its own states, and `policy` only with eviction.
+
+        `states` is the number of slots for checkpoints. With those or with `windows`, a sequence can go on only from
+        some of its lengths.
+        """
+        self.checkpoints = StateCheckpoints(states) if states else None
+        self.windows = windows
         self.pool = PagePool(pages)
         self.page_size = page_size
         self.can_rewind = engine.can_rewind if engine else True
@@ -44,7 +58,7 @@ class PrefixCache:
         self.idle: list[Sequence] = []
         """The closed sequences, with the least recently used first."""
         self._max_idle = engine.max_idle if engine else MAX_IDLE
-        self._states = [state for state in (engine, policy) if state]
+        self._states = [state for state in (engine, policy, self.checkpoints) if state]
         """Those who must hear of each copy and each cut of a sequence."""
 
     @property
@@ -54,9 +68,12 @@ class PrefixCache:
         active = {page for sequence in list(self.active) for page in sequence.pages}
         return len(idle - active)
 
-    def open(self, keys: list[int], salt: int = NO_SALT) -> Sequence:
-        """Returns an active sequence that holds as many of the first `keys` as are cached."""
-        source, length = self._longest_match(keys, salt)
+    def open(self, keys: list[int], salt: int = NO_SALT, resumable: bool = True) -> Sequence:
+        """Returns an active sequence that holds as many of the first `keys` as are cached.
+
+        Unless `resumable`, it may end where no step can go on, and is good only for edits of its pages.
+        """
+        source, length = self._longest_match(keys, salt, resumable)
         if source is None:
             sequence = Sequence(salt)
         elif length == len(source) and source in self.idle:
@@ -65,7 +82,15 @@ class PrefixCache:
         else:
             sequence = self._fork(source, length)
         self.active.append(sequence)
+        if self.checkpoints and resumable:
+            self.checkpoints.resume(sequence)
+        if self.windows:
+            self.windows.touch(self.windows.in_window(sequence, length))
         return sequence
+
+    def shared_length(self, keys: list[int], salt: int) -> int:
+        """Returns how many of the first `keys` have pages, whether or not a step can go on from there."""
+        return self._longest_match(keys, salt, resumable=False)[1]
 
     def close(self, sequence: Sequence) -> None:
         """Makes the sequence idle. It replaces any idle sequence that is a prefix of it."""
@@ -75,7 +100,7 @@ class PrefixCache:
             # A prefix from before an eviction has rows that this sequence has lost, so it stays.
             is_replaceable = other.salt == sequence.salt and len(other) >= sequence.min_prefix
             if is_replaceable and common_prefix(other.keys, sequence.keys) == len(other):
-                self.forget(other)
+                self._replace(other, sequence)
         if sequence.keys:
             self.idle.append(sequence)
         if len(self.idle) > self._max_idle:
@@ -97,7 +122,7 @@ class PrefixCache:
 
     def make_writable(self, sequence: Sequence, start: int, stop: int) -> list[Move]:
         """Gives the sequence pages of its own for these rows: new ones, or copies of those that it shares."""
-        moves = []
+        moves: list[Move] = []
         for index in range(start // self.page_size, ceil_div(stop, self.page_size)):
             if index < len(sequence.pages):
                 moves += self._copy_if_shared(sequence, index)
@@ -105,6 +130,9 @@ class PrefixCache:
             while not self.pool.free:
                 self._reclaim_page()
             sequence.pages.append(self.pool.allocate())
+            if self.windows:
+                copied = moves[0].source // self.page_size if moves else None
+                self.windows.attach(sequence.pages[-1], self.pool, self.active, copied)
         return moves
 
     def append(self, sequence: Sequence, keys: list[int]) -> None:
@@ -122,6 +150,10 @@ class PrefixCache:
         kept_pages = ceil_div(sequence.num_rows, self.page_size)
         self.pool.release(sequence.pages[kept_pages:])
         sequence.pages = sequence.pages[:kept_pages]
+
+    def rewind(self, sequence: Sequence, length: int) -> None:
+        """Cuts the sequence to the greatest length, up to `length`, from which a step can go on."""
+        self.truncate(sequence, self._resumable_length(sequence, length))
 
     def remove(self, sequence: Sequence, start: int, stop: int, new_salt: int) -> list[Move]:
         """Removes some rows with their keys, and moves the later rows up. Those must be writable.
@@ -153,17 +185,26 @@ class PrefixCache:
         sequence.min_prefix = max(sequence.min_prefix, stop) - count  # Only the keys after the gap pair with rows.
         sequence.salt = new_salt
 
+    def _replace(self, idle: Sequence, sequence: Sequence) -> None:
+        """Forgets an idle sequence that is a prefix of `sequence`, unless it alone can go on from its end."""
+        if self.checkpoints:
+            self.checkpoints.fork(idle, sequence)
+        if self._resumable_length(sequence, len(idle)) >= self._resumable_length(idle, len(idle)):
+            self.forget(idle)
+
     def _free_unused_pages(self, sequence: Sequence) -> None:
         """Frees the pages after the sequence's last row: those that it never filled, or that its rows have left."""
         self.truncate(sequence, len(sequence))
 
-    def _longest_match(self, keys: list[int], salt: int) -> tuple[Sequence | None, int]:
+    def _longest_match(self, keys: list[int], salt: int, resumable: bool) -> tuple[Sequence | None, int]:
         """Returns the sequence that can share the longest prefix of `keys`, and the length of that prefix."""
         best, best_length = None, 0
         for other in self.idle + self.active:
             if other.salt != salt:
                 continue
             length = self._usable_length(other, common_prefix(other.keys, keys))
+            if resumable and length > best_length:
+                length = self._resumable_length(other, length)
             if length > best_length:
                 best, best_length = other, length
         return best, best_length
@@ -173,6 +214,16 @@ class PrefixCache:
         is_whole = length == len(sequence)
         can_cut = self.can_rewind and length >= sequence.min_prefix
         return length if is_whole or can_cut else 0
+
+    def _resumable_length(self, sequence: Sequence, length: int) -> int:
+        """Returns the greatest length, up to `length`, for which the sequence has a state and its window."""
+        while True:
+            usable = length
+            for kept in (self.checkpoints, self.windows):
+                usable = kept.usable_length(sequence, usable) if kept else usable
+            if usable == length:
+                return length
+            length = usable
 
     def _fork(self, source: Sequence, length: int) -> Sequence:
         """Returns a new sequence that shares the pages of the source's first `length` keys."""
@@ -194,6 +245,10 @@ class PrefixCache:
         copy = self.pool.allocate()
         sequence.pages[index] = copy
         self.pool.release([page])
+        if self.windows and self.windows.of_page[page] == LOST:
+            self.windows.detach(copy)
+        elif self.windows:
+            self.windows.attach(copy, self.pool, self.active, source=page)
         filled = min(self.page_size, sequence.num_rows - index * self.page_size)
         return [Move(page * self.page_size + row, copy * self.page_size + row, 0) for row in range(filled)]
 

@@ -12,9 +12,9 @@ from typing import Any, cast
 
 from nano.arguments import check_integer
 from nano.arrays import Array
+from nano.backends.cache_file import UnusableCache, is_saved_cache
 from nano.backends.embedder import ChatEmbeddings
 from nano.backends.response import AttributeDict, StreamingResponse
-from nano.backends.saved_cache import UnusableCache, is_saved_cache
 from nano.cache.eviction import LONGEST_SEQUENCE
 from nano.chat.asker import Asker
 from nano.chat.evicting import EvictingCache

@@ -65,6 +65,8 @@ class ChoiceJob(ReplyJob):
         self._to_visit = sorted(node for node, branches in self._branches.items() if len(branches) > 1 or not node)
 
     def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, OutputRequest]:
+        if len(self._to_visit) > 1:  # A later node may branch off here.
+            self.checkpoints |= {len(self.rows)}
         reaches_node = start + row_budget == len(self.rows)
         return row_budget, OutputRequest(1 if reaches_node else 0, logits=True)
 

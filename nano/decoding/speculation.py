@@ -60,7 +60,8 @@ class DraftModel:
     def __init__(self, engine: Engine, vocab_size: int) -> None:
         self._engine = engine
         self._vocab_size = min(vocab_size, engine.limits.vocab_size)
-        self._cache = PrefixCache(engine.limits.pages, engine.limits.page_size)
+        limits = engine.limits
+        self._cache = PrefixCache(limits.pages, limits.page_size, states=limits.states, windows=limits.windows)
 
     def propose(self, keys: list[int], limit: int) -> list[int]:
         limits = self._engine.limits
@@ -76,11 +77,15 @@ class DraftModel:
                 new_tokens = tokens[span.start : span.stop]
                 want = OutputRequest(1 if span.stop == len(tokens) else 0)
                 self._engine.move(self._cache.make_writable(sequence, span.start, span.stop))
-                (chosen,) = self._engine.step([Chunk(new_tokens, {}, sequence.pages, span.start, span, want)])
+                states = None
+                if self._cache.checkpoints:  # The next call goes on from the known tokens, whatever is accepted.
+                    states = self._cache.checkpoints.plan(sequence, span.stop, 0, [known], [sequence])
+                chunk = Chunk(new_tokens, {}, sequence.pages, span.start, span, want, states=states)
+                (chosen,) = self._engine.step([chunk])
                 self._cache.append(sequence, new_tokens)
                 tokens += chosen.tolist()
         finally:
-            self._cache.truncate(sequence, min(known, len(sequence)))
+            self._cache.rewind(sequence, min(known, len(sequence)))
             self._cache.close(sequence)
         return [token for token in tokens[known:] if token < self._vocab_size]
 

@@ -44,16 +44,28 @@ class CompiledEngine:
         return self.runner(DecoderRunner).step(chunks)
 
     def move(self, moves: Sequence[Move]) -> None:
-        self.runner(DecoderRunner).move(moves)
+        self.runner(DecoderRunner).cache.move(moves)
 
     def embed(self, tokens: Array) -> Array:
         return self.runner(DecoderRunner).embed(tokens)
 
+    def page_bytes(self, with_window: bool) -> int:
+        return self.runner(DecoderRunner).cache.page_bytes(with_window)
+
     def read_page(self, page: int) -> bytes:
-        return self.runner(DecoderRunner).read_page(page)
+        return self.runner(DecoderRunner).cache.read_page(page)
 
     def write_page(self, page: int, data: bytes) -> None:
-        self.runner(DecoderRunner).write_page(page, data)
+        self.runner(DecoderRunner).cache.write_page(page, data)
+
+    def state_bytes(self) -> int:
+        return self.runner(DecoderRunner).cache.state_bytes()
+
+    def read_state(self, slot: int) -> bytes:
+        return self.runner(DecoderRunner).cache.read_state(slot)
+
+    def write_state(self, slot: int, data: bytes) -> None:
+        self.runner(DecoderRunner).cache.write_state(slot, data)
 
     def encode_tile(self, pixels: Array) -> None:
         self.runner(TowerRunner).encode(pixels)
@@ -72,4 +84,7 @@ class CompiledEngine:
 
     def close(self) -> None:
         self._runtime.close()
+        for runner in self._runners.values():
+            if isinstance(runner, DecoderRunner):
+                runner.close()
         self._runners.clear()  # the decoder's runner is the last to hold the mapped weights

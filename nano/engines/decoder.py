@@ -1,4 +1,4 @@
-"""Runs a compiled decoder: its steps, and the moves, reads and writes of its KV cache."""
+"""Runs the steps of a compiled decoder."""
 
 from collections.abc import Sequence
 
@@ -6,28 +6,31 @@ import numpy as np
 
 from nano.architectures.spec import ModelSpec
 from nano.arrays import Array, round_up
-from nano.cache.prefix import Move
-from nano.engines.buffers import whole_blocks, write_embeddings, write_inputs, write_rotaries
-from nano.engines.context import pages_for
+from nano.cache.windows import WindowPages
+from nano.engines.buffers import write_embeddings, write_inputs, write_rotaries
+from nano.engines.cache_buffers import CacheBuffers
 from nano.engines.coordinates import FIELDS, Coordinates
+from nano.engines.layer_embeddings import LayerEmbeddingTable, write_layer_numbers
 from nano.engines.media_store import MediaStore
+from nano.engines.pools import pools_for
 from nano.engines.protocol import Chunk, Limits
+from nano.engines.step_inputs import selected_inputs, step_inputs
 from nano.runtime.protocol import Runtime
 from nano.weights.bundle import Bundle
 from nano.weights.layout import TILE, read_rows
 from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, PAGE
 
-_STEP_INPUTS = ("ids", "positions", "slots", "visible", "table_starts", "tables", "selected")
-
 
 class DecoderRunner:
-    """Turns chunks into the inputs of the routines `step` and `move`. `Engine` says what its methods do."""
+    """Turns chunks into the inputs of the routine `step`. `Engine` says what its methods do."""
 
     def __init__(self, spec: ModelSpec, bundle: Bundle, context: int, runtime: Runtime) -> None:
         self.media = media = MediaStore(spec, context, runtime)
         self._decoder = decoder = spec.decoder
         self._runtime = runtime
-        pages = pages_for(context)
+        pools = pools_for(runtime.program, spec, context)
+        pages = pools.pages
+        windows = WindowPages(decoder.stack.window, pages, MAX_ROWS, PAGE) if pools.window_pages else None
         self._coordinates = Coordinates(pages * PAGE) if decoder.stack.has_mrope else None
         self.limits = Limits(
             width=decoder.stack.width * (1 + decoder.injections) + (FIELDS if self._coordinates else 0),
@@ -38,7 +41,11 @@ class DecoderRunner:
             outputs=MAX_OUTPUTS,
             can_shift=decoder.can_shift,
             media_rows=media.rows,
+            states=pools.states,
+            windows=windows,
+            two_way_pictures=decoder.two_way_pictures,
         )
+        self.cache = CacheBuffers(runtime, windows, self._coordinates)
         self._embedding = bundle.map_weights()["decoder.embedding"]
         self._embedding_format = bundle.manifest.tensors["decoder.embedding"].matrix
         self._padded_vocab_size = round_up(decoder.vocab_size, TILE)
@@ -46,9 +53,11 @@ class DecoderRunner:
         self._any_token = np.packbits(is_token, bitorder="little").view(np.uint32)
         self._masks: list[Array | None] = [None] * MAX_OUTPUTS
         """The mask that each output's row of `decoder.allowed` holds, so that it is written only when it changes."""
-        self._page_sizes = {name: each.size for name, each in runtime.program.buffers.items() if "page" in each.per}
-        """The 16-bit words in a page of each layer's KV cache, in the order of the layers."""
         write_rotaries(runtime, decoder.name, decoder.stack)
+        self._layer_table = None
+        if decoder.layer_embeddings:
+            write_layer_numbers(runtime, decoder)
+            self._layer_table = LayerEmbeddingTable(bundle, decoder)
 
     def step(self, chunks: Sequence[Chunk]) -> list[Array]:
         self._write_chunks(chunks)
@@ -68,27 +77,24 @@ class DecoderRunner:
         return results
 
     def _write_chunks(self, chunks: Sequence[Chunk]) -> None:
-        inputs: dict[str, list[int]] = {name: [] for name in _STEP_INPUTS}
+        decoder = self._decoder
+        inputs = step_inputs(decoder, chunks, MAX_ROWS)
+        positions = inputs["positions"] = []
+        rows = outputs = 0
         for chunk in chunks:
-            first = len(inputs["ids"])
-            count = len(chunk.keys)
             if min(chunk.keys) < 0:
-                write_embeddings(self._runtime, self._decoder, chunk, first)
-                self.media.load(chunk, first)  # second, because the host's rows are written with zeros between them
-            self._write_masks(chunk, len(inputs["selected"]))
-            inputs["ids"] += [max(key, -1) for key in chunk.keys]
-            if self._coordinates:
-                inputs["positions"] += self._coordinates.of(chunk, self.media.fields)
-            else:
-                inputs["positions"] += chunk.positions
-            inputs["slots"] += chunk.slots()
-            inputs["visible"] += range(chunk.start + 1, chunk.start + count + 1)
-            inputs["table_starts"] += [len(inputs["tables"])] * count
-            inputs["tables"] += whole_blocks(chunk.pages)
-            inputs["selected"] += range(first + count - chunk.want.rows, first + count)
-        if "decoder.window_tables" in self._runtime.program.buffers:
-            inputs |= {"window_tables": inputs["tables"], "window_slots": inputs["slots"]}
-        write_inputs(self._runtime, "decoder", rows=[len(inputs["ids"])], outputs=[len(inputs["selected"])], **inputs)
+                write_embeddings(self._runtime, decoder, chunk, rows)
+                self.media.load(chunk, rows)  # second, because the host's rows are written with zeros between them
+            self._write_masks(chunk, outputs)
+            positions += self._coordinates.of(chunk, self.media.fields) if self._coordinates else chunk.positions
+            rows += len(chunk.keys)
+            outputs += chunk.want.rows
+        if decoder.stack.caching_layers < len(decoder.stack.layers):
+            inputs |= selected_inputs(inputs, decoder.stack.coordinates)
+        if self._layer_table:
+            self._runtime.write("decoder.layer_inputs", self._layer_table.read(inputs["ids"]).ravel())
+        self.cache.write_window_inputs(inputs["tables"], slots=inputs["slots"])
+        write_inputs(self._runtime, "decoder", rows=[rows], outputs=[outputs], **inputs)
 
     def _write_masks(self, chunk: Chunk, first: int) -> None:
         mask = self._any_token if chunk.want.allowed is None else chunk.want.allowed
@@ -124,35 +130,12 @@ class DecoderRunner:
             logits = cap * np.tanh(logits / cap)
         return logits.reshape(-1, size)[:, : self._decoder.vocab_size]
 
-    def move(self, moves: Sequence[Move]) -> None:
-        if self._coordinates:
-            self._coordinates.move(moves)
-        for start in range(0, len(moves), MAX_ROWS):
-            sources, slots, shifts = map(list, zip(*moves[start : start + MAX_ROWS], strict=True))
-            if self._coordinates:  # such a model cannot shift, so every coordinate of every shift is 0
-                shifts = [0] * (FIELDS * len(slots))
-            write_inputs(self._runtime, "decoder", rows=[len(slots)], sources=sources, slots=slots, positions=shifts)
-            if "decoder.window_tables" in self._runtime.program.buffers:
-                write_inputs(self._runtime, "decoder", window_sources=sources, window_slots=slots)
-            self._runtime.run("move")
-
-    def read_page(self, page: int) -> bytes:
-        parts = [self._runtime.read(name, page * size, (page + 1) * size) for name, size in self._page_sizes.items()]
-        if self._coordinates:
-            parts.append(self._coordinates.page(page))
-        return b"".join(part.tobytes() for part in parts)
-
-    def write_page(self, page: int, data: bytes) -> None:
-        offset = 0
-        for name, size in self._page_sizes.items():
-            words = np.frombuffer(data, np.uint16, size, offset)
-            self._runtime.write(name, words, page * size)
-            offset += words.nbytes
-        if self._coordinates:
-            self._coordinates.page(page)[:] = np.frombuffer(data, np.int64, PAGE, offset)
-
     def embed(self, tokens: Array) -> Array:
         assert self._embedding_format
         width = self._decoder.stack.width
         rows = read_rows(self._embedding, self._embedding_format, tokens)[:, :width]
         return np.pad(rows * np.float32(self._decoder.embedding_scale), [(0, 0), (0, self.limits.width - width)])
+
+    def close(self) -> None:
+        if self._layer_table:
+            self._layer_table.close()

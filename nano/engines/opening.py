@@ -7,8 +7,8 @@ from nano.device.cuda import Gpu, OutOfMemory
 from nano.device.targets import has_int8_cache
 from nano.engines import self_test
 from nano.engines.compiled import CompiledEngine
-from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
+from nano.engines.pools import pools_for, without_window_pool
 from nano.errors import DeviceError
 from nano.files import read_json_object
 from nano.runtime.cpu import CpuRuntime
@@ -17,25 +17,39 @@ from nano.runtime.offload import LayerMatrices, OffloadRuntime, cut_program
 from nano.runtime.protocol import NotFinite, Runtime
 from nano.weights.bundle import SELF_TEST, Bundle, DamagedBundle
 from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, Program
+from nano.weights.row_table import LAYER_EMBEDDINGS
 
 
-def _program(bundle: Bundle, spec: ModelSpec, context: int, kernels: str, streamed: Sequence[LayerMatrices]) -> Program:
+def _program(
+    bundle: Bundle, spec: ModelSpec, context: int, kernels: str, streamed: Sequence[LayerMatrices], whole_windows: bool
+) -> Program:
     """Reads the bundle's program, and adds the media store and the buffers for streamed layers."""
     program = bundle.program(kernels)
+    if whole_windows:
+        program = without_window_pool(program)
     program.buffers |= media_buffers(spec, context)
     return cut_program(program, streamed) if streamed else program
 
 
 def open_on_cpu(
-    bundle: Bundle, spec: ModelSpec, context: int, kernels: str, threads: int, streamed: Sequence[LayerMatrices] = ()
+    bundle: Bundle,
+    spec: ModelSpec,
+    context: int,
+    kernels: str,
+    threads: int,
+    streamed: Sequence[LayerMatrices] = (),
+    whole_windows: bool = False,
 ) -> CompiledEngine:
-    """Opens the bundle's `kernels` over its mapped weights. Each step reads the layers in `streamed` from disk."""
-    program = _program(bundle, spec, context, kernels, streamed)
+    """Opens the bundle's `kernels` over its mapped weights. Each step reads the layers in `streamed` from disk.
+
+    With `whole_windows`, layers with a sliding window keep every row.
+    """
+    program = _program(bundle, spec, context, kernels, streamed, whole_windows)
     if streamed:
         bundle.leave_page_cache()  # verifying the bundle has just filled it
     library = bundle.folder / bundle.manifest.kernels[kernels].code
     weights = bundle.map_weights(resident=not streamed)
-    runtime: Runtime = CpuRuntime(library, program, weights, program.sizes(pages_for(context)), threads)
+    runtime: Runtime = CpuRuntime(library, program, weights, pools_for(program, spec, context).sizes(program), threads)
     if streamed:
         runtime = OffloadRuntime(runtime, bundle, streamed)
     return CompiledEngine(bundle, spec, context, runtime, kernels)
@@ -51,20 +65,26 @@ def _prepare_graphs(runtime: CudaRuntime) -> None:
 
 
 def open_on_gpu(
-    bundle: Bundle, spec: ModelSpec, context: int, gpu: Gpu, kernels: str = "", streamed: Sequence[LayerMatrices] = ()
+    bundle: Bundle,
+    spec: ModelSpec,
+    context: int,
+    gpu: Gpu,
+    kernels: str = "",
+    streamed: Sequence[LayerMatrices] = (),
+    whole_windows: bool = False,
 ) -> CompiledEngine:
     """Uploads the weights and runs the self-test. That runs at every load, since drivers and boards change."""
     kernels = kernels or gpu.target
-    program = _program(bundle, spec, context, kernels, streamed)
+    program = _program(bundle, spec, context, kernels, streamed, whole_windows)
     bundle.leave_page_cache()  # verifying the bundle has just filled it
     cubin = (bundle.folder / bundle.manifest.kernels[kernels].code).read_bytes()
-    on_disk = {name for layer in streamed for name in layer}
+    on_disk = {name for layer in streamed for name in layer} | {LAYER_EMBEDDINGS}
     weights = {
         name: (entry.nbytes, bundle.stream_tensor(name))
         for name, entry in bundle.manifest.tensors.items()
         if name not in on_disk
     }
-    on_gpu = CudaRuntime(gpu, cubin, program, weights, program.sizes(pages_for(context)))
+    on_gpu = CudaRuntime(gpu, cubin, program, weights, pools_for(program, spec, context).sizes(program))
     try:
         runtime: Runtime = OffloadRuntime(on_gpu, bundle, streamed) if streamed else on_gpu
     except BaseException:

@@ -9,6 +9,8 @@ import numpy as np
 from nano.arrays import Array
 from nano.cache.prefix import Move
 from nano.cache.sequence import Sequence as CachedSequence
+from nano.cache.states import StateSlots
+from nano.cache.windows import WindowPages
 from nano.weights.program import PAGE
 
 MAX_RECURRENT_SEQUENCES = 4
@@ -54,6 +56,10 @@ class Chunk:
     """A sum for each row so far, to which the compiled engine adds the attention that it gets from the new rows."""
     media_slots: Mapping[int, int] = field(default_factory=dict)
     """Maps the key of each row that is in the engine's media store to its slot there."""
+    states: StateSlots | None = None
+    """Where a recurrent model's states are. By default there is one, in the first slot, which the chunk updates."""
+    lookahead: int = 0
+    """How many of its last rows are there only to be seen by the earlier rows of their picture. `want` ends before."""
 
     def slots(self) -> list[int]:
         """Returns the cache slot of each new row."""
@@ -80,6 +86,12 @@ class Limits:
     """The number of slots in the media store. It is 0 for a model that has no vision tower."""
     page_size: int = PAGE
     """The number of rows in a page of the KV cache."""
+    states: int = 0
+    """The number of slots for a recurrent model's states, if the cache is to keep checkpoints in them."""
+    windows: WindowPages | None = None
+    """The pages of the layers with a sliding window, if those keep only their window."""
+    two_way_pictures: bool = False
+    """Whether all rows of a picture see each other, and so must be in one step."""
 
 
 @runtime_checkable
@@ -112,9 +124,19 @@ class SerializableCache(Protocol):
     identity: str
     """A string that is equal for all engines that can take each other's pages. Saved caches hold it."""
 
-    def read_page(self, page: int) -> bytes: ...
+    def page_bytes(self, with_window: bool) -> int:
+        """Returns the size of a page, with or without the layers that have a sliding window."""
+
+    def read_page(self, page: int) -> bytes:
+        """Returns a page's contents. They lack the sliding-window layers if the page has lost its window page."""
 
     def write_page(self, page: int, data: bytes) -> None: ...
+
+    def state_bytes(self) -> int: ...
+
+    def read_state(self, slot: int) -> bytes: ...
+
+    def write_state(self, slot: int, data: bytes) -> None: ...
 
 
 class Engine(Protocol):

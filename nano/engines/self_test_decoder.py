@@ -4,13 +4,14 @@ It has only the five pages that every engine has. A long context is a page table
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from nano.architectures.spec import Decoder
 from nano.arrays import Array, ceil_div, round_up
 from nano.cache.prefix import Move
+from nano.cache.states import StateSlots
 from nano.engines.compiled import CompiledEngine
 from nano.engines.protocol import Chunk, OutputRequest
 from nano.errors import DeviceError
@@ -32,6 +33,9 @@ _ROWS = {
 }
 """The rows whose logits each of the three steps gives."""
 
+_STATE_SLOTS = {_PREFILLED: 2, _BATCHED - 1: 0, _BATCHED: 4}
+"""Where a recurrent model keeps its state after so many rows."""
+
 _SPLITS = 16
 """The most blocks among which the GPU splits a row's pages. It uses them all for a multiple of that."""
 _LONG_PAGES = 3 * _SPLITS
@@ -47,7 +51,9 @@ def tokens_for(count: int, vocab_size: int) -> list[int]:
 
 def _chunk(decoder: Decoder, pages: list[int], start: int, stop: int, want: OutputRequest, shift: int = 0) -> Chunk:
     tokens = tokens_for(_LENGTH, decoder.vocab_size)[start:stop]
-    return Chunk(tokens, {}, pages, start, range(start + shift, stop + shift), want)
+    saved = {length: slot for length, slot in _STATE_SLOTS.items() if start < length <= stop and len(tokens) > 1}
+    states = StateSlots(_STATE_SLOTS[start] if start else None, saved)
+    return Chunk(tokens, {}, pages, start, range(start + shift, stop + shift), want, states=states)
 
 
 def _logits(rows: int) -> OutputRequest:
@@ -77,7 +83,8 @@ class _LongContext:
         embedding[: parts * width] = np.tile(embedding[:width], parts)
         start = len(table) * PAGE
         scores = np.zeros(start + 1, np.float32)
-        return Chunk([-1], {-1: embedding}, [*table, last_page], start, [position], _logits(1), attention=scores)
+        chunk = Chunk([-1], {-1: embedding}, [*table, last_page], start, [position], _logits(1), attention=scores)
+        return replace(chunk, states=StateSlots(None, {}))
 
     def outputs(self, chunk: Chunk, logits: Array) -> Outputs:
         """Returns the logits, and a running total of the attention, as the pages' own shares may hardly differ."""

@@ -65,6 +65,7 @@ def _run_sharing_layers(model: Transformer, decoder: Decoder, selected: str) -> 
     tail = copy.copy(model)
     tail.capacity = MAX_OUTPUTS
     tail.score_routine = None
+    assert not decoder.two_way_pictures, "The selected rows do not know their own places."
     tail.x = tail.per_row("selected_x", "float32", model.width)
     tail.visible = tail.input("selected_visible")
     tail.table_starts = tail.input("selected_table_starts")

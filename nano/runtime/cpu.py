@@ -13,6 +13,7 @@ from nano.weights.program import Buffer, Launch, Program
 
 _MAX_ARGUMENTS = 8
 _ALIGNMENT = 64
+_CACHES = ("page", "window_page", "state")
 
 
 class _NativeLaunch(ctypes.Structure):
@@ -45,8 +46,8 @@ def _map(buffers: Mapping[str, Buffer], sizes: Mapping[str, int], flags: int) ->
 
 def _allocate(program: Program, sizes: Mapping[str, int]) -> dict[str, Array]:
     """Allocates the buffers. The KV cache is taken from the system now, so that a long chat cannot run out later."""
-    cache = {name: buffer for name, buffer in program.buffers.items() if buffer.per == "page"}
-    others = {name: buffer for name, buffer in program.buffers.items() if buffer.per != "page"}
+    cache = {name: buffer for name, buffer in program.buffers.items() if buffer.per in _CACHES}
+    others = {name: buffer for name, buffer in program.buffers.items() if name not in cache}
     return _map(cache, sizes, mmap.MAP_PRIVATE | mmap.MAP_POPULATE) | _map(others, sizes, mmap.MAP_PRIVATE)
 
 

@@ -1,6 +1,9 @@
 """Page edits: every change to cached rows other than computing new ones."""
 
 import itertools
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from nano.arrays import round_up
 from nano.cache.eviction import EvictionPolicy
@@ -8,6 +11,8 @@ from nano.cache.prefix import Move, PrefixCache
 from nano.cache.sequence import NO_SALT, Sequence
 from nano.engines.protocol import Engine, SerializableCache
 from nano.errors import NanoError
+
+logger = logging.getLogger(__name__)
 
 _new_salts = itertools.count(1)
 
@@ -42,10 +47,18 @@ class PageEditor:
         self._move(sequence, self._cache.evict(sequence, survivors, rewindable))
 
     def remove_rows(self, sequence: Sequence, start: int, stop: int) -> int:
-        """Removes some rows and renumbers the later ones. Returns the new salt under which the result is cached."""
+        """Removes some rows and renumbers the later ones. Returns the new salt under which the result is cached.
+
+        If the window layers have not kept all the rows, nothing is moved, and the later ones are computed again.
+        """
         if sequence.evicted_rows or sequence.skipped_keys:
             raise NanoError("Eviction has begun on this cache, so its tokens can no longer be removed by number.")
-        self.make_writable(sequence, start, len(sequence))
+        if self._cache.windows and len(sequence) > self._cache.windows.window:
+            logger.info("The rows after the removed ones reach beyond the sliding window, and will be computed again.")
+            return sequence.salt
+        # A page at a time, since the source of a copy holds on to a window page until the copy is made.
+        for row in range(start - start % self._cache.page_size, len(sequence), self._cache.page_size):
+            self.make_writable(sequence, row, row + 1)
         if self._policy:
             self._policy.keep_rows(sequence, [*range(start), *range(stop, len(sequence))])
         self._move(sequence, self._cache.remove(sequence, start, stop, next(_new_salts)))
@@ -75,12 +88,12 @@ class PageEditor:
     def read_pages(self, sequence: Sequence, first_page: int) -> list[bytes]:
         """Returns the contents of the sequence's pages from `first_page` on."""
         assert isinstance(self._engine, SerializableCache)
-        # The end of the last page may still hold another request's rows, so it is overwritten with our first row.
+        # The end of the last page may still hold another request's rows, so it is overwritten with our last row.
         unused_rows = range(len(sequence), round_up(len(sequence), self._cache.page_size))
         if unused_rows:
             self.make_writable(sequence, unused_rows.start, unused_rows.stop)
-            first_slot = self._cache.slot(sequence, 0)
-            self._move(sequence, [Move(first_slot, self._cache.slot(sequence, row), 0) for row in unused_rows])
+            last_slot = self._cache.slot(sequence, len(sequence) - 1)
+            self._move(sequence, [Move(last_slot, self._cache.slot(sequence, row), 0) for row in unused_rows])
         return [self._engine.read_page(page) for page in sequence.pages[first_page:]]
 
     def write_pages(self, sequence: Sequence, keys: list[int], first_page: int, pages: list[bytes]) -> bool:
@@ -92,20 +105,50 @@ class PageEditor:
         first_row = first_page * self._cache.page_size
         if len(sequence) < first_row:
             return False
-        if len(sequence) < len(keys):
-            self._cache.truncate(sequence, first_row)
-            self.make_writable(sequence, first_row, len(keys))
-            for page, contents in zip(sequence.pages[first_page:], pages, strict=True):
-                self._engine.write_page(page, contents)
-            self._cache.append(sequence, keys[first_row:])
+        windows = self._cache.windows
+        if len(sequence) == len(keys) and not windows:  # With windows, the cached pages may have lost theirs.
+            return True
+        self._cache.truncate(sequence, first_row)
+        for contents in pages:
+            row = len(sequence)
+            self.make_writable(sequence, row, row + 1)
+            if windows and len(contents) < self._engine.page_bytes(with_window=True):
+                windows.detach(sequence.pages[-1])
+            self._engine.write_page(sequence.pages[-1], contents)
+            self._cache.append(sequence, keys[row : row + self._cache.page_size])
+        return True
+
+    def checkpoint_lengths(self, sequence: Sequence) -> list[int]:
+        """Returns the lengths at which the sequence has a recurrent state, shortest first."""
+        return list(self._cache.checkpoints.of(sequence)) if self._cache.checkpoints else []
+
+    def read_state(self, sequence: Sequence, length: int) -> bytes | None:
+        """Returns the sequence's state after so many rows, if it has one there."""
+        assert isinstance(self._engine, SerializableCache) and self._cache.checkpoints
+        slot = self._cache.checkpoints.of(sequence).get(length)
+        return None if slot is None else self._engine.read_state(slot)
+
+    def write_state(self, sequence: Sequence, length: int, data: bytes) -> bool:
+        """Gives the sequence its state after so many rows. Returns False if it has lost some of those."""
+        assert isinstance(self._engine, SerializableCache) and self._cache.checkpoints
+        if len(sequence) < length:
+            return False
+        if length not in self._cache.checkpoints.of(sequence):
+            slot = self._cache.checkpoints.add(sequence, length, self._cache.active, lasting=True)
+            with self._emptying_on_error(sequence):
+                self._engine.write_state(slot, data)
         return True
 
     def _move(self, sequence: Sequence, moves: list[Move]) -> None:
-        """Has the engine make the moves. If it fails, the sequence's pages are in an unknown state, so it empties."""
-        if not moves:
-            return
+        if moves:
+            with self._emptying_on_error(sequence):
+                self._engine.move(moves)
+
+    @contextmanager
+    def _emptying_on_error(self, sequence: Sequence) -> Iterator[None]:
+        """Empties the sequence if the engine fails, since its pages are then in an unknown state."""
         try:
-            self._engine.move(moves)
+            yield
         except BaseException:
             self._cache.truncate(sequence, 0)
             raise

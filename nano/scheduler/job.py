@@ -40,6 +40,10 @@ class Job(ABC):
     done = False
     rewrote_rows = False
     """A job sets this when it has replaced rows that were computed, so that the cache drops them."""
+    checkpoints: frozenset[int] = frozenset()
+    """The lengths at which a recurrent model should keep its state. The scheduler adds where prompts often part."""
+    resumes = True
+    """Whether it computes rows. One that only edits pages may also have cached rows from which no step can go on."""
 
     @property
     def max_cached(self) -> int:

@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import Future
 from dataclasses import replace
 from typing import TypeVar
@@ -38,14 +38,19 @@ class Scheduler:
     """
 
     def __init__(
-        self, engine: Engine, eviction: Eviction | None = None, clock: Callable[[], float] = time.perf_counter
+        self,
+        engine: Engine,
+        eviction: Eviction | None = None,
+        clock: Callable[[], float] = time.perf_counter,
+        turn_ends: Collection[int] = (),
     ) -> None:
+        """`turn_ends` are the tokens that end a chat's turn, after which a recurrent model keeps its state."""
         self.engine = engine
         self.limits = replace(engine.limits, context=LONGEST_SEQUENCE) if eviction else engine.limits
         """The limits that one request may use. With eviction, its context is longer than the engine's."""
         self.queue = WorkQueue()
         self._clock = clock
-        self._runner = JobRunner(engine, eviction, self.queue, clock)
+        self._runner = JobRunner(engine, eviction, self.queue, clock, turn_ends)
         # Only code on the scheduler's thread may change these three. `call` and `edit` run code there.
         self.cache = self._runner.cache
         self.editor = self._runner.editor
@@ -125,6 +130,7 @@ class Scheduler:
         prefill.salt = salt
         prefill.pinned = pinned
         prefill.done = not compute_missing
+        prefill.resumes = compute_missing
         results: list[T] = []
         self._runner.edits[prefill] = lambda sequence: results.append(operation(sequence))
         try:

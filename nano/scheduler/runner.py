@@ -1,9 +1,10 @@
 """The life of a job on the scheduler's thread: admission, steps, preemption and its end."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from itertools import compress
+from operator import and_
 
 from nano.arrays import Array, ceil_div
 from nano.cache.eviction import Eviction
@@ -16,18 +17,30 @@ from nano.scheduler.batching import Batcher
 from nano.scheduler.edits import PageEditor
 from nano.scheduler.encoding import EncoderStage, LoadedTile, ReadyWork
 from nano.scheduler.job import Job, Priority
+from nano.scheduler.partings import likely_partings
 from nano.scheduler.time_share import HIGH_PRIORITY_WEIGHT
 from nano.scheduler.work_queue import WorkQueue
 
 logger = logging.getLogger(__name__)
 
 _FAILURES_OF_A_BROKEN_ENGINE = 3
+_ROWS_WORTH_A_CHECKPOINT = 2
+"""A checkpoint must save more rows than this. A turn ends just after the state that its reply has left."""
+_ROWS_WORTH_A_PARTING = 16
 
 
 class JobRunner:
     """Gives jobs their pages, and runs steps and encodings for them. The scheduler decides whose turn it is."""
 
-    def __init__(self, engine: Engine, eviction: Eviction | None, queue: WorkQueue, clock: Callable[[], float]) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        eviction: Eviction | None,
+        queue: WorkQueue,
+        clock: Callable[[], float],
+        turn_ends: Collection[int] = (),
+    ) -> None:
+        self._turn_ends = frozenset(turn_ends)
         self._engine = engine
         self._limits = engine.limits
         self._queue = queue
@@ -35,13 +48,16 @@ class JobRunner:
         self._policy = eviction.new_policy() if eviction else None
         self.running: dict[Job, Sequence] = {}
         stateful_engine = engine if isinstance(engine, StatefulEngine) else None
-        self.cache = PrefixCache(self._limits.pages, self._limits.page_size, stateful_engine, self._policy)
+        limits = self._limits
+        self.cache = PrefixCache(
+            limits.pages, limits.page_size, stateful_engine, self._policy, limits.states, limits.windows
+        )
         self.editor = PageEditor(engine, self.cache, self._policy)
         self.encoder = EncoderStage(engine, self.running, queue.wake, clock)
         self.edits: dict[Job, Callable[[Sequence], None]] = {}
         """The page edit to apply when a job has put all its rows in the cache. `Scheduler.edit` keeps this table."""
         self.preemptions = 0
-        self._batcher = Batcher(self._limits, self.editor, self.encoder, self._policy, self.cache.can_rewind)
+        self._batcher = Batcher(self._limits, self.cache, self.editor, self.encoder, self._policy)
         self._aging = Aging(HIGH_PRIORITY_WEIGHT)
         self._spare_pages = 0
         """The pages that no admitted job claims, which drafts may use."""
@@ -69,8 +85,7 @@ class JobRunner:
         """Settles which jobs run, so that each has pages for all the rows that it has so far."""
         jobs = self._jobs_in_order()
         claims = [self._claim(job) for job in jobs]
-        # Each running job may need one of the outputs of a step.
-        granted = grant(claims, self._limits.pages, max_sequences=self._limits.outputs)
+        granted = self._grant(claims)
         self._spare_pages = self._limits.pages - sum(claim.pages for claim in compress(claims, granted))
         admitted = dict.fromkeys(compress(jobs, granted))
 
@@ -84,6 +99,18 @@ class JobRunner:
         for job in admitted:
             if job not in self.running and not self._should_wait_for_prefix(job):
                 self._start(job)
+
+    def _grant(self, claims: list[Claim]) -> list[bool]:
+        """Returns which jobs get their pages, their window pages and their states."""
+        max_sequences = self._limits.outputs  # Each running job may need one of the outputs of a step.
+        if self.cache.checkpoints:
+            max_sequences = min(max_sequences, self.cache.checkpoints.max_sequences)
+        granted = grant(claims, self._limits.pages, max_sequences)
+        windows = self.cache.windows
+        if not windows:
+            return granted
+        window_claims = [claim._replace(pages=windows.claim(claim.pages)) for claim in claims]
+        return list(map(and_, granted, grant(window_claims, windows.claimable, max_sequences)))
 
     def _jobs_in_order(self) -> list[Job]:
         """Returns the running and the waiting jobs in order of precedence, after ending those that are cancelled."""
@@ -129,13 +156,15 @@ class JobRunner:
                 # A file can take long to decode. Only a job that has files of its own waits for that.
                 has_files = any(tile.from_file for tile in job.rows.tiles.values())
                 if has_files or not self.encoder.awaits_file(other):
+                    if self.cache.checkpoints:
+                        other.checkpoints |= {common_prefix(other.rows.keys, job.rows.keys[: job.max_cached])}
                     return True
         return False
 
     def _start(self, job: Job) -> None:
         """Takes a job off the queue, and gives it a sequence with those of its rows that are cached."""
         try:
-            sequence = self.cache.open(job.rows.keys[: job.max_cached], job.salt)
+            sequence = self.cache.open(job.rows.keys[: job.max_cached], job.salt, job.resumes)
         except Exception as error:  # An engine with its own states may fail to copy one.
             self.note_failure(error)
             self._queue.remove_job(job)
@@ -144,8 +173,18 @@ class JobRunner:
         self.running[job] = sequence
         self._queue.remove_job(job)
         with self._errors_end(job):
+            if self.cache.checkpoints and job.resumes:
+                self._choose_checkpoints(job, len(sequence))
             job.begin(len(sequence))
             self._retire_if_over(job)
+
+    def _choose_checkpoints(self, job: Job, cached: int) -> None:
+        """Adds the lengths at which prompts often part, and the one at which this prompt has parted from another."""
+        partings = likely_partings(job.rows, self._turn_ends)
+        shared = self.cache.shared_length(job.rows.keys[: job.max_cached], job.salt)
+        if shared > cached + _ROWS_WORTH_A_PARTING:
+            partings.add(shared)
+        job.checkpoints |= {length for length in partings if length > cached + _ROWS_WORTH_A_CHECKPOINT}
 
     def _preempt(self, job: Job) -> None:
         """Sends a job back to the queue. Its rows stay in the cache until other jobs need their pages."""
@@ -193,7 +232,7 @@ class JobRunner:
     def _record(self, job: Job, chunk: Chunk, result: Array) -> None:
         """Records a computed chunk in the cache, and hands the job its result."""
         sequence = self.running[job]
-        self.cache.append(sequence, chunk.keys)
+        self.cache.append(sequence, chunk.keys[: len(chunk.keys) - chunk.lookahead])
         if self._policy and chunk.attention is not None:
             self._policy.record_scores(sequence, chunk.attention)
         if job in self._suspects and len(sequence) >= self._suspects[job]:
@@ -202,7 +241,7 @@ class JobRunner:
             job.receive(result)
         if job.rewrote_rows:
             # The last row is always computed again, since the job needs its logits.
-            self.cache.truncate(sequence, common_prefix(sequence.keys, job.rows.keys[:-1]))
+            self.cache.rewind(sequence, common_prefix(sequence.keys, job.rows.keys[:-1]))
             job.rewrote_rows = False
 
     def _recover(self, chunks: dict[Job, Chunk], error: Exception) -> None:
@@ -216,10 +255,11 @@ class JobRunner:
                 continue
             self._suspects[job] = len(sequence) + len(chunk.keys)
             # An engine with its own states may have taken in some of the chunk, and must drop that again.
-            self.cache.truncate(sequence, len(sequence) if self.cache.can_rewind else 0)
-            if not sequence.keys:
+            length = len(sequence)
+            self.cache.rewind(sequence, length if self.cache.can_rewind else 0)
+            if len(sequence) < length or not length:
                 with self._errors_end(job):
-                    job.begin(0)
+                    job.begin(len(sequence))
 
     # The end of a job
 

@@ -7,6 +7,7 @@ import re
 import zlib
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from nano.files import flush_to_disk, read_json_object
 from nano.weights.layout import MatrixFormat, read_rows
 from nano.weights.program import Program
 from nano.weights.records import read_record
+from nano.weights.row_table import LAYER_EMBEDDINGS
 
 FORMAT = 1
 MANIFEST = "nano-bundle.json"
@@ -197,11 +199,23 @@ class Bundle:
         return program
 
     def map_weights(self, resident: bool = False) -> dict[str, Array]:
-        """Returns each tensor's bytes. They are mapped, not copied, so processes that run one bundle share them."""
+        """Returns each tensor's bytes. They are mapped, not copied, so processes that run one bundle share them.
+
+        `resident` reads them all now. A table of which the host reads single rows is left out.
+        """
         flags = mmap.MAP_SHARED | (mmap.MAP_POPULATE if resident else 0)
+        tensors: dict[str, Array] = {}
+        in_order = sorted(self.manifest.tensors.items(), key=lambda item: item[1].offset)
         with (self.folder / WEIGHTS).open("rb") as file:
-            data = np.frombuffer(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ), np.uint8)
-        return {name: data[entry.offset : entry.offset + entry.nbytes] for name, entry in self.manifest.tensors.items()}
+            for is_table, run in groupby(in_order, lambda item: item[0] == LAYER_EMBEDDINGS):
+                entries = dict(run)
+                if is_table:
+                    continue
+                first = min(entry.offset for entry in entries.values()) // mmap.PAGESIZE * mmap.PAGESIZE
+                size = max(entry.offset + entry.nbytes for entry in entries.values()) - first
+                data = np.frombuffer(mmap.mmap(file.fileno(), size, flags, mmap.PROT_READ, offset=first), np.uint8)
+                tensors |= {name: data[entry.offset - first :][: entry.nbytes] for name, entry in entries.items()}
+        return tensors
 
     def read_tensor(self, name: str) -> Array:
         entry = self.manifest.tensors[name]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from nano import ChatHistory, NanoError, NanoLLM
-from nano.backends import saved_cache
+from nano.backends import cache_file, saved_cache
 from tests.support.oracle import random_tokens
 
 DIGITS = {"regex": "[0-9]{12}"}
@@ -126,13 +126,13 @@ def test_other_replies_go_on_while_a_cache_is_written_and_read(tiny_folder, tmp_
             return slowly
 
         with monkeypatch.context() as patch:
-            patch.setattr(saved_cache, "_framed", after_a_reply(saved_cache._framed, 127))
+            patch.setattr(cache_file, "_framed", after_a_reply(cache_file._framed, 127))
             patch.setattr(os, "fsync", after_a_reply(os.fsync, 127))
             history.save(tmp_path / "chat.json", cache=True)
         expected = ask(history, "and the door", logprobs=0, **DIGITS)
         model.backend.cache_control.provider.clear()
         saves = len(replies)
-        monkeypatch.setattr(saved_cache, "_read_page", after_a_reply(saved_cache._read_page, 2))
+        monkeypatch.setattr(cache_file.CacheReader, "page", after_a_reply(cache_file.CacheReader.page, 2))
         history.load(tmp_path / "chat.json")
         saved_rows = history.num_tokens
         found = ask(history, "and the door", logprobs=0, **DIGITS)

@@ -7,13 +7,16 @@ missing, stale or in the wrong place changes the reply, which is checked against
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from random import Random
 
 import numpy as np
 import pytest
 
 from nano.backends import saved_cache
+from nano.backends.cache_file import CacheReader
 from nano.cache.eviction import Eviction
+from nano.cache.windows import LOST, WindowPages
 from nano.engines.protocol import Limits, OutputRequest
 from nano.prompt.rows import Rows, Tile
 from nano.scheduler.job import Prefill, Priority
@@ -103,11 +106,75 @@ class PagedEngine(HashEngine):
         for source, destination, shift in moves:
             self.slots[destination] = self.slots[source] + [0, shift]
 
+    def page_bytes(self, with_window):
+        return self.slots[:PAGE].nbytes
+
+    def state_bytes(self):
+        return 0
+
+    read_state = write_state = HashEngine.ignore
+
     def read_page(self, page):
         return self.slots[page * PAGE : (page + 1) * PAGE].tobytes()
 
     def write_page(self, page, data):
         self.slots[page * PAGE : (page + 1) * PAGE] = np.frombuffer(data, np.int64).reshape(PAGE, 2)
+
+
+class HybridEngine(PagedEngine):
+    """Also keeps a recurrent state, and checks that it and the rows in the window agree with the full pages."""
+
+    def __init__(self, states=0, window=0):
+        super().__init__()
+        self.windows = WindowPages(window, PAGES, self.limits.rows, PAGE) if window else None
+        self.limits = replace(self.limits, states=states, windows=self.windows, can_shift=not states)
+        self.recurrent = np.zeros(states, np.int64)
+        self.in_window = np.zeros((PAGES, PAGE), np.int64)
+
+    def window_slot(self, slot):
+        return self.windows.of_page[slot // PAGE], slot % PAGE
+
+    def write(self, chunk, states):
+        super().write(chunk, states)
+        if chunk.states:
+            source, saved = chunk.states
+            assert self.recurrent[source] == states[chunk.start - 1] if chunk.start else source is None
+            for length, slot in saved.items():
+                self.recurrent[slot] = states[length - 1]
+        if self.windows:
+            for row in range(max(chunk.start - self.windows.window + 1, 0), len(states)):
+                place = self.window_slot(chunk.pages[row // PAGE] * PAGE + row % PAGE)
+                assert place[0] != LOST
+                if row >= chunk.start:
+                    self.in_window[place] = states[row]
+                assert self.in_window[place] == states[row]
+
+    def move(self, moves):
+        super().move(moves)
+        for source, destination, _ in moves if self.windows else []:
+            self.in_window[self.window_slot(destination)] = self.in_window[self.window_slot(source)]
+
+    def page_bytes(self, with_window):
+        return super().page_bytes(with_window) + (8 * PAGE if with_window and self.windows else 0)
+
+    def read_page(self, page):
+        window_page = self.windows.of_page[page] if self.windows else LOST
+        return super().read_page(page) + (b"" if window_page == LOST else self.in_window[window_page].tobytes())
+
+    def write_page(self, page, data):
+        size = self.page_bytes(with_window=False)
+        super().write_page(page, data[:size])
+        if data[size:]:
+            self.in_window[self.windows.of_page[page]] = np.frombuffer(data[size:], np.int64)
+
+    def state_bytes(self):
+        return 8 if self.limits.states else 0
+
+    def read_state(self, slot):
+        return self.recurrent[slot].tobytes()
+
+    def write_state(self, slot, data):
+        (self.recurrent[slot],) = np.frombuffer(data, np.int64)
 
 
 class StatefulEngine(HashEngine):
@@ -218,7 +285,8 @@ class User:
     def act(self):
         actions = [self.ask, self.ask, self.ask, self.cancel, self.fail]
         if isinstance(self.scheduler.engine, PagedEngine):
-            actions += [self.remove, self.save_and_restore]
+            actions += [self.remove] if self.scheduler.limits.can_shift else []
+            actions += [self.save_and_restore]
         self.random.choice(actions)()
 
     def start(self, prompt, fault=None):
@@ -255,8 +323,8 @@ class User:
         self.scheduler.submit(reply)
         reply.wait()
         (cached,) = reply.cached
-        reference = Reference(self.prompt.keys)
-        del reference.states[start:stop]
+        reference = Reference(self.prompt.keys if salt else prompt.keys)  # Without a salt, no row was moved.
+        del reference.states[start : stop if salt else start]
         del reference.states[cached:]
         for key in prompt.keys[cached:]:
             reference.add(key)
@@ -275,6 +343,9 @@ class User:
 ENGINES = {
     "pages": PagedEngine,
     "pages with eviction": PagedEngine,
+    "checkpoints": lambda: HybridEngine(states=9),
+    "window pages": lambda: HybridEngine(window=7),
+    "checkpoints and window pages": lambda: HybridEngine(states=12, window=10),
     "own states": lambda: StatefulEngine(can_rewind=True),
     "recurrent": lambda: StatefulEngine(can_rewind=False),
 }
@@ -294,13 +365,14 @@ def test_each_request_gets_its_solo_result_and_nothing_leaks(kind, tmp_path, mon
         assert (scheduler.jobs, scheduler.cache.pool.free) == ((0, 0), PAGES)
         assert scheduler.preemptions > 0
         assert not getattr(engine, "states", None)
+        assert not scheduler.cache.checkpoints or scheduler.cache.checkpoints.pool.free == engine.limits.states
         encoder = scheduler.encoder
         assert not (encoder._loaders or encoder._holders or encoder._waiting_since)
 
 
 def test_a_restore_gives_up_if_it_loses_its_first_pages_meanwhile(tmp_path, monkeypatch):
     monkeypatch.setattr(saved_cache, "BYTES_AT_ONCE", 200)
-    read_page = saved_cache._read_page
+    read_page = CacheReader.page
     with closing(Scheduler(PagedEngine())) as scheduler:
         saved_cache.save_cache(scheduler, Rows([1] * 30), tmp_path / "cache")
 
@@ -308,7 +380,7 @@ def test_a_restore_gives_up_if_it_loses_its_first_pages_meanwhile(tmp_path, monk
             scheduler.call(scheduler.cache.clear)
             return read_page(*arguments)
 
-        monkeypatch.setattr(saved_cache, "_read_page", read_after_losing_the_cache)
+        monkeypatch.setattr(CacheReader, "page", read_after_losing_the_cache)
         with pytest.raises(saved_cache.UnusableCache, match="lost its pages"):
             saved_cache.restore_cache(scheduler, tmp_path / "cache", migrate_keys=list)
         assert scheduler.cache.pool.free == PAGES

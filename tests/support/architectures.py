@@ -30,6 +30,16 @@ _LLAMA3_ROPE = _rope("llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor
 _GEMMA3 = _GEMMA | {"sliding_window": 20, "layer_types": ["sliding_attention", "full_attention"]}
 _GEMMA3 |= {"rope_parameters": _GEMMA3_ROPE, "query_pre_attn_scalar": 24}
 
+_QWEN3_5 = _GROUPED | {"head_dim": 48, "linear_num_key_heads": 2, "linear_num_value_heads": 4, "num_hidden_layers": 3}
+_QWEN3_5 |= {"linear_key_head_dim": 32, "linear_value_head_dim": 64}
+_QWEN3_5 |= {"layer_types": ["linear_attention", "full_attention", "linear_attention"]}
+_QWEN3_5 |= _rope("default", partial_rotary_factor=0.25, mrope_section=[2, 2, 2], mrope_interleaved=True)
+_EXPERTS = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 40}
+_GEMMA4 = {"num_key_value_heads": 1, "head_dim": 16, "global_head_dim": 32, "sliding_window": 20}
+_GEMMA4 |= {"num_hidden_layers": 5, "num_kv_shared_layers": 2, "use_double_wide_mlp": True}
+_GEMMA4 |= {"layer_types": [f"{kind}_attention" for kind in ("sliding", "full", "sliding", "sliding", "full")]}
+_GEMMA4 |= {"hidden_size_per_layer_input": 32, "vocab_size_per_layer_input": 300, "final_logit_softcapping": 4.0}
+
 DECODERS = {
     "llama 2, odd sizes": (
         "llama",
@@ -63,6 +73,23 @@ DECODERS = {
         | _rope("yarn", factor=4.0, **{_ORIGINAL: 160}),
     ),
     "qwen3": ("qwen3", _GROUPED | {"head_dim": 24, "tie_word_embeddings": True}),
+    "smollm3": ("smollm3", _GROUPED | {"no_rope_layer_interval": 2, "use_sliding_window": True, "sliding_window": 30}),
+    "ministral 3": (
+        "ministral3",
+        _GROUPED
+        | {"head_dim": 32}
+        | _rope("yarn", factor=2.0, mscale=1.0, mscale_all_dim=0.5, llama_4_scaling_beta=0.1, **{_ORIGINAL: 320}),
+    ),
+    "lfm2": (
+        "lfm2",
+        _GROUPED
+        | {"hidden_size": 72, "num_hidden_layers": 3, "full_attn_idxs": [1], "conv_bias": True, "block_multiple_of": 8},
+    ),
+    "qwen3.5": ("qwen3_5_text", _QWEN3_5),
+    "gemma 4": ("gemma4_text", _GEMMA4),
+    "mixtral": ("mixtral", _GROUPED | {"num_local_experts": 4}),
+    "qwen3-moe": ("qwen3_moe", _GROUPED | _EXPERTS | {"mlp_only_layers": [0], "num_hidden_layers": 3}),
+    "qwen3.5-moe": ("qwen3_5_moe_text", _QWEN3_5 | _EXPERTS | {"shared_expert_intermediate_size": 40}),
 }
 
 

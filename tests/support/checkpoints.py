@@ -50,6 +50,11 @@ def _randomize(model, seed):
         noise = torch.randn(weight.shape, generator=generator)
         scale = 0.2 if weight.ndim <= 1 else 1.3 / weight[0].numel() ** 0.5
         weight.data = noise * scale + (weight.data if weight.ndim == 1 and name.endswith("weight") else 0)
+        if name.endswith("q_norm.weight") and model.config.model_type.startswith("gemma4"):
+            weight.data *= len(weight) ** -0.5  # It does not scale its scores, so its norms must.
+    for name, buffer in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            buffer.data = 0.5 + torch.rand(1, generator=generator)
     return model
 
 

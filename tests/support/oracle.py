@@ -9,6 +9,7 @@ import transformers
 
 def load(name, dtype=torch.float64, vision=False, **options):
     loader = transformers.AutoModelForImageTextToText if vision else transformers.AutoModelForCausalLM
+    options["experts_implementation"] = "eager"  # The others have no float64.
     return loader.from_pretrained(name, dtype=dtype, **options).eval().requires_grad_(False)
 
 

@@ -17,6 +17,7 @@ from nano.device.memory import megabytes
 from nano.device.plan import Needs, Plan
 from nano.engines.compiled import CompiledEngine
 from nano.engines.opening import open_on_cpu, open_on_gpu
+from nano.engines.pools import has_window_pool
 from nano.errors import DoesNotFit, InputError
 from nano.media.tiling import check_size
 from nano.model.loaders.base import LoadedEngine, Loader
@@ -39,6 +40,13 @@ def _has_outlying_keys(config: dict[str, Any]) -> bool:
     return bool((config.get("text_config") or config).get("model_type") == "qwen2")
 
 
+def _predates_window_pages(pending: PendingBundle) -> bool:
+    """Returns whether a bundle that needs no build has kernels whose layers all keep every row."""
+    bundle = pending.existing
+    kernels = pending.target.kernels
+    return bool(bundle and kernels in bundle.manifest.kernels and not has_window_pool(bundle.program(kernels)))
+
+
 @dataclass(frozen=True)
 class _PlannedModel:
     """A memory plan, and the model that it was made for."""
@@ -57,6 +65,11 @@ class CompiledLoader(Loader):
         """`read_spec` decides which kind of model is accepted: by default, one that generates text."""
         super().__init__(source, options)
         self._read_spec = read_spec
+        self._whole_windows = bool(options.eviction)
+        """Whether layers with a sliding window keep every row."""
+
+    def _needs(self, spec: ModelSpec, tensors: dict[str, Entry], on_gpu: bool, kv_dtype: str = "") -> Needs:
+        return compiled_needs(spec, tensors, on_gpu, kv_dtype or self.options.kv_dtype, self._whole_windows)
 
     def _other_schemes(self, contents: BundleContents, spec: ModelSpec, on_gpu: bool) -> dict[str, Needs]:
         setting = "quantization"
@@ -65,8 +78,7 @@ class CompiledLoader(Loader):
         elif self.source.folder and is_bundle(self.source.folder):
             setting = "a new bundle of the checkpoint at quantization"
         layouts = {name: lay_out(plan_tensors(spec, SCHEMES[name])) for name in _SMALLER_SCHEMES}
-        kv_dtype = self.options.kv_dtype
-        return {f"{setting}={name}": compiled_needs(spec, each, on_gpu, kv_dtype) for name, each in layouts.items()}
+        return {f"{setting}={name}": self._needs(spec, each, on_gpu) for name, each in layouts.items()}
 
     def _alternatives(self, contents: BundleContents, spec: ModelSpec, needs: Needs) -> dict[str, Needs]:
         """Returns the needs under other settings, for a refusal to suggest together with a context length."""
@@ -76,7 +88,7 @@ class CompiledLoader(Loader):
         layers = decoder_layers(tensors)
         smaller_cache = {}
         if self.options.kv_dtype != "int8" and not _has_outlying_keys(contents.config):
-            smaller_cache["kv_dtype=int8"] = compiled_needs(spec, tensors, needs.on_gpu, "int8")
+            smaller_cache["kv_dtype=int8"] = self._needs(spec, tensors, needs.on_gpu, "int8")
         if self.options.offload:
             return {setting: offloaded(other, layers) for setting, other in smaller_cache.items()}
         schemes = self._other_schemes(contents, spec, needs.on_gpu)
@@ -90,7 +102,7 @@ class CompiledLoader(Loader):
             raise InputError(f"{self.source.name}'s cached keys cannot be renumbered. Leave out eviction.")
         check_size(spec.vision, self.options.image_size)
         tensors = contents.tensors(spec)
-        needs = compiled_needs(spec, tensors, bool(gpu), self.options.kv_dtype)
+        needs = self._needs(spec, tensors, bool(gpu))
         alternatives = partial(self._alternatives, contents, spec, needs)
         gpu_free = gpu.free_bytes() if gpu else None
         plan = partial(self.plan, max_positions=spec.text.max_positions, gpu_free=gpu_free)
@@ -112,6 +124,7 @@ class CompiledLoader(Loader):
         """Finds the bundle and plans for it, so that a model that cannot fit is refused before the costly work."""
         targets = targets_for(gpu, self.options.kv_dtype)
         pending = find_bundle(self.source, self.options.recipe, targets, self._read_spec)
+        self._whole_windows |= _predates_window_pages(pending)
         try:
             return pending, self._plan_for(pending.contents, gpu)
         except DoesNotFit as refusal:
@@ -137,9 +150,10 @@ class CompiledLoader(Loader):
         if planned.streamed:
             size = megabytes(sum(entry.nbytes for layer in planned.streamed for entry in layer.values()))
             logger.info("%d layers stay on disk, so each step reads %s.", len(planned.streamed), size)
+        context = planned.plan.context
         if gpu:
-            return open_on_gpu(bundle, planned.spec, planned.plan.context, gpu, kernels, planned.streamed)
-        return open_on_cpu(bundle, planned.spec, planned.plan.context, kernels, self.threads, planned.streamed)
+            return open_on_gpu(bundle, planned.spec, context, gpu, kernels, planned.streamed, self._whole_windows)
+        return open_on_cpu(bundle, planned.spec, context, kernels, self.threads, planned.streamed, self._whole_windows)
 
     def load(self, gpu: Gpu | None) -> LoadedEngine[CompiledEngine]:
         pending, planned = self._find_and_plan(gpu)

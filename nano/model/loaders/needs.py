@@ -8,12 +8,13 @@ import numpy as np
 from nano.architectures.spec import ModelSpec
 from nano.device.plan import Needs
 from nano.device.shares import RESERVED_FOR_WORK
-from nano.engines.context import pages_for
 from nano.engines.media_store import media_buffers
+from nano.engines.pools import pools_for, without_window_pool
 from nano.kernels.forward import trace_model
 from nano.runtime.offload import LayerMatrices, staging_sizes
 from nano.weights.bundle import Entry
 from nano.weights.program import Buffer
+from nano.weights.row_table import LAYER_EMBEDDINGS
 
 _TOKENIZER_BYTES_PER_TOKEN = 600
 _READ_AHEAD_BYTES = 20_000_000  # in the page cache
@@ -29,20 +30,33 @@ def _bytes_of(buffers: Iterable[Buffer], per: str) -> int:
     return sum(buffer.size * np.dtype(buffer.dtype).itemsize for buffer in buffers if buffer.per == per)
 
 
-def compiled_needs(spec: ModelSpec, tensors: Mapping[str, Entry], on_gpu: bool, kv_dtype: str) -> Needs:
-    """Returns the needs of a model on the compiled engine, from a trace of its forward pass."""
+def compiled_needs(
+    spec: ModelSpec, tensors: Mapping[str, Entry], on_gpu: bool, kv_dtype: str, whole_windows: bool = False
+) -> Needs:
+    """Returns the needs of a model on the compiled engine, from a trace of its forward pass.
+
+    With `whole_windows`, layers with a sliding window keep every row.
+    """
     matrices = {name: entry.matrix for name, entry in tensors.items() if entry.matrix}
-    buffers = trace_model(spec, matrices, kv_dtype=kv_dtype).program.buffers.values()
-    page_bytes = _bytes_of(buffers, per="page") + _bytes_of(buffers, per="window_page")
+    program = trace_model(spec, matrices, kv_dtype=kv_dtype).program
+    if whole_windows:
+        program = without_window_pool(program)
+    buffers = program.buffers.values()
     fixed_context = spec.decoder.max_positions if spec.audio else 0  # so that no refusal suggests a shorter one
+
+    def cache_bytes(context: int) -> int:
+        pools = pools_for(program, spec, fixed_context or context)
+        counts = {"page": pools.pages, "window_page": pools.window_pages or pools.pages, "state": pools.states}
+        return sum(count * _bytes_of(buffers, per) for per, count in counts.items())
+
     tower = spec.vision
     vision = sum(entry.nbytes for name, entry in tensors.items() if tower and name.startswith(f"{tower.name}."))
     return Needs(
-        weights=sum(entry.nbytes for entry in tensors.values()) - vision,
+        weights=sum(entry.nbytes for name, entry in tensors.items() if name != LAYER_EMBEDDINGS) - vision,
         vision=vision,
         scratch=_bytes_of(buffers, per="model"),
         runtime=runtime_bytes(spec.text.vocab_size, bool(tower)) + (_CUDA_BYTES if on_gpu else 0),
-        cache=lambda context: pages_for(fixed_context or context) * page_bytes,
+        cache=cache_bytes,
         mapped=not on_gpu,
         on_gpu=on_gpu,
         media_store=lambda context: _bytes_of(media_buffers(spec, context).values(), per="model"),
