@@ -35,6 +35,13 @@ class CacheBuffers:
         for name, values in slots.items():
             self._runtime.write(f"decoder.window_{name}", [page(slot // PAGE) * PAGE + slot % PAGE for slot in values])
 
+    def write_scored_pages(self, entries: Sequence[tuple[int, ...]]) -> None:
+        """Writes the entries of `AttentionScores`, each of which starts with a page."""
+        self._runtime.write("decoder.entries", np.ravel(entries))
+        if "decoder.window_entries" in self._buffers:
+            in_window_pool = [(self._window_page(page), *rest) for page, *rest in entries]
+            self._runtime.write("decoder.window_entries", np.ravel(in_window_pool))
+
     def move(self, moves: Sequence[Move]) -> None:
         if self._coordinates:
             self._coordinates.move(moves)

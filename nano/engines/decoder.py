@@ -119,7 +119,8 @@ class DecoderRunner:
             first += len(chunk.keys)
         self._runtime.write("decoder.weighed", [len(entries)])
         if entries:
-            write_inputs(self._runtime, "decoder", entries=np.ravel(entries), attention=np.zeros(len(entries) * PAGE))
+            self.cache.write_scored_pages(entries)
+            self._runtime.write("decoder.attention", np.zeros(len(entries) * PAGE))
         return score_starts
 
     def _read_logits(self, first: int, stop: int) -> Array:

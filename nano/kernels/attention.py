@@ -88,8 +88,8 @@ def attend(model: Transformer, run: Routine, layer: str, cache: str, attention: 
     bias = f"{layer}.position_bias"
     run.add(operation, tables=tables, table_starts=model.table_starts, bias=bias, out=attended, **shared)
     if scores:
-        entries, sums = f"{model.name}.entries", f"{model.name}.attention"
-        scores.add(op.AttentionScores(operation), entries=entries, out=sums, **shared)
+        entries = model.addresses("entries", attention)
+        scores.add(op.AttentionScores(operation), entries=entries, out=f"{model.name}.attention", **shared)
     return _project_out(model, run, layer, attention, attended)
 
 

@@ -107,7 +107,7 @@ class Transformer:
         return cache
 
     def addresses(self, name: str, attention: Attention) -> str:
-        """Returns the input `tables`, `slots` or `sources` of the pool in which that attention has its pages."""
+        """Returns an input that holds pages or slots, as they are numbered in the pool of that attention."""
         if self.paged_caches is None or not attention.window:
             return f"{self.name}.{name}"
         return self.buffer(f"window_{name}", self.trace.program.buffers[f"{self.name}.{name}"])

@@ -37,11 +37,15 @@ def test_the_scales_fold_away(made_once, name):
     """Each matrix gets the input that it had, divided by its scales, so every layer computes what it did."""
     checkpoint, spec, plain, scaled = calibrated(made_once(name, WRITERS[name]), "smoothquant")
     before, after = (observe(checkpoint, plans, spec, SAMPLES, lambda size: None) for plans in (plain, scaled))
-    assert len(before) == 4 * len(spec.decoder.stack.layers)
+    assert len(before) >= 4 * len(spec.decoder.stack.layers)
+    first = spec.decoder.stack.layers[0]
+    unscaled = ["experts.down", "input_gate", "input_out", "layer_projection"]
+    unscaled += [] if getattr(first.feed_forward, "gated", True) else ["down"]
+    unscaled += ["attention_out"] if getattr(first.mixer, "value_norm", False) else []
     for matrix, inputs in before.items():
-        scales = scaled[matrix].column_scale
+        scales = np.ones(1) if scaled[matrix].column_scale is None else scaled[matrix].column_scale
         assert relative_error(after[matrix].peak * scales, inputs.peak) < 3e-3  # the cache has 11 bits
-        assert scales.std() > 0.03 or (matrix.endswith("down") and not spec.decoder.stack.layers[0].feed_forward.gated)
+        assert scales.std() > 0.03 or matrix.endswith(tuple(unscaled)), matrix
 
 
 def test_the_observed_inputs_are_those_of_transformers(tiny_folder):

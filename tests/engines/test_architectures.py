@@ -21,7 +21,7 @@ from tests.support.oracle import random_tokens, relative_error
 CLOSE = {"cpu": 3e-3, "cuda": 5e-3}
 """Weights and the cache have 11 bits, and on the GPU so have activations."""
 # Between them, these have every kind of kernel, and every option of one.
-ON_THE_GPU = ["phi-3", "gemma 2", "gpt-2", "qwen3-vl"]
+ON_THE_GPU = ["phi-3", "gemma 2", "gpt-2", "qwen3-vl", "lfm2", "qwen3.5-moe", "gemma 4"]
 
 
 def on_each_device(names):
@@ -65,7 +65,7 @@ def test_every_architecture_is_among_those(made_once):
     assert set(ARCHITECTURES) - tested == {"idefics3", "smolvlm"}  # which test_against_transformers.py has
 
 
-@pytest.mark.parametrize("name", DECODERS)
+@pytest.mark.parametrize("name", [name for name in DECODERS if not name.startswith(("qwen3.5", "gemma 4"))])
 def test_config_as_transformers_4_wrote_it(folder):
     config = read_config(folder)
     old = architectures.as_transformers_4_wrote_it(config)

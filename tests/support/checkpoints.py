@@ -52,6 +52,8 @@ def _randomize(model, seed):
         weight.data = noise * scale + (weight.data if weight.ndim == 1 and name.endswith("weight") else 0)
         if name.endswith("q_norm.weight") and model.config.model_type.startswith("gemma4"):
             weight.data *= len(weight) ** -0.5  # It does not scale its scores, so its norms must.
+        if model.config.model_type.startswith("qwen3_5"):
+            weight.data = weight.data.half().float()  # as published. Its state would add up the rounding's errors.
     for name, buffer in model.named_buffers():
         if name.endswith("layer_scalar"):
             buffer.data = 0.5 + torch.rand(1, generator=generator)
