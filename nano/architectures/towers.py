@@ -6,11 +6,14 @@ from dataclasses import replace
 
 from nano.architectures.activations import read_activation
 from nano.architectures.clip import IMAGE_DEFAULTS, encoder_options, vision_tower
-from nano.architectures.decoders import DECODERS, gemma3, qwen3
-from nano.architectures.rotary import read_rotary, rope_section
+from nano.architectures.decoders import DECODERS
+from nano.architectures.gemma_towers import gemma3_tower, gemma4_tower
+from nano.architectures.qwen_tower import qwen_tower
+from nano.architectures.rotary import rope_section, with_mrope
 from nano.architectures.spec import Decoder, ModelSpec, Norm, Projector, Rotary, Stack, VisionTower
 from nano.architectures.stacks import LayerNames
-from nano.config_file import Config
+from nano.arrays import ceil_div
+from nano.config_file import WITHOUT_TOWER, Config
 from nano.errors import ModelError
 
 _DECODER_RENAMES = (
@@ -41,11 +44,6 @@ def _check_whole_tiles(stack: Stack) -> None:
 def _tied_by_either(decoder: Decoder, outer: Config) -> Decoder:
     """Ties the head to the embedding if either the text config or the one around it says so."""
     return replace(decoder, tied=decoder.tied or outer.flag("tie_word_embeddings"))
-
-
-def gemma3_without_tower(config: Config) -> ModelSpec:
-    """Reads only Gemma 3's decoder, because its pictures need attention that is not causal."""
-    return ModelSpec((gemma3(config.section("text_config")),), _DECODER_RENAMES)
 
 
 def smolvlm(config: Config) -> ModelSpec:
@@ -100,92 +98,94 @@ def with_downsampling(tower: VisionTower, layers: str) -> VisionTower:
     return replace(tower, head=projector, merge=2, merging="downsample", skipped_rows=0)
 
 
-def _qwen3_vl_decoder(text: Config) -> Decoder:
-    """Reads Qwen3 with interleaved M-RoPE.
-
-    Pairs of rotary dimensions follow time, height and width in turn. Once height and width have had the number of
-    pairs that `mrope_section` gives them, the rest follow time.
-    """
-    text = text.with_defaults(rope_theta=500000.0, max_position_embeddings=128000)
-    decoder = qwen3(text)
-    rope = rope_section(text).with_defaults(mrope_section=[24, 20, 20])
-    rope.option("mrope_interleaved", True, [True])
-    rotary = read_rotary(rope, decoder.stack.attentions[0].head_dim)
-    shares = rope.numbers("mrope_section", 3)
-    axes = tuple(pair % 3 if pair // 3 < shares[pair % 3] else 0 for pair in range(len(rotary.frequencies)))
-    rotary = replace(rotary, axes=axes)
-    layers = tuple(replace(layer, mixer=replace(layer.attention, rotary=rotary)) for layer in decoder.stack.layers)
-    return replace(decoder, stack=replace(decoder.stack, layers=layers))
-
-
-def _qwen3_vl_stack(vision: Config) -> Stack:
-    """Reads the tower's layers, in which half of the rotary pairs follow a patch's row and half its column."""
-    vision = vision.with_defaults(
-        num_attention_heads=vision.get("num_heads"), num_hidden_layers=vision.get("depth", 27), intermediate_size=4304
-    )
-    options = encoder_options(vision, "", "")
-    rope = vision.section("rope_parameters")
-    rope.option("rope_type", "axial", ["axial", "default"])
-    if options.width % 32 or options.head_dim % 4:
-        raise ModelError("config.json: the tower's width must be a multiple of 32, and that of its heads of 4.")
-    half = read_rotary(Config({"rope_theta": rope.get("rope_theta")}), options.head_dim // 2).frequencies
-    names = LayerNames(
-        prefix="model.visual.blocks.{layer}.",
-        attention_norm="norm1",
-        qkv=("attn.qkv",),
-        attention_out="attn.proj",
-        mlp_norm="norm2",
-        up=("mlp.linear_fc1",),
-        down="mlp.linear_fc2",
-    )
-    rotary = Rotary(half + half, axes=(0,) * len(half) + (1,) * len(half))
-    return replace(options, names=names, final_norm="model.visual.merger.norm", rotary=rotary).build()
-
-
 def qwen3_vl(config: Config) -> ModelSpec:
-    decoder = _qwen3_vl_decoder(config.section("text_config"))
-    vision = config.section("vision_config", {"deepstack_visual_indexes": [8, 16, 24]})
-    vision.option("in_channels", 3, [3])
-    stack = _qwen3_vl_stack(vision)
-    merge = vision.size("spatial_merge_size", 2)
-    patch_size = vision.size("patch_size", 16)
-    tapped = sorted(int(layer) for layer in vision.numbers("deepstack_visual_indexes"))
-    if tapped != vision.get("deepstack_visual_indexes") or max(tapped, default=0) >= len(stack.layers):
-        raise ModelError("config.json: deepstack_visual_indexes must list layers of the tower, in order.")
-
-    def merger(name: str, has_norm: bool = False) -> Projector:
-        root = f"model.visual.{name}"
-        return Projector(
-            norm=f"{root}.norm" if has_norm else None,
-            first=f"{root}.linear_fc1",
-            last=f"{root}.linear_fc2",
-            bias=True,
-            hidden_width=stack.width * merge**2,
-            out_width=decoder.stack.width,
-        )
-
-    tower = VisionTower(
-        view="native",
-        position_rule="linear",
-        stack=stack,
-        image_size=math.isqrt(vision.size("num_position_embeddings", 2304)) * patch_size,
-        patch_size=patch_size,
-        merge=merge,
-        frames=vision.size("temporal_patch_size", 2),
-        patch_embedding="model.visual.patch_embed.proj",
-        position_embedding="model.visual.pos_embed",
-        head=merger("merger"),
-        taps=tuple((layer, merger(f"deepstack_merger_list.{n}", has_norm=True)) for n, layer in enumerate(tapped)),
-    )
-    decoder = replace(_tied_by_either(decoder, config), injections=len(tapped))
+    text = config.section("text_config").with_defaults(rope_theta=500000.0, max_position_embeddings=128000)
+    decoder = with_mrope(DECODERS["qwen3"](text), rope_section(text), [24, 20, 20])
+    tower = qwen_tower(config.section("vision_config"), decoder.stack.width, deep_stack=True)
+    decoder = replace(_tied_by_either(decoder, config), injections=len(tower.taps))
     return ModelSpec((decoder, tower), _DECODER_RENAMES)
 
 
+def qwen3_5(config: Config) -> ModelSpec:
+    """Reads Qwen3.5, with experts or without."""
+    decoder = DECODERS[f"{config.get('model_type')}_text"](config.section("text_config"))
+    tower = qwen_tower(config.section("vision_config"), decoder.stack.width, deep_stack=False)
+    return ModelSpec((_tied_by_either(decoder, config), tower), _DECODER_RENAMES)
+
+
+def lfm2_vl(config: Config) -> ModelSpec:
+    """Reads LFM2 and SigLIP2, whose tiles may have any shape (NaFlex)."""
+    text = config.section("text_config")
+    decoder = DECODERS[text.option("model_type", "lfm2", ["lfm2"])](text)
+    decoder = replace(decoder, tied=config.flag("tie_embedding", config.flag("tie_word_embeddings", True)))
+    projector = Projector(
+        norm="multi_modal_projector.layer_norm" if config.flag("projector_use_layernorm", True) else None,
+        own_norm=_TORCH_LAYER_NORM,
+        first="multi_modal_projector.linear_1",
+        last="multi_modal_projector.linear_2",
+        bias=config.flag("projector_bias", True),
+        hidden_width=config.size("projector_hidden_size", 2560),
+        out_width=decoder.stack.width,
+        activation=read_activation(config, "projector_hidden_act", "gelu"),
+    )
+    vision = config.section("vision_config", IMAGE_DEFAULTS["siglip"])
+    vision.option("model_type", "siglip2_vision_model", ["siglip2_vision_model"])
+    tower = vision_tower(vision, "siglip", projector)
+    if projector.norm:
+        _check_whole_tiles(tower.stack)
+    merge = config.size("downsample_factor", 2)
+    cell = tower.patch_size * merge
+    cells = max(ceil_div(config.size("tile_size", 512), cell), math.ceil(config.size("max_image_tokens", 256) ** 0.5))
+    tower = replace(
+        tower,
+        view="lfm2",
+        image_size=cells * cell,
+        merge=merge,
+        flat_patches=True,
+        position_rule="antialiased",
+        position_side=math.isqrt(vision.size("num_patches", 256)),
+    )
+    return ModelSpec((decoder, tower), _LLAVA_RENAMES)
+
+
+def _has_tower(config: Config) -> bool:
+    return config.get("vision_config") is not None and not config.flag(WITHOUT_TOWER)
+
+
+def gemma3(config: Config) -> ModelSpec:
+    decoder = DECODERS["gemma3_text"](config.section("text_config"))
+    if not _has_tower(config):
+        return ModelSpec((decoder,), _LLAVA_RENAMES)
+    tower = gemma3_tower(config, decoder.stack.width)
+    return ModelSpec((replace(decoder, two_way_pictures=True), tower), _LLAVA_RENAMES)
+
+
+def gemma4(config: Config) -> ModelSpec:
+    """Reads Gemma 4 without its audio tower, whose weights are never read."""
+    decoder = DECODERS["gemma4_text"](config.section("text_config"))
+    decoder = replace(decoder, tied=config.flag("tie_word_embeddings", True))
+    if not _has_tower(config):
+        return ModelSpec((decoder,), _DECODER_RENAMES)
+    return ModelSpec((decoder, gemma4_tower(config, decoder.stack.width)), _DECODER_RENAMES)
+
+
+def mistral3(config: Config) -> ModelSpec:
+    """Reads only the decoder of Ministral 3 or Mistral Small 3, and not Pixtral's tower."""
+    text = config.section("text_config")
+    decoder = DECODERS[text.option("model_type", "mistral", ["mistral", "ministral3"])](text)
+    return ModelSpec((_tied_by_either(decoder, config),), _DECODER_RENAMES)
+
+
 WITH_TOWERS: dict[str, Callable[[Config], ModelSpec]] = {
-    "gemma3": gemma3_without_tower,
+    "gemma3": gemma3,
+    "gemma4": gemma4,
+    "lfm2_vl": lfm2_vl,
+    "mistral3": mistral3,
     "idefics3": smolvlm,
     "smolvlm": smolvlm,
     "llava": llava,
     "qwen3_vl": qwen3_vl,
+    "qwen3_5": qwen3_5,
+    "qwen3_5_moe": qwen3_5,
 }
 """The reader of each model_type whose config.json holds a decoder's config beside a tower's."""

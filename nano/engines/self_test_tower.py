@@ -28,7 +28,7 @@ def _tile_rows(engine: CompiledEngine, tower: VisionTower, side: int) -> Array:
 
 def _small_sides(tower: VisionTower, largest: int) -> list[int]:
     """Returns the sides of the small tiles that bring in the kernels for few rows, in the layers or in the head."""
-    if tower.view == "square":
+    if tower.position_rule == "fixed":
         return []
     sides: dict[tuple[str, int], int] = {}
     for cells in (3, 2, 1):  # Each cell of merged patches is one row for the head.
@@ -40,7 +40,7 @@ def _small_sides(tower: VisionTower, largest: int) -> list[int]:
 
 def tower_outputs(engine: CompiledEngine, tower: VisionTower) -> Outputs:
     side = tower.image_size
-    if tower.view == "native":
+    if tower.view not in ("square", "padded", "tiles"):
         side = min(side, 8 * tower.patch_size * tower.merge)
     name = f"the {tower.name} tower"
     if tower.detects:  # Each output is checked apart, or the few values of the boxes would be lost among the rest.

@@ -7,6 +7,7 @@ from typing import Any
 from nano.architectures.spec import AttentionPooling, DetectionHead, Projector, TextEncoder, TokenPooling, VisionTower
 from nano.kernels import operations as op
 from nano.kernels.attention import attend, compute_angles, project_qkv, store_kv
+from nano.kernels.clamped import ClampedLayers
 from nano.kernels.layers import add_to_residual, trace_layer, trace_mlp
 from nano.kernels.trace import Routine, Trace
 from nano.kernels.transformer import Matrices, Transformer
@@ -165,7 +166,10 @@ def trace_vision_tower(trace: Trace, tower: VisionTower, matrices: Matrices) -> 
     _embed_patches(model, rows, tower)
     compute_angles(model, rows)
     for number in range(len(tower.stack.layers)):
-        trace_layer(model, rows, number)
+        if tower.clamped:
+            ClampedLayers(trace, tower.name, tower.stack, matrices, tower.rows).trace_layer(rows, number)
+        else:
+            trace_layer(model, rows, number)
         for tap, (layer, projector) in enumerate(tower.taps):
             if layer == number:
                 name = f"{tower.name}.tap{tap}"

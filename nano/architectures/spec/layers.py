@@ -32,6 +32,8 @@ class Rotary:
     """The coordinate that each pair follows, if a position has several (M-RoPE)."""
     name: str = "rotary"
     """The name of its buffers. Embeddings that differ within one stack need different names."""
+    sections: int = 1
+    """The number of equal parts of the rotary dimensions, each of which pairs its own first half with its second."""
 
     @property
     def coordinates(self) -> int:

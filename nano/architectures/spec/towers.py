@@ -109,8 +109,10 @@ class VisionTower:
     """The patches along a side of the position embedding, if they are not those of `image_size`."""
     flat_patches: bool = False
     """Whether the patch embedding is a linear layer over a patch's pixels in reading order, and not a convolution."""
-    clipped: bool = False
-    """Whether it has Gemma 4's layers, in which every matrix clamps its inputs and outputs, and nothing has a bias."""
+    patch_bias: bool = True
+    """Whether the patch embedding has a bias. Beside a class token it never does."""
+    clamped: bool = False
+    """Whether it has Gemma 4's layers, in which every matrix has bounds on its inputs and on its outputs."""
 
     @property
     def feeds_decoder(self) -> bool:
@@ -135,7 +137,7 @@ class VisionTower:
 
     @property
     def has_patch_bias(self) -> bool:
-        return self.is_siglip and not self.clipped
+        return self.is_siglip and self.patch_bias
 
     @property
     def side(self) -> int:

@@ -34,7 +34,8 @@ def _head_order(attention: Attention, rotary_dim: int = 0) -> Array:
     RoPE pairs dimension i with i + padded_head_dim / 2, so the rotary dimensions are split between the two halves.
     """
     parts = 1 if attention.head_dim % 2 else 2
-    rotated = np.arange(rotary_dim).reshape(parts, -1)
+    sections = attention.rotary.sections if attention.rotary else 1
+    rotated = np.arange(rotary_dim).reshape(sections, parts, -1).swapaxes(0, 1).reshape(parts, -1)
     unrotated = np.arange(rotary_dim, attention.head_dim).reshape(parts, -1)
     return pad(np.concatenate([rotated, unrotated], axis=1), attention.padded_head_dim // parts).ravel()
 

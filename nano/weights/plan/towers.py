@@ -16,6 +16,7 @@ from nano.architectures.spec import (
 )
 from nano.weights.method import DENSE, QuantMethod
 from nano.weights.plan.attention import plan_attention_out, qkv_rows
+from nano.weights.plan.clamped import plan_clamped_stack
 from nano.weights.plan.feed_forward import plan_mlp
 from nano.weights.plan.layers import plan_stack
 from nano.weights.plan.tensors import (
@@ -140,7 +141,8 @@ def plan_vision_tower(tower: VisionTower, scheme: Scheme) -> Plans:
     name = tower.name
     yield from _patch_embedding(tower)
     yield from _position_embedding(tower)
-    parts = [_class_token_and_first_norm(tower), plan_stack(name, tower.stack, scheme.vision)]
+    plan_layers = plan_clamped_stack if tower.clamped else plan_stack
+    parts = [_class_token_and_first_norm(tower), plan_layers(name, tower.stack, scheme.vision)]
     if not tower.feeds_decoder:  # the bundle format has these two the other way round
         parts.reverse()
     for part in parts:
