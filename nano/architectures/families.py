@@ -6,6 +6,7 @@ from typing import Any
 from nano.architectures.bert import BERT_TYPES, bert
 from nano.architectures.clip import CLIP_TYPES, dual_encoder
 from nano.architectures.decoders import DECODERS
+from nano.architectures.original_llava import ORIGINAL_LLAVA, in_sections, original_llava
 from nano.architectures.owlvit import owlvit
 from nano.architectures.spec import ModelSpec, Renames
 from nano.architectures.t5 import t5
@@ -24,7 +25,7 @@ IS_RECOGNIZER = "This model turns speech into text. Use it with `nano-edge trans
 
 _RENAMES: dict[str, Renames] = {"gpt2": (("transformer.", ""),), "gpt_neox": (("lm_head.", "embed_out."),)}
 
-ARCHITECTURES = sorted([*DECODERS, *WITH_TOWERS])
+ARCHITECTURES = sorted([*DECODERS, *WITH_TOWERS, ORIGINAL_LLAVA])
 """The values of model_type for which the compiled engine generates text."""
 
 
@@ -38,6 +39,7 @@ def _without_hf_advice(read: Callable[[Config], ModelSpec], values: Mapping[str,
 
 def read_spec(values: Mapping[str, Any]) -> ModelSpec:
     """Reads a model that generates text. Raises ModelError if the compiled engine would compute it wrongly."""
+    values = in_sections(values)
     family = values.get("model_type")
     if family == "t5":
         return _without_hf_advice(t5, values)
@@ -49,13 +51,10 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
         raise ModelError(_IS_DETECTOR)
     if family == "whisper":
         raise ModelError(IS_RECOGNIZER)
-    if "mm_vision_tower" in values and "vision_config" not in values and str(family).startswith("llava"):
-        raise ModelError(
-            "This LLaVA is in its authors' own format, which nano cannot read. "
-            "Name the same model in transformers' format, such as llava-hf/llava-1.5-7b-hf."
-        )
+    if family == ORIGINAL_LLAVA:
+        return original_llava(Config(values))
     if family not in ARCHITECTURES:
-        sees = "vision_config" in values or "vision_tower_cfg" in values  # api="hf" runs no further towers
+        sees = "vision_config" in values or "mm_vision_tower" in values  # api="hf" runs no further towers
         raise ModelError(
             f"The compiled engine does not support the architecture {family!r}; "
             f"it supports {', '.join(ARCHITECTURES)}. {_USE_SERVER if sees else USE_HF}"

@@ -22,16 +22,16 @@ from nano.builder.contents import fits
 from nano.builder.convert import lay_out, write_weights
 from nano.builder.inputs import BuildInputs, open_inputs
 from nano.builder.job import Job, compiler_digest
-from nano.builder.metadata import check_tokenizer, write_metadata
+from nano.builder.metadata import write_metadata
 from nano.builder.observe import observe_tower, unquantized_tower
 from nano.builder.other_tower import copy_processor
 from nano.builder.recipe import Recipe
 from nano.builder.samples import BUILT_IN_PHOTOS, BUILT_IN_TEXT, Sample, choose_photos, photo_samples, text_samples
+from nano.builder.tokenizer import read_tokenizer
 from nano.device.memory import megabytes
 from nano.device.reclaim import drop_from_page_cache
 from nano.device.targets import Target
 from nano.errors import ModelError, NanoError
-from nano.files import read_text
 from nano.media.pictures import apply_to
 from nano.media.tiling import read_tiling
 from nano.media.views import Square
@@ -39,6 +39,7 @@ from nano.weights.bundle import WEIGHTS, Bundle, Manifest, Origin, is_bundle, se
 from nano.weights.plan import TensorPlan
 from nano.weights.schemes import SCHEMES
 from nano.weights.source import read_config
+from nano.weights.vila_folders import processor_folder
 
 _ROOM_FOR_KERNELS = 20_000_000
 
@@ -68,7 +69,7 @@ def _photo_samples(job: Job, inputs: BuildInputs, spec: ModelSpec, tokenizer: To
     if not spec.vision:
         return []
     photos = choose_photos(job.recipe.calibration_photos or BUILT_IN_PHOTOS)
-    tiling = read_tiling(Path(job.recipe.vision_model or job.source), spec.vision)
+    tiling = read_tiling(processor_folder(Path(job.recipe.tower or job.source)), spec.vision)
     plans = {plan.name: plan for plan in inputs.plans}
     advance = _tower_progress("Encoding photos", inputs, spec.vision, len(photos))
     tower = unquantized_tower(inputs.checkpoint, plans, spec, advance)
@@ -94,7 +95,7 @@ def _calibrated(job: Job, inputs: BuildInputs) -> tuple[list[TensorPlan], int]:
         return inputs.plans, 0
     if spec.is_detector:
         return _calibrated_detector(job, inputs, spec)
-    tokenizer = Tokenizer.from_str(read_text(Path(job.source) / "tokenizer.json", ModelError))
+    tokenizer = read_tokenizer(Path(job.source))
     texts = text_samples(job.recipe.calibration_text or BUILT_IN_TEXT, tokenizer, spec.decoder)
     photos = _photo_samples(job, inputs, spec, tokenizer)
     plans = calibrate(inputs.checkpoint, inputs.plans, spec, texts + photos, partial(_stage, "Calibrating"))
@@ -141,7 +142,7 @@ def _carry_over(job: Job) -> Manifest:
 def _write_bundle(job: Job) -> None:
     source = Path(job.source)
     output = Path(job.output)
-    check_tokenizer(source)
+    read_tokenizer(source)  # A damaged one is refused before the costly work.
     if is_bundle(source):
         manifest = _carry_over(job)
         config = read_config(source)
@@ -150,9 +151,9 @@ def _write_bundle(job: Job) -> None:
     spec = read_any_spec(config)
     if not fits(manifest, spec):
         raise ModelError(f"The weights in {source} are not those of its config.json.")
-    write_metadata(source, config, output)
-    if job.recipe.vision_model:
-        copy_processor(Path(job.recipe.vision_model), output)
+    write_metadata(source, config, output, job.name)
+    if job.recipe.tower:
+        copy_processor(Path(job.recipe.tower), output)
     bundle = Bundle(output, manifest)
     for target in job.targets:
         manifest.kernels[target.kernels] = compile_kernels(bundle, spec, target, _stage)

@@ -7,7 +7,7 @@ from typing import Any
 from nano.architectures.families import read_any_spec
 from nano.architectures.spec import Decoder, ModelSpec
 from nano.builder.convert import check_shapes
-from nano.builder.other_tower import replace_tower
+from nano.builder.other_tower import has_tower, replace_tower
 from nano.builder.recipe import Recipe
 from nano.errors import ModelError
 from nano.weights.checkpoint import Checkpoint
@@ -71,8 +71,8 @@ def open_inputs(folder: Path, recipe: Recipe) -> BuildInputs:
         checkpoint, config = _merge(folder, config, Path(recipe.lora), recipe.scheme)
     else:
         checkpoint = Checkpoint(Path(recipe.weights or folder), read_any_spec(config).renames)
-    if recipe.vision_model:
-        replace_tower(checkpoint, Path(recipe.vision_model))
+    if recipe.tower and (recipe.vision_model or not has_tower(checkpoint)):  # Training may have changed a named one.
+        replace_tower(checkpoint, Path(recipe.tower))
     spec = read_any_spec(config)
     for name, stand_in in spec.stand_ins:
         if name not in checkpoint.tensors:

@@ -1,12 +1,12 @@
 """The options that decide a bundle's weights."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from nano.builder.other_tower import check_takes_tower, fetch_tower, fetch_tower_metadata, with_tower
+from nano.builder.other_tower import check_takes_tower, fetch_tower, fetch_tower_metadata, named_tower, with_tower
 from nano.errors import InputError, ModelError, choose
 from nano.files import user_path
 from nano.media.photo_folders import find_photos
@@ -74,6 +74,8 @@ class Recipe:
     calibration: str | None = None
     lora: str | None = None
     vision_model: str | None = None
+    named_tower: str | None = None
+    """The tower that an original LLaVA names in its config. It is no option, and `for_checkpoint` fills it in."""
 
     @staticmethod
     def parse(given: Mapping[str, Any]) -> "Recipe":
@@ -114,26 +116,36 @@ class Recipe:
         """The absolute paths and Hub ids that a build reads beside the model. Bundles are kept apart by them."""
         return {name: getattr(self, name) for name in _INPUTS if getattr(self, name)}
 
-    def fetch_tower_metadata(self, token: str | None) -> "Recipe":
-        """Returns a recipe whose `vision_model` is a folder, which is good for `configure` but may lack weights."""
-        if not self.vision_model:
+    @property
+    def tower(self) -> str | None:
+        """The model that the vision tower comes from, if that is not the checkpoint."""
+        return self.vision_model or self.named_tower
+
+    def _with_tower_from(self, fetch: Callable[[CheckpointSource], Path], token: str | None) -> "Recipe":
+        if not self.tower:
             return self
-        return replace(self, vision_model=str(fetch_tower_metadata(CheckpointSource.parse(self.vision_model, token))))
+        folder = str(fetch(CheckpointSource.parse(self.tower, token)))
+        return replace(self, vision_model=folder) if self.vision_model else replace(self, named_tower=folder)
+
+    def for_checkpoint(self, folder: Path) -> "Recipe":
+        """Returns the recipe with the tower that the checkpoint names, unless the user has named one."""
+        return self if self.vision_model else replace(self, named_tower=named_tower(folder))
+
+    def fetch_tower_metadata(self, token: str | None) -> "Recipe":
+        """Returns a recipe whose `tower` is a folder, which is good for `configure` but may lack weights."""
+        return self._with_tower_from(fetch_tower_metadata, token)
 
     def fetch(self, token: str | None) -> "Recipe":
         """Downloads what it names on the Hub, and returns the recipe with folders in place of those ids."""
-        return replace(
-            self,
-            lora=self.lora and str(fetch_adapter(CheckpointSource.parse(self.lora, token))),
-            vision_model=self.vision_model and str(fetch_tower(CheckpointSource.parse(self.vision_model, token))),
-        )
+        lora = self.lora and str(fetch_adapter(CheckpointSource.parse(self.lora, token)))
+        return replace(self, lora=lora)._with_tower_from(fetch_tower, token)
 
     def configure(self, config: dict[str, Any]) -> dict[str, Any]:
         """Returns the bundle's config, given the model's. A tower from the Hub counts only once it is fetched."""
-        if self.vision_model:
+        if self.tower:
             check_takes_tower(config)
-            if Path(self.vision_model).is_absolute():
-                config = with_tower(config, Path(self.vision_model))
+            if Path(self.tower).is_absolute():
+                config = with_tower(config, Path(self.tower))
         if not self.weights:
             return config
         settings = read_quantization(Path(self.weights))

@@ -44,10 +44,12 @@ class Sample:
     embeddings: dict[int, Array] = field(default_factory=dict)
 
 
-def _tokens(text: str, tokenizer: Tokenizer, decoder: Decoder) -> list[int]:
+def _tokens(text: str, tokenizer: Tokenizer, decoder: Decoder, placeholder: int | None = None) -> list[int]:
+    """Tokenizes a text, and leaves out the tokens that the model has no embedding for. A placeholder needs none."""
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    return [token for token in tokenizer.encode(text, add_special_tokens=False).ids if token < decoder.vocab_size]
+    tokens = tokenizer.encode(text, add_special_tokens=False).ids
+    return [token for token in tokens if token < decoder.vocab_size or token == placeholder]
 
 
 def text_samples(text_file: Path, tokenizer: Tokenizer, decoder: Decoder) -> list[Sample]:
@@ -85,7 +87,7 @@ def photo_samples(
             rows += list(tower.read_rows())
         embeddings = {-1 - number: row for number, row in enumerate(rows)}
         markup = tiling.placeholder.strip().replace(tiling.token, tiling.markup(grid))
-        tokens = _tokens(f"User:{markup}{question}\nAssistant: {answer}", tokenizer, decoder)
+        tokens = _tokens(f"User:{markup}{question}\nAssistant: {answer}", tokenizer, decoder, placeholder)
         row_keys = iter(embeddings)
         keys = tokenizer.encode("").ids[:1] + [next(row_keys) if token == placeholder else token for token in tokens]
         samples.append(Sample(keys[: decoder.max_positions], embeddings))

@@ -18,6 +18,7 @@ from nano.builder.job import Job, check_compilers, compiler_digest
 from nano.builder.process import build_bundle, build_into, build_lock
 from nano.builder.recipe import Recipe
 from nano.builder.samples import choose_photos
+from nano.builder.tokenizer import is_original_llava
 from nano.device.targets import DEFAULT_KV_DTYPE, Target
 from nano.errors import InputError, MissingCompiler, ModelError, NanoError
 from nano.files import nano_home
@@ -105,9 +106,14 @@ def _inspect(folder: Path, recipe: Recipe, read_spec: SpecReader) -> BundleConte
 
 def _fetch_metadata(source: CheckpointSource, recipe: Recipe, read_spec: SpecReader) -> tuple[Path, BundleContents]:
     """Returns a folder with all of the model but its weights, and what a build from it is expected to hold."""
-    check = partial(_inspect, recipe=recipe, read_spec=read_spec)
-    folder = source.fetch_metadata(check, needs_weights=not recipe.weights)
-    return folder, _inspect(folder, recipe.fetch_tower_metadata(source.token), read_spec)
+
+    def inspect(folder: Path) -> BundleContents:
+        if not is_original_llava(folder):  # which cannot be read without its tower's config
+            _inspect(folder, recipe, read_spec)
+        return _inspect(folder, recipe.for_checkpoint(folder).fetch_tower_metadata(source.token), read_spec)
+
+    folder = source.fetch_metadata(inspect, needs_weights=not recipe.weights)
+    return folder, inspect(folder)
 
 
 def _fetch_weights(source: CheckpointSource, recipe: Recipe, metadata: Path | None) -> tuple[Path, Recipe]:
@@ -116,7 +122,7 @@ def _fetch_weights(source: CheckpointSource, recipe: Recipe, metadata: Path | No
     `metadata` is the folder that `_fetch_metadata` gave, if that has been called.
     """
     folder = metadata or _fetch_metadata(source, recipe, read_any_spec)[0]
-    recipe = recipe.fetch(source.token)
+    recipe = recipe.for_checkpoint(folder).fetch(source.token)
     if not recipe.weights:
         folder = source.fetch_weights(folder)
         _inspect(folder, recipe, read_any_spec)  # again, because llm-awq shows only in the name of its weights file

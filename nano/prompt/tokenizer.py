@@ -7,6 +7,7 @@ from typing import Any
 
 import tokenizers
 
+from nano.builder.tokenizer import optional_json, read_stored_tokenizer, tokenizer_settings
 from nano.errors import ModelError
 from nano.files import read_json_object, read_text
 from nano.prompt.vocabulary import Vocabulary
@@ -18,10 +19,6 @@ _BYTES = {chr(byte): byte for byte in _PRINTABLE} | {
 }
 
 
-def optional_json(path: Path) -> dict[str, Any]:
-    return read_json_object(path, ModelError) if path.exists() else {}
-
-
 def _is_from_mlc(config: dict[str, Any]) -> bool:
     settings = config.get("quantization_config")
     return isinstance(settings, dict) and settings.get("quant_method") == "mlc"
@@ -29,35 +26,29 @@ def _is_from_mlc(config: dict[str, Any]) -> bool:
 
 def same_tokens(first: Path, second: Path) -> bool:
     """Returns whether two checkpoints have the same vocabulary, apart from added tokens."""
-    models = [read_json_object(folder / "tokenizer.json", ModelError).get("model", {}) for folder in (first, second)]
-    return bool(models[0].get("vocab") == models[1].get("vocab"))
+    vocabularies = [read_stored_tokenizer(folder).get_vocab(with_added_tokens=False) for folder in (first, second)]
+    return bool(vocabularies[0] == vocabularies[1])
 
 
 def read_tokenizer(folder: Path) -> tokenizers.Tokenizer:
-    """Reads tokenizer.json, without any truncation or padding that it was saved with."""
-    text = read_text(folder / "tokenizer.json", ModelError)
-    try:
-        tokenizer = tokenizers.Tokenizer.from_str(text)
-    except Exception as cause:  # the library raises nothing more specific
-        raise ModelError(f"{folder / 'tokenizer.json'} is damaged: {cause}") from None
+    """Reads a tokenizer, without any truncation or padding that it was saved with."""
+    tokenizer = read_stored_tokenizer(folder)
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer
 
 
 class Tokenizer(Vocabulary):
-    """Tokenizes with a checkpoint's tokenizer.json, through the tokenizers library."""
+    """Tokenizes with a checkpoint's tokenizer.json or sentencepiece model, through the tokenizers library."""
 
     def __init__(self, folder: Path) -> None:
         self._tokenizer = read_tokenizer(folder)
         self._match_control_tokens_as_written()
         self._lock = threading.Lock()
 
-        special_tokens = optional_json(folder / "special_tokens_map.json")
-        self.config = special_tokens | optional_json(folder / "tokenizer_config.json")
-        names = {key: value.get("content") if isinstance(value, dict) else value for key, value in self.config.items()}
+        self.config = tokenizer_settings(folder)
         self.named_tokens = {
-            key: name for key, name in names.items() if key.endswith("_token") and isinstance(name, str)
+            key: name for key, name in self.config.items() if key.endswith("_token") and isinstance(name, str)
         }
         added = self._tokenizer.get_added_tokens_decoder()
         self.control_tokens = {token.content: id_ for id_, token in added.items() if token.special}
@@ -68,20 +59,25 @@ class Tokenizer(Vocabulary):
 
     def _match_control_tokens_as_written(self) -> None:
         """Mends Llama 2's tokenizers of July 2023, which know <s> and </s> only after a space."""
+        normalizer = self._tokenizer.normalizer
+        if not normalizer:
+            return
+        if normalizer.normalize_str("a") != "a" and normalizer.normalize_str("<s>") == "<s>":
+            return  # A converted sentencepiece model leaves that space out by itself.
         added = self._tokenizer.get_added_tokens_decoder().values()
         mended = [
             tokenizers.AddedToken(token.content, lstrip=token.lstrip, rstrip=token.rstrip, normalized=False)
             for token in added
             if token.special and token.normalized
         ]
-        if mended and self._tokenizer.normalizer:
+        if mended:
             self._tokenizer.add_special_tokens(mended)
 
     def _end_tokens(self, folder: Path) -> list[int]:
         """Returns every token that ends a reply. Checkpoints name them in up to three files, which often differ."""
         found = [self._tokenizer.token_to_id(self.named_tokens.get("eos_token", ""))]
         config = optional_json(folder / "config.json")
-        for values in (optional_json(folder / "generation_config.json"), config):
+        for values in (optional_json(folder / "generation_config.json"), config, config.get("text_config") or {}):
             ids = values.get("eos_token_id")
             found += ids if isinstance(ids, list) else [ids]
         ends = list(dict.fromkeys(token for token in found if isinstance(token, int)))

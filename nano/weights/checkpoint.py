@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 from nano.architectures.spec import Renames, renamed
@@ -10,13 +11,17 @@ from nano.arrays import Array
 from nano.errors import ModelError
 from nano.files import read_json_object
 from nano.weights import mlc_shards
+from nano.weights.float8 import with_scales
 from nano.weights.fused_experts import separate_experts
 from nano.weights.stored import FLOATS, StoredTensor, check_length, check_present
 from nano.weights.torch_file import read_torch_file
+from nano.weights.vila_folders import PARTS, is_in_parts, text_folder
 
 AUTO_GPTQ_FILES = "gptq_model*.safetensors"
 AUTO_GPTQ_INDEXES = "gptq_model*.safetensors.index.json"
 LLM_AWQ_FILES = "*awq*.pt"
+PROJECTOR_FILE = "mm_projector.bin"
+"""The original LLaVA's projector. Where the weights have one too, this may be from an earlier stage of training."""
 
 
 def _shard_path(folder: Path, listed: str) -> Path:
@@ -41,6 +46,8 @@ def _whole_or_sharded(folder: Path, name: str) -> list[Path]:
 
 def weight_files(folder: Path) -> list[Path]:
     """Returns the files that should hold the checkpoint's weights, whether or not they exist."""
+    if is_in_parts(folder):
+        return [file for part in PARTS for file in weight_files(folder / part)]
     if usual := _whole_or_sharded(folder, "model.safetensors"):
         return usual
     if mlc_shards.is_mlc_folder(folder):
@@ -79,10 +86,16 @@ def _read_file(path: Path) -> list[StoredTensor]:
 
 
 def _read_tensors(path: Path) -> list[StoredTensor]:
+    if is_in_parts(path):
+        parts = ((prefix, _read_tensors(path / part)) for part, prefix in PARTS.items())
+        return [replace(tensor, name=prefix + tensor.name) for prefix, tensors in parts for tensor in tensors]
     files = weight_files(path) if path.is_dir() else [path]
     if files[0].name in mlc_shards.INDEXES:
         return mlc_shards.read_index(files[0])
-    return [tensor for file in files for tensor in _read_file(file)]
+    tensors = [tensor for file in files for tensor in _read_file(file)]
+    if (path / PROJECTOR_FILE).is_file() and not any("mm_projector." in tensor.name for tensor in tensors):
+        tensors += _read_file(path / PROJECTOR_FILE)
+    return tensors
 
 
 class Checkpoint:
@@ -92,6 +105,7 @@ class Checkpoint:
         self.path = path
         stored = {renamed(tensor.name, renames): tensor for tensor in _read_tensors(path)}
         self.parameters = sum(math.prod(tensor.shape) for tensor in stored.values())
+        stored = with_scales(stored, text_folder(path))
         self.tensors = stored | separate_experts(stored)
 
     def find(self, name: str) -> StoredTensor:

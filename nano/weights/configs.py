@@ -4,12 +4,14 @@ from pathlib import Path
 from typing import Any
 
 from nano.architectures.bert import BERT_TYPES
+from nano.architectures.original_llava import in_sections
 from nano.errors import ModelError
 from nano.files import read_json_object
 from nano.weights.checkpoint import weight_files
 from nano.weights.mlc_config import read_mlc_config, read_mlc_quantization, refuse_legacy
 from nano.weights.mlc_shards import INDEXES, is_mlc_folder
 from nano.weights.sentence_files import read_sentence_settings
+from nano.weights.vila_folders import PARTS, is_in_parts, text_folder
 
 SIDE_FILES = {"quantize_config.json": "gptq", "quant_config.json": "awq"}
 """The files in which early releases of AutoGPTQ and AutoAWQ put their settings, with each one's method."""
@@ -62,6 +64,7 @@ def read_quantization(path: Path) -> Any:
     """Returns the `quantization_config` of a folder or a file of weights, or None if they are not quantized."""
     if path.is_file():
         return {"quant_method": "llm-awq"} if path.suffix == ".pt" else None
+    path = text_folder(path)
     config = read_json_object(path / "config.json", ModelError) if (path / "config.json").is_file() else {}
     if settings := _from_config(config) or _from_modelopt(path):
         return settings
@@ -80,6 +83,8 @@ def read_stored_config(folder: Path) -> dict[str, Any]:
     """Returns the config as the checkpoint has it, with its quantization."""
     if (folder / "config.json").is_file():
         config = read_json_object(folder / "config.json", ModelError)
+        if is_in_parts(folder):  # The copies in its own config may be out of date, or mere paths.
+            config |= {f"{part}_cfg": read_json_object(folder / part / "config.json", ModelError) for part in PARTS}
         settings = read_quantization(folder)
         return config | {"quantization_config": settings} if settings else config
     if is_mlc_folder(folder):
@@ -92,9 +97,14 @@ def read_stored_config(folder: Path) -> dict[str, Any]:
 
 def read_config(folder: Path) -> dict[str, Any]:
     """Returns the config of the model that nano makes of a checkpoint."""
-    config = read_stored_config(folder)
+    config = in_sections(read_stored_config(folder))
     if config.get("model_type") in BERT_TYPES:
         return config | read_sentence_settings(folder)
     if config.get("model_type") == "gemma3" and not any((folder / name).is_file() for name in _PROCESSOR_FILES):
         config.pop("vision_config", None)  # nothing says how to prepare its pictures, so it runs as text
     return config
+
+
+def model_type(folder: Path) -> str:
+    """Returns the model_type in a folder's config.json, or nothing if it has no such file."""
+    return str(read_stored_config(folder).get("model_type")) if (folder / "config.json").is_file() else ""

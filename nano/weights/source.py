@@ -14,11 +14,14 @@ from nano.errors import InputError, ModelError
 from nano.files import user_path
 from nano.weights import mlc_shards
 from nano.weights.bundle import MANIFEST, WEIGHTS, is_built_file, is_bundle
-from nano.weights.checkpoint import AUTO_GPTQ_FILES, AUTO_GPTQ_INDEXES, LLM_AWQ_FILES, weight_files
-from nano.weights.configs import ADAPTER_CONFIG, MODELOPT_CONFIG, SIDE_FILES, read_stored_config
+from nano.weights.checkpoint import AUTO_GPTQ_FILES, AUTO_GPTQ_INDEXES, LLM_AWQ_FILES, PROJECTOR_FILE, weight_files
+from nano.weights.configs import ADAPTER_CONFIG, MODELOPT_CONFIG, SIDE_FILES, model_type, read_stored_config
 from nano.weights.configs import read_config as read_config
 from nano.weights.hub import DEFAULT_REVISION, Repository
 from nano.weights.sentence_files import SENTENCE_FILES, has_sentence_files
+from nano.weights.sentencepiece_file import RESAVE_TOKENIZER
+from nano.weights.tokenizer_files import OLDER_FILES, has_tokenizer, older_files
+from nano.weights.vila_folders import PARTS, is_in_parts, processor_folder, text_folder
 
 logger = logging.getLogger(__name__)
 
@@ -35,12 +38,6 @@ METADATA_FILES = (
     "processor_config.json",
     _VIDEO_PROCESSOR,
 )
-CLIP_VOCABULARY = ("vocab.json", "merges.txt")
-"""The files that stand in for tokenizer.json in older checkpoints of CLIP and OWL-ViT. Otherwise they are not read."""
-_ENCODER_VOCABULARIES = {"roberta": CLIP_VOCABULARY} | dict.fromkeys(("bert", "distilbert", "mpnet"), ("vocab.txt",))
-"""The files that stand in for tokenizer.json in older checkpoints of text encoders, by model_type."""
-_ENCODER_FILES = (*SENTENCE_FILES, "added_tokens.json", "vocab.txt")
-"""The small files that are read only of a text encoder."""
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
 _SMALL_FILES = (*METADATA_FILES, *SIDE_FILES, MANIFEST, mlc_shards.CONFIG, ADAPTER_CONFIG, MODELOPT_CONFIG)
 _WEIGHT_PATTERNS = (
@@ -75,35 +72,11 @@ def _hub_name(model: str, revision: str | None) -> str:
     return repository if revision == DEFAULT_REVISION else f"{repository}@{revision}"
 
 
-def has_only_clip_vocabulary(folder: Path) -> bool:
-    """Whether a checkpoint's tokenizer is CLIP's, and has to be put together from CLIP_VOCABULARY."""
-    if (folder / "tokenizer.json").is_file() or not all((folder / name).is_file() for name in CLIP_VOCABULARY):
-        return False
-    return (folder / "config.json").is_file() and read_config(folder).get("model_type") in ("clip", "owlvit")
-
-
-def _model_type(folder: Path) -> str:
-    return str(read_stored_config(folder).get("model_type")) if (folder / "config.json").is_file() else ""
-
-
-def has_only_encoder_vocabulary(folder: Path) -> bool:
-    """Whether a checkpoint is a text encoder, whose tokenizer has to be put together from its vocabulary."""
-    if (folder / "tokenizer.json").is_file():
-        return False
-    names = _ENCODER_VOCABULARIES.get(_model_type(folder), ())
-    return bool(names) and all((folder / name).is_file() for name in names)
-
-
-def _has_tokenizer(folder: Path) -> bool:
-    return (
-        (folder / "tokenizer.json").is_file() or has_only_clip_vocabulary(folder) or has_only_encoder_vocabulary(folder)
-    )
-
-
 def _small_files(repository: Repository) -> tuple[str, ...]:
     if "tokenizer.json" in repository.files:
         return _SMALL_FILES + SENTENCE_FILES
-    return _SMALL_FILES + CLIP_VOCABULARY + _ENCODER_FILES
+    in_parts = [f"{part}/{name}" for part in PARTS for name in _SMALL_FILES + OLDER_FILES]
+    return (*_SMALL_FILES, *SENTENCE_FILES, *OLDER_FILES, *in_parts)
 
 
 def _label(path: Path, root: Path) -> str:
@@ -113,12 +86,13 @@ def _label(path: Path, root: Path) -> str:
 
 def fingerprint(path: Path) -> str:
     """Returns a hash of a model, an adapter or a single file, which changes when any file that a build reads does."""
+    if is_in_parts(path):
+        return " ".join(fingerprint(path / name) for name in ("config.json", *PARTS))
     paths = [path]
     if path.is_dir():
-        vocabulary: tuple[str, ...] = CLIP_VOCABULARY if has_only_clip_vocabulary(path) else ()
-        if _model_type(path) in BERT_TYPES:
-            vocabulary = CLIP_VOCABULARY + _ENCODER_FILES
-        paths = [path / name for name in _SMALL_FILES + ADAPTER_WEIGHTS + vocabulary] + weight_files(path)
+        pooling = SENTENCE_FILES if model_type(path) in BERT_TYPES else ()
+        names = (*_SMALL_FILES, *ADAPTER_WEIGHTS, PROJECTOR_FILE, *pooling, *older_files(path))
+        paths = [path / name for name in names] + weight_files(path)
     # The first release did not count the video processor's file, and its bundles must stay current.
     root = path if path.is_dir() else path.parent
     stats = {_label(each, root): each.stat() for each in paths if each.exists() and each.name != _VIDEO_PROCESSOR}
@@ -175,10 +149,8 @@ class CheckpointSource:
         if not is_bundle(folder) and not _has_weights(folder) and any(is_built_file(f.name) for f in folder.iterdir()):
             raise ModelError(f"The bundle {folder} is damaged: {MANIFEST} is missing. Copy or build it again.")
         check(folder)
-        if not _has_tokenizer(folder):
-            raise ModelError(
-                f"{self.name} has no tokenizer.json. Load its tokenizer in transformers and save_pretrained() it."
-            )
+        if not has_tokenizer(folder):
+            raise ModelError(f"{self.name} has no tokenizer.json or tokenizer.model. {RESAVE_TOKENIZER}")
         return folder
 
     def fetch_small_files(self, needs_weights: bool = True) -> Path:
@@ -198,10 +170,9 @@ class CheckpointSource:
             return folder
         repository = self.repository()
         kinds = [(WEIGHTS,)] if is_bundle(folder) else _WEIGHT_PATTERNS
-        best = next(filter(None, (_matching(repository.files, patterns) for patterns in kinds)), None)
-        if not best:
-            raise ModelError(f"{self.name} has no weights that nano reads, such as model.safetensors.")
-        folder = repository.download(_matching(repository.files, _small_files(repository)) + best)
+        prefixes = [f"{part}/" for part in PARTS] if is_in_parts(folder) else [""]
+        best = [name for prefix in prefixes for name in self._best_weights(repository, kinds, prefix)]
+        folder = repository.download(_matching(repository.files, (*_small_files(repository), PROJECTOR_FILE)) + best)
         if _has_weights(folder):
             return folder
         shards = [str(path.relative_to(folder)) for path in weight_files(folder)]
@@ -209,6 +180,13 @@ class CheckpointSource:
             if shard not in repository.files:
                 raise ModelError(f"{self.name} lacks {shard:.200}, which {best[0]} lists. Name another revision.")
         return repository.download(shards)
+
+    def _best_weights(self, repository: Repository, kinds: Sequence[Sequence[str]], prefix: str) -> list[str]:
+        """Returns the files of the first kind that the repository has under a folder's prefix."""
+        for patterns in kinds:
+            if found := _matching(repository.files, [prefix + pattern for pattern in patterns]):
+                return found
+        raise ModelError(f"{self.name} has no weights that nano reads, such as {prefix}model.safetensors.")
 
     def local_folder(self) -> Path | None:
         """Returns the checkpoint's folder if it is local or complete in the Hub cache, and otherwise None."""
@@ -223,8 +201,11 @@ class CheckpointSource:
     def _cached(self) -> Path | None:
         """Returns the Hub cache's copy if it is complete. Other tools often leave only the files that they needed."""
         folder = self._cached_weights()
-        if not (folder and _has_tokenizer(folder)):
+        if not (folder and has_tokenizer(folder)):
             return None
+        if is_in_parts(folder):
+            files = (text_folder(folder) / "tokenizer_config.json", processor_folder(folder) / "preprocessor_config.json")
+            return folder if all(map(Path.exists, files)) else None
         needed = ["tokenizer_config.json"]
         config = read_stored_config(folder)
         if "vision_config" in config and not (folder / "processor_config.json").exists():
@@ -245,10 +226,9 @@ class CheckpointSource:
 
 
 def _matching(files: list[str], patterns: Sequence[str]) -> list[str]:
-    """Returns the files at the top of a repository that match any of the patterns, or in a folder that one names."""
-    return [
-        name for pattern in patterns for name in fnmatch.filter(files, pattern) if "/" not in name or name == pattern
-    ]
+    """Returns the files of a repository that match any of the patterns. A `*` does not reach into a folder."""
+    matches = ((name, pattern) for pattern in patterns for name in fnmatch.filter(files, pattern))
+    return [name for name, pattern in matches if name.count("/") == pattern.count("/")]
 
 
 def _has_weights(folder: Path) -> bool:

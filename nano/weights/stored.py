@@ -12,6 +12,7 @@ from nano.errors import ModelError
 
 FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 STORAGE = FLOATS | {"I64": "<i8", "I32": "<i4", "U32": "<u4", "I16": "<i2", "I8": "i1", "U8": "u1"}
+STORAGE |= {"F8_E4M3": "u1", "F8_E5M2": "u1"}
 """The numpy storage type for each of safetensors' dtype names."""
 _MAPPED_AT_ONCE = 1 << 24
 
@@ -39,14 +40,17 @@ class StoredTensor:
     def _storage(self) -> np.dtype[np.generic]:
         return np.dtype(STORAGE[self.dtype])
 
+    def _check_finite(self, values: Array, may_be_infinite: bool = False) -> None:
+        if np.isnan(values).any() if may_be_infinite else not np.isfinite(values).all():
+            raise ModelError(f"{self.name} in {self.path} holds NaN or infinity. The checkpoint is damaged.")
+
     def _decode(self, values: Array, may_be_infinite: bool = False) -> Array:
         """Converts floats to float32, and refuses NaN and infinity. Integers are returned unchanged."""
         if self.dtype not in FLOATS:
             return values
         if self.dtype == "BF16":
             values = (values.astype(np.uint32) << 16).view(np.float32)
-        if np.isnan(values).any() if may_be_infinite else not np.isfinite(values).all():
-            raise ModelError(f"{self.name} in {self.path} holds NaN or infinity. The checkpoint is damaged.")
+        self._check_finite(values, may_be_infinite)
         return values.astype(np.float32, copy=False)
 
     def span(self, first: int, count: int) -> Array:

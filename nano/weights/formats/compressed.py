@@ -25,6 +25,12 @@ from nano.weights.stored import StoredTensor
 _FORMAT = "pack-quantized"
 
 
+def refuse_extras(settings: Settings) -> None:
+    """Refuses rotations and sparse storage, which the library can add to any of its formats."""
+    settings.forbid("transform_config")
+    settings.section("sparsity_config").option("format", "dense", ["dense"])
+
+
 def _read_group(group: Settings) -> tuple[QuantMethod, int]:
     """Reads one entry of `config_groups`. Returns how its layers are stored, and their group size."""
     group.option("format", _FORMAT, [_FORMAT])
@@ -54,8 +60,8 @@ class CompressedTensors(Format):
 
     def __init__(self, settings: Settings) -> None:
         settings.option("format", None, [_FORMAT, "mixed-precision"])
-        settings.forbid("kv_cache_scheme", "transform_config")
-        settings.section("sparsity_config").option("format", "dense", ["dense"])
+        settings.forbid("kv_cache_scheme")
+        refuse_extras(settings)
         groups = settings.section("config_groups")
         if not groups.values:
             raise settings.refuse("config_groups")
