@@ -14,9 +14,11 @@ from nano.backends.response import AttributeDict, StreamingResponse
 from nano.decoding.options import Options
 from nano.decoding.scores import Token
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video
 from nano.prompt.long_text import TextTooLong
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
+from nano.prompt.videos import Sampling
 from nano.prompt.vocabulary import Vocabulary
 from nano.scheduler.job import Priority
 
@@ -50,6 +52,8 @@ class Backend(ABC, Generic[P]):
     context: int
     has_embed: bool
     has_vision: bool
+    has_video = False
+    """Whether it takes a clip as one input."""
     picture_tokens: int
     """The fewest tokens that a picture takes."""
     evicts = False
@@ -90,6 +94,10 @@ class Backend(ABC, Generic[P]):
     @abstractmethod
     def count_picture_tokens(self, picture: Picture, detail: str | None) -> int:
         """Returns how many tokens the picture takes, without encoding it."""
+
+    @abstractmethod
+    def sample_clip(self, video: Video, detail: str | None, clips: int) -> Sampling:
+        """Returns the frames that the model is shown if so many clips share its context, without decoding them."""
 
     @abstractmethod
     def render(self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()) -> P:

@@ -1,4 +1,4 @@
-"""One piece of a conversation: some text, a picture, or ready-made embeddings."""
+"""One piece of a conversation: some text, a picture, a clip, or ready-made embeddings."""
 
 import os
 from typing import Any, Protocol
@@ -12,6 +12,7 @@ from nano.backends.response import StreamingResponse
 from nano.errors import InputError, choose
 from nano.media.picture_files import names_picture
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video
 from nano.model.facade import NanoLLM
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template
@@ -53,6 +54,7 @@ class ChatMessage:
         text: str | StreamingResponse | None = None,
         image: Any = None,
         *,
+        video: Any = None,
         tokens: Any = None,
         embedding: Any = None,
         history: MessageOwner | None = None,
@@ -72,10 +74,14 @@ class ChatMessage:
         """The thinking that came before a reply. It is set once the reply has ended."""
         self.was_refused = False
         """Whether it was part of a turn that did not fit the context."""
-        self.value: str | StreamingResponse | Picture | Array
+        self.value: str | StreamingResponse | Picture | Video | Array
         if text is not None and image is not None:
             raise InputError("A message holds text or a picture. Append one of each, and they make a single turn.")
-        if image is not None:
+        if video is not None and (text is not None or image is not None):
+            raise InputError("A message with a clip holds nothing else. Append the rest, and they make a single turn.")
+        if video is not None:
+            self.value = video if isinstance(video, Video) else Video(video)
+        elif image is not None:
             self.value = image if isinstance(image, Picture) else Picture(image)
         elif text is not None:
             self.content = text
@@ -92,11 +98,13 @@ class ChatMessage:
 
     @staticmethod
     def content_type(content: Any) -> str:
-        """Returns "image" for a picture or its path or URL, and "text" for other strings and for replies."""
+        """Returns "image" for a picture or its path or URL, "video" for a Video, and "text" for other text."""
         if isinstance(content, str):
             return "image" if names_picture(content) else "text"
         if isinstance(content, StreamingResponse):
             return "text"
+        if isinstance(content, Video):
+            return "video"
         if (
             isinstance(content, os.PathLike | bytes | Picture)
             or hasattr(content, "shape")
@@ -109,6 +117,8 @@ class ChatMessage:
     def type(self) -> str:
         if isinstance(self.value, Picture):
             return "image"
+        if isinstance(self.value, Video):
+            return "video"
         return "embedding" if isinstance(self.value, np.ndarray) else "text"
 
     def is_type(self, type: str) -> bool:
@@ -116,7 +126,7 @@ class ChatMessage:
 
     @property
     def content(self) -> Any:
-        """The text (so far, for a reply under way), a PIL image, or the embeddings."""
+        """The text (so far, for a reply under way), a PIL image, a Video, or the embeddings."""
         if isinstance(self.value, StreamingResponse):
             return self.value.text
         return self.value.apply(Image.Image.copy) if isinstance(self.value, Picture) else self.value

@@ -11,6 +11,7 @@ from nano.chat.tools.toolbox import Toolbox
 from nano.chat.wrapping import UNCOUNTED
 from nano.errors import TooLarge
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video
 from nano.prompt.long_text import TextTooLong
 from nano.prompt.rendering import Part
 from nano.prompt.rows import Rows
@@ -44,7 +45,7 @@ class ChatPrompts:
             content: Any = message.value
             if isinstance(content, np.ndarray):
                 content = self._backend.embeddings.require("An embedding").recognize(content)
-            assert isinstance(content, str | Picture | Rows)
+            assert isinstance(content, str | Picture | Video | Rows)
             parts.append(Part(ROLES[message.role], content, reasoning=message.reasoning))
         return parts
 

@@ -1,4 +1,4 @@
-"""Reads and writes saved chats. Each is one JSON file with its pictures inside, as docs/chat.md describes."""
+"""Reads and writes saved chats. Each is one JSON file with its pictures and clips inside, as docs/chat.md describes."""
 
 import base64
 import json
@@ -13,6 +13,8 @@ from nano.arguments import is_valid_unicode
 from nano.chat.message import ChatMessage
 from nano.chat.recall.archive import Quotes
 from nano.chat.recall.passages import PASSAGE_CHARACTERS, SPEAKERS, Passage
+from nano.chat.saved_clips import clip_from_json, clip_to_json
+from nano.media.video.clip import Video
 from nano.errors import InputError, TooLarge
 from nano.files import is_blank, read_json, set_aside, write_atomically
 from nano.media.pictures import Picture
@@ -64,6 +66,8 @@ def _message_to_json(message: ChatMessage, quotes: Sequence[Passage]) -> dict[st
     entry: dict[str, Any] = {"role": message.role}
     if isinstance(message.value, Picture):
         entry["image"] = base64.b64encode(message.value.file()).decode()
+    elif isinstance(message.value, Video):
+        entry["video"] = clip_to_json(message.value)
     else:
         entry[message.type] = message.content if message.type == "text" else message.content.tolist()
         if message.reasoning:
@@ -74,6 +78,8 @@ def _message_to_json(message: ChatMessage, quotes: Sequence[Passage]) -> dict[st
 
 
 def _message_from_json(entry: dict[str, Any]) -> ChatMessage:
+    if "video" in entry:
+        return ChatMessage(entry["role"], video=clip_from_json(entry["video"]))
     picture = None
     if "image" in entry:
         # A picture is always data and never a path, so opening a chat cannot read other files.

@@ -1,6 +1,7 @@
 """A chat's list of messages, with the ways to edit it and to find each message in the prompt."""
 
 import copy
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any, cast
@@ -12,17 +13,19 @@ from nano.backends.kv_cache import KVCache
 from nano.backends.response import StreamingResponse
 from nano.cache.sequence import common_prefix
 from nano.chat.message import ChatMessage, role_name
-from nano.chat.pictures import shelve_old_pictures
+from nano.chat.pictures import VISUAL_TYPES, shelve_old_pictures
 from nano.chat.prompts import ChatPrompts
 from nano.chat.recall.archive import Quotes, quoted
 from nano.chat.tools.loop import ToolLoop
 from nano.chat.tools.toolbox import Toolbox
 from nano.errors import InputError
-from nano.media.other_files import warn_of_named_file
-from nano.model.defaults import VISION_MODEL
+from nano.media.other_files import names_video, warn_of_named_file
+from nano.model.defaults import VIDEO_MODEL, VISION_MODEL
 from nano.model.facade import NanoLLM
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template
+
+_MESSAGE_FIELDS = {"text", "image", "video", "tokens", "embedding", "use_cache", "cached", "reasoning"}
 
 
 def stop_replies(messages: Sequence[ChatMessage]) -> None:
@@ -100,7 +103,7 @@ class Transcript:
         self._trim_cache()
 
     def append(self, role: Any = "user", msg: Any = None, **kwargs: Any) -> ChatMessage:
-        """Adds text, a picture, a reply, a ChatMessage or a dict. A user's `msg` may be a picture's path or URL.
+        """Adds text, a picture, a clip, a reply, a ChatMessage or a dict. A user's `msg` may be a path or a URL.
 
         `text=` is always text, so use it for whatever comes from the network.
         """
@@ -116,6 +119,8 @@ class Transcript:
             kind = "text" if isinstance(msg, str) and role_name(role) != "user" else ChatMessage.content_type(msg)
             if self._is_embedding(msg):
                 kind = "embedding"
+            elif role_name(role) == "user" and self._names_clip(msg):
+                kind = "video"
             if kwargs.get(kind) is not None:
                 raise InputError(f"The message's {kind} is given twice.")
             if kind == "text" and isinstance(msg, str) and role_name(role) == "user":
@@ -128,15 +133,26 @@ class Transcript:
                 if last_response is reply and last_message in self.messages:
                     return last_message  # generate() has already recorded it.
             self.kv_cache = reply.kv_cache
-        unexpected = kwargs.keys() - {"text", "image", "tokens", "embedding", "use_cache", "cached", "reasoning"}
+        unexpected = kwargs.keys() - _MESSAGE_FIELDS
         if unexpected:
-            raise InputError(f"A message has no {min(unexpected)!r}. It takes text, image, tokens or embedding.")
-        if kwargs.get("text") is not None and kwargs.get("image") is not None:
-            picture = ChatMessage(role, image=kwargs["image"])
-            question = ChatMessage(role, kwargs["text"])
-            self._add(picture)
-            return self._add(question)
-        return self._add(ChatMessage(role, **kwargs))
+            raise InputError(f"A message has no {min(unexpected)!r}. It takes text, image, video, tokens or embedding.")
+        if kwargs.get("video") is not None:
+            self._check_video()  # This comes before the file is read.
+        kinds = [kind for kind in (*VISUAL_TYPES, "text") if kwargs.get(kind) is not None]
+        if len(kinds) < 2:
+            return self._add(ChatMessage(role, **kwargs))
+        messages = [ChatMessage(role, **{kind: kwargs[kind]}) for kind in kinds]
+        return [self._add(message) for message in messages][-1]
+
+    def _names_clip(self, value: Any) -> bool:
+        """Returns whether this is a video file's path or URL. To a model without video, such a string stays text."""
+        if isinstance(value, os.PathLike):
+            return names_video(os.path.abspath(value))
+        return isinstance(value, str) and self.model.has_video and names_video(value)
+
+    def _check_video(self) -> None:
+        if not self.model.has_video:
+            raise InputError(f"{self.model.config.name} cannot watch video. Try {VIDEO_MODEL}.")
 
     def _is_embedding(self, value: Any) -> bool:
         shape = tuple(getattr(value, "shape", ()))
@@ -148,6 +164,8 @@ class Transcript:
         """Refuses a message that the model cannot take, and turns one that holds token ids into text."""
         if message.type == "image" and not self.model.has_vision:
             raise InputError(f"{self.model.config.name} cannot see pictures. Try {VISION_MODEL}.")
+        if message.type == "video":
+            self._check_video()
         if isinstance(message.value, np.ndarray) and message.value.dtype.kind == "f":
             self.model.backend.embeddings.require("An embedding").recognize(message.value)
         elif isinstance(message.value, np.ndarray):
@@ -159,7 +177,7 @@ class Transcript:
             message = copy.copy(message)  # A message has one place in one history.
         message.history = self
         self._messages.append(message)
-        if message.type == "image":
+        if message.type in VISUAL_TYPES:
             shelve_old_pictures(self._messages)
         return message
 
@@ -197,7 +215,7 @@ class Transcript:
         return last != "tool_response"
 
     def to_list(self, messages: Sequence[ChatMessage] | None = None, html: bool = False) -> list[dict[str, Any]]:
-        """Returns a dict for each message, with its `role` and its `text` or `image`."""
+        """Returns a dict for each message, with its `role` and its `text`, `image` or `video`."""
         entries = []
         for message in self.messages if messages is None else messages:
             content = message.content

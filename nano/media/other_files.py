@@ -5,7 +5,7 @@ import os
 import re
 from itertools import islice
 
-from nano.media.picture_files import SUFFIXES, shown_name
+from nano.media.picture_files import SUFFIXES, names_media, shown_name
 
 logger = logging.getLogger(__name__)
 
@@ -26,7 +26,8 @@ SOUNDS = _suffixes("aac aif aiff amr flac m4a mp3 oga ogg opus wav wma")
 _ADVICE = {
     SUFFIXES: "A model that can see takes a picture's path as a message of its own, before the question.",
     UNREADABLE_PICTURES: "nano cannot read that format. Convert it to JPEG.",
-    VIDEOS: "To ask about a video, use: nano-edge watch",
+    VIDEOS: "A model that watches video, such as SmolVLM2, takes a clip's path as a message of its own, before the "
+    "question. To ask about each frame, use: nano-edge watch",
     SOUNDS: "A chat cannot hear sounds.",
 }
 _ANY_SUFFIX = "|".join(re.escape(suffix) for suffixes in _ADVICE for suffix in suffixes)
@@ -35,6 +36,11 @@ _START_OF_NAME = re.compile(r"""(?<![^\s"'`(\[<:=])[^\s"'`(\[<]""")
 _PLAINLY_A_PATH = re.compile(r"(\.{0,2}/|~/|file://|https?://)\S*")
 _LONGEST_PATH = 300
 _MOST_NAMES = 20
+
+
+def names_video(text: str) -> bool:
+    """Returns whether `text` is the path or URL of a video file."""
+    return names_media(text, VIDEOS)
 
 
 def _name_ending(text: str) -> str | None:

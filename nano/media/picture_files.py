@@ -51,20 +51,24 @@ def is_url(text: str) -> bool:
     return text.lower().startswith(("http://", "https://")) and len(text.split()) == 1
 
 
-def names_picture(text: str) -> bool:
-    """Returns whether `text` is the path or URL of a picture."""
+def names_media(text: str, suffixes: tuple[str, ...]) -> bool:
+    """Returns whether `text` is the path or URL of a file with such a suffix."""
     if is_url(text):
-        return text.partition("#")[0].partition("?")[0].lower().endswith(SUFFIXES)
-    return names_file(text, SUFFIXES)
+        return text.partition("#")[0].partition("?")[0].lower().endswith(suffixes)
+    return names_file(text, suffixes)
 
 
-def _download_picture(url: str) -> tuple[bytes, str]:
+def names_picture(text: str) -> bool:
+    return names_media(text, SUFFIXES)
+
+
+def _download(url: str, kind: str) -> tuple[bytes, str]:
     try:
         parts = urlsplit(url)
     except ValueError:
-        raise InputError("The picture's URL is not valid.") from None
+        raise InputError(f"The {kind}'s URL is not valid.") from None
     if parts.username is not None:
-        raise InputError("Picture URLs with a user name or password are not supported. Download the file first.")
+        raise InputError(f"{kind.title()} URLs with a user name or password are not supported. Download the file first.")
     label = f"{parts.scheme}://{parts.netloc}{parts.path}"  # without the query, which may hold a key
     try:
         return download(url, _DOWNLOAD_BYTES, _DOWNLOAD_SECONDS), label
@@ -75,18 +79,18 @@ def _download_picture(url: str) -> tuple[bytes, str]:
 
 
 @contextmanager
-def open_picture(location: str) -> Iterator[tuple[IO[bytes], str]]:
-    """Gives the file at a path or URL, and a name for it that is safe to show."""
+def open_picture(location: str, kind: str = "picture") -> Iterator[tuple[IO[bytes], str]]:
+    """Gives the file at a path or URL, and a name for it that is safe to show. `kind` is what errors call it."""
     if is_url(location):
-        data, label = _download_picture(location)
+        data, label = _download(location, kind)
         yield io.BytesIO(data), shown_name(label)
         return
     label = shown_name(location)
     path = user_path(location)
     try:
         if os.path.exists(path) and not path.is_file():  # Opening a pipe would wait for ever.
-            raise InputError(f"Cannot read the picture {label}: it is not a file.")
+            raise InputError(f"Cannot read the {kind} {label}: it is not a file.")
         with path.open("rb") as file:
             yield file, label
     except OSError as cause:
-        raise InputError(f"Cannot read the picture {label}: {cause.strerror or cause}.") from None
+        raise InputError(f"Cannot read the {kind} {label}: {cause.strerror or cause}.") from None

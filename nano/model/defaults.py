@@ -20,6 +20,7 @@ class DefaultName(str):
 
 TEXT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 VISION_MODEL = DefaultName("HuggingFaceTB/SmolVLM-500M-Instruct")
+VIDEO_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 EARLIER_VISION_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 """The default of the first release, which may be all that an upgraded box has."""
 

@@ -16,10 +16,12 @@ from typing import Any, NamedTuple
 from nano.device.shares import borrow_memory
 from nano.errors import InputError
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video
 from nano.prompt.call_text import call_ids
 from nano.prompt.pictures import PictureLayout
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template, Tools, Turns
+from nano.prompt.videos import ClipLayout
 from nano.prompt.vocabulary import Vocabulary
 
 _SHORT_TEXT = 200_000
@@ -33,12 +35,14 @@ class Part(NamedTuple):
     """One piece of a conversation. Neighbouring parts with the same role make one turn."""
 
     role: str
-    content: str | Picture | Rows
+    content: str | Picture | Video | Rows
     tool_calls: Sequence[dict[str, Any]] = ()
     detail: str | None = None
     """A picture's own detail, which takes the place of the model's `image_detail`."""
     reasoning: str = ""
     """The thinking that came before an assistant's text. The template decides whether the model sees it again."""
+    clips: int | None = None
+    """For a clip, the number of clips that share the room in the context. By default those of one turn do."""
 
 
 def _groups(parts: Sequence[Part], with_tools: bool) -> Iterator[tuple[str, list[Part]]]:
@@ -100,8 +104,10 @@ class Renderer:
     messages. They are swapped back when the template's output is tokenized.
     """
 
-    def __init__(self, template: Template, tokenizer: Vocabulary, layout: PictureLayout | None) -> None:
-        """A model without vision has no `layout`."""
+    def __init__(
+        self, template: Template, tokenizer: Vocabulary, layout: PictureLayout | None, clips: ClipLayout | None = None
+    ) -> None:
+        """A model without vision has no `layout`, and one without video has no `clips`."""
         self._template = template
         self._tokenizer = tokenizer
         self._layout = layout
@@ -109,7 +115,10 @@ class Renderer:
         self._hidden_names: dict[str, str] = {}
         """The name of the control token that each mark stands for."""
         self._embeddings: list[Rows] = []
-        self._pictures: list[tuple[Picture, str | None]] = []
+        self._media: list[Part] = []
+        """The parts that hold a picture or a clip."""
+        self._clips = clips
+        self._clip_placeholder = (clips and clips.layout.placeholder) or f"{self._secret}v_"
 
     def render(
         self, parts: Sequence[Part], add_generation_prompt: bool, tools: Tools = (), context: int | None = None
@@ -157,20 +166,27 @@ class Renderer:
     def _content(self, role: str, parts: list[Part]) -> str | list[dict[str, Any]]:
         """Returns a turn's content: a list of items if the template takes one, and otherwise a string."""
         items: list[dict[str, Any]] = []
-        for is_picture, run in itertools.groupby(parts, lambda part: isinstance(part.content, Picture)):
-            if not is_picture:
+        clips = sum(isinstance(part.content, Video) for part in parts)
+        for is_media, run in itertools.groupby(parts, lambda part: isinstance(part.content, Picture | Video)):
+            if not is_media:
                 items.append({"type": "text", "text": "\n".join(self._mark(part.content) for part in run)})
                 continue
             for part in run:
-                assert isinstance(part.content, Picture)
-                self._pictures.append((part.content, part.detail))
-                items.append({"type": "image"})
+                self._media.append(part._replace(clips=part.clips or clips))
+                items.append({"type": "image"} if isinstance(part.content, Picture) else self._clip_item())
         if role == "assistant" and self._template.spaces_replies and "text" in items[0]:
             items[0]["text"] = items[0]["text"].removeprefix(" ")
         if self._layout and self._template.takes_parts:
             return items
         placeholder = self._layout.tiling.placeholder if self._layout else ""
         return "".join(item.get("text", placeholder) for item in items)
+
+    def _clip_item(self) -> dict[str, Any]:
+        """Returns the item for a clip. A template that knows nothing of clips gets its placeholder as text."""
+        assert self._clips
+        if self._clips.layout.placeholder and self._template.takes_parts:
+            return {"type": "video"}
+        return {"type": "text", "text": self._clip_placeholder}
 
     def _mark_data(self, value: Any) -> Any:
         """Returns a copy of some JSON data, with each of its strings marked."""
@@ -199,9 +215,9 @@ class Renderer:
         return re.sub(rf"{self._secret}t\d+_", lambda mark: self._hidden_names[mark[0]], text)
 
     def _rows(self, text: str) -> Rows:
-        picture_rows = Rows()
-        if self._pictures:
-            text, picture_rows = self._expand_pictures(text)
+        media_rows = Rows()
+        if self._media:
+            text, media_rows = self._expand_media(text)
         rows = Rows()
         for number, piece in enumerate(re.split(rf"{self._secret}e(\d+)_", text)):
             is_embedding = number % 2 == 1  # re.split puts what its group matched between the pieces of text.
@@ -213,25 +229,40 @@ class Renderer:
         bos = self._tokenizer.encode("", add_special_tokens=True)[:1]
         if rows.keys[: len(bos)] != bos:
             rows = Rows(bos) + rows
-        if not self._pictures:
+        if not self._media:
             return rows
-        image_token = self._tokenizer.control_tokens[self._layout.tiling.token]
-        picture_keys = iter(picture_rows.keys)
-        keys = [next(picture_keys) if key == image_token else key for key in rows.keys]
-        return Rows(keys, rows.embeddings, picture_rows.tiles)
+        row_tokens = {self._tokenizer.control_tokens[self._row_token(part)] for part in self._media}
+        media_keys = iter(media_rows.keys)
+        keys = [next(media_keys) if key in row_tokens else key for key in rows.keys]
+        return Rows(keys, rows.embeddings, media_rows.tiles)
 
-    def _expand_pictures(self, text: str) -> tuple[str, Rows]:
-        """Replaces each image token with its picture's markup. Returns that text, and the rows of all the pictures."""
+    def _row_token(self, part: Part) -> str:
+        assert self._layout
+        is_clip = isinstance(part.content, Video)
+        return self._clips.layout.row_token if self._clips and is_clip else self._layout.tiling.row_token
+
+    def _place(self, part: Part) -> tuple[str, Rows]:
+        if isinstance(part.content, Video):
+            assert self._clips and part.clips
+            return self._clips.place(part.content, part.detail, part.clips)
+        assert self._layout and isinstance(part.content, Picture)
+        placed = self._layout.place(part.content, part.detail)
+        return placed.markup, placed.rows
+
+    def _expand_media(self, text: str) -> tuple[str, Rows]:
+        """Puts each picture's and clip's markup in its place. Returns that text, and the rows of them all."""
         assert self._layout
         token = self._layout.tiling.token
-        expanded, *following = text.split(token)
-        if len(following) != len(self._pictures) or token not in self._tokenizer.control_tokens:
+        expanded, *pieces = re.split(f"({re.escape(token)}|{re.escape(self._clip_placeholder)})", text)
+        expected = [token if isinstance(part.content, Picture) else self._clip_placeholder for part in self._media]
+        has_tokens = all(self._row_token(part) in self._tokenizer.control_tokens for part in self._media)
+        if pieces[::2] != expected or not has_tokens:
             raise InputError(f"The chat template {self._template.name} does not place these pictures in the prompt.")
         rows = Rows()
-        for (picture, detail), text_after in zip(self._pictures, following, strict=True):
-            placed = self._layout.place(picture, detail)
-            expanded += placed.markup + text_after
-            rows += placed.rows
+        for part, text_after in zip(self._media, pieces[1::2], strict=True):
+            markup, placed = self._place(part)
+            expanded += markup + text_after
+            rows += placed
         return expanded, rows
 
     def _tokenize(self, text: str) -> list[int]:

@@ -22,6 +22,9 @@ from nano.errors import Busy, InputError, NanoError, RemoteError
 from nano.media.pictures import Picture
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
+from nano.media.video.clip import Video
+from nano.backends.remote.prompts import sample_as_pictures
+from nano.prompt.videos import Sampling
 from nano.prompt.vocabulary import check_text
 from nano.scheduler.job import Priority
 
@@ -42,6 +45,7 @@ class RemoteBackend(Backend[RemotePrompt]):
         self.largest_picture_side = LONGEST_SIDES[detail]
         self.context = context
         self.has_vision = card.has_vision
+        self.has_video = card.has_vision
         self._why_missing = f"needs the model on this machine, but it is on the server at {endpoint}."
         missing: Capability[Any] = Capability(why_missing=self._why_missing)
         self.tokenization = missing
@@ -69,6 +73,9 @@ class RemoteBackend(Backend[RemotePrompt]):
 
     def count_picture_tokens(self, picture: Picture, detail: str | None) -> int:
         return self.picture_tokens
+
+    def sample_clip(self, video: Video, detail: str | None, clips: int) -> Sampling:
+        return sample_as_pictures(video, detail or self._detail)
 
     def render(
         self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()

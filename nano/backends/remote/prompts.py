@@ -9,11 +9,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from PIL import ImageOps
+from PIL import Image, ImageOps
 
 from nano.arrays import ceil_div
 from nano.errors import InputError
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video, spread
+from nano.prompt.videos import Sampling, warn_of_fewer_frames
 from nano.prompt.call_text import call_ids
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools, Turns
@@ -23,6 +25,9 @@ _BYTES_PER_TOKEN = 3
 _TOKENS_PER_MESSAGE = 6
 _PICTURE_TOKENS = {"low": 256, "high": 1024}
 LONGEST_SIDES = {"low": 512, "high": 2048}
+_CLIP_FRAMES = 8
+"""The most frames of a clip that are sent, unless it has its own `max_frames`."""
+_TOKENS_PER_TIME = 10
 
 
 def _estimate_tokens(text: str) -> int:
@@ -58,14 +63,41 @@ class TextPrompt:
         return _estimate_tokens(self.text)
 
 
-def _image_url(picture: Picture, detail: str) -> dict[str, Any]:
-    """Returns OpenAI's `image_url` object for a picture, as a JPEG that is scaled down to suit `detail`."""
+def sample_as_pictures(video: Video, detail: str) -> Sampling:
+    """Chooses the frames of a clip that are sent. OpenAI's API has no video, so they go as pictures."""
+    total = len(video.frames.times)
+    wanted = total if video.is_sampled else min(max(round(video.duration * (video.fps or 1)), 2), total)
+    wanted = min(wanted, video.max_frames or wanted)
+    indices = spread(total, min(wanted, video.max_frames or _CLIP_FRAMES))
+    if len(indices) < wanted:
+        reason = "since a remote server gets each as a picture. For more, give the clip max_frames."
+        warn_of_fewer_frames(len(indices), wanted, round(video.duration), reason)
     side = LONGEST_SIDES[detail]
-    image = picture.apply(lambda full: ImageOps.contain(full, (side, side)) if max(full.size) > side else full)
+    return Sampling(indices, wanted, len(indices) * (_PICTURE_TOKENS[detail] + _TOKENS_PER_TIME), (side, side))
+
+
+def _image_item(image: Image.Image, detail: str) -> dict[str, Any]:
+    """Returns OpenAI's content part for an image, which goes as a JPEG."""
     file = io.BytesIO()
     image.save(file, "JPEG", quality=90)
     url = "data:image/jpeg;base64," + base64.b64encode(file.getvalue()).decode()
-    return {"url": url, "detail": detail} if detail == "high" else {"url": url}  # Not every server takes a detail.
+    image_url = {"url": url, "detail": detail} if detail == "high" else {"url": url}  # Not every server takes a detail.
+    return {"type": "image_url", "image_url": image_url}
+
+
+def _items(content: object, detail: str) -> Iterator[dict[str, Any]]:
+    """Yields OpenAI's content parts for text, a picture or a clip. Images are scaled down to suit `detail`."""
+    side = LONGEST_SIDES[detail]
+    if isinstance(content, Picture):
+        image = content.apply(lambda full: ImageOps.contain(full, (side, side)) if max(full.size) > side else full)
+        yield _image_item(image, detail)
+    elif isinstance(content, Video):
+        indices = sample_as_pictures(content, detail).indices
+        for index, image in zip(indices, content.thumbnails(indices, side), strict=True):
+            yield {"type": "text", "text": f"Video frame at {content.frames.times[index]:.1f} s:"}
+            yield _image_item(image, detail)
+    else:
+        yield {"type": "text", "text": content}
 
 
 @dataclass(frozen=True)
@@ -81,6 +113,8 @@ class ChatPrompt:
 
     def __len__(self) -> int:
         def tokens(part: Part) -> int:
+            if isinstance(part.content, Video):
+                return sample_as_pictures(part.content, part.detail or self.detail).tokens
             if not isinstance(part.content, str):
                 return _PICTURE_TOKENS[part.detail or self.detail]
             return _TOKENS_PER_MESSAGE + _estimate_tokens(part.content + json.dumps(part.tool_calls))
@@ -91,12 +125,7 @@ class ChatPrompt:
         """Returns a message's `content`: one string if all the parts are text, and otherwise a list."""
         if all(isinstance(part.content, str) for part in parts):
             return "\n".join(str(part.content) for part in parts)
-        return [
-            {"type": "image_url", "image_url": _image_url(part.content, part.detail or self.detail)}
-            if isinstance(part.content, Picture)
-            else {"type": "text", "text": part.content}
-            for part in parts
-        ]
+        return [item for part in parts for item in _items(part.content, part.detail or self.detail)]
 
     def messages(self, with_reasoning: bool = False) -> Iterator[dict[str, Any]]:
         """Yields OpenAI's messages. Adjacent parts of one role make one message, but each tool result has its own."""

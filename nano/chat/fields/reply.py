@@ -18,6 +18,7 @@ from nano.decoding.options import Options
 from nano.decoding.request import FinishReason
 from nano.decoding.schemas import as_json_schema
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video
 from nano.prompt.rendering import Part
 
 
@@ -34,7 +35,7 @@ class _Questionnaire(NamedTuple):
 
 def _questionnaire(asker: Asker, parts: Sequence[Part], options: Options) -> _Questionnaire | None:
     """Returns what to ask, or None if this reply cannot be put together from its fields."""
-    has_picture = any(isinstance(part.content, Picture) for part in parts)
+    has_picture = any(isinstance(part.content, Picture | Video) for part in parts)
     needs_one_sequence = options.plan or options.logprobs is not None or options.thinking or not options.detokenize
     if options.schema is None or not has_picture or not asker.is_local or needs_one_sequence:
         return None
