@@ -81,7 +81,9 @@ def _read(config: Config) -> ModelSpec:
 
 def original_llava(config: Config) -> ModelSpec:
     if not config.get("vision_config"):
-        raise ModelError("config.json does not describe the vision tower. Name that with vision_model (--vision-model).")
+        raise ModelError(
+            "config.json does not describe the vision tower. Name that with vision_model (--vision-model)."
+        )
     try:
         spec = _read(config)
     except ModelError as error:  # no other engine reads this format

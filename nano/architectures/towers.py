@@ -5,13 +5,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from nano.architectures.activations import read_activation
-from nano.architectures.clip import IMAGE_DEFAULTS, encoder_options, vision_tower
+from nano.architectures.clip import IMAGE_DEFAULTS, vision_tower
 from nano.architectures.decoders import DECODERS
 from nano.architectures.gemma_towers import gemma3_tower, gemma4_tower
 from nano.architectures.qwen_tower import qwen_tower
 from nano.architectures.rotary import rope_section, with_mrope
-from nano.architectures.spec import Decoder, ModelSpec, Norm, Projector, Rotary, Stack, VisionTower
-from nano.architectures.stacks import LayerNames
+from nano.architectures.spec import Decoder, ModelSpec, Norm, Projector, Stack, VisionTower
 from nano.arrays import ceil_div
 from nano.config_file import WITHOUT_TOWER, Config
 from nano.errors import ModelError

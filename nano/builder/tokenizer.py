@@ -14,9 +14,9 @@ from nano.errors import ModelError
 from nano.files import read_json_object, read_text
 from nano.weights.bundle import is_bundle
 from nano.weights.configs import model_type, read_config
-from nano.weights.vila_folders import text_folder
 from nano.weights.sentencepiece_file import find_sentencepiece
 from nano.weights.tokenizer_files import ADDED_TOKENS, has_only_vocabulary, is_clip
+from nano.weights.vila_folders import text_folder
 
 
 def optional_json(path: Path) -> dict[str, Any]:

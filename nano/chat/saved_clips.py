@@ -3,10 +3,9 @@
 import base64
 import io
 import logging
-from collections.abc import Iterator, Sequence
 from typing import Any
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from nano.media.video.clip import Video, spread
 from nano.media.video.given_frames import GivenFrames

@@ -14,10 +14,10 @@ from nano.chat.message import ChatMessage
 from nano.chat.recall.archive import Quotes
 from nano.chat.recall.passages import PASSAGE_CHARACTERS, SPEAKERS, Passage
 from nano.chat.saved_clips import clip_from_json, clip_to_json
-from nano.media.video.clip import Video
 from nano.errors import InputError, TooLarge
 from nano.files import is_blank, read_json, set_aside, write_atomically
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video
 
 KIND = "nano-chat"
 VERSION = 1

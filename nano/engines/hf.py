@@ -1,28 +1,17 @@
-"""Runs transformers as an engine, in float32 on the CPU."""
+"""Runs transformers as an engine with a paged KV cache, in float32 on the CPU."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from copy import deepcopy
+from collections.abc import Iterable, Sequence
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nano.arrays import Array
 from nano.cache.prefix import Move
-from nano.cache.sequence import Sequence as CachedSequence
 from nano.engines.context import media_rows_for, pages_for
-from nano.engines.protocol import MAX_RECURRENT_SEQUENCES, Chunk, Limits
-from nano.errors import ModelError
+from nano.engines.hf_library import text_config, torch, transformers
+from nano.engines.protocol import Chunk, Limits
 from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, PAGE
-
-try:
-    import torch
-    import transformers
-except ImportError as missing:
-    raise ModelError(f"api='hf' needs {missing.name}. From nano's checkout, run: pip install '.[hf]'") from None
 
 # The families whose RoPE pairs the two halves of a whole head.
 _PLAIN_ROTARY = {"llama", "mistral", "qwen2", "qwen3"}
@@ -49,61 +38,65 @@ TOWERS = {"idefics3": _smolvlm_tile, "smolvlm": _smolvlm_tile, "llava": _llava_t
 """Maps a model type to the function that encodes a tile, and returns its prompt rows and last hidden state."""
 
 
-@contextmanager
-def _loading(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except Exception as cause:  # transformers and its config validation have errors of many kinds
-        raise ModelError(f"transformers cannot load {folder}: {str(cause).strip().splitlines()[0]}") from cause
+class _Decoder:
+    """Runs a model on embeddings, after keys and values that the caller keeps."""
 
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._parameters = signature(model.forward).parameters
+        self._cache_name = next(name for name in _CACHE_NAMES if name in self._parameters)
 
-def text_config(folder: Path) -> Any:
-    with _loading(folder):
-        return transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False).get_text_config()
-
-
-def is_recurrent(config: Any) -> bool:
-    """Whether any layer keeps a state in place of keys and values."""
-    return any(hasattr(layer, "recurrent_states") for layer in transformers.DynamicCache(config=config).layers)
-
-
-def _load(folder: Path, has_vision: bool) -> Any:
-    loader = transformers.AutoModelForImageTextToText if has_vision else transformers.AutoModelForCausalLM
-    with _loading(folder):
-        model, report = loader.from_pretrained(
-            folder, dtype=torch.float32, trust_remote_code=False, weights_only=True, output_loading_info=True
-        )
-    if report["missing_keys"]:  # which transformers fills with random numbers
-        raise ModelError(f"The checkpoint in {folder} has no tensor {min(report['missing_keys'])}.")
-    return model.eval().requires_grad_(False)
-
-
-class _TransformersEngine(ABC):
-    """Runs a step as one forward pass for each chunk. Subclasses differ in how they keep a sequence's past."""
-
-    def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
-        """`tile_rows` is the most prompt rows that the vision tower makes of a tile, or 0 if there is no tower."""
-        torch.set_num_threads(threads)
-        self._model = _load(folder, has_vision=bool(tile_rows))
-        self._table = self._model.get_input_embeddings()
-        self._config = self._model.config.get_text_config()
-        width = self._table.embedding_dim
-        self._media = np.zeros((media_rows_for(context, width, tile_rows) if tile_rows else 0, width), np.float32)
-        self._parameters = signature(self._model.forward).parameters
-        self._cache_name = next((name for name in _CACHE_NAMES if name in self._parameters), "")
-        if not self._cache_name:
-            raise self._unsupported()
-
-    def _unsupported(self) -> ModelError:
-        return ModelError(f"{self._config.model_type} models keep a cache of their own kind, so nano cannot run them.")
-
-    def _forward(self, rows: Any, positions: Sequence[int], cache: Any, outputs: int = 1) -> Any:
-        """Runs embeddings through the model, and returns the logits of the last `outputs` rows."""
+    def run(self, rows: Any, positions: Sequence[int], past: Iterable[Any], outputs: int) -> tuple[Any, list[Any]]:
+        """Returns the logits of the last `outputs` rows, and each layer's keys and values with those of the rows."""
+        cache = transformers.DynamicCache()
+        for number, (keys, values) in enumerate(past):
+            cache.update(keys, values, number)
         inputs = {"inputs_embeds": rows[None], self._cache_name: cache}
-        if "position_ids" in self._parameters:  # models with ALiBi or a recurrent state have no use for them
+        if "position_ids" in self._parameters:  # models with ALiBi have no use for them
             inputs["position_ids"] = torch.tensor([list(positions)])
         logits = self._model(**inputs, use_cache=True, logits_to_keep=max(outputs, 1)).logits[0]
-        return logits[len(logits) - outputs :]
+        return logits[len(logits) - outputs :], [(layer.keys, layer.values) for layer in cache.layers]
+
+
+def can_be_paged(model: Any) -> bool:
+    """Whether a model gives its own logits when it gets only embeddings, and the keys and values of earlier rows."""
+    tokens = torch.arange(3, 8)
+    try:
+        expected = model(tokens[None], use_cache=False).logits[0, -2:]
+        decoder = _Decoder(model)
+        rows = model.get_input_embeddings()(tokens)
+        _, past = decoder.run(rows[:3], range(3), [], 0)
+        logits, _ = decoder.run(rows[3:], range(3, 5), past, 2)
+        has_a_row_each = all(part.ndim == 4 and part.shape[2] == 3 for layer in past for part in layer)
+    except Exception:  # A model with a cache of its own kind can fail in any way.
+        return False
+    return bool(past) and has_a_row_each and torch.allclose(logits, expected, 1e-3, 1e-3)
+
+
+class PagedEngine:
+    """Keeps keys and values in a paged KV cache, as the compiled engine does. Each chunk is one forward pass."""
+
+    def __init__(self, model: Any, tile_rows: int, context: int) -> None:
+        """`tile_rows` is the most prompt rows that the vision tower makes of a tile, or 0 if there is no tower."""
+        self._model = model
+        self._decoder = _Decoder(model)
+        self._table = model.get_input_embeddings()
+        width = self._table.embedding_dim
+        self._media = np.zeros((media_rows_for(context, width, tile_rows) if tile_rows else 0, width), np.float32)
+
+        pages = pages_for(context)
+        logits, probe = self._decoder.run(self._table(torch.tensor([0])), [0], [], 1)
+        self._pools = [[torch.zeros(part.shape[1], pages * PAGE, part.shape[3]) for part in layer] for layer in probe]
+
+        rotary: Any = getattr(model.get_decoder(), "rotary_emb", None)
+        plain = text_config(model.config).model_type in _PLAIN_ROTARY and rotary.rope_type in _FIXED_SCALINGS
+        self._frequencies = rotary.inv_freq if plain else None
+        self.limits = Limits(
+            width, logits.shape[-1], context, pages, MAX_ROWS, MAX_OUTPUTS, plain, media_rows=len(self._media)
+        )
+
+    def step(self, chunks: Sequence[Chunk]) -> list[Array]:
+        return [chunk.want.answer(self._run(chunk).numpy()) for chunk in chunks]
 
     def _rows(self, chunk: Chunk) -> Any:
         """Returns the embedding of each of the chunk's rows."""
@@ -115,12 +108,28 @@ class _TransformersEngine(ABC):
                 rows[row] = torch.tensor(self._media[chunk.media_slots[key]])
         return rows
 
-    @abstractmethod
     def _run(self, chunk: Chunk) -> Any:
         """Runs one chunk, and returns the logits of the rows that it asks about."""
+        cached = (torch.tensor(chunk.pages)[:, None] * PAGE + torch.arange(PAGE)).ravel()[: chunk.start]
+        past = ((keys[None, :, cached], values[None, :, cached]) for keys, values in self._pools)
+        logits, layers = self._decoder.run(self._rows(chunk), chunk.positions, past, chunk.want.rows)
+        slots = torch.tensor(chunk.slots())
+        for pools, layer in zip(self._pools, layers, strict=True):
+            for pool, part in zip(pools, layer, strict=True):
+                pool[:, slots] = part[0, :, chunk.start :]
+        return logits
 
-    def step(self, chunks: Sequence[Chunk]) -> list[Array]:
-        return [chunk.want.answer(self._run(chunk).numpy()) for chunk in chunks]
+    def move(self, moves: Sequence[Move]) -> None:
+        sources, destinations, shifts = torch.tensor(moves).T
+        for keys, values in self._pools:
+            moved = keys[:, sources]
+            if shifts.any():
+                angles = shifts[:, None] * self._frequencies
+                cos, sin = angles.cos(), angles.sin()
+                first, second = moved.chunk(2, -1)
+                moved = torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
+            keys[:, destinations] = moved
+            values[:, destinations] = values[:, sources]
 
     def embed(self, tokens: Array) -> Array:
         return np.asarray(self._table(torch.tensor(tokens, dtype=torch.long)).numpy())
@@ -144,111 +153,3 @@ class _TransformersEngine(ABC):
 
     def close(self) -> None:
         vars(self).clear()  # which frees every tensor
-
-
-class PagedEngine(_TransformersEngine):
-    """Keeps keys and values in a paged KV cache, as the compiled engine does."""
-
-    def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
-        super().__init__(folder, tile_rows, context, threads)
-        pages = pages_for(context)
-        probe = transformers.DynamicCache()
-        try:
-            logits = self._forward(self._table(torch.tensor([0])), [0], probe)
-            shapes = [(layer.keys.shape, layer.values.shape) for layer in probe.layers]
-        except (AttributeError, TypeError, IndexError, ValueError):
-            shapes = []
-        if not shapes:
-            raise self._unsupported()
-        self._pools = [[torch.zeros(shape[1], pages * PAGE, shape[3]) for shape in pair] for pair in shapes]
-
-        rotary: Any = getattr(self._model.get_decoder(), "rotary_emb", None)
-        plain = self._config.model_type in _PLAIN_ROTARY and rotary.rope_type in _FIXED_SCALINGS
-        self._frequencies = rotary.inv_freq if plain else None
-        self.limits = Limits(
-            self._table.embedding_dim,
-            logits.shape[-1],
-            context,
-            pages,
-            MAX_ROWS,
-            MAX_OUTPUTS,
-            plain,
-            media_rows=len(self._media),
-        )
-
-    def _run(self, chunk: Chunk) -> Any:
-        past = (torch.tensor(chunk.pages)[:, None] * PAGE + torch.arange(PAGE)).ravel()[: chunk.start]
-        cache = transformers.DynamicCache()
-        for number, (keys, values) in enumerate(self._pools):
-            cache.update(keys[None, :, past], values[None, :, past], number)
-
-        logits = self._forward(self._rows(chunk), chunk.positions, cache, chunk.want.rows)
-        slots = torch.tensor(chunk.slots())
-        for (keys, values), layer in zip(self._pools, cache.layers, strict=True):
-            keys[:, slots] = layer.keys[0, :, chunk.start :]
-            values[:, slots] = layer.values[0, :, chunk.start :]
-        return logits
-
-    def move(self, moves: Sequence[Move]) -> None:
-        sources, destinations, shifts = torch.tensor(moves).T
-        for keys, values in self._pools:
-            moved = keys[:, sources]
-            if shifts.any():
-                angles = shifts[:, None] * self._frequencies
-                cos, sin = angles.cos(), angles.sin()
-                first, second = moved.chunk(2, -1)
-                moved = torch.cat([first * cos - second * sin, second * cos + first * sin], -1)
-            keys[:, destinations] = moved
-            values[:, destinations] = values[:, sources]
-
-
-class RecurrentEngine(_TransformersEngine):
-    """Keeps one of transformers' caches for each sequence."""
-
-    can_rewind = False
-    max_idle = MAX_RECURRENT_SEQUENCES
-
-    def __init__(self, folder: Path, tile_rows: int, context: int, threads: int) -> None:
-        super().__init__(folder, tile_rows, context, threads)
-        self._states: dict[CachedSequence, Any] = {}
-        rows = self._table(torch.arange(4))
-        split = self._new_state()
-        whole = self._forward(rows, range(4), self._new_state())
-        self._forward(rows[:2], range(2), split)
-        # Some releases start from an empty state whenever they are given more than one row.
-        self._resumes_in_bulk = torch.allclose(self._forward(rows[2:], range(2, 4), split), whole, 1e-4, 1e-4)
-        width = self._table.embedding_dim
-        pages = pages_for(context)
-        self.limits = Limits(
-            width,
-            whole.shape[-1],
-            context,
-            pages,
-            MAX_ROWS,
-            MAX_RECURRENT_SEQUENCES,
-            can_shift=False,
-            media_rows=len(self._media),
-        )
-
-    def _new_state(self) -> Any:
-        return transformers.DynamicCache(config=self._config)
-
-    def _run(self, chunk: Chunk) -> Any:
-        if not chunk.start:
-            self._states[chunk.sequence] = self._new_state()
-        rows = self._rows(chunk)
-        state = self._states[chunk.sequence]
-        if self._resumes_in_bulk or not chunk.start:
-            return self._forward(rows, chunk.positions, state, chunk.want.rows)
-        logits = [self._forward(row[None], [at], state) for row, at in zip(rows, chunk.positions, strict=True)]
-        return torch.cat(logits)[len(rows) - chunk.want.rows :]
-
-    def fork(self, source: CachedSequence, copy: CachedSequence) -> None:
-        self._states[copy] = deepcopy(self._states[source])
-
-    def truncate(self, sequence: CachedSequence, length: int) -> None:
-        if not length:
-            self._states.pop(sequence, None)
-
-    def move(self, moves: Sequence[Move]) -> None:
-        """Does nothing, since this engine keeps no data in pages."""

@@ -68,7 +68,9 @@ def _download(url: str, kind: str) -> tuple[bytes, str]:
     except ValueError:
         raise InputError(f"The {kind}'s URL is not valid.") from None
     if parts.username is not None:
-        raise InputError(f"{kind.title()} URLs with a user name or password are not supported. Download the file first.")
+        raise InputError(
+            f"{kind.title()} URLs with a user name or password are not supported. Download the file first."
+        )
     label = f"{parts.scheme}://{parts.netloc}{parts.path}"  # without the query, which may hold a key
     try:
         return download(url, _DOWNLOAD_BYTES, _DOWNLOAD_SECONDS), label

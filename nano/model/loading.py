@@ -94,7 +94,7 @@ def _load_here(
         if draft and not same_tokens(draft.folder, main.folder):
             raise InputError(f"{options.draft_model} has other tokens than {source.name}, so it cannot draft for it.")
         crop = options.vision_scaling == "crop"
-        tiling = read_tiling(main.folder, main.tower, crop, options.image_size) if main.tower else None
+        tiling = read_tiling(main.folder, main.tower, crop, options.image_size) if main.tower else main.tiling
     except BaseException:
         main.engine.close()
         raise

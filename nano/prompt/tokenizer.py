@@ -9,7 +9,7 @@ import tokenizers
 
 from nano.builder.tokenizer import optional_json, read_stored_tokenizer, tokenizer_settings
 from nano.errors import ModelError
-from nano.files import read_json_object, read_text
+from nano.files import read_text
 from nano.prompt.vocabulary import Vocabulary
 
 # A byte-level vocabulary writes these bytes as themselves, and the others as the characters from 256 on.

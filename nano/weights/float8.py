@@ -48,7 +48,9 @@ class Float8Tensor(StoredTensor):
         """Returns the scales, with the rows and columns that each one covers."""
         scales = self.scales
         if not scales or len(self.stored.shape) < 2:
-            raise ModelError(f"{self.name} in {self.path} is FP8 with no scales that nano knows. Name the original model.")
+            raise ModelError(
+                f"{self.name} in {self.path} is FP8 with no scales that nano knows. Name the original model."
+            )
         scales.expect(scales.shape, FLOATS)
         *stack, height, width = self.stored.shape
         if math.prod(scales.shape) == math.prod(stack):

@@ -107,7 +107,9 @@ def read_sentencepiece(path: Path) -> SentencePieceModel:
     space_is_suffix = trainer.get(24, False)
     escapes_spaces = normalizer.get(5, True)
     if algorithm not in (_UNIGRAM, _BPE) or space_is_suffix or not escapes_spaces:
-        raise ModelError(f"nano converts only the usual BPE and unigram models of sentencepiece, and {path} is neither.")
+        raise ModelError(
+            f"nano converts only the usual BPE and unigram models of sentencepiece, and {path} is neither."
+        )
     return SentencePieceModel(
         pieces=pieces,
         is_bpe=algorithm == _BPE,

@@ -204,7 +204,10 @@ class CheckpointSource:
         if not (folder and has_tokenizer(folder)):
             return None
         if is_in_parts(folder):
-            files = (text_folder(folder) / "tokenizer_config.json", processor_folder(folder) / "preprocessor_config.json")
+            files = (
+                text_folder(folder) / "tokenizer_config.json",
+                processor_folder(folder) / "preprocessor_config.json",
+            )
             return folder if all(map(Path.exists, files)) else None
         needed = ["tokenizer_config.json"]
         config = read_stored_config(folder)

@@ -108,7 +108,9 @@ def say(history, text):
     """The reply is of digits, since random bytes would not give the same tokens when the chat is written out."""
     history.append("user", text)
     embedding, _ = history.embed_chat()
-    reply = history.model.generate(embedding, kv_cache=history.kv_cache, regex="[0-9]{6}", logprobs=0, streaming=True).wait(60)
+    reply = history.model.generate(
+        embedding, kv_cache=history.kv_cache, regex="[0-9]{6}", logprobs=0, streaming=True
+    ).wait(60)
     history.append("bot", reply)
     return reply
 

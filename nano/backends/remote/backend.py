@@ -13,17 +13,23 @@ from nano.backends.remote.call import Call
 from nano.backends.remote.card import Card
 from nano.backends.remote.endpoint import Endpoint
 from nano.backends.remote.parameters import parameters
-from nano.backends.remote.prompts import LONGEST_SIDES, ChatPrompt, RemotePrompt, ServerTemplate, TextPrompt
+from nano.backends.remote.prompts import (
+    LONGEST_SIDES,
+    ChatPrompt,
+    RemotePrompt,
+    ServerTemplate,
+    TextPrompt,
+    sample_as_pictures,
+)
 from nano.backends.remote.reply import RemoteReply
 from nano.backends.response import StreamingResponse
 from nano.decoding.options import Options
 from nano.decoding.scores import Token
 from nano.errors import Busy, InputError, NanoError, RemoteError
 from nano.media.pictures import Picture
+from nano.media.video.clip import Video
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools
-from nano.media.video.clip import Video
-from nano.backends.remote.prompts import sample_as_pictures
 from nano.prompt.videos import Sampling
 from nano.prompt.vocabulary import check_text
 from nano.scheduler.job import Priority

@@ -15,10 +15,10 @@ from nano.arrays import ceil_div
 from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.media.video.clip import Video, spread
-from nano.prompt.videos import Sampling, warn_of_fewer_frames
 from nano.prompt.call_text import call_ids
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template, Tools, Turns
+from nano.prompt.videos import Sampling, warn_of_fewer_frames
 
 # Lengths are estimates that err on the long side: English has about four bytes a token.
 _BYTES_PER_TOKEN = 3

@@ -10,6 +10,7 @@ from nano.device.cpu import default_threads
 from nano.device.plan import Needs, Plan, make_plan
 from nano.engines.context import context_length
 from nano.engines.protocol import Engine
+from nano.media.tiling import Tiling
 from nano.model.options import LoadOptions
 from nano.prompt.vocabulary import Vocabulary
 from nano.weights.source import CheckpointSource
@@ -34,6 +35,8 @@ class LoadedEngine(Generic[E_co]):
     """Entries for the model's `config`."""
     tokenizer: Vocabulary | None = None
     """The tokenizer, if it is not the folder's tokenizer.json."""
+    tiling: Tiling | None = None
+    """How the model takes pictures, if its engine's library prepares them and there is no `tower`."""
 
 
 class Loader:
