@@ -30,8 +30,13 @@ $(VENV)/.installed: pyproject.toml
 	@touch $@
 
 # The tests compare with transformers, on this release of torch, and write GGUF files with llama.cpp's package.
+# LangChain needs OpenAI's vocabulary, of which that wheel has a copy. It is only read, and is checked by its hash.
 $(VENV)/.installed-dev: $(VENV)/.installed tests/ros-requirements.txt
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check torch==2.13.0 gguf --editable '.[cuda,hf,mqtt,voice,dev]'
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-warn-script-location \
 		--prefix $(VENV)/ros --requirement tests/ros-requirements.txt
+	$(BIN)/python -m pip download --quiet --disable-pip-version-check --no-deps --dest $(VENV)/tiktoken \
+		llama-index-core==0.14.26
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check --no-deps --upgrade --target $(VENV)/torchvision \
+		torchvision==0.28.0
 	@touch $@

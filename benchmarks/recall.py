@@ -12,7 +12,7 @@ from nano import ChatHistory, NanoLLM
 
 CONTEXT = 1024
 REPLY_TOKENS = 40
-METHODS = {"window only": False, "bm25": "bm25", "hypervector": "hypervector"}
+METHODS = {"window only": False, "bm25": "bm25", "hypervector": "hypervector", "embedding": "embedding"}
 PEOPLE = re.findall(
     r"\w+",
     """Ada Boris Carmen Dmitri Elena Farid Greta Hugo Ingrid Jamal Keiko Liam Marta Nils Olga Pablo Quinn Rosa Sven

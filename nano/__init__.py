@@ -7,6 +7,7 @@ from nano.backends.kv_cache import KVCache
 from nano.backends.response import StreamingResponse
 from nano.chat import BotFunctions, ChatHistory, ChatMessage, bot_function
 from nano.errors import NanoError
+from nano.media.video.clip import Video
 from nano.model import NanoLLM
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ __all__ = [
     "SpeechRecognizer",
     "StreamingResponse",
     "TextEncoderModel",
+    "Video",
     "Voice",
     "bot_function",
 ]

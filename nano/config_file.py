@@ -7,8 +7,6 @@ from typing import Any
 from nano.errors import ModelError
 
 USE_HF = 'Run it with api="hf" (--api hf) instead.'
-WITHOUT_TOWER = "language_model_only"
-"""The flag in a config which says that the weights are only the decoder's, although it describes a vision tower."""
 
 _LARGEST_SIZE = 2**31 - 1
 _SMALLER_LIMITS = {

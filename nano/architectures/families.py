@@ -20,7 +20,7 @@ SpecReader = Callable[[Mapping[str, Any]], ModelSpec]
 
 _USE_SERVER = "Run it on a server such as vLLM, with base_url (--base-url)."
 _IS_DETECTOR = "This model finds objects. Use it with `nano-edge watch --detect`, or DetectorModel."
-_IS_ENCODER = "This model embeds or classifies text. Use it with TextEncoderModel, or `serve --embedding-model`."
+_IS_ENCODER = "This model encodes text. Use it with TextEncoderModel, or `serve --text-embedding-model`."
 IS_RECOGNIZER = "This model turns speech into text. Use it with `nano-edge transcribe`, or SpeechRecognizer."
 
 _RENAMES: dict[str, Renames] = {"gpt2": (("transformer.", ""),), "gpt_neox": (("lm_head.", "embed_out."),)}

@@ -12,7 +12,7 @@ from nano.architectures.qwen_tower import qwen_tower
 from nano.architectures.rotary import rope_section, with_mrope
 from nano.architectures.spec import Decoder, ModelSpec, Norm, Projector, Stack, VisionTower
 from nano.arrays import ceil_div
-from nano.config_file import WITHOUT_TOWER, Config
+from nano.config_file import Config
 from nano.errors import ModelError
 
 _DECODER_RENAMES = (
@@ -147,13 +147,9 @@ def lfm2_vl(config: Config) -> ModelSpec:
     return ModelSpec((decoder, tower), _LLAVA_RENAMES)
 
 
-def _has_tower(config: Config) -> bool:
-    return config.get("vision_config") is not None and not config.flag(WITHOUT_TOWER)
-
-
 def gemma3(config: Config) -> ModelSpec:
     decoder = DECODERS["gemma3_text"](config.section("text_config"))
-    if not _has_tower(config):
+    if config.get("vision_config") is None:
         return ModelSpec((decoder,), _LLAVA_RENAMES)
     tower = gemma3_tower(config, decoder.stack.width)
     return ModelSpec((replace(decoder, two_way_pictures=True), tower), _LLAVA_RENAMES)
@@ -163,7 +159,7 @@ def gemma4(config: Config) -> ModelSpec:
     """Reads Gemma 4 without its audio tower, whose weights are never read."""
     decoder = DECODERS["gemma4_text"](config.section("text_config"))
     decoder = replace(decoder, tied=config.flag("tie_word_embeddings", True))
-    if not _has_tower(config):
+    if config.get("vision_config") is None:
         return ModelSpec((decoder,), _DECODER_RENAMES)
     return ModelSpec((decoder, gemma4_tower(config, decoder.stack.width)), _DECODER_RENAMES)
 

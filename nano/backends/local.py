@@ -27,10 +27,13 @@ from nano.engines.protocol import Engine
 from nano.errors import ContextError, InputError, NanoError
 from nano.media.pictures import Picture
 from nano.media.tiling import Tiling
+from nano.media.video.clip import Video
+from nano.media.video.layouts import VideoLayout
 from nano.prompt.pictures import PictureLayout
 from nano.prompt.rendering import Part, Renderer
 from nano.prompt.rows import Rows, token_list
 from nano.prompt.templates import Template, Tools, load_template
+from nano.prompt.videos import ClipLayout, Sampling
 from nano.prompt.vocabulary import Vocabulary
 from nano.scheduler.job import Priority
 from nano.scheduler.loop import Scheduler
@@ -48,6 +51,7 @@ class LocalBackend(Backend[Rows]):
         detail: str,
         eviction: Eviction | None = None,
         draft_model: DraftModel | None = None,
+        video: VideoLayout | None = None,
     ) -> None:
         """`folder` holds the checkpoint's small files, and `detail` is the default for pictures."""
         super().__init__()
@@ -57,6 +61,7 @@ class LocalBackend(Backend[Rows]):
         self.tokenizer = tokenizer
         self.folder = folder
         self.pictures = PictureLayout(tiling, detail) if tiling else None
+        self._clips = ClipLayout(video, tokenizer, engine.limits.context, detail) if video else None
         self.sampling_defaults = read_sampling_defaults(folder)
         self._embedder = Embedder(self.scheduler, self.pictures)
         self._job_factory = JobFactory(self.scheduler, tokenizer, draft_model, self._turn_ends)
@@ -66,6 +71,7 @@ class LocalBackend(Backend[Rows]):
         self.evicts = eviction is not None
         self.has_embed = self.limits.takes_embeddings
         self.has_vision = tiling is not None
+        self.has_video = video is not None
         self.picture_tokens = tiling.rows_per_tile if tiling else 0
 
         self.tokenization = Capability(Tokenization(tokenizer, self.limits.vocab_size))
@@ -90,14 +96,20 @@ class LocalBackend(Backend[Rows]):
         assert self.pictures
         return len(self.pictures.place(picture, detail).rows)
 
+    def sample_clip(self, video: Video, detail: str | None, clips: int) -> Sampling:
+        assert self._clips
+        return self._clips.sample(video, detail, clips)
+
     def render(self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()) -> Rows:
-        renderer = Renderer(template, self.tokenizer, self.pictures)
+        renderer = Renderer(template, self.tokenizer, self.pictures, self._clips)
         return renderer.render(parts, add_generation_prompt, tools, self.limits.context)
 
     def render_any_length(
         self, parts: Sequence[Part], template: Template, add_generation_prompt: bool, tools: Tools = ()
     ) -> Rows:
-        return Renderer(template, self.tokenizer, self.pictures).render(parts, add_generation_prompt, tools)
+        return Renderer(template, self.tokenizer, self.pictures, self._clips).render(
+            parts, add_generation_prompt, tools
+        )
 
     def check_size(self, texts: Sequence[str]) -> None:
         self.tokenizer.check_size(texts, self.limits.context)

@@ -5,7 +5,7 @@ from pathlib import Path
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from nano.errors import ModelError
-from nano.weights.source import CLIP_VOCABULARY
+from nano.weights.tokenizer_files import BPE_FILES
 
 _START = "<|startoftext|>"
 _END = "<|endoftext|>"
@@ -17,8 +17,8 @@ def clip_tokenizer(folder: Path, pad_token: str | None) -> Tokenizer:
 
     A pad token is split off wherever it occurs. OWL-ViT's is "!", so that changes how text with one is read.
     """
-    damaged = f"{' or '.join(CLIP_VOCABULARY)} in {folder} is damaged"
-    paths = [str(folder / name) for name in CLIP_VOCABULARY]
+    damaged = f"{' or '.join(BPE_FILES)} in {folder} is damaged"
+    paths = [str(folder / name) for name in BPE_FILES]
     try:
         model = models.BPE.from_file(*paths, continuing_subword_prefix="", end_of_word_suffix="</w>", unk_token=_END)
     except Exception as cause:  # the library raises nothing more specific

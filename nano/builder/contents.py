@@ -18,7 +18,7 @@ from nano.weights.schemes import SCHEMES, Scheme
 
 
 def _is_vlm(config: dict[str, Any]) -> bool:
-    """Whether a tower feeds the model's decoder. CLIP's does not, and Gemma 3 runs without its own."""
+    """Whether a tower feeds the model's decoder. CLIP's does not, and Ministral 3 runs without its own."""
     tower = read_any_spec(config).vision if "vision_config" in config else None
     return bool(tower and tower.feeds_decoder)
 

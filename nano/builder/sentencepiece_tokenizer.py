@@ -48,7 +48,7 @@ def _model(model: SentencePieceModel) -> Any:
 
 def _normalizer(model: SentencePieceModel, unspaced: list[str]) -> Any:
     """Returns sentencepiece's normalization. A text that starts with one of `unspaced` gets no space before it."""
-    steps = [normalizers.Precompiled(model.character_map)] if model.character_map else []
+    steps: list[Any] = [normalizers.Precompiled(model.character_map)] if model.character_map else []
     if model.squeezes_spaces:
         steps.append(normalizers.Replace(Regex(rf"\A +|[ {_SPACE}]+\z|(?<= ) +"), ""))
     if model.adds_prefix:

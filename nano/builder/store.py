@@ -252,6 +252,8 @@ def _find_in_store(source: CheckpointSource, recipe: Recipe, target: Target, rea
         check_compilers([target])
         metadata, expected = _fetch_metadata(source, recipe, read_spec)
         return PendingBundle(expected, target, partial(_build_stored, source, recipe, target, metadata))
+    if contents.config.get("model_type") == "gemma3" and "vision_config" not in contents.config:
+        logger.info("This Gemma 3 was built without its tower. To show it pictures, delete %s", bundle.folder)
     stored = PendingBundle(contents, target, partial(_use_stored, bundle, source, recipe, target), existing=bundle)
     return _find_recalibrated(stored, source, recipe, read_spec) if _lacks_photos(bundle, contents) else stored
 

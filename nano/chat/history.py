@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from nano.arguments import check_integer
 from nano.arrays import Array
@@ -36,6 +36,9 @@ from nano.model.facade import NanoLLM, deliver
 from nano.prompt.calls import parse
 from nano.prompt.rendering import Part
 from nano.prompt.rows import Rows
+
+if TYPE_CHECKING:
+    from nano.model.text_encoder import TextEncoderModel
 
 logger = logging.getLogger(__name__)
 
@@ -73,7 +76,7 @@ class ChatHistory(Transcript):
         max_tool_calls: int | None = MAX_TOOL_CALLS,
         tool_choice: Any = None,
         confirm: Confirm | None = None,
-        recall: bool | str = False,
+        recall: "bool | str | TextEncoderModel" = False,
         thinking: bool | None = None,
         print_stats: bool = False,
         debug: bool = False,

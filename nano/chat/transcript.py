@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -147,7 +148,7 @@ class Transcript:
     def _names_clip(self, value: Any) -> bool:
         """Returns whether this is a video file's path or URL. To a model without video, such a string stays text."""
         if isinstance(value, os.PathLike):
-            return names_video(os.path.abspath(value))
+            return names_video(str(Path(value).absolute()))
         return isinstance(value, str) and self.model.has_video and names_video(value)
 
     def _check_video(self) -> None:

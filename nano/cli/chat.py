@@ -1,4 +1,4 @@
-"""Chat about text and pictures.
+"""Chat about text, pictures and clips.
 
 With --prompt it answers those and exits. Otherwise it reads lines until the end of input.
 """
@@ -10,10 +10,10 @@ from functools import partial
 from importlib.metadata import entry_points
 from typing import Any
 
-from nano import BotFunctions
+from nano import BotFunctions, Video
 from nano.chat import ChatHistory
-from nano.chat.recall.archive import DEFAULT_INDEX
-from nano.chat.recall.indexes import INDEXES
+from nano.chat.pictures import unasked_pictures
+from nano.chat.recall.archive import DEFAULT_INDEX, INDEXES
 from nano.cli import flags, prompts, report, terminal
 from nano.cli.prompts import Prompt
 from nano.errors import InputError, NanoError, unknown
@@ -21,9 +21,10 @@ from nano.files import nano_home
 from nano.media.other_files import warn_of_named_file
 from nano.media.picture_files import is_url
 from nano.media.pictures import Picture
+from nano.model.defaults import VIDEO_MODEL
 
 HELP = """\
-Type a message, the path or URL of a picture, or the path of a .txt or .json file of prompts.
+Type a message, the path or URL of a picture or a clip, or the path of a .txt or .json file of prompts.
   /reset        start a new chat
   /save FILE    save this chat
   /load FILE    go on with a saved chat
@@ -90,6 +91,10 @@ class Session:
         If this fails or is interrupted before a reply starts, the chat is left as it was.
         """
         text = prompt.value.strip()
+        if self.history.model.has_video and (clip := prompts.named_clip(prompt)):
+            self._record_questions = []
+            self.history.append("user", video=clip)
+            return
         if prompt.kind not in ("picture", "command") and self._answer_from_records(text):
             return
         self._record_questions = []
@@ -124,8 +129,12 @@ class Session:
 
     @property
     def awaits_question(self) -> bool:
-        """Whether the chat ends with a picture that nothing has been asked about."""
-        return len(self.history) > 0 and self.history[-1].type == "image"
+        """Whether the chat ends with a picture or a clip that nothing has been asked about."""
+        return bool(unasked_pictures(self.history.messages))
+
+    @property
+    def last_added(self) -> str:
+        return "clip" if self.history[-1].type == "video" else "picture"
 
     def _command(self, name: str, argument: str) -> None:
         if name not in COMMANDS:
@@ -183,7 +192,7 @@ def _converse(session: Session) -> int:
             for prompt in prompts.expand(prompts.check_line(line)):
                 session.handle(prompt)
                 if prompt.kind != "command" and session.awaits_question and terminal.is_interactive():
-                    terminal.note("Added the picture. Now ask about it.")
+                    terminal.note(f"Added the {session.last_added}. Now ask about it.")
         except NanoError as error:
             report(error)
             failed = True
@@ -196,7 +205,7 @@ def _converse(session: Session) -> int:
     if terminal.is_interactive():
         return 0
     if session.awaits_question:
-        terminal.note("The input ended with a picture, and no question about it.")
+        terminal.note(f"The input ended with a {session.last_added}, and no question about it.")
     return 1 if failed else 0
 
 
@@ -224,8 +233,12 @@ def run(args: argparse.Namespace) -> int:
     pictures = {prompt: _read_picture(prompt.value) for prompt in script if prompt.kind == "picture"}
     if script and script[-1].kind == "picture":
         raise InputError('A picture needs a question after it, such as: --prompt "Describe this picture."')
+    clips = {prompt: Video(clip) for prompt in script if (clip := prompts.named_clip(prompt))}
+    if script and script[-1] in clips:
+        raise InputError('A clip needs a question after it, such as: --prompt "What happens in this video?"')
     has_pictures = pictures or any(prompt.kind == "typed" and is_url(prompt.value) for prompt in script)
-    model = flags.load_model(args, flags.VISION_MODEL if has_pictures else flags.TEXT_MODEL)
+    default_model = flags.VISION_MODEL if has_pictures else flags.TEXT_MODEL
+    model = flags.load_model(args, VIDEO_MODEL if clips else default_model)
     tools = BotFunctions() if args.enable_tools else None
     history = ChatHistory(model, args.chat_template, system_prompt, args.wrap_tokens, tools=tools, recall=args.recall)
     session = Session(history, args, options)
@@ -239,6 +252,8 @@ def run(args: argparse.Namespace) -> int:
         terminal.note(f">> {shown}")
         if prompt in pictures:
             session.history.append("user", image=pictures[prompt])
+        elif prompt in clips and model.has_video:
+            session.history.append("user", video=clips[prompt])
         else:
             session.handle(prompt)
     return 0

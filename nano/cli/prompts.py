@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from nano.arguments import is_valid_unicode
 from nano.errors import InputError
 from nano.files import names_file, read_json, read_text, user_path
+from nano.media.other_files import names_video
 from nano.media.picture_files import names_picture
 
 SAMPLE_QUESTIONS = (
@@ -59,6 +60,12 @@ def _classify(text: str) -> Prompt:
     if re.fullmatch(r"/[A-Za-z]+(\s.*)?|reset|clear", text.strip()) and not os.path.isfile(name):
         return Prompt(text.strip(), "command")
     return Prompt(name, "picture") if names_picture(name) else Prompt(text)
+
+
+def named_clip(prompt: Prompt) -> str | None:
+    """Returns the path or URL of the video file that a typed prompt names, if it is only that."""
+    name = unquote(prompt.value.strip())
+    return name if prompt.kind == "typed" and names_video(name) else None
 
 
 def expand(text: str) -> list[Prompt]:

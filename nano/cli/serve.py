@@ -14,6 +14,7 @@ from nano.cli import flags
 from nano.device.memory import parse_size, return_large_blocks_at_once
 from nano.errors import InputError
 from nano.model.clip import DEFAULT_MODEL, full_name
+from nano.model.text_encoder import DEFAULT_MODEL as DEFAULT_ENCODER
 from nano.prompt.templates import Template, read_template
 from nano.prompt.vocabulary import Vocabulary
 from nano.server.app import listen, serve, tls_context
@@ -33,6 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--graph", metavar="FILE", help="a graph to run (default: one for the browser's webcam)")
     text = f"for /v1/embeddings and search, or none (default: {DEFAULT_MODEL}, loaded on first use)"
     parser.add_argument("--embedding-model", metavar="MODEL", help=text)
+    text = f"for /v1/embeddings of documents, or none (default: {DEFAULT_ENCODER}, loaded on first use)"
+    parser.add_argument("--text-embedding-model", metavar="MODEL", help=text)
     text = "a name, or a .json or .jinja file, for the API, the chat page and the graph (default: the model's)"
     parser.add_argument("--chat-template", metavar="NAME", help=text)
     group = parser.add_argument_group("speech")
@@ -54,11 +57,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     flags.add_model_flags(parser, f"the graph's, or {flags.VISION_MODEL}")
 
 
-def _embedding_name(given: str | None) -> str | None:
-    """Returns the full name of the model that --embedding-model asks for, or None if it is turned off."""
-    if given and given.lower() == "none":
-        return None
-    return full_name(given or DEFAULT_MODEL)
+def _embedding_name(given: str | None, default: str | None) -> str | None:
+    """Returns the full name of the embedding model that a flag asks for, or None if it is turned off."""
+    name = given or default
+    return None if name is None or name.lower() == "none" else full_name(name)
 
 
 def _use_template(appliance: Appliance, make_template: Callable[[Vocabulary], Template]) -> None:
@@ -82,8 +84,12 @@ def _make_appliance(args: argparse.Namespace) -> Appliance:
     graph = None if args.graph is None else choice.open_graph(args.graph)
     folder = open_state_folder()
     access = Access(choose_token(args.token, args.host, folder / "token"), args.host, args.allow_host or ())
-    embedding_name = _embedding_name(args.embedding_model)
+    embedding_name = _embedding_name(args.embedding_model, DEFAULT_MODEL)
     appliance = Appliance(choice, embedding_name, graph, folder, access, traffic, speech=speech)
+    default_encoder = DEFAULT_ENCODER if embedding_name else None
+    appliance.text_embedding_name = _embedding_name(args.text_embedding_model, default_encoder)
+    if appliance.text_embedding_name and args.text_embedding_model:
+        appliance.preparations.append(appliance.text_embedding_model)
     if make_template:
         appliance.preparations.append(partial(_use_template, appliance, make_template))
     if appliance.embedding_name and args.embedding_model:  # A named one loads at the start, the default on first use.

@@ -117,7 +117,7 @@ class InlinePictures(ProcessorPictures):
         """Returns None if the processor does anything to a text but expand the token in place."""
         outline = f"{_BEFORE}{self.token}{_AFTER}"
         try:
-            tokens = self._process(outline, [Image.new("RGB", grid[::-1])])["input_ids"][0].tolist()
+            tokens = self._process(outline, [Image.new("RGB", (grid[1], grid[0]))])["input_ids"][0].tolist()
         except ValueError as cause:
             raise InputError(f"This model cannot take a picture of {grid[1]} x {grid[0]} pixels: {cause}") from None
         text_start = self._first_text(tokens)

@@ -109,6 +109,13 @@ class Clamp:
     """out[r, c] = x[r, c], kept between bounds[c] and bounds[width + c]. They are different buffers."""
 
     width: int
+    out_width: int = 0
+    """The width of a row of out, if the result is only its part from `out_start` on."""
+    out_start: int = 0
+
+    @property
+    def out_stride(self) -> int:
+        return self.out_width or self.width
 
 
 @dataclass(frozen=True)

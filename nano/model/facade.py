@@ -70,6 +70,7 @@ class NanoLLM:
         self.model_path = loaded.model_path
         self.config_path = loaded.config_path
         self.has_vision = loaded.backend.has_vision
+        self.has_video = loaded.backend.has_video
         self.has_embed = loaded.backend.has_embed
         self._finalizer = weakref.finalize(self, loaded.close)
         folder = loaded.backend.files.provider

@@ -15,6 +15,7 @@ from nano.engines.protocol import Engine
 from nano.engines.text_to_text import TextToText
 from nano.errors import InputError
 from nano.media.tiling import read_tiling
+from nano.media.video.layouts import read_video_layout
 from nano.model.loaders.base import LoadedEngine
 from nano.model.loaders.compiled import CompiledLoader
 from nano.model.loaders.gguf_source import GgufSource
@@ -95,6 +96,7 @@ def _load_here(
             raise InputError(f"{options.draft_model} has other tokens than {source.name}, so it cannot draft for it.")
         crop = options.vision_scaling == "crop"
         tiling = read_tiling(main.folder, main.tower, crop, options.image_size) if main.tower else main.tiling
+        video = read_video_layout(main.folder, tiling) if tiling else None
     except BaseException:
         main.engine.close()
         raise
@@ -115,6 +117,6 @@ def _load_here(
     )
     _commit_plan(main, resources)
     drafter = DraftModel(draft.engine, limits.vocab_size) if draft else None
-    backend = LocalBackend(main.engine, tokenizer, main.folder, tiling, options.image_detail, eviction, drafter)
+    backend = LocalBackend(main.engine, tokenizer, main.folder, tiling, options.image_detail, eviction, drafter, video)
     config_path = str(main.checkpoint / "config.json") if is_checkpoint else None
     return Loaded(backend, config, str(main.checkpoint), config_path, resources.pop_all())

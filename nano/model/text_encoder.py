@@ -113,7 +113,7 @@ class TextEncoderModel(EncoderModel):
         key = (CheckpointSource.parse(model), parse_options(options))
         return TextEncoderModel._shared.get(key, lambda: TextEncoderModel(model, **options))
 
-    def _check_task(self, task: str) -> None:
+    def check_task(self, task: str) -> None:
         if task not in self.tasks:
             raise InputError(
                 f"{self.name} was trained for {self.tasks[0]}(), not for {task}(). Try {_EXAMPLES[task]} for that."
@@ -150,7 +150,7 @@ class TextEncoderModel(EncoderModel):
         return self._settings.prompts[name]
 
     def _embedding_inputs(self, texts: Sequence[str], prompt_name: str | None, truncate: bool) -> list[Tokens]:
-        self._check_task("embed")
+        self.check_task("embed")
         prompt = self._prompt(prompt_name)
         for text in texts:
             check_text(text)
@@ -178,6 +178,17 @@ class TextEncoderModel(EncoderModel):
             vectors = unit_length(vectors)
         return vectors[0] if isinstance(texts, str) else vectors
 
+    def split(self, text: str, most_tokens: int) -> list[Tokens]:
+        """Returns the inputs that together hold all of a text, for `embed_pieces`."""
+        self.check_task("embed")
+        return self._tokenizer.pieces(self._settings.default_prompt + text, most_tokens)
+
+    def embed_pieces(self, texts: Sequence[list[Tokens]]) -> Array:
+        """Returns a vector of length 1 for each text that `split` has cut: the mean of those of its pieces."""
+        vectors = self._embed_inputs([piece for pieces in texts for piece in pieces])
+        starts = np.cumsum([0, *map(len, texts[:-1])])
+        return unit_length(np.add.reduceat(vectors, starts))
+
     @overload
     def classify(self, texts: str, pair: str | None = None, *, truncate: bool = True) -> dict[str, float]: ...  # type: ignore[overload-overlap]
 
@@ -191,7 +202,7 @@ class TextEncoderModel(EncoderModel):
 
         `pair` is a second text for each, such as the hypothesis for a model of entailment.
         """
-        self._check_task("classify")
+        self.check_task("classify")
         inputs = self._tokenize([(text, pair) for text in _several(texts)], truncate)
         all_scores = [label_scores(each, self._problem_type) for each in self._run(inputs, self._runner.class_logits)]
         results = [
@@ -202,7 +213,7 @@ class TextEncoderModel(EncoderModel):
 
     def rerank(self, query: str, documents: Sequence[str], *, truncate: bool = True) -> list[Ranked]:
         """Returns each document's position in `documents` with its relevance to the query, best first."""
-        self._check_task("rerank")
+        self.check_task("rerank")
         documents = _several(documents)
         for text in (query, *documents):
             check_text(text)
@@ -213,7 +224,7 @@ class TextEncoderModel(EncoderModel):
 
     def answer(self, question: str, context: str) -> Answer:
         """Returns the words of the context that best answer the question. The context may have any length."""
-        self._check_task("answer")
+        self.check_task("answer")
         windows = list(self._tokenizer.windows(question, context))
         if not windows or not question.strip():
             raise InputError("The question and the context must each have some words.")

@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Encoding, normalizers
 
+from nano.arrays import ceil_div
+from nano.builder.tokenizer import optional_json
 from nano.engines.bidirectional import Tokens
 from nano.errors import ContextError, ModelError
-from nano.prompt.tokenizer import optional_json, read_tokenizer
+from nano.prompt.tokenizer import read_tokenizer
 from nano.prompt.vocabulary import check_text
 
 _MAX_CHARACTERS_PER_TOKEN = 100
@@ -86,6 +88,23 @@ class EncoderTokenizer:
         first_share, second_share = _shares(len(firsts), len(seconds), room)
         cut = firsts[first_share:] + seconds[second_share:]
         return Tokens(np.delete(encoding.ids, cut).tolist(), np.delete(encoding.type_ids, cut).tolist()), True
+
+    def pieces(self, text: str, most_tokens: int) -> list[Tokens]:
+        """Cuts a text into inputs of about equal length that each fit. One of over `most_tokens` is refused."""
+        check_text(text)
+        too_long = ContextError(f"The text is over {most_tokens} tokens. Split it.")
+        if len(text) > _MAX_CHARACTERS_PER_TOKEN * most_tokens:
+            raise too_long
+        encoding = self._encode(text, None)
+        if len(encoding) <= self.max_tokens:
+            return [Tokens.single(encoding.ids)]
+        if len(encoding) > most_tokens:
+            raise too_long
+        places = _places(encoding, 0)
+        ids = encoding.ids
+        before, words, after = ids[: places[0]], ids[places[0] : places[-1] + 1], ids[places[-1] + 1 :]
+        count = ceil_div(len(words), self.max_tokens - len(before) - len(after))
+        return [Tokens.single(before + piece.tolist() + after) for piece in np.array_split(words, count)]
 
     def count_prompt(self, prompt: str) -> int:
         """Returns how many of a text's first tokens are its prompt's, with the special token before them."""

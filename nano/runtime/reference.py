@@ -144,7 +144,8 @@ class ReferenceRuntime:
     @_apply.register
     def _clamp(self, operation: op.Clamp, call: Call) -> None:
         lows, highs = call.whole("bounds").reshape(2, operation.width)
-        call.rows("out", operation.width)[:] = call.rows("x", operation.width).clip(lows, highs)
+        out = call.rows("out", operation.out_stride)[:, operation.out_start :]
+        out[:, : operation.width] = call.rows("x", operation.width).clip(lows, highs)
 
     @_apply.register
     def _pool(self, operation: op.Pool, call: Call) -> None:

@@ -19,6 +19,7 @@ from nano.graph.plugin import Plugin
 from nano.model import NanoLLM
 from nano.model.clip import ClipModel
 from nano.model.defaults import EARLIER_VISION_MODEL, VISION_MODEL, DefaultName
+from nano.model.text_encoder import TextEncoderModel
 from nano.server.guard import Access
 from nano.server.http import HttpError
 from nano.server.hub import Hub
@@ -58,6 +59,7 @@ class Appliance:
     wyoming_listener: socket.socket | None = None
     """The listening socket of the Wyoming services, if they were asked for."""
 
+    text_embedding_name: str | None = None
     own_nodes: dict[str, Plugin] = field(default_factory=dict)
     """The nodes that features run outside the graph. Their health counts too."""
     routes: list[BaseRoute] = field(default_factory=list)
@@ -127,6 +129,13 @@ class Appliance:
         if self.embedding_name is None:
             raise InputError("This server was started with --embedding-model none.")
         return ClipModel.from_pretrained(self.embedding_name, use_cache=True, **self.choice.machine_options)
+
+    def text_embedding_model(self) -> TextEncoderModel:
+        """Returns the text encoder. The first call blocks while it loads."""
+        assert self.text_embedding_name
+        model = TextEncoderModel.from_pretrained(self.text_embedding_name, True, **self.choice.machine_options)
+        model.check_task("embed")
+        return model
 
     def load(self) -> None:
         """Loads the model, runs the preparations and starts the graph. It blocks through any download or build."""

@@ -15,6 +15,7 @@ from starlette.responses import Response
 
 from nano.errors import Busy, ContextError, InputError, NanoError, TooLarge
 from nano.media.pictures import Picture
+from nano.media.video.clip import UploadedVideo, Video
 from nano.nesting import MAX_DEPTH, is_too_deep
 from nano.server.request_memory import count_marks
 
@@ -117,18 +118,25 @@ def parse_object(data: bytes | str) -> dict[str, Any]:
     return value
 
 
-def picture_from_url(url: str) -> Picture:
-    """Returns the picture in a data: URL. Others are refused, since a client must never open a file or a URL."""
+def _data_of(url: str, noun: str, media_type: str) -> bytes:
+    """Returns the file in a data: URL. Others are refused, since a client must never open a file or a URL."""
     header = _DATA_URL.match(url)
     if not header:
-        raise InputError("A picture must be sent as data:image/...;base64,... The server opens no URL or file.")
+        raise InputError(f"A {noun} must be sent as data:{media_type}/...;base64,... The server opens no URL or file.")
     try:
         if not _BASE64.fullmatch(url, header.end()):
             raise ValueError
-        data = binascii.a2b_base64(url[header.end() :])  # It skips the line breaks, and makes no further copy.
+        return binascii.a2b_base64(url[header.end() :])  # It skips the line breaks, and makes no further copy.
     except ValueError:
-        raise InputError("The picture's base64 is damaged.") from None
-    return Picture(data)
+        raise InputError(f"The {noun}'s base64 is damaged.") from None
+
+
+def picture_from_url(url: str) -> Picture:
+    return Picture(_data_of(url, "picture", "image"))
+
+
+def video_from_url(url: str) -> Video:
+    return UploadedVideo(_data_of(url, "clip", "video"))
 
 
 def picture_to_url(image: Image.Image, longest_side: int) -> str:

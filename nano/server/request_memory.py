@@ -12,8 +12,8 @@ COPIES = 4
 """How many times its size a request takes: as it came, as text, as values, and as its pictures' files."""
 _WIDE_COPIES = 9
 """The same for text beyond ASCII, where one emoji makes Python keep a whole string at four bytes a character."""
-_PICTURE = re.compile(rb'"(?<!\\")data:image/[\w.+-]{1,50};base64,[A-Za-z0-9+/=]*"')
-"""A JSON string that holds only a picture. It stays at one byte a character, whatever the other strings hold."""
+_PICTURE = re.compile(rb'"(?<!\\")data:(?:image|video)/[\w.+-]{1,50};base64,[A-Za-z0-9+/=]*"')
+"""A JSON string of only a picture or a clip. It stays at one byte a character, whatever the other strings hold."""
 _FOUR_BYTE_CHARACTER = re.compile(rb"[\xf0-\xff]")
 _BYTES_PER_MARK = 200
 _UNCOUNTED_BYTES = 250_000

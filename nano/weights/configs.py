@@ -7,6 +7,7 @@ from nano.architectures.bert import BERT_TYPES
 from nano.architectures.original_llava import in_sections
 from nano.errors import ModelError
 from nano.files import read_json_object
+from nano.weights.bundle import Bundle, is_bundle
 from nano.weights.checkpoint import weight_files
 from nano.weights.mlc_config import read_mlc_config, read_mlc_quantization, refuse_legacy
 from nano.weights.mlc_shards import INDEXES, is_mlc_folder
@@ -95,13 +96,20 @@ def read_stored_config(folder: Path) -> dict[str, Any]:
     raise ModelError(f"{folder} has no config.json, so it is not a model in the Hugging Face format.")
 
 
+def _is_text_only(folder: Path) -> bool:
+    """Whether a Gemma 3 lacks its processor's settings, or is a bundle of the first release, with no tower."""
+    if is_bundle(folder) and "vision.patch_embedding" not in Bundle(folder).manifest.tensors:
+        return True
+    return not any((folder / name).is_file() for name in _PROCESSOR_FILES)
+
+
 def read_config(folder: Path) -> dict[str, Any]:
     """Returns the config of the model that nano makes of a checkpoint."""
     config = in_sections(read_stored_config(folder))
     if config.get("model_type") in BERT_TYPES:
         return config | read_sentence_settings(folder)
-    if config.get("model_type") == "gemma3" and not any((folder / name).is_file() for name in _PROCESSOR_FILES):
-        config.pop("vision_config", None)  # nothing says how to prepare its pictures, so it runs as text
+    if config.get("model_type") == "gemma3" and _is_text_only(folder):
+        config.pop("vision_config", None)
     return config
 
 

@@ -7,14 +7,14 @@ from nano.weights.sentencepiece_file import SENTENCEPIECE_FILES, find_sentencepi
 from nano.weights.vila_folders import text_folder
 
 ADDED_TOKENS = "added_tokens.json"
-_BPE = ("vocab.json", "merges.txt")
+BPE_FILES = ("vocab.json", "merges.txt")
 _WORD_PIECES = ("vocab.txt",)
 _CLIP_TYPES = ("clip", "owlvit")
 _VOCABULARIES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys((*_CLIP_TYPES, "roberta"), _BPE),
+    **dict.fromkeys((*_CLIP_TYPES, "roberta"), BPE_FILES),
     **dict.fromkeys(("bert", "distilbert", "mpnet"), _WORD_PIECES),
 }
-OLDER_FILES = (*_BPE, *_WORD_PIECES, *SENTENCEPIECE_FILES, ADDED_TOKENS)
+OLDER_FILES = (*BPE_FILES, *_WORD_PIECES, *SENTENCEPIECE_FILES, ADDED_TOKENS)
 
 
 def has_only_vocabulary(folder: Path) -> bool:
@@ -30,7 +30,7 @@ def is_clip(folder: Path) -> bool:
 def older_files(folder: Path) -> tuple[str, ...]:
     """Returns the names of the files that a build may read in place of the folder's tokenizer.json."""
     if has_only_vocabulary(folder):
-        return _BPE if is_clip(folder) else OLDER_FILES
+        return BPE_FILES if is_clip(folder) else OLDER_FILES
     return OLDER_FILES if find_sentencepiece(folder) else ()
 
 

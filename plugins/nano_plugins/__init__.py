@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from nano_plugins.nodes.events import EventFilter, RateLimit
     from nano_plugins.nodes.frame_gate import FrameGate
     from nano_plugins.nodes.frame_query import FrameQuery
+    from nano_plugins.nodes.frame_window import FrameWindow
     from nano_plugins.nodes.home_assistant.node import HomeAssistant
     from nano_plugins.nodes.mqtt.output import MqttOutput
     from nano_plugins.nodes.mqtt.prompt import MqttPrompt
-    from nano_plugins.nodes.prompting import AutoPrompt, FrameWindow, UserPrompt
+    from nano_plugins.nodes.prompting import AutoPrompt, UserPrompt
     from nano_plugins.nodes.ros.tool import RosTool
     from nano_plugins.nodes.ros.topics import RosOutput, RosPrompt
     from nano_plugins.nodes.sinks import PrintStream
@@ -78,7 +79,7 @@ _MODULES = {
     "EventLog": "event_log",
     "FrameGate": "frame_gate",
     "FrameQuery": "frame_query",
-    "FrameWindow": "prompting",
+    "FrameWindow": "frame_window",
     "HomeAssistant": "home_assistant.node",
     "Microphone": "speech.microphone",
     "MqttOutput": "mqtt.output",

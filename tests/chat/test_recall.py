@@ -17,7 +17,7 @@ from tests.support.remote import PretendServer, delta, says
 
 SHORT = {"streaming": False, "max_new_tokens": 4}
 FACT = "The gate code is 4512."
-each_method = pytest.mark.parametrize("method", indexes.INDEXES)
+each_method = pytest.mark.parametrize("method", ["bm25", "hypervector"])
 
 
 def forgetful(model, fact=FACT, method=True, **options):

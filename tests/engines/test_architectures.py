@@ -17,6 +17,7 @@ from nano.weights.source import read_config
 from tests.support import architectures, oracle
 from tests.support.architectures import DECODERS, WITH_TOWERS, WRITERS
 from tests.support.oracle import random_tokens, relative_error
+from tests.support.towers import SEEING
 
 CLOSE = {"cpu": 3e-3, "cuda": 5e-3}
 """Weights and the cache have 11 bits, and on the GPU so have activations."""
@@ -62,7 +63,9 @@ def test_logits_in_prefill_and_in_cached_decode(model, folder, device):
 
 def test_every_architecture_is_among_those(made_once):
     tested = {read_config(made_once(name, write))["model_type"] for name, write in WRITERS.items()}
-    assert set(ARCHITECTURES) - tested == {"idefics3", "smolvlm"}  # which test_against_transformers.py has
+    tested |= {read_config(made_once(name, write))["model_type"] for name, write in SEEING.items()}
+    elsewhere = {"idefics3", "smolvlm", "mistral3", "llava_llama"}  # which have tests of their own
+    assert set(ARCHITECTURES) - tested == elsewhere
 
 
 @pytest.mark.parametrize("name", [name for name in DECODERS if not name.startswith(("qwen3.5", "gemma 4"))])

@@ -187,7 +187,7 @@ def test_a_saved_chat_goes_on_without_computing_its_rows_again(model, tmp_path):
 @each_hybrid
 def test_what_cannot_be_exact_is_refused(model, folder):
     cache = model.generate(random_tokens(30), max_new_tokens=0).wait().kv_cache
-    with pytest.raises(NanoError, match="ChatHistory.remove"):
+    with pytest.raises(NanoError, match="computes the later messages again"):
         cache.remove(3, 9)
     with pytest.raises(InputError, match="Leave out eviction"):
         NanoLLM(folder, quantization="q0f16", eviction="window")

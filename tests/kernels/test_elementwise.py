@@ -23,6 +23,8 @@ def test_operations_on_columns(bench, random):
     bench.add(op.Scale(WIDTH), factor="factor", out="sums")
     bench.add(op.Gather(WIDTH), x="x", selected="selected", out="gathered")
     bench.add(op.Clamp(WIDTH), x="x", bounds="bounds", out="clamped")
+    bench.put(wide=blank(ROWS, 2 * WIDTH))
+    bench.add(op.Clamp(WIDTH, 2 * WIDTH, 64), x="x", bounds="bounds", out="wide")
     bench.add(op.Pool(WIDTH, 3), x="x", out="pooled")
     bench.add(op.Gate(WIDTH, "sigmoid", None), x="x", gate="gates", out="sigmoid")
     bench.add(op.Gate(WIDTH, "relu", 16, parts=3), x="x", gate="gates", part="part", out="operand")
@@ -40,6 +42,8 @@ def test_operations_on_columns(bench, random):
     for name, (values, error) in expected.items():
         assert relative_error(bench[name][:ROWS], values) <= error, name
         assert (bench[name][ROWS] == UNTOUCHED).all(), name
+    in_place = np.pad(bench["clamped"][:ROWS], [(0, 0), (64, WIDTH - 64)], constant_values=UNTOUCHED)
+    np.testing.assert_array_equal(bench["wide"], in_place)
     assert relative_error(bench["sums"], np.vstack([(before[:ROWS] + x[:ROWS]) * 0.3, before[ROWS]])) < 1e-6
 
 

@@ -1,4 +1,4 @@
-"""LoadedEngine[Engine] of requests for the stock OpenAI client."""
+"""Parts of requests for the stock OpenAI client."""
 
 import base64
 import io

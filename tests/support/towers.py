@@ -1,24 +1,29 @@
 """Tiny random checkpoints of the families that see pictures, each with transformers' own processor."""
 
-import copy
-import importlib.util
-from functools import cache, partial
-from pathlib import Path
+import json
+from functools import partial
 
 import torch
 import transformers
-from transformers.image_processing_backends import TorchvisionBackend
 
-from tests.support.architectures import _TOWER, _config, _save_vlm
-from tests.support.checkpoints import CHAT_ML, WITH_PICTURES, _randomize, _save_tokenizer
+from tests.support.architectures import _TOWER, _config, _save_vlm, tiny_qwen3_vl
+from tests.support.checkpoints import CHAT_ML, WITH_PICTURES, _randomize, _save_tokenizer, edit_json
 
-_QWEN_MARKS = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>"]
+_QWEN_MARKS = ["<|vision_start|>", "<|image_pad|>", "<|vision_end|>", "<|video_pad|>"]
+_QWEN_TEMPLATE = WITH_PICTURES.replace(
+    "'<image>' if part.type == 'image' else part.text",
+    "part.text if part.type == 'text' else '<|vision_start|><|' + part.type + '_pad|><|vision_end|>'",
+)
 _GEMMA3_MARKS = {"image_token": "<image_soft_token>", "boi_token": "<start_of_image>", "eoi_token": "<end_of_image>"}
 _GEMMA4_MARKS = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
 _GEMMA4_MARKS |= {"audio_token": "<|audio|>", "boa_token": "<|audio>", "eoa_token": "<audio|>"}
 _LFM2_MARKS = ["<image>", "<|image_start|>", "<|image_end|>", "<|img_thumbnail|>"]
 _LFM2_MARKS += [f"<|img_row_{row}_col_{column}|>" for row in (1, 2, 3) for column in (1, 2, 3)]
 _LFM2_SIZES = {"tile_size": 24, "encoder_patch_size": 4, "min_image_tokens": 4, "max_image_tokens": 16, "max_tiles": 6}
+
+
+def _save_settings(folder, name, **settings):
+    (folder / f"{name}_config.json").write_text(json.dumps(settings))
 
 
 def tiny_qwen3_5(folder, text="qwen3.5"):
@@ -31,36 +36,22 @@ def tiny_qwen3_5(folder, text="qwen3.5"):
         vision_start_token_id=2,
         image_token_id=3,
         vision_end_token_id=4,
+        video_token_id=5,
     )
-    _save_vlm(folder, config, WITH_PICTURES.replace("<image>", "".join(_QWEN_MARKS)), _QWEN_MARKS)
+    _save_vlm(folder, config, _QWEN_TEMPLATE, _QWEN_MARKS)
     size = {"shortest_edge": 16 * 16, "longest_edge": 48 * 48}
     transformers.Qwen2VLImageProcessorPil(size=size, patch_size=4).save_pretrained(folder)
+    size = {"shortest_edge": 16 * 16, "longest_edge": 8 * 32 * 32}
+    _save_settings(folder, "video_preprocessor", video_processor_type="Qwen3VLVideoProcessor", size=size, patch_size=4)
     return folder
 
 
-class _WithoutTorchvision(TorchvisionBackend):
-    """The two steps for which transformers calls torchvision, as the torch functions that torchvision calls in turn."""
-
-    def resize(self, image, size, resample, **kwargs):
-        mode = {2: "bilinear", 3: "bicubic"}[resample]
-        return torch.nn.functional.interpolate(image, (size.height, size.width), mode=mode, antialias=True)
-
-    def normalize(self, image, mean, std, **kwargs):
-        return (image - mean[:, None, None]) / std[:, None, None]
-
-    def convert_to_rgb(self, image, **kwargs):
-        return image
-
-
-@cache
-def lfm2_image_processor():
-    """transformers' own class. It has no variant for Pillow, so it gets the base class above."""
-    name = "transformers.models.lfm2_vl.image_processing_lfm2_vl"
-    lines = Path(importlib.util.find_spec(name).origin).read_text().splitlines()
-    kept = [line for line in lines if not line.startswith(("from torchvision", "from ...image_processing_backends"))]
-    names = {"__name__": name, "__package__": name.rpartition(".")[0], "TorchvisionBackend": _WithoutTorchvision}
-    exec("\n".join(line for line in kept if "@auto_docstring" not in line), names)
-    return names["Lfm2VlImageProcessor"]
+def tiny_qwen3_vl_with_video(folder):
+    edit_json(tiny_qwen3_vl(folder) / "config.json", video_token_id=5)
+    _save_tokenizer(folder, _QWEN_TEMPLATE, _QWEN_MARKS)
+    size = {"shortest_edge": 16 * 16, "longest_edge": 8 * 32 * 32}
+    _save_settings(folder, "video_preprocessor", video_processor_type="Qwen3VLVideoProcessor", size=size, patch_size=4)
+    return folder
 
 
 def tiny_lfm2_vl(folder):
@@ -74,7 +65,7 @@ def tiny_lfm2_vl(folder):
         **_LFM2_SIZES,
     )
     _save_vlm(folder, config, WITH_PICTURES, _LFM2_MARKS)
-    lfm2_image_processor()(**_LFM2_SIZES).save_pretrained(folder)
+    _save_settings(folder, "preprocessor", image_processor_type="Lfm2VlImageProcessor", **_LFM2_SIZES)
     return folder
 
 
@@ -87,6 +78,8 @@ def tiny_gemma3(folder):
         image_token_index=2,
     )
     _save_vlm(folder, config, WITH_PICTURES.replace("<image>", "<start_of_image>"), _GEMMA3_MARKS.values())
+    edit_json(folder / "tokenizer_config.json", **_GEMMA3_MARKS)
+    _save_settings(folder, "processor", image_seq_length=25)
     transformers.Gemma3ImageProcessorPil(size={"height": 40, "width": 40}).save_pretrained(folder)
     return folder
 
@@ -115,10 +108,9 @@ def tiny_gemma4(folder, clamped=True):
     _set_bounds(model)
     with torch.no_grad():
         model.model.vision_tower.patch_embedder.position_embedding_table *= 30
-        for layer in model.model.vision_tower.encoder.layers:
-            layer.self_attn.q_norm.weight *= 0.3  # Its scores are not scaled, and trained norms make up for that.
     model.save_pretrained(folder)
     _save_tokenizer(folder, WITH_PICTURES.replace("<image>", "<|image|>"), _GEMMA4_MARKS.values())
+    edit_json(folder / "tokenizer_config.json", **_GEMMA4_MARKS, pad_token="<|im_end|>")
     transformers.Gemma4ImageProcessorPil(patch_size=2, max_soft_tokens=70).save_pretrained(folder)
     return folder
 
@@ -135,32 +127,9 @@ def tiny_mistral3(folder):
 
 SEEING = {
     "qwen3.5 with pictures": tiny_qwen3_5,
+    "qwen3-vl with video": tiny_qwen3_vl_with_video,
     "qwen3.5-moe with pictures": partial(tiny_qwen3_5, text="qwen3.5-moe"),
     "lfm2-vl": tiny_lfm2_vl,
     "gemma 3 with pictures": tiny_gemma3,
     "gemma 4 with pictures": tiny_gemma4,
 }
-
-
-def _without_other_parts(kind):
-    """Returns a processor's class that accepts None for its video processor, which would need torchvision."""
-    return type(kind.__name__, (kind,), {"check_argument_for_proper_class": lambda *arguments: None})
-
-
-def processor_of(folder):
-    """Returns transformers' processor for one of the checkpoints in SEEING."""
-    family = transformers.AutoConfig.from_pretrained(folder).model_type
-    marks = {"gemma3": _GEMMA3_MARKS, "gemma4": _GEMMA4_MARKS}.get(family, {})
-    tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(folder, extra_special_tokens=copy.copy(marks))
-    tokenizer.pad_token = tokenizer.eos_token
-    if family == "gemma3":
-        images = transformers.Gemma3ImageProcessorPil.from_pretrained(folder)
-        return transformers.Gemma3Processor(images, tokenizer, image_seq_length=25)
-    if family == "gemma4":
-        images = transformers.Gemma4ImageProcessorPil.from_pretrained(folder)
-        return _without_other_parts(transformers.Gemma4Processor)(None, images, tokenizer, None)
-    if family == "lfm2_vl":
-        images = lfm2_image_processor().from_pretrained(folder)
-        return _without_other_parts(transformers.Lfm2VlProcessor)(images, tokenizer)
-    images = transformers.Qwen2VLImageProcessorPil.from_pretrained(folder)
-    return _without_other_parts(transformers.Qwen3VLProcessor)(images, tokenizer, None)

@@ -1,18 +1,24 @@
 """Holds the passages that have left a chat's context, and chooses those to quote for a question."""
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from nano.chat.message import ChatMessage
-from nano.chat.recall.indexes import GROUP, INDEXES, Index
-from nano.chat.recall.passages import Passage, cut, terms
+from nano.chat.recall.embeddings import EmbeddingIndex
+from nano.chat.recall.indexes import GROUP, Bm25Index, HypervectorIndex, Index
+from nano.chat.recall.passages import Passage, cut
 from nano.chat.wrapping import Length, Messages, turn_starts
 from nano.errors import choose
 
+INDEXES: dict[str, Callable[[], Index]] = {
+    "bm25": Bm25Index,
+    "hypervector": HypervectorIndex,
+    "embedding": EmbeddingIndex,
+}
 DEFAULT_INDEX = "bm25"
 MAX_PASSAGES = 10_000
 MAX_RECALLED = 4
@@ -38,6 +44,8 @@ class Archive:
     def empty(cls, recall: Any) -> "Archive":
         if recall is None or recall is False:
             return cls(None)
+        if hasattr(recall, "embed_pieces"):  # a TextEncoderModel, whose module is imported only by those who use it
+            return cls(EmbeddingIndex(recall))
         method = DEFAULT_INDEX if recall is True else choose("recall method", recall, INDEXES)
         return cls(INDEXES[method]())
 
@@ -63,7 +71,7 @@ class Archive:
         """Returns the numbers of the relevant passages, best first. The newer wins a tie: it may be a correction."""
         if not self.index or not self.passages:
             return []
-        scores = self.index.scores(terms(question[-_MAX_QUESTION_CHARACTERS:]))
+        scores = self.index.search(question[-_MAX_QUESTION_CHARACTERS:])
         good = np.flatnonzero((scores > 0) & (scores >= _SHARE_OF_BEST * scores.max()))
         found: dict[Passage, int] = {}
         for number in good[np.argsort(scores[good], kind="stable")[::-1]].tolist():

@@ -1,15 +1,15 @@
-"""Two ways to score passages against a question. docs/recall.md compares them."""
+"""The ways to score passages by the words that they share with a question. docs/recall.md compares them."""
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from nano.arrays import Array
-from nano.chat.recall.passages import Passage
+from nano.chat.recall.passages import Passage, terms
 
 GROUP = 8
 """The number of neighbouring passages that share a coarse hypervector."""
@@ -37,6 +37,10 @@ class Index(ABC):
     def scores(self, question: Array) -> Array:
         """Returns each passage's score for the question's terms, which is 0 for an unrelated passage."""
 
+    def search(self, question: str) -> Array:
+        """Returns each passage's score for a question's text."""
+        return self.scores(terms(question))
+
     @cached_property
     def _words(self) -> tuple[Array, Array, Array]:
         """All passages' terms end to end, the passage number of each term, and each passage's length."""
@@ -50,10 +54,10 @@ class Index(ABC):
         found = np.isin(words, question)
         # A pair is packed into one integer: the passage number above, and the term in the low 32 bits.
         pairs, counts = np.unique(owners[found].astype(np.int64) << 32 | words[found], return_counts=True)
-        terms = pairs & 0xFFFFFFFF
-        _, which, document_frequency = np.unique(terms, return_inverse=True, return_counts=True)
+        matched = pairs & 0xFFFFFFFF
+        _, which, document_frequency = np.unique(matched, return_inverse=True, return_counts=True)
         idf = np.log1p((len(self.passages) - document_frequency + 0.5) / (document_frequency + 0.5))
-        return pairs >> 32, terms, counts, idf[which]
+        return pairs >> 32, matched, counts, idf[which]
 
 
 class Bm25Index(Index):
@@ -114,8 +118,8 @@ class HypervectorIndex(Index):
         return HypervectorIndex(passages, self._bundles)
 
     def scores(self, question: Array) -> Array:
-        _, terms, _, idfs = self._matches(question)
-        idf = dict(zip(terms.tolist(), idfs.tolist(), strict=True))
+        _, matched, _, idfs = self._matches(question)
+        idf = dict(zip(matched.tolist(), idfs.tolist(), strict=True))
         scores = np.zeros(len(self.passages))
         query = np.zeros(_DIMENSIONS, np.float32)
         if not idf:
@@ -132,6 +136,3 @@ class HypervectorIndex(Index):
         # A feature's share of a bundle falls with the root of the number of features, which favours short near misses.
         _, _, lengths = self._words
         return np.where(scores > _NOISE_SIGMAS, scores * np.sqrt(lengths), 0)
-
-
-INDEXES: dict[str, Callable[[], Index]] = {"bm25": Bm25Index, "hypervector": HypervectorIndex}

@@ -50,7 +50,8 @@ def clamp(k: CpuKernel, isa: Isa, operation: Clamp) -> None:
         lows, highs = (k.pointer("bounds", "float32").load(start + column, GROUP) for start in (0, width))
         values = k.pointer("x", "float32").load(row * width + column, GROUP)
         values = k.let(tirx.Select(values < lows, lows, values))  # Unlike min and max, this keeps NaN.
-        k.pointer("out", "float32").store(row * width + column, tirx.Select(values > highs, highs, values))
+        out = k.pointer("out", "float32") + (row * operation.out_stride + operation.out_start)
+        out.store(column, tirx.Select(values > highs, highs, values))
 
 
 def pool(k: CpuKernel, isa: Isa, operation: Pool) -> None:

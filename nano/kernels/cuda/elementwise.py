@@ -58,7 +58,7 @@ def clamp(operation: Clamp) -> Iterator[CudaKernel]:
         lows, highs = (parts(k.pointer("bounds", "float32").load(start + column, 4)) for start in (0, width))
         values = parts(k.pointer("x", "float32").load(row * width + column, 4))
         clamped = [_clamped(k, *each) for each in zip(values, lows, highs, strict=True)]
-        k.pointer("out", "float32").store(row * width + column, vector(clamped))
+        k.pointer("out", "float32").store(row * operation.out_stride + operation.out_start + column, vector(clamped))
     yield k
 
 

@@ -9,11 +9,11 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from nano.backends.protocol import MAX_CHARACTERS_PER_TOKEN, Backend, P
 from nano.errors import ContextError, InputError, NanoError
-from nano.model.defaults import VISION_MODEL
+from nano.model.defaults import VIDEO_MODEL, VISION_MODEL
 from nano.prompt.call_text import written
 from nano.prompt.rendering import Part
 from nano.prompt.templates import Template
-from nano.server.http import HttpError, picture_from_url
+from nano.server.http import HttpError, picture_from_url, video_from_url
 from nano.server.openai.bodies import Body, ParameterError, for_parameter
 
 _DETAILS = {"auto": None, "low": "low", "high": "high", "original": "high"}
@@ -24,18 +24,23 @@ class ImageUrl(Body):
     detail: Literal["auto", "low", "high", "original"] = "auto"
 
 
-def _as_image_url(value: Any) -> Any:
+class VideoUrl(ImageUrl):
+    """A clip, as vLLM takes one. OpenAI's own API has none."""
+
+
+def _as_url(value: Any) -> Any:
     return {"url": value} if isinstance(value, str) else value
 
 
 class ContentPart(Body):
     # LangChain leaves the last four of these on its content blocks.
     ignored = ("prompt_cache_breakpoint", "cache_control", "uuid", "id", "index", "annotations", "extras")
-    unsupported: ClassVar = {"input_audio": (), "file": (), "video_url": (), "audio_url": ()}
+    unsupported: ClassVar = {"input_audio": (), "file": (), "audio_url": ()}
 
-    type: Literal["text", "image_url", "refusal"]
+    type: Literal["text", "image_url", "video_url", "refusal"]
     text: str | None = None
-    image_url: Annotated[ImageUrl | None, BeforeValidator(_as_image_url)] = None
+    image_url: Annotated[ImageUrl | None, BeforeValidator(_as_url)] = None
+    video_url: Annotated[VideoUrl | None, BeforeValidator(_as_url)] = None
     refusal: str | None = None
 
     @model_validator(mode="after")
@@ -107,8 +112,8 @@ class MessageBody(Body):
         is_result = self.role == "tool"
         if (is_result and self.tool_call_id is None) or (self.tool_call_id and not is_result):
             raise ParameterError("tool_call_id", "A tool's message must have this, and no other can.")
-        if self.role != "user" and any(part.image_url for part in self.content):
-            raise ParameterError("content", "Only a user's message can hold pictures.")
+        if self.role != "user" and any(part.image_url or part.video_url for part in self.content):
+            raise ParameterError("content", "Only a user's message can hold pictures or clips.")
         return self
 
     @property
@@ -118,7 +123,7 @@ class MessageBody(Body):
 
     def pieces(self) -> list[str | ImageUrl]:
         """Returns the message's texts and pictures. Its `name` goes before them, as templates have no place for one."""
-        pieces: list[str | ImageUrl] = [part.image_url or part.text or part.refusal or "" for part in self.content]
+        pieces = [part.image_url or part.video_url or part.text or part.refusal or "" for part in self.content]
         if self.role != "user":
             calls = [written(call.function.name, call.function.arguments) for call in self.tool_calls]
             pieces = ["\n".join(filter(None, [*map(str, pieces), self.refusal, *calls]))]
@@ -164,9 +169,25 @@ def _in_call_order(messages: list[MessageBody]) -> Iterator[tuple[int, MessageBo
     return ((index, messages[index]) for index in order)
 
 
+def _media_part(backend: Backend[P], piece: ImageUrl, clips: int) -> tuple[Part, int]:
+    """Returns a picture or one of the request's `clips` as a part, with the number of its tokens."""
+    detail = _DETAILS[piece.detail]
+    if isinstance(piece, VideoUrl):
+        if not backend.has_video:
+            raise InputError(f"This model cannot watch video. Serve {VIDEO_MODEL}.")
+        video = video_from_url(piece.url)
+        return Part("user", video, detail=detail, clips=clips), backend.sample_clip(video, detail, clips).tokens
+    if not backend.has_vision:
+        raise InputError(f"This model cannot see pictures. Serve {VISION_MODEL}.")
+    picture = picture_from_url(piece.url)
+    picture.compact()
+    return Part("user", picture, detail=detail), backend.count_picture_tokens(picture, detail)
+
+
 def _parts(backend: Backend[P], messages: list[MessageBody], abandoned: Event) -> Iterator[Part]:
     """Yields the conversation's parts. A picture is kept as its file, so only one is ever held as pixels."""
-    picture_rows = 0
+    media_rows = 0
+    clips = sum(bool(part.video_url) for message in messages for part in message.content)
     for index, message in _in_call_order(messages):
         role = "system" if message.role == "developer" else message.role
         for piece in message.pieces():
@@ -176,14 +197,10 @@ def _parts(backend: Backend[P], messages: list[MessageBody], abandoned: Event) -
             if abandoned.is_set():
                 raise NanoError("The client has left.")
             with for_parameter(f"messages[{index}].content"):
-                if not backend.has_vision:
-                    raise InputError(f"This model cannot see pictures. Serve {VISION_MODEL}.")
-                picture = picture_from_url(piece.url)
-            detail = _DETAILS[piece.detail]
-            picture.compact()
-            picture_rows += backend.count_picture_tokens(picture, detail)
-            check_rows(backend.context, picture_rows)
-            yield Part(role, picture, detail=detail)
+                part, rows = _media_part(backend, piece, clips)
+            media_rows += rows
+            check_rows(backend.context, media_rows)
+            yield part
 
 
 def _kept_reasoning(messages: list[MessageBody], template: Template) -> list[str]:

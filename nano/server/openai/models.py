@@ -15,7 +15,10 @@ _STARTED = int(time.time())
 
 
 def _served(appliance: Appliance) -> list[str]:
-    return [name for name in (appliance.model_name, appliance.embedding_name) if name]
+    """Returns the names to list. The text encoder is listed only if the owner named it, as speech models are."""
+    is_named = appliance.text_embedding_model in appliance.preparations
+    names = (appliance.model_name, appliance.embedding_name, appliance.text_embedding_name if is_named else None)
+    return [name for name in names if name]
 
 
 def resolve(asked: str | None, *served: str) -> str:

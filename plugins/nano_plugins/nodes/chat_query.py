@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from nano import ChatHistory, NanoLLM, StreamingResponse
+from nano import ChatHistory, NanoLLM, StreamingResponse, Video
 from nano.arguments import as_list
 from nano.chat.message import ChatMessage
 from nano.chat.pictures import surplus_pictures
@@ -21,6 +21,7 @@ from nano.chat.tools.toolbox import Toolbox, check_confirm
 from nano.media.pictures import Picture
 from nano.model.defaults import TEXT_MODEL
 from nano_plugins.nodes.event_fields import TEXT_FIELDS, Fields, reply_fields
+from nano_plugins.nodes.frame_window import FrameClip
 from nano_plugins.nodes.model_node import ModelNode
 from nano_plugins.nodes.ros.tool import ros_tool
 from nano_vision.frame import Frame
@@ -61,10 +62,10 @@ class _SpokenReply:
 
 class ChatQuery(
     ModelNode,
-    accepts=str | Frame | list | Reset | tuple | PictureInput,
+    accepts=str | Frame | list | Reset | tuple | PictureInput | Video,
     produces={"delta": str, "sentence": str, "final": str, "tool_calls": dict},
 ):
-    """Keeps a chat. It takes text, a picture, a Reset, or a list of those, and replies if the last was text."""
+    """Keeps a chat. It takes text, a picture, a clip, a Reset, or a list of those, and replies if the last was text."""
 
     def __init__(
         self,
@@ -119,6 +120,8 @@ class ChatQuery(
         while self._cuts:
             spoken, heard = self._cuts.popleft()
             spoken.keep_only(heard, self.history)
+        if isinstance(input, FrameClip):
+            input = input.as_video()
         items = input if isinstance(input, list | tuple) else [input]
         if items and all(isinstance(item, str) for item in items):
             self._drop_surplus_pictures(self.history, [ChatMessage("user", text) for text in items])
@@ -134,6 +137,8 @@ class ChatQuery(
                 history.reset()
             elif isinstance(item, str):
                 history.append("user", text=item)
+            elif isinstance(item, Video):
+                history.append("user", video=item)
             else:
                 history.append("user", image=item.pixels if isinstance(item, Frame) else item)
         if items and isinstance(items[-1], str):

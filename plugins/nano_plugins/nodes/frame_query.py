@@ -13,6 +13,7 @@ from nano.prompt.templates import Template
 from nano_plugins.nodes.captions import Asked
 from nano_plugins.nodes.event_fields import CROP_FIELDS, FRAME_FIELDS, Fields, fields_of, reply_fields
 from nano_plugins.nodes.event_values import Values
+from nano_plugins.nodes.frame_window import FrameClip
 from nano_plugins.nodes.model_node import ModelNode
 from nano_plugins.nodes.prompt_length import check_prompts_fit
 from nano_plugins.nodes.sinks import stamp_of
@@ -161,14 +162,15 @@ class FrameQuery(ModelNode, accepts=Frame | list | dict | str | tuple, produces=
         prompts, system_prompt, options, threshold = self._questions
         asked = Asked(self, tuple(prompts))
         views = [self._region.view(frame.pixels) for frame in frames]
-        self._picture_shapes = [view.shape for view in views]
-        pictures = [Picture(view) for view in views]
+        shown = views[:1] if isinstance(input, FrameClip) else views  # A clip shrinks to fit.
+        self._picture_shapes = [view.shape for view in shown]
+        media = [input.as_video(views)] if isinstance(input, FrameClip) else [Picture(view) for view in views]
         replies = []
         histories = [ChatHistory(self.model, self._template, system_prompt) for _ in prompts]
         try:
             for history, prompt in zip(histories, prompts, strict=True):
-                for picture in pictures:
-                    history.append("user", image=picture)
+                for each in media:
+                    history.append("user", each)
                 history.append("user", text=prompt)
                 draft: dict[str, Any] = {"draft": self._drafts.get((frames[-1].source, prompt))}
                 replies.append(history.generate(**draft | options))

@@ -2,27 +2,19 @@
 
 import re
 from collections import defaultdict, deque
-from collections.abc import Iterable
 from typing import Any
 
 from nano import Plugin
-from nano.arguments import as_list, check_integer
+from nano.arguments import as_list
 from nano.cli.prompts import check_line, piped_lines
 from nano.errors import InputError, choose
 from nano_plugins.nodes.chat_query import PictureInput, Reset
 from nano_plugins.nodes.event_fields import TEXT_FIELDS, Fields
+from nano_plugins.nodes.frame_window import FrameWindow as FrameWindow
+from nano_plugins.nodes.frame_window import PromptList
 from nano_vision.frame import Frame
 
 _TAG = re.compile(r"(<(?:image|text|reset)>)", re.IGNORECASE)
-
-
-class _PromptList(list[Any]):
-    """A list that edges treat as they would the input that caused it: a newer one replaces it if that was live."""
-
-    def __init__(self, items: Iterable[Any], cause: Any) -> None:
-        super().__init__(items)
-        self.live = getattr(cause, "live", False)
-        self.onset = getattr(cause, "onset", False)
 
 
 class UserPrompt(Plugin, produces=str):
@@ -84,7 +76,7 @@ class AutoPrompt(Plugin, accepts=str | Frame | PictureInput, produces=list, deli
         self._unused_text = None
         frames = [picture for picture in recent["<image>"] if isinstance(picture, Frame)]
         about: dict[str, Any] = {"frame": frames[-1]} if frames else {}
-        self.output(_PromptList(self._fill(recent), cause), **about)
+        self.output(PromptList(self._fill(recent), cause), **about)
 
     def _fill(self, recent: dict[str, deque[Any]]) -> list[Any]:
         fillers = {tag: iter(kept) for tag, kept in recent.items()}
@@ -97,26 +89,3 @@ class AutoPrompt(Plugin, accepts=str | Frame | PictureInput, produces=list, deli
             else:
                 filled.append(part)
         return filled
-
-
-class FrameWindow(Plugin, accepts=Frame, produces=list):
-    """Puts out each camera's last `size` frames, oldest first, for questions about change."""
-
-    def __init__(self, size: int = 2) -> None:
-        super().__init__(threaded=False)
-        self._size = check_integer("size", size, 2)
-        self._claimed: dict[str, int] = {}
-        """The bytes of each camera's full window."""
-        self._windows: dict[Any, deque[Frame]] = defaultdict(lambda: deque(maxlen=size))
-
-    def largest_frame_side(self) -> int:
-        return 0
-
-    def process(self, input: Frame, **metadata: Any) -> None:
-        window = self._windows[input.camera]
-        claimed = self._claimed | {input.camera: self._size * input.pixels.nbytes}
-        self.claim_memory(sum(claimed.values()))
-        self._claimed = claimed
-        window.append(input)
-        if len(window) == window.maxlen:
-            self.output(_PromptList(window, input))

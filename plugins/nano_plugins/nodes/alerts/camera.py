@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from nano_plugins.nodes.alerts.events import Event, camera_event
 from nano_plugins.nodes.alerts.feed import Feed, FeedState
+from nano_plugins.nodes.alerts.incident_clip import CLIP_BYTES
 from nano_plugins.nodes.alerts.lane import Lane, Orders
 from nano_plugins.nodes.alerts.recent_frames import CAPACITY
 from nano_plugins.nodes.alerts.rules import Rule
@@ -65,7 +66,8 @@ class Camera:
         rules = self.rules()
         recent = CAPACITY if any(not rule.detect for rule in rules) and not self.is_short_of_memory else 1
         frames = recent + _FRAMES_OF_A_RULE * len(rules) if rules else 0
-        return frames * self.frame_bytes + CLIP_MEMORY_BYTES * self.feed.has_own_footage
+        described = CLIP_BYTES * len(rules) if self._services.viewer.watches_video else 0
+        return frames * self.frame_bytes + described + CLIP_MEMORY_BYTES * self.feed.has_own_footage
 
     def follow_rules(self) -> None:
         """Starts the lanes and the footage that the present rules need."""

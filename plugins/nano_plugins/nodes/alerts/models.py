@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from nano import ChatHistory, NanoLLM, StreamingResponse
+from nano import ChatHistory, NanoLLM, StreamingResponse, Video
 from nano.arrays import Array
 from nano.errors import InputError, NanoError
 from nano.media.pictures import Picture
@@ -24,7 +24,7 @@ class Stopped(BaseException):
 
 
 class Viewer(LazyModel):
-    """A vision model that answers one question about one picture, within `patience` seconds."""
+    """A vision model that answers one question about one picture or clip, within `patience` seconds."""
 
     def __init__(
         self, model: str | NanoLLM, load: dict[str, Any] | None, stopping: threading.Event, patience: float
@@ -42,11 +42,18 @@ class Viewer(LazyModel):
             raise InputError(f"{model.config.name} cannot see pictures. Try {VISION_MODEL}.")
         return model
 
-    def _ask(self, pixels: Array, prompt: str, must_give_up: Callable[[], bool], **options: Any) -> StreamingResponse:
+    @property
+    def watches_video(self) -> bool:
+        """Whether it is loaded here and takes clips. A remote server would get several pictures for one."""
+        return isinstance(self._model, NanoLLM) and not self.remote_url and self._model.has_video
+
+    def _ask(
+        self, shown: Array | Video, prompt: str, must_give_up: Callable[[], bool], **options: Any
+    ) -> StreamingResponse:
         history = ChatHistory(self.load())
         deadline = time.monotonic() + self._patience
         try:
-            history.append("user", image=Picture(pixels))
+            history.append("user", shown if isinstance(shown, Video) else Picture(shown))
             history.append("user", text=prompt)
             reply: StreamingResponse = history.generate(**options)
             while not reply.join(_POLL_SECONDS):
@@ -67,9 +74,9 @@ class Viewer(LazyModel):
             raise NanoError(f"{self.get().config.name} was cut off before it said yes or no.")
         return float(reply.probabilities["yes"] if reply.probabilities else reply.data == "yes")
 
-    def sentence(self, pixels: Array, prompt: str, must_give_up: Callable[[], bool]) -> str:
+    def sentence(self, shown: Array | Video, prompt: str, must_give_up: Callable[[], bool]) -> str:
         """Returns the first sentence of the reply. One that was cut off ends in dots."""
-        reply = self._ask(pixels, prompt, must_give_up, max_new_tokens=_SENTENCE_TOKENS)
+        reply = self._ask(shown, prompt, must_give_up, max_new_tokens=_SENTENCE_TOKENS)
         text = " ".join(reply.text.split())
         if first := _FIRST_SENTENCE.match(text):
             return first[0]

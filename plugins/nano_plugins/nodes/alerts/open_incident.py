@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from nano_plugins.incidents.record import Incident
+from nano_plugins.nodes.alerts.incident_clip import IncidentClip
 from nano_plugins.nodes.alerts.judges import Look
 from nano_vision.clips import Recording, recover_clip
 
@@ -21,6 +22,8 @@ class OpenIncident:
     """The look for its snapshot. After a restart it is None until one beats the stored snapshot."""
     recording: Recording | None = None
     is_announced: bool = False
+    seen: IncidentClip | None = None
+    """What the looks have seen of it, if the model that will describe it watches video."""
     noticed_at: float = field(default_factory=time.monotonic)
 
 

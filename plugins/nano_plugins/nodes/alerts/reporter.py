@@ -171,8 +171,12 @@ class Reporter:
             return None
         settings = incident.record.settings
         try:
-            view = Region.parse(settings.get("zone"), settings.get("masks")).view(frame.pixels)
-            return self._services.viewer.sentence(view, prompt, self._is_holding_up_a_start) or None
+            region = Region.parse(settings.get("zone"), settings.get("masks"))
+            clip = incident.seen.video() if incident.seen else None
+            return (
+                self._services.viewer.sentence(clip or region.view(frame.pixels), prompt, self._is_holding_up_a_start)
+                or None
+            )
         except Stopped:
             return None
         except Exception as error:  # Whatever has gone wrong, the end must go out.

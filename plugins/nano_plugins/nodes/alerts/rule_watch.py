@@ -9,6 +9,7 @@ from functools import partial
 
 from nano_plugins.incidents.record import Incident, new_id
 from nano_plugins.nodes.alerts.feed import Feed
+from nano_plugins.nodes.alerts.incident_clip import IncidentClip
 from nano_plugins.nodes.alerts.judges import DetectionJudge, Look, QuestionJudge
 from nano_plugins.nodes.alerts.models import SharedBoxes
 from nano_plugins.nodes.alerts.open_incident import OpenIncident, clip_path
@@ -189,6 +190,9 @@ class RuleWatch:
         services = self._services
         record = replace(self._record(look.frame, origin, look.score), label=look.label, count=look.count)
         incident = OpenIncident(record, origin, self._feed.is_file, look)
+        if services.describe and services.viewer.watches_video:
+            incident.seen = IncidentClip(self.rule.region)
+            incident.seen.add(look.frame)
         if services.clip_folder and self._feed.footage:  # It starts at once, since confirming may outlast the ring.
             path = clip_path(services.clip_folder, record)
             write = partial(services.store.write_clip, services.clip_folder)
@@ -211,6 +215,8 @@ class RuleWatch:
 
     def _improve(self, incident: OpenIncident, look: Look) -> None:
         record = incident.record
+        if incident.seen:
+            incident.seen.add(look.frame)
         if look.count is not None:
             record = replace(record, count=max(look.count, record.count or 0))
         to_beat = _merit(incident.best, incident.origin) if incident.best else record.score
