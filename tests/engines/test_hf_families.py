@@ -115,9 +115,7 @@ def test_llava_sees_as_in_transformers(made_once, name, cat):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("qwen3-vl", {}, "not 'qwen3_vl'. Leave out api"),
-        ("llava, clip", {"model_type": "paligemma"}, "not 'paligemma'. Run it on a server"),
-        ("llava, clip", {"vision_config": {"model_type": "pixtral"}}, r"'pixtral'[^`]*\. Run it on a server"),
+        ("qwen3", {"model_type": "bart"}, "runs decoders and image-text models, and 'bart' is neither"),
         ("llava, clip", {"text_config": {"quantization_config": {"quant_method": "awq"}}}, "is quantized"),
         ("qwen3", {"quantization_config": {"quant_method": "gptq", "bits": 4}}, "is quantized.*leave out api"),
         ("qwen3", {"model_type": "unheard_of"}, "transformers cannot load"),

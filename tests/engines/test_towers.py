@@ -9,6 +9,7 @@ from nano import ChatHistory, NanoLLM
 from nano.model.defaults import VIDEO_MODEL
 from tests.support import oracle
 from tests.support.oracle import random_tokens, relative_error
+from tests.support.other_checkpoints import tiny_mllama, tiny_qwen2_5_vl
 from tests.support.processors import processors
 from tests.support.towers import SEEING, tiny_mistral3
 from tests.support.video import write_video
@@ -96,6 +97,25 @@ def test_questions_about_one_frame_share_the_state_after_it(folder, cat):
         assert second.generate(max_new_tokens=1).wait().stats.cached_tokens >= picture_end
 
 
+ON_TRANSFORMERS = {"mllama": tiny_mllama, "qwen2.5-vl": tiny_qwen2_5_vl} | {
+    name: SEEING[name] for name in ("qwen3.5 with pictures", "gemma 3 with pictures", "gemma 4 with pictures")
+}
+
+
+@pytest.mark.parametrize("name", ON_TRANSFORMERS)
+def test_api_hf_shows_pictures_through_the_models_own_processor(made_once, name, cat, process):
+    folder, content = made_once(name, ON_TRANSFORMERS[name]), two_pictures(cat)
+    reference = oracle.load(folder, vision=True)
+    with NanoLLM(folder, api="hf", threads=1) as model:
+        for parts in (content[:2], content):
+            reply = chat_of(model, parts).generate(max_new_tokens=6, min_new_tokens=6, logprobs=0).wait()
+            options = {"min_new_tokens": 6, "max_new_tokens": 6, "output_logits": True, "return_dict_in_generate": True}
+            expected = reference.generate(**process(folder, parts), do_sample=False, **options)
+            assert reply.tokens == expected.sequences[0, -6:].tolist()
+            scores = torch.cat(expected.logits).log_softmax(-1)[range(6), reply.tokens]
+            np.testing.assert_allclose([score.logprob for score in reply.scores], scores, atol=0.02)
+
+
 def test_ministral_3_runs_as_text(made_once):
     folder, tokens = made_once("mistral3", tiny_mistral3), random_tokens(40)
     with NanoLLM(folder, quantization="q0f16") as model:
@@ -103,23 +123,22 @@ def test_ministral_3_runs_as_text(made_once):
         assert relative_error(model.logits(tokens), oracle.logits(oracle.load(folder, vision=True), tokens)) < 3e-3
 
 
-def moving_cat(path, cat, size, frames):
-    pictures = [np.asarray(cat.rotate(7 * number).resize(size)) for number in range(frames)]
-    write_video(path, pictures)
+def moving_cat(path, cat, frames):
+    write_video(path, [cat.rotate(7 * number) for number in range(frames)])
     return {"type": "video", "video": path}
 
 
 @pytest.mark.parametrize("name", ["qwen3.5 with pictures", "qwen3-vl with video"])
 @pytest.mark.parametrize("frames", [27, 62])
 def test_a_clip_beside_a_picture(folder, cat, process, tmp_path, frames):
-    """The shorter clip gives an odd number of frames. The longer is over the pixels that a clip may have."""
-    clip = moving_cat(tmp_path / "clip.mp4", cat, (48, 32), frames)
+    """The shorter clip gives an odd number of frames. The longer one shows each of its frames smaller."""
+    clip = moving_cat(tmp_path / "clip.mp4", cat, frames)
     with NanoLLM(folder, quantization="q0f16", image_detail="high") as model:
-        assert_sees_alike(model, folder, [clip, QUESTION, two_pictures(cat)[1], QUESTION], process)
+        assert_sees_alike(model, folder, [clip, QUESTION, two_pictures(cat)[2], QUESTION], process)
 
 
 def test_smolvlm2_gets_the_prompt_and_the_pixels_of_its_processor(cat, process, tmp_path):
-    content = [moving_cat(tmp_path / "clip.mp4", cat, (320, 240), 34), {"type": "text", "text": "What animal is it?"}]
+    content = [moving_cat(tmp_path / "clip.mp4", cat, 34), {"type": "text", "text": "What animal is it?"}]
     with NanoLLM(SMALL_VIDEO_MODEL, quantization="q8f16_0") as model:
         history = chat_of(model, content)
         inputs = process(snapshot_download(SMALL_VIDEO_MODEL, allow_patterns=["*.json", "*.txt"]), content)

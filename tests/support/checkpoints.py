@@ -36,7 +36,8 @@ def _save_tokenizer(folder, template, extra=(), around=None):
     tokenizer.train_from_iterator([_WORDS], trainer)
     if around:
         marks = [("<|im_start|>", 0), ("<|im_end|>", 1)]
-        tokenizer.post_processor = tokenizers.processors.TemplateProcessing(around, special_tokens=marks)
+        pair = f"{around} $B:1 <|im_start|>:1"
+        tokenizer.post_processor = tokenizers.processors.TemplateProcessing(around, pair, special_tokens=marks)
     padding = {"pad_token": "<|im_end|>"} if around else {}
     wrapper = transformers.PreTrainedTokenizerFast(tokenizer_object=tokenizer, eos_token="<|im_end|>", **padding)
     wrapper.chat_template = template
@@ -46,13 +47,14 @@ def _save_tokenizer(folder, template, extra=(), around=None):
 def _randomize(model, seed):
     """transformers starts biases at 0 and norms at 1, which would hide a kernel that forgot them."""
     generator = torch.Generator().manual_seed(seed)
+    family = model.config.model_type if hasattr(model, "config") else ""
     for name, weight in model.named_parameters():
         noise = torch.randn(weight.shape, generator=generator)
         scale = 0.2 if weight.ndim <= 1 else 1.3 / weight[0].numel() ** 0.5
         weight.data = noise * scale + (weight.data if weight.ndim == 1 and name.endswith("weight") else 0)
-        if name.endswith("q_norm.weight") and model.config.model_type.startswith("gemma4"):
+        if name.endswith("q_norm.weight") and family.startswith("gemma4"):
             weight.data *= len(weight) ** -0.5  # It does not scale its scores, so its norms must.
-        if model.config.model_type.startswith("qwen3_5"):
+        if family.startswith("qwen3_5"):
             weight.data = weight.data.half().float()  # as published. Its state would add up the rounding's errors.
     for name, buffer in model.named_buffers():
         if name.endswith("layer_scalar"):

@@ -33,7 +33,7 @@ def _process(folder, content):
     processor = transformers.AutoProcessor.from_pretrained(folder)
     images = [part["image"] for part in content if part["type"] == "image"]
     clips = [_frames_of(part["video"]) for part in content if part["type"] == "video"]
-    template = processor.chat_template or processor.tokenizer.chat_template
+    template = None if processor.chat_template else processor.tokenizer.chat_template
     messages = [{"role": "user", "content": content}]
     text = processor.apply_chat_template(messages, chat_template=template, add_generation_prompt=True)
     media = {"images": [images]} if images else {}

@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 
 from nano.errors import InputError, NanoError
-from nano.files import nano_home, write_atomically
+from nano.files import make_folder, nano_home, write_atomically
 from nano.http_client import download
 
 logger = logging.getLogger(__name__)
@@ -38,6 +38,7 @@ def _fetch(path: Path) -> bytes:
             f"Token ids need {_URL}, which the server cannot download: {cause}. Copy it into NANO_HOME, or send text. "
             "In LangChain, pass check_embedding_ctx_length=False."
         ) from None
+    make_folder(path.parent)
     write_atomically(path, data)
     return data
 

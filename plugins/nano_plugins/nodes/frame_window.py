@@ -10,7 +10,7 @@ from nano.arrays import Array
 from nano_vision.frame import Frame
 
 _CLIP_FRAMES = 8
-_EARLY = 0.9
+_EARLY = 0.95
 """A frame may come at this share of the spacing, since a camera's frames never come exactly on time."""
 
 

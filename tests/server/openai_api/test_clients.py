@@ -120,8 +120,6 @@ def test_control_tokens_have_no_text_and_no_logprobs(echo):
 def test_refusals_that_name_the_clients_fix(server):
     status, reply = server.request("/v1/responses", {"input": "Hi"})
     assert status == 404 and "OpenAIChatCompletionsModel" in reply["error"]["message"]
-    status, reply = server.request("/v1/embeddings", {"input": [[15339, 1917]]})
-    assert status == 400 and "check_embedding_ctx_length=False" in reply["error"]["message"]
     assert server.request("/v1/embeddings", {"input": "a cat", "keep_alive": -1, "truncate": True})[0] == 200
     tools = [tool(f"tool_{n}", {"description": "1" * 200}) for n in range(27)]
     status, error = chat(server, "Hi", tools=tools)
