@@ -67,7 +67,8 @@ def model_class(config: Any) -> Any:
 def has_plain_cache(config: Any) -> bool:
     """Whether the config promises that all a sequence's past is a key and a value for each token in each layer."""
     found = model_class(config)
-    if found._is_stateful or config.is_encoder_decoder or not found._supports_default_dynamic_cache():
+    is_stateful = getattr(found, "_is_stateful", False)  # Only earlier releases of transformers say this.
+    if is_stateful or config.is_encoder_decoder or not found._supports_default_dynamic_cache():
         return False
     plain = (transformers.cache_utils.DynamicLayer, transformers.cache_utils.DynamicSlidingWindowLayer)
     with failing_as(f"transformers cannot load {config.model_type} models"):

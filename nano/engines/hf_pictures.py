@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from PIL import Image
@@ -35,6 +34,10 @@ class PlacedPicture(NamedTuple):
     rows: range
 
 
+class _AbsentPart(dict[str, Any]):
+    """Stands in for a part of a processor. That may set attributes on it, and writes it into its log as JSON."""
+
+
 def has_processor(folder: Path) -> bool:
     return any((folder / name).is_file() for name in _SETTINGS_FILES[:2])
 
@@ -53,7 +56,7 @@ def load_processor(folder: Path, config: Any) -> Any:
     """Loads a processor without its parts for video and sound, since those need torchvision and other libraries."""
     with failing_as(f"transformers cannot prepare pictures for {config.model_type} models"):
         whole = _processor_class(folder, config)
-        unused = {name: SimpleNamespace() for name in whole.get_attributes() if name in _UNUSED_PARTS}
+        unused = {name: _AbsentPart() for name in whole.get_attributes() if name in _UNUSED_PARTS}
         lenient: Any = type(whole.__name__, (whole,), {"check_argument_for_proper_class": lambda *_: None})
         with suppress(AttributeError):  # A few processors read settings from those parts.
             return lenient.from_pretrained(folder, trust_remote_code=False, **unused)

@@ -1,7 +1,8 @@
 """Runs llama.cpp as an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +13,12 @@ from nano.engines.context import pages_for
 from nano.engines.gguf import GgufFile
 from nano.engines.llama_library import last_error, llama, load_model
 from nano.engines.protocol import MAX_RECURRENT_SEQUENCES, Chunk, Limits
-from nano.errors import ModelError
+from nano.engines.whole_pictures import CUT_PICTURE, WholePictureStore
+from nano.errors import InputError, ModelError
 from nano.weights.program import MAX_ROWS, PAGE
+
+if TYPE_CHECKING:
+    from nano.engines.llama_projector import Projector
 
 _MAX_SEQUENCES = 16
 
@@ -23,10 +28,27 @@ def max_sequences(file: GgufFile) -> int:
     return MAX_RECURRENT_SEQUENCES if file.is_recurrent else _MAX_SEQUENCES
 
 
-class LlamaEngine:
+class _Place(NamedTuple):
+    """Where a sequence stands in llama.cpp after some of its rows. With M-RoPE, a picture has fewer positions."""
+
+    position: int
+    is_in_picture: bool = False
+    """Whether the rows end inside a picture. llama.cpp gets a picture only with its last row."""
+
+
+class LlamaEngine(WholePictureStore[Array]):
     """Gives each of the cache's sequences one of llama.cpp's own, and those share cells as ours share pages."""
 
-    def __init__(self, file: GgufFile, context: int, threads: int, on_gpu: bool) -> None:
+    def __init__(
+        self,
+        file: GgufFile,
+        context: int,
+        threads: int,
+        on_gpu: bool,
+        open_projector: "Callable[[Any], Projector] | None" = None,
+    ) -> None:
+        """`open_projector` takes llama.cpp's model, and is given if that is to see pictures."""
+        super().__init__()
         pages = pages_for(context)
         self.max_idle = max_sequences(file)
         self.limits = Limits(
@@ -38,13 +60,15 @@ class LlamaEngine:
             max_sequences(file),
             can_shift=False,
             takes_embeddings=False,
+            media_rows=context if open_projector else 0,
         )
         self._numbers: dict[CachedSequence, int] = {}
+        self._places: dict[CachedSequence, list[_Place]] = {}
+        """Each sequence's place after each number of rows, from 0 on."""
         self._unused = list(range(2 * max_sequences(file)))
 
         parameters = llama.llama_context_default_params()
         parameters.n_ctx = pages * PAGE
-        parameters.n_batch = parameters.n_ubatch = MAX_ROWS
         parameters.n_seq_max = parameters.n_outputs_max = len(self._unused)
         parameters.n_threads = parameters.n_threads_batch = threads
         parameters.offload_kqv = parameters.op_offload = on_gpu
@@ -56,6 +80,10 @@ class LlamaEngine:
             if llama.llama_model_has_encoder(model) or llama.llama_model_is_diffusion(model):
                 raise ModelError(f"{file.architecture} models are not plain decoders, so nano cannot run them.")
             self.can_rewind = not (llama.llama_model_is_recurrent(model) or llama.llama_model_is_hybrid(model))
+            self.projector = open_projector(model) if open_projector else None
+            if self.projector:
+                resources.callback(self.projector.close)
+            parameters.n_batch = parameters.n_ubatch = self.projector.batch_rows if self.projector else MAX_ROWS
             self._context = llama.llama_init_from_model(model, parameters)
             if not self._context:
                 raise ModelError(f"llama.cpp cannot start {file.path}: {last_error()}. Try a lower max_context_len.")
@@ -69,37 +97,79 @@ class LlamaEngine:
         """Returns llama.cpp's id for a sequence, and assigns one to a sequence that is new."""
         if sequence not in self._numbers:
             self._numbers[sequence] = self._unused.pop()
+            self._places[sequence] = [_Place(0)]
         return self._numbers[sequence]
 
     def fork(self, source: CachedSequence, copy: CachedSequence) -> None:
-        llama.llama_memory_seq_cp(self._memory, self._numbers[source], self._number(copy), 0, len(copy))
+        places = self._places[source][: len(copy) + 1]
+        llama.llama_memory_seq_cp(self._memory, self._numbers[source], self._number(copy), 0, places[-1].position)
+        self._places[copy] = places
 
     def truncate(self, sequence: CachedSequence, length: int) -> None:
         if sequence not in self._numbers:
             return
-        if not llama.llama_memory_seq_rm(self._memory, self._numbers[sequence], length, -1):
+        places = self._places[sequence]
+        del places[length + 1 :]
+        if not llama.llama_memory_seq_rm(self._memory, self._numbers[sequence], places[-1].position, -1):
             raise ModelError(f"llama.cpp cannot shorten a cached sequence of this model: {last_error()}.")
         if not length:
             self._unused.append(self._numbers.pop(sequence))
+            del self._places[sequence]
+
+    def _prepare(self, pixels: Array) -> Array:
+        return np.ascontiguousarray(pixels)
 
     def step(self, chunks: Sequence[Chunk]) -> list[Array]:
-        batch = self._batch
-        wanted = []
-        batch.n_tokens = 0
-        for chunk in chunks:
-            number = self._number(chunk.sequence)
-            stop = batch.n_tokens + len(chunk.keys)
-            wanted.append(range(stop - chunk.want.rows, stop))
-            for row, (token, position) in enumerate(zip(chunk.keys, chunk.positions, strict=True), batch.n_tokens):
-                batch.token[row] = token
-                batch.pos[row] = position
-                batch.logits[row] = row in wanted[-1]
-                batch.n_seq_id[row] = 1
-                batch.seq_id[row][0] = number
-            batch.n_tokens = stop
-        if status := llama.llama_decode(self._context, batch):
-            raise ModelError(f"llama.cpp failed with status {status}: {last_error()}.")
+        """Runs each chunk up to the end of its last picture alone, and then the rest of them all in one batch."""
+        texts = [self._run_through_pictures(chunk) for chunk in chunks]
+        self._batch.n_tokens = 0
+        wanted = [self._add(chunk.sequence, text, chunk.want.rows) for chunk, text in zip(chunks, texts, strict=True)]
+        self._decode()
         return [chunk.want.answer(self._logits(rows)) for chunk, rows in zip(chunks, wanted, strict=True)]
+
+    def _run_through_pictures(self, chunk: Chunk) -> list[int]:
+        """Returns the tokens that follow the chunk's last row of a picture."""
+        number = self._number(chunk.sequence)
+        places = self._places[chunk.sequence]
+        text: list[int] = []
+        for key in chunk.keys:
+            if key >= 0:
+                text.append(key)
+                continue
+            self._batch.n_tokens = 0
+            self._add(chunk.sequence, text, outputs=0)
+            self._decode()
+            text = []
+            assert self.projector
+            pixels, row = self._picture_row(chunk, key)
+            position = places[-1].position
+            if row + 1 < self.projector.count_rows(pixels.shape[:2]):
+                places.append(_Place(position, is_in_picture=True))
+            else:
+                places.append(_Place(self.projector.decode(pixels, self._context, number, position)))
+        return text
+
+    def _add(self, sequence: CachedSequence, tokens: list[int], outputs: int) -> range:
+        """Adds tokens to the batch, and returns its rows for the last `outputs` of them."""
+        batch = self._batch
+        places = self._places[sequence]
+        if outputs > len(tokens) or (tokens and places[-1].is_in_picture):
+            raise InputError(CUT_PICTURE)
+        stop = batch.n_tokens + len(tokens)
+        wanted = range(stop - outputs, stop)
+        for row, token in enumerate(tokens, batch.n_tokens):
+            batch.token[row] = token
+            batch.pos[row] = places[-1].position
+            batch.logits[row] = row in wanted
+            batch.n_seq_id[row] = 1
+            batch.seq_id[row][0] = self._numbers[sequence]
+            places.append(_Place(places[-1].position + 1))
+        batch.n_tokens = stop
+        return wanted
+
+    def _decode(self) -> None:
+        if self._batch.n_tokens and (status := llama.llama_decode(self._context, self._batch)):
+            raise ModelError(f"llama.cpp failed with status {status}: {last_error()}.")
 
     def _logits(self, rows: range) -> Array:
         logits = np.empty((len(rows), self.limits.vocab_size), np.float32)

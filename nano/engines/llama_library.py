@@ -28,8 +28,8 @@ def _log(level: int, text: bytes, _: object) -> None:
         _errors.append(line)
 
 
-_log_callback = llama.llama_log_callback(_log)
-llama.llama_log_set(_log_callback, None)
+log_callback = llama.llama_log_callback(_log)
+llama.llama_log_set(log_callback, None)
 llama.llama_backend_init()
 
 

@@ -178,6 +178,8 @@ class LoadOptions:
     )
     gguf_choice: str | None = None
     """Names the GGUF file that llama.cpp runs, where a model has several. Callers give it as `quantization`."""
+    projector: str | None = None
+    """Names the GGUF file with which llama.cpp sees pictures. Callers give it as `vision_model`."""
 
     @staticmethod
     def parse(given: Mapping[str, Any], model: str | os.PathLike[str] = "") -> "LoadOptions":
@@ -197,6 +199,8 @@ class LoadOptions:
             return LoadOptions(**values, recipe=Recipe.parse(weight_options))
         if api == "llama_cpp" and "quantization" in weight_options:
             values["gguf_choice"] = str(weight_options.pop("quantization"))
+        if api == "llama_cpp" and "vision_model" in weight_options:
+            values["projector"] = str(weight_options.pop("vision_model"))
         if weight_options:
             name = next(iter(weight_options))
             raise InputError(f"api={api!r} {_WHY_NO_WEIGHT_OPTIONS[api]}. Leave out {name}, or use api='mlc'.")

@@ -8,6 +8,7 @@ from typing import Any
 
 from nano.engines.gguf import GgufFile
 from nano.engines.llama_library import llama, load_model
+from nano.media.whole import MEDIA_MARKER
 from nano.prompt.vocabulary import Vocabulary
 
 
@@ -85,3 +86,22 @@ class GgufTokenizer(Vocabulary):
         from llguidance.llamacpp import lltokenizer_from_vocab
 
         return lltokenizer_from_vocab(self._vocabulary, vocab_size, end_tokens)
+
+
+class GgufTokenizerWithPictures(GgufTokenizer):
+    """Has one more control token, which stands for a picture's rows and so never reaches the model."""
+
+    def __init__(self, file: GgufFile) -> None:
+        self._marker = file.vocab_size
+        super().__init__(file)
+        self.control_tokens[MEDIA_MARKER] = self._marker
+
+    def _encode(self, text: str, add_special_tokens: bool, literal: bool) -> list[int]:
+        first, *others = [text] if literal else text.split(MEDIA_MARKER)
+        tokens = super()._encode(first, add_special_tokens, literal)
+        for other in others:
+            tokens += [self._marker, *super()._encode(other, False, literal)]
+        return tokens
+
+    def token_bytes(self, token: int) -> bytes:
+        return MEDIA_MARKER.encode() if token == self._marker else super().token_bytes(token)

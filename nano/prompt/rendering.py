@@ -17,6 +17,7 @@ from nano.device.shares import borrow_memory
 from nano.errors import InputError
 from nano.media.pictures import Picture
 from nano.media.video.clip import Video
+from nano.media.whole import MEDIA_MARKER
 from nano.prompt.call_text import call_ids
 from nano.prompt.pictures import PictureLayout
 from nano.prompt.rows import Rows
@@ -173,13 +174,17 @@ class Renderer:
                 continue
             for part in run:
                 self._media.append(part._replace(clips=part.clips or clips))
-                items.append({"type": "image"} if isinstance(part.content, Picture) else self._clip_item())
+                items.append(self._picture_item() if isinstance(part.content, Picture) else self._clip_item())
         if role == "assistant" and self._template.spaces_replies and "text" in items[0]:
             items[0]["text"] = items[0]["text"].removeprefix(" ")
         if self._layout and self._template.takes_parts:
             return items
         placeholder = self._layout.tiling.placeholder if self._layout else ""
         return "".join(item.get("text", placeholder) for item in items)
+
+    def _picture_item(self) -> dict[str, Any]:
+        is_marked_by_engine = self._layout and self._layout.tiling.token == MEDIA_MARKER
+        return {"type": "text", "text": MEDIA_MARKER} if is_marked_by_engine else {"type": "image"}
 
     def _clip_item(self) -> dict[str, Any]:
         """Returns the item for a clip. A template that knows nothing of clips gets its placeholder as text."""

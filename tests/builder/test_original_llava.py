@@ -96,7 +96,7 @@ def test_t5s_real_sentencepiece_model_gives_the_ids_of_its_tokenizer_json(tmp_pa
     folder = snapshot_download(FLAN_T5, allow_patterns=["spiece.model", "tokenizer*.json"])
     for name in ("spiece.model", "tokenizer_config.json"):
         shutil.copy(f"{folder}/{name}", tmp_path)
-    text = "Translate: Zürich's café opens at 9:30, ﬁne? <extra_id_3> 猫 stays."
+    text = "Translate: Zürich's café opens at 9:30, ﬁne?<extra_id_3> 猫 stays."
     expected = Tokenizer.from_file(f"{folder}/tokenizer.json").encode(text).ids
     assert read_stored_tokenizer(tmp_path).encode(text).ids == expected
 

@@ -97,7 +97,10 @@ def test_a_clip_that_is_too_long_loses_frames_with_a_warning(folder, clip, caplo
     with NanoLLM(folder, quantization="q0f16", max_context_len=96) as model, caplog.at_level(logging.WARNING):
         assert len(asked(model, clip).rows()) < 96
         assert "frames in place of 8, to fit the context of 96" in caplog.text
-    with NanoLLM(folder, quantization="q0f16", max_context_len=32) as model, pytest.raises(ContextError, match="A clip"):
+    with (
+        NanoLLM(folder, quantization="q0f16", max_context_len=32) as model,
+        pytest.raises(ContextError, match="A clip"),
+    ):
         asked(model, clip).generate()
 
 

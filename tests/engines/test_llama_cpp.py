@@ -11,10 +11,11 @@ from nano.engines.gguf import GgufFile
 from nano.errors import DoesNotFit
 from nano.prompt.tokenizer import Tokenizer
 from tests.support import oracle, sequences
-from tests.support.gguf_files import write_gguf
+from tests.support.gguf_files import write_gguf, write_projector
 from tests.support.llama_cpp import require_library
 from tests.support.oracle import random_tokens
 from tests.support.other_checkpoints import tiny_checkpoint
+from tests.support.towers import tiny_gemma3
 
 TOLERANCE = 0.02  # its keys and values are float16
 
@@ -107,6 +108,42 @@ def test_what_it_cannot_do_is_an_error(model):
         with pytest.raises(NanoError, match=message):
             attempt()
     assert not model.has_embed and not model.has_vision
+
+
+def logits_around_a_picture(decoder, gemma3, tokenize, keys, picture):
+    """Returns the logits after a prompt whose picture's rows see each other, and have Gemma 3's marks around them."""
+    pixels = torch.tensor(np.asarray(picture) / 127.5 - 1).permute(2, 0, 1)[None]
+    rows = gemma3.model.multi_modal_projector(gemma3.model.vision_tower(pixels).last_hidden_state)[0]
+    places = [place for place, key in enumerate(keys) if key < 0]
+    before = keys[: places[0]] + tokenize("<start_of_image>")[0].tolist()
+    after = tokenize("<end_of_image>")[0].tolist() + keys[places[-1] + 1 :]
+    embed = decoder.get_input_embeddings()
+    embeddings = torch.cat([embed(torch.tensor(before)), rows, embed(torch.tensor(after))])
+    assert len(embeddings) == len(keys)
+    sees = torch.ones(len(keys), len(keys)).tril().bool()
+    sees[len(before) : len(before) + len(rows), : len(before) + len(rows)] = True
+    return decoder(inputs_embeds=embeddings[None], attention_mask=sees[None, None]).logits[0, -1]
+
+
+def test_a_projector_shows_it_pictures(path, tiny_folder, made_once, cat):
+    gemma3 = oracle.load(made_once("gemma 3 with pictures", tiny_gemma3), vision=True)
+    write_projector(gemma3, path.with_name("mmproj-F32.gguf"))
+    decoder, pictures = oracle.load(tiny_folder), [cat.resize((40, 40)), cat.rotate(90).resize((40, 40))]
+    questions = [("x" * 240, 0, "the <__media__> door"), ("x" * 240, 0, "a cat"), ("y", 1, "a cat")]
+    with NanoLLM(path, vision_model="mmproj-F32.gguf", threads=1) as model:
+        for number, (opening, picture, question) in enumerate(questions):  # The end of a step cuts the first picture.
+            history = ChatHistory(model)
+            history.append("user", opening)
+            history.append("user", image=pictures[picture], text=question)
+            keys = history.rows().keys
+            expected = logits_around_a_picture(decoder, gemma3, model.tokenize, keys, pictures[picture])
+            reply = history.generate(max_new_tokens=1, logprobs=0).wait()
+            assert reply.scores[0].logprob == pytest.approx(expected.log_softmax(0).max().item(), abs=TOLERANCE)
+            assert (reply.stats.cached_tokens > 280) == (number == 1)
+    with pytest.raises(NanoError, match=r"no projector mmproj\.gguf.* has mmproj-F32\.gguf"):
+        NanoLLM(path, vision_model="mmproj.gguf")
+    with pytest.raises(NanoError, match="cannot load the projector"):
+        NanoLLM(path, vision_model=path)
 
 
 def test_a_build_without_cuda_never_falls_back_silently(path, emulated_gpu, monkeypatch, caplog):

@@ -17,6 +17,7 @@ def tiny_encoder(folder, family, head="AutoModel", **changes):
     config = transformers.AutoConfig.for_model(family, **_SIZES | changes)
     checkpoints._randomize(getattr(transformers, head).from_config(config), 0).save_pretrained(folder)
     checkpoints._save_tokenizer(folder, None, around="<|im_start|> $A <|im_start|>")
+    checkpoints.edit_json(folder / "tokenizer_config.json", sep_token="<|im_start|>")
     return folder
 
 

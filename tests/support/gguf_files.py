@@ -46,6 +46,14 @@ def _add_tokenizer(writer, folder, config, splitting):
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
 
 
+def _finish(writer, path):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
 def write_gguf(folder, path, splitting="gpt-2", quantization="F32", **writer_options):
     """From a Llama or Mamba with a byte-level tokenizer, whose way of `splitting` text llama.cpp knows by name."""
     config = json.loads((folder / "config.json").read_text())
@@ -61,8 +69,32 @@ def write_gguf(folder, path, splitting="gpt-2", quantization="F32", **writer_opt
         values = _rearranged(name, tensor.float().numpy(), config)
         kind = gguf.GGMLQuantizationType[quantization if values.ndim == 2 else "F32"]
         writer.add_tensor(names.get_name(name, (".weight", ".bias")), gguf.quantize(values, kind), raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-    return path
+    return _finish(writer, path)
+
+
+def write_projector(gemma3, path):
+    """Writes the tower of a Gemma 3 that transformers holds. llama.cpp puts it before any decoder of that width."""
+    config = gemma3.config.vision_config
+    writer = gguf.GGUFWriter(path, "clip")
+    writer.add_clip_has_vision_encoder(True)
+    writer.add_clip_projector_type("gemma3")
+    writer.add_vision_projection_dim(gemma3.config.text_config.hidden_size)
+    writer.add_vision_image_size(config.image_size)
+    writer.add_vision_patch_size(config.patch_size)
+    writer.add_vision_embedding_length(config.hidden_size)
+    writer.add_vision_feed_forward_length(config.intermediate_size)
+    writer.add_vision_block_count(config.num_hidden_layers)
+    writer.add_vision_head_count(config.num_attention_heads)
+    writer.add_vision_attention_layernorm_eps(config.layer_norm_eps)
+    writer.add_vision_use_gelu(True)
+    writer.add_vision_projector_scale_factor(gemma3.model.multi_modal_projector.kernel_size)
+    writer.add_vision_image_mean([0.5] * 3)
+    writer.add_vision_image_std([0.5] * 3)
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.MMPROJ, config.num_hidden_layers)
+    for name, tensor in gemma3.model.vision_tower.state_dict().items():
+        name = "vision_tower.vision_model." + name.removeprefix("vision_model.")
+        writer.add_tensor(names.get_name(name, (".weight", ".bias")), tensor.float().numpy())
+    head = gemma3.model.multi_modal_projector
+    writer.add_tensor("mm.input_projection.weight", head.mm_input_projection_weight.float().numpy())
+    writer.add_tensor("mm.soft_emb_norm.weight", 1 + head.mm_soft_emb_norm.weight.float().numpy())
+    return _finish(writer, path)

@@ -127,3 +127,17 @@ class GgufSource:
         parts = _parts(self._pick(_models(repository.files)))
         folder = repository.download(parts)
         return [folder / part for part in parts]
+
+    def fetch_projector(self, name: str) -> Path:
+        """Returns a projector, given its path or its name in the model's own folder or repository."""
+        repository = None if self.place.folder else self.place.repository()
+        folders = list(repository.cached_folders()) if repository else [self.place.folder]
+        for path in (user_path(name), *(folder / name for folder in folders if folder)):
+            if os.path.isfile(path):
+                return path
+        if repository and name in repository.files:
+            return repository.download([name]) / name
+        files = repository.files if repository else [path.name for path in Path(self.place.folder or "").iterdir()]
+        found = sorted(file for file in files if _has_suffix(file) and "mmproj" in file.lower())
+        advice = f"{self.name} has {', '.join(found)}" if found else "Name the model's mmproj file"
+        raise ModelError(f"There is no projector {name}. {advice}.")
