@@ -1,11 +1,13 @@
 """Reads config.json into a spec, for every architecture that the compiled engine runs."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from nano.architectures.bert import BERT_TYPES, bert
 from nano.architectures.clip import CLIP_TYPES, dual_encoder
 from nano.architectures.decoders import DECODERS
+from nano.architectures.draft_heads import DRAFT_HEAD, with_draft_head
 from nano.architectures.original_llava import ORIGINAL_LLAVA, in_sections, original_llava
 from nano.architectures.owlvit import owlvit
 from nano.architectures.spec import ModelSpec, Renames
@@ -19,6 +21,7 @@ SpecReader = Callable[[Mapping[str, Any]], ModelSpec]
 """Reads a parsed config.json, and raises ModelError if the model is not of the kind that the caller can use."""
 
 _USE_SERVER = "Run it on a server such as vLLM, with base_url (--base-url)."
+_USE_ORIGINAL = 'Name a GGUF file of it, or the unquantized checkpoint with api="hf" (--api hf).'
 _IS_DETECTOR = "This model finds objects. Use it with `nano-edge watch --detect`, or DetectorModel."
 _IS_ENCODER = "This model encodes text. Use it with TextEncoderModel, or `serve --text-embedding-model`."
 IS_RECOGNIZER = "This model turns speech into text. Use it with `nano-edge transcribe`, or SpeechRecognizer."
@@ -37,9 +40,28 @@ def _without_hf_advice(read: Callable[[Config], ModelSpec], values: Mapping[str,
         raise ModelError(str(error).removesuffix(USE_HF).rstrip()) from None
 
 
+def _other_engine(values: Mapping[str, Any]) -> str:
+    """Returns the advice for a model that the compiled engine refuses. It names api="hf" only if that will run it."""
+    classes = str(values.get("architectures") or "ForCausalLM")
+    sees = values.keys() & {"vision_config", "encoder"}
+    if not re.search("CausalLM|ConditionalGeneration|LMHeadModel|VisionEncoderDecoder", classes):
+        return "It does not generate text."
+    has_own_code = "auto_map" in values and values.get("model_type") not in ARCHITECTURES
+    if has_own_code or "mm_vision_tower" in values or (values.get("is_encoder_decoder") and not sees):
+        return _USE_SERVER
+    return _USE_ORIGINAL if values.get("quantization_config") else USE_HF
+
+
 def read_spec(values: Mapping[str, Any]) -> ModelSpec:
     """Reads a model that generates text. Raises ModelError if the compiled engine would compute it wrongly."""
-    values = in_sections(values)
+    try:
+        spec = _read_generator(in_sections(values))
+    except ModelError as error:
+        raise ModelError(str(error).replace(USE_HF, _other_engine(values))) from None
+    return with_draft_head(spec, Config(values)) if values.get(DRAFT_HEAD) else spec
+
+
+def _read_generator(values: Mapping[str, Any]) -> ModelSpec:
     family = values.get("model_type")
     if family == "t5":
         return _without_hf_advice(t5, values)
@@ -54,19 +76,13 @@ def read_spec(values: Mapping[str, Any]) -> ModelSpec:
     if family == ORIGINAL_LLAVA:
         return original_llava(Config(values))
     if family not in ARCHITECTURES:
-        sees = "vision_config" in values or "mm_vision_tower" in values  # api="hf" runs no further towers
         raise ModelError(
             f"The compiled engine does not support the architecture {family!r}; "
-            f"it supports {', '.join(ARCHITECTURES)}. {_USE_SERVER if sees else USE_HF}"
+            f"it supports {', '.join(ARCHITECTURES)}. {USE_HF}"
         )
     if family in DECODERS:
         return ModelSpec((DECODERS[family](Config(values)),), _RENAMES.get(family, ()))
-    try:
-        return WITH_TOWERS[family](Config(values))
-    except ModelError as error:
-        if family == "qwen3_vl":  # api="hf" does not run it either
-            raise ModelError(str(error).replace(USE_HF, _USE_SERVER)) from None
-        raise
+    return WITH_TOWERS[family](Config(values))
 
 
 def read_clip_spec(values: Mapping[str, Any]) -> ModelSpec:

@@ -7,6 +7,7 @@ from typing import Any
 from nano.architectures.families import read_any_spec
 from nano.architectures.spec import Decoder, ModelSpec
 from nano.builder.convert import check_shapes
+from nano.builder.draft_head import add_head_tensors
 from nano.builder.other_tower import has_tower, replace_tower
 from nano.builder.recipe import Recipe
 from nano.errors import ModelError
@@ -73,6 +74,8 @@ def open_inputs(folder: Path, recipe: Recipe) -> BuildInputs:
         checkpoint = Checkpoint(Path(recipe.weights or folder), read_any_spec(config).renames)
     if recipe.tower and (recipe.vision_model or not has_tower(checkpoint)):  # Training may have changed a named one.
         replace_tower(checkpoint, Path(recipe.tower))
+    if recipe.draft_head:
+        add_head_tensors(checkpoint, recipe.draft_head)
     spec = read_any_spec(config)
     for name, stand_in in spec.stand_ins:
         if name not in checkpoint.tensors:

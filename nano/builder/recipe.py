@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from nano.architectures.draft_heads import OWN_HEAD
+from nano.builder.draft_head import fetch_head, fetch_head_config, with_head_config
 from nano.builder.other_tower import check_takes_tower, fetch_tower, fetch_tower_metadata, named_tower, with_tower
 from nano.errors import InputError, ModelError, choose
 from nano.files import user_path
@@ -20,10 +22,11 @@ OPTIONS = {
     "quantization": f"{', '.join(SCHEMES)}, or the path of quantized weights (default: {DEFAULT_SCHEME})",
     "calibration": "text or a folder of pictures for awq or smoothquant to fit the weights to (default: built in)",
     "lora": "a PEFT adapter to merge: a folder or a Hugging Face id",
-    "vision_model": "another CLIP or SigLIP model, for LLaVA's tower",
+    "vision_model": "another CLIP or SigLIP model for LLaVA's tower, or a GGUF model's mmproj file",
+    "draft_head": f"a trained head that guesses tokens ahead: {OWN_HEAD} for the model's own, or EAGLE's or Medusa's",
 }
 """The options that make up a recipe, each with the help for its flag."""
-_INPUTS = ("weights", "calibration", "lora", "vision_model")
+_INPUTS = ("weights", "calibration", "lora", "vision_model", "draft_head")
 
 
 def _is_path(quantization: object) -> bool:
@@ -76,6 +79,7 @@ class Recipe:
     vision_model: str | None = None
     named_tower: str | None = None
     """The tower that an original LLaVA names in its config. It is no option, and `for_checkpoint` fills it in."""
+    draft_head: str | None = None
 
     @staticmethod
     def parse(given: Mapping[str, Any]) -> "Recipe":
@@ -87,6 +91,9 @@ class Recipe:
         elif quantization is not None:
             fields["quantization"] = choose("quantization", quantization, SCHEMES)
         fields |= {name: _folder_or_id(name, given[name]) for name in ("lora", "vision_model") if name in given}
+        if "draft_head" in given:
+            is_own = str(given["draft_head"]).lower() == OWN_HEAD
+            fields["draft_head"] = OWN_HEAD if is_own else _folder_or_id("draft_head", given["draft_head"])
         if "calibration" in given:
             fields["calibration"] = _calibration_path(given["calibration"])
         recipe = Recipe(**fields)
@@ -127,25 +134,32 @@ class Recipe:
         folder = str(fetch(CheckpointSource.parse(self.tower, token)))
         return replace(self, vision_model=folder) if self.vision_model else replace(self, named_tower=folder)
 
+    def _with_head_from(self, fetch: Callable[[CheckpointSource], Path], token: str | None) -> "Recipe":
+        if self.draft_head is None or self.draft_head == OWN_HEAD:
+            return self
+        return replace(self, draft_head=str(fetch(CheckpointSource.parse(self.draft_head, token))))
+
     def for_checkpoint(self, folder: Path) -> "Recipe":
         """Returns the recipe with the tower that the checkpoint names, unless the user has named one."""
         return self if self.vision_model else replace(self, named_tower=named_tower(folder))
 
-    def fetch_tower_metadata(self, token: str | None) -> "Recipe":
-        """Returns a recipe whose `tower` is a folder, which is good for `configure` but may lack weights."""
-        return self._with_tower_from(fetch_tower_metadata, token)
+    def fetch_metadata(self, token: str | None) -> "Recipe":
+        """Returns a recipe whose tower and draft head are folders, which `configure` reads but may lack weights."""
+        return self._with_tower_from(fetch_tower_metadata, token)._with_head_from(fetch_head_config, token)
 
     def fetch(self, token: str | None) -> "Recipe":
         """Downloads what it names on the Hub, and returns the recipe with folders in place of those ids."""
         lora = self.lora and str(fetch_adapter(CheckpointSource.parse(self.lora, token)))
-        return replace(self, lora=lora)._with_tower_from(fetch_tower, token)
+        return replace(self, lora=lora)._with_tower_from(fetch_tower, token)._with_head_from(fetch_head, token)
 
     def configure(self, config: dict[str, Any]) -> dict[str, Any]:
-        """Returns the bundle's config, given the model's. A tower from the Hub counts only once it is fetched."""
+        """Returns the bundle's config, given the model's. What is on the Hub counts only once it is fetched."""
         if self.tower:
             check_takes_tower(config)
             if Path(self.tower).is_absolute():
                 config = with_tower(config, Path(self.tower))
+        if self.draft_head and (self.draft_head == OWN_HEAD or Path(self.draft_head).is_absolute()):
+            config = with_head_config(config, self.draft_head)
         if not self.weights:
             return config
         settings = read_quantization(Path(self.weights))

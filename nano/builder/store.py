@@ -110,7 +110,7 @@ def _fetch_metadata(source: CheckpointSource, recipe: Recipe, read_spec: SpecRea
     def inspect(folder: Path) -> BundleContents:
         if not is_original_llava(folder):  # which cannot be read without its tower's config
             _inspect(folder, recipe, read_spec)
-        return _inspect(folder, recipe.for_checkpoint(folder).fetch_tower_metadata(source.token), read_spec)
+        return _inspect(folder, recipe.for_checkpoint(folder).fetch_metadata(source.token), read_spec)
 
     folder = source.fetch_metadata(inspect, needs_weights=not recipe.weights)
     return folder, inspect(folder)

@@ -3,7 +3,7 @@
 A draft never changes a reply. Each token is chosen as usual, and a matching draft only supplies the logits after it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from nano.cache.prefix import PrefixCache
@@ -90,6 +90,15 @@ class DraftModel:
         return [token for token in tokens[known:] if token < self._vocab_size]
 
 
+class _TrainedHead:
+    """Proposes what the model's own draft head does. The scheduler runs that, since it shares the reply's pages."""
+
+    ask: Callable[[int], list[int]] | None = None
+
+    def propose(self, keys: list[int], limit: int) -> list[int]:
+        return self.ask(limit) if self.ask else []
+
+
 class DraftProposer:
     """Takes one reply's drafts from the first source that has some.
 
@@ -97,14 +106,16 @@ class DraftProposer:
     """
 
     def __init__(self, prompt: list[int], draft: list[int], model: DraftModel | None) -> None:
-        sources: list[DraftSource] = [PromptLookup(prompt, draft)]
+        self._head = _TrainedHead()
+        sources: list[DraftSource] = [PromptLookup(prompt, draft), self._head]
         if model:
             sources.append(model)
         self._misses = dict.fromkeys(sources, 0)
         self._pauses = dict.fromkeys(sources, 0)
         self._last_source: DraftSource | None = None
 
-    def propose(self, keys: list[int], limit: int) -> list[int]:
+    def propose(self, keys: list[int], limit: int, ask_head: Callable[[int], list[int]] | None = None) -> list[int]:
+        self._head.ask = ask_head
         for source, pause in self._pauses.items():
             if pause:
                 self._pauses[source] -= 1

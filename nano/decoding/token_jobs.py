@@ -51,7 +51,7 @@ class _TokenJob(ReplyJob):
         limit = min(limit, self._max_chosen - self.chosen_tokens - 1, self.max_rows - len(self.rows) - 1)
         self._drafts = []
         if self.request.proposer and self.chosen_tokens and limit > 0:
-            self._drafts = self.request.proposer.propose(self.rows.keys, limit)
+            self._drafts = self.request.proposer.propose(self.rows.keys, limit, self.ask_draft_head)
         return self._drafts
 
     def plan(self, start: int, row_budget: int, output_budget: int) -> tuple[int, OutputRequest]:

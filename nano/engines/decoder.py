@@ -5,15 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from nano.architectures.spec import ModelSpec
+from nano.architectures.spec.draft_heads import MedusaHeads
 from nano.arrays import Array, round_up
 from nano.cache.windows import WindowPages
 from nano.engines.buffers import write_embeddings, write_inputs, write_rotaries
 from nano.engines.cache_buffers import CacheBuffers
 from nano.engines.coordinates import FIELDS, Coordinates
+from nano.engines.draft_head import DraftLayerRunner, MedusaRunner
 from nano.engines.layer_embeddings import LayerEmbeddingTable, write_layer_numbers
 from nano.engines.media_store import MediaStore
 from nano.engines.pools import pools_for
-from nano.engines.protocol import Chunk, Limits
+from nano.engines.protocol import Chunk, DraftHeadEngine, Limits
 from nano.engines.step_inputs import selected_inputs, step_inputs
 from nano.runtime.protocol import Runtime
 from nano.weights.bundle import Bundle
@@ -44,6 +46,7 @@ class DecoderRunner:
             states=pools.states,
             windows=windows,
             two_way_pictures=decoder.two_way_pictures,
+            draft_head=self._draft_head_runner(bundle),
         )
         self.cache = CacheBuffers(runtime, windows, self._coordinates)
         self._embedding = bundle.map_weights()["decoder.embedding"]
@@ -58,6 +61,12 @@ class DecoderRunner:
         if decoder.layer_embeddings:
             write_layer_numbers(runtime, decoder)
             self._layer_table = LayerEmbeddingTable(bundle, decoder)
+
+    def _draft_head_runner(self, bundle: Bundle) -> DraftHeadEngine | None:
+        head = self._decoder.draft_head
+        if isinstance(head, MedusaHeads):
+            return MedusaRunner(self._decoder, head, bundle.values, self._runtime)
+        return DraftLayerRunner(self._decoder, head, bundle.values, self._runtime, self.embed) if head else None
 
     def step(self, chunks: Sequence[Chunk]) -> list[Array]:
         self._write_chunks(chunks)
@@ -138,5 +147,6 @@ class DecoderRunner:
         return np.pad(rows * np.float32(self._decoder.embedding_scale), [(0, 0), (0, self.limits.width - width)])
 
     def close(self) -> None:
+        del self._embedding  # A draft head refers back to this runner, which must not keep the weights mapped.
         if self._layer_table:
             self._layer_table.close()

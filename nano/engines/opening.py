@@ -13,6 +13,7 @@ from nano.errors import DeviceError
 from nano.files import read_json_object
 from nano.runtime.cpu import CpuRuntime
 from nano.runtime.cuda import CudaRuntime
+from nano.runtime.expert_offload import ExpertOffloadRuntime
 from nano.runtime.offload import LayerMatrices, OffloadRuntime, cut_program
 from nano.runtime.protocol import NotFinite, Runtime
 from nano.weights.bundle import SELF_TEST, Bundle, DamagedBundle
@@ -29,6 +30,15 @@ def _program(
         program = without_window_pool(program)
     program.buffers |= media_buffers(spec, context)
     return cut_program(program, streamed) if streamed else program
+
+
+def _streaming(runtime: Runtime, bundle: Bundle, spec: ModelSpec, streamed: Sequence[LayerMatrices]) -> Runtime:
+    """Wraps the runtime in one that reads the streamed layers from disk, if there are any."""
+    if not streamed:
+        return runtime
+    if experts := spec.decoder.stack.experts:
+        return ExpertOffloadRuntime(runtime, bundle, streamed, experts)
+    return OffloadRuntime(runtime, bundle, streamed)
 
 
 def open_on_cpu(
@@ -49,10 +59,8 @@ def open_on_cpu(
         bundle.leave_page_cache()  # verifying the bundle has just filled it
     library = bundle.folder / bundle.manifest.kernels[kernels].code
     weights = bundle.map_weights(resident=not streamed)
-    runtime: Runtime = CpuRuntime(library, program, weights, pools_for(program, spec, context).sizes(program), threads)
-    if streamed:
-        runtime = OffloadRuntime(runtime, bundle, streamed)
-    return CompiledEngine(bundle, spec, context, runtime, kernels)
+    runtime = CpuRuntime(library, program, weights, pools_for(program, spec, context).sizes(program), threads)
+    return CompiledEngine(bundle, spec, context, _streaming(runtime, bundle, spec, streamed), kernels)
 
 
 def _prepare_graphs(runtime: CudaRuntime) -> None:
@@ -86,7 +94,7 @@ def open_on_gpu(
     }
     on_gpu = CudaRuntime(gpu, cubin, program, weights, pools_for(program, spec, context).sizes(program))
     try:
-        runtime: Runtime = OffloadRuntime(on_gpu, bundle, streamed) if streamed else on_gpu
+        runtime = _streaming(on_gpu, bundle, spec, streamed)
     except BaseException:
         on_gpu.close()
         raise

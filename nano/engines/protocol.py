@@ -66,6 +66,19 @@ class Chunk:
         return [self.pages[row // PAGE] * PAGE + row % PAGE for row in range(self.start, self.start + len(self.keys))]
 
 
+class DraftHeadEngine(Protocol):
+    """Runs a trained draft head between two steps. Any cache that it has lies in the decoder's pages."""
+
+    def hidden_states(self, rows: int) -> Array:
+        """Returns the head's input for each row of the step that has just ended, before anything else runs."""
+
+    def follow(self, chunks: Sequence[Chunk], hidden: Array) -> None:
+        """Adds rows to the head's cache. Each row's key is the token that follows it."""
+
+    def propose(self, pages: Sequence[int], row: int, hidden: Array, token: int, count: int) -> list[int]:
+        """Returns up to `count` tokens that may come after `token`, which follows that row."""
+
+
 @dataclass(frozen=True)
 class Limits:
     """An engine's sizes and abilities."""
@@ -92,6 +105,7 @@ class Limits:
     """The pages of the layers with a sliding window, if those keep only their window."""
     two_way_pictures: bool = False
     """Whether all rows of a picture see each other, and so must be in one step."""
+    draft_head: DraftHeadEngine | None = None
 
 
 @runtime_checkable

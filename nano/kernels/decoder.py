@@ -7,6 +7,7 @@ from nano.architectures.spec.encoders import Encoder
 from nano.kernels import operations as op
 from nano.kernels.attention import compute_angles, move_kv, store_cross_kv
 from nano.kernels.audio import encoder_rows
+from nano.kernels.draft_heads import trace_draft_head, trace_tap
 from nano.kernels.layers import trace_layer
 from nano.kernels.text import bidirectional_rows
 from nano.kernels.trace import Routine, Trace
@@ -53,6 +54,7 @@ def _embed_and_run_layers(model: Transformer, decoder: Decoder, layers: int) -> 
         _embed_for_layers(model, step, decoder.layer_embeddings)
     compute_angles(model, step)
     for number in range(layers):
+        trace_tap(model, step, decoder, number)
         trace_layer(model, step, number)
         if number < decoder.injections:
             injected = model.per_row(f"{number}.injected", "float32", model.width)
@@ -109,6 +111,7 @@ def trace_decoder(trace: Trace, decoder: Decoder, matrices: Matrices) -> None:
         _choose_tokens(_run_sharing_layers(model, decoder, selected), decoder, selected="")
     else:
         _choose_tokens(model, decoder, selected)
+    trace_draft_head(model, decoder)
 
     move = trace.routine("move", "decoder.rows")
     compute_angles(model, move, with_gain=False)

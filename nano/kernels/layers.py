@@ -73,9 +73,10 @@ def add_to_residual(model: Transformer, run: Routine, output: OutputProjection, 
     run.add(operation, x=branch, weight=f"{output.matrix}.norm", bias=f"{output.matrix}.norm.bias", out=model.x)
 
 
-def trace_layer(model: Transformer, run: Routine, number: int) -> None:
+def trace_layer(model: Transformer, run: Routine, number: int, root: str = "") -> None:
+    """Traces a layer whose tensors are named `<root>.<number>`. By default the root is the component's name."""
     layer = model.stack.layers[number]
-    name = f"{model.name}.{number}"
+    name = f"{root or model.name}.{number}"
     post_norm = bool(layer.post_norms)
     mixer_norm = f"{name}.attention_norm" if layer.mixer_norm else None
 

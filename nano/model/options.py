@@ -227,8 +227,9 @@ class LoadOptions:
     def _check_eviction(self) -> None:
         if self.eviction != "h2o":
             self._refuse(LoadTrait.H2O_ONLY, "{} is for eviction='h2o'. Add that, or leave it out.")
-        elif self.draft_model is not None:
-            raise InputError("eviction='h2o' never speculates, since wrong guesses would count. Leave out draft_model.")
+        elif self.draft_model is not None or self.recipe.draft_head:
+            name = "draft_head" if self.recipe.draft_head else "draft_model"
+            raise InputError(f"eviction='h2o' never speculates, since wrong guesses would count. Leave out {name}.")
         if self.max_context_len:
             self.eviction_for(self.max_context_len)
 

@@ -6,6 +6,7 @@ buffers, into which each is copied just before it runs. So any runtime will do, 
 
 import os
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
@@ -21,19 +22,21 @@ from nano.weights.program import Buffer, Launch, Program
 LayerMatrices = dict[str, Entry]
 """The matrices of one decoder layer, by name."""
 _PIECE = 1 << 22
+_EXPERTS = r"decoder\.(\d+)\.experts\."
 
 
 def decoder_layers(tensors: Mapping[str, Entry]) -> list[LayerMatrices]:
-    """Groups the decoder's matrices by layer, in the order of the layers."""
+    """Groups the decoder's matrices by layer, in order. Of a mixture of experts, only the experts may stay on disk."""
+    has_experts = any(re.match(_EXPERTS, name) for name in tensors)
     layers: dict[int, LayerMatrices] = {}
     for name, entry in tensors.items():
-        match = re.match(r"decoder\.(\d+)\.", name)
+        match = re.match(_EXPERTS if has_experts else r"decoder\.(\d+)\.", name)
         if entry.matrix and match:
             layers.setdefault(int(match[1]), {})[name] = entry
     return [layers[number] for number in sorted(layers)]
 
 
-def _staging_buffer(name: str) -> str:
+def staging_buffer(name: str) -> str:
     return "streamed." + name.split(".", 2)[2]
 
 
@@ -42,7 +45,7 @@ def staging_sizes(layers: Sequence[LayerMatrices]) -> dict[str, int]:
     sizes: dict[str, int] = {}
     for layer in layers:
         for name, entry in layer.items():
-            buffer = _staging_buffer(name)
+            buffer = staging_buffer(name)
             sizes[buffer] = max(sizes.get(buffer, 0), entry.nbytes)
     return sizes
 
@@ -55,25 +58,24 @@ def cut_program(program: Program, layers: Sequence[LayerMatrices]) -> Program:
     part = "step"
     for launch in program.routines["step"]:
         part = next((f"step.{numbers[name]}" for name in launch.arguments if name in numbers), part)
-        arguments = [_staging_buffer(name) if name in numbers else name for name in launch.arguments]
+        arguments = [staging_buffer(name) if name in numbers else name for name in launch.arguments]
         parts.setdefault(part, []).append(replace(launch, arguments=arguments))
     return Program(buffers, program.routines | parts)
 
 
-class OffloadRuntime:
+class StreamingRuntime(ABC):
     """A `Runtime` that wraps another, and fills its staging buffers between the parts of a step."""
 
-    def __init__(self, runtime: Runtime, bundle: Bundle, layers: Sequence[LayerMatrices]) -> None:
+    def __init__(
+        self, runtime: Runtime, bundle: Bundle, layers: Sequence[LayerMatrices], reader: ThreadPoolExecutor
+    ) -> None:
         """Takes over `runtime`, which has the program that `cut_program` gives."""
         self.program = runtime.program
         self._runtime = runtime
         self._layers = layers
         self._path = bundle.folder / WEIGHTS
         self._file = self._path.open("rb", buffering=0)
-        self._prefetched = {name: np.empty(size, np.uint8) for name, size in staging_sizes(layers).items()}
-        self._reader = ThreadPoolExecutor(1, "nano-offload")
-        self._next: tuple[int, Future[None]] | None = None
-        """The number of the layer that is being prefetched, and its read."""
+        self._reader = reader
 
     def write(self, buffer: str, values: Array | list[int], start: int = 0) -> None:
         self._runtime.write(buffer, values, start)
@@ -84,27 +86,18 @@ class OffloadRuntime:
     def copy(self, source: str, source_start: int, destination: str, destination_start: int, count: int) -> None:
         self._runtime.copy(source, source_start, destination, destination_start, count)
 
-    def _fetch(self, number: int) -> None:
-        """Reads a layer from disk. Each piece is dropped from the page cache, or it would push out resident weights."""
+    def _read_into(self, data: Array, offset: int) -> None:
+        """Reads from disk. Each piece is dropped from the page cache, or it would push out resident weights."""
         file = self._file.fileno()
-        for name, entry in self._layers[number].items():
-            for start in range(0, entry.nbytes, _PIECE):
-                piece = self._prefetched[_staging_buffer(name)][start : min(start + _PIECE, entry.nbytes)]
-                if os.preadv(file, [piece.data], entry.offset + start) != len(piece):
-                    raise ModelError(f"{self._path} has been cut short while the model was running.")
-                os.posix_fadvise(file, entry.offset, start + len(piece), os.POSIX_FADV_DONTNEED)
+        for start in range(0, len(data), _PIECE):
+            piece = data[start : start + _PIECE]
+            if os.preadv(file, [piece.data], offset + start) != len(piece):
+                raise ModelError(f"{self._path} has been cut short while the model was running.")
+            os.posix_fadvise(file, offset, start + len(piece), os.POSIX_FADV_DONTNEED)
 
+    @abstractmethod
     def _stage(self, number: int) -> None:
-        """Copies a layer into the staging buffers once it has been read, and starts to read the next."""
-        if not self._next or self._next[0] != number:
-            self._next = number, self._reader.submit(self._fetch, number)
-        _, read = self._next
-        self._next = None
-        read.result()
-        for name, entry in self._layers[number].items():
-            self._runtime.write(_staging_buffer(name), self._prefetched[_staging_buffer(name)][: entry.nbytes])
-        following = (number + 1) % len(self._layers)
-        self._next = following, self._reader.submit(self._fetch, following)
+        """Fills the staging buffers for one of the streamed layers."""
 
     def run(self, routine: str) -> None:
         self._runtime.run(routine)
@@ -117,5 +110,34 @@ class OffloadRuntime:
     def close(self) -> None:
         self._reader.shutdown()
         self._file.close()
-        self._prefetched.clear()
         self._runtime.close()
+
+
+class OffloadRuntime(StreamingRuntime):
+    """Streams whole layers, and reads each while the one before it runs."""
+
+    def __init__(self, runtime: Runtime, bundle: Bundle, layers: Sequence[LayerMatrices]) -> None:
+        super().__init__(runtime, bundle, layers, ThreadPoolExecutor(1, "nano-offload"))
+        self._prefetched = {name: np.empty(size, np.uint8) for name, size in staging_sizes(layers).items()}
+        self._next: tuple[int, Future[None]] | None = None
+        """The number of the layer that is being prefetched, and its read."""
+
+    def _fetch(self, number: int) -> None:
+        for name, entry in self._layers[number].items():
+            self._read_into(self._prefetched[staging_buffer(name)][: entry.nbytes], entry.offset)
+
+    def _stage(self, number: int) -> None:
+        """Copies a layer into the staging buffers once it has been read, and starts to read the next."""
+        if not self._next or self._next[0] != number:
+            self._next = number, self._reader.submit(self._fetch, number)
+        _, read = self._next
+        self._next = None
+        read.result()
+        for name, entry in self._layers[number].items():
+            self._runtime.write(staging_buffer(name), self._prefetched[staging_buffer(name)][: entry.nbytes])
+        following = (number + 1) % len(self._layers)
+        self._next = following, self._reader.submit(self._fetch, following)
+
+    def close(self) -> None:
+        super().close()
+        self._prefetched.clear()

@@ -1,6 +1,7 @@
 """The interface between the scheduler and a piece of work, such as a reply."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from concurrent.futures import Future
 from enum import IntEnum
 
@@ -44,6 +45,9 @@ class Job(ABC):
     """The lengths at which a recurrent model should keep its state. The scheduler adds where prompts often part."""
     resumes = True
     """Whether it computes rows. One that only edits pages may also have cached rows from which no step can go on."""
+
+    ask_draft_head: Callable[[int], list[int]] | None = None
+    """Returns up to so many drafts of the model's trained head. The scheduler sets it, and `propose` may call it."""
 
     @property
     def max_cached(self) -> int:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import compress
 from operator import and_
 
@@ -14,6 +15,7 @@ from nano.engines.protocol import Chunk, Engine
 from nano.runtime.protocol import NotFinite
 from nano.scheduler.admission import Aging, Claim, grant
 from nano.scheduler.batching import Batcher
+from nano.scheduler.drafting import HeadDrafter
 from nano.scheduler.edits import PageEditor
 from nano.scheduler.encoding import EncoderStage, LoadedTile, ReadyWork
 from nano.scheduler.job import Job, Priority
@@ -53,6 +55,7 @@ class JobRunner:
             limits.pages, limits.page_size, stateful_engine, self._policy, limits.states, limits.windows
         )
         self.editor = PageEditor(engine, self.cache, self._policy)
+        self._drafter = HeadDrafter(limits.draft_head, self.editor)
         self.encoder = EncoderStage(engine, self.running, queue.wake, clock)
         self.edits: dict[Job, Callable[[Sequence], None]] = {}
         """The page edit to apply when a job has put all its rows in the cache. `Scheduler.edit` keeps this table."""
@@ -171,6 +174,8 @@ class JobRunner:
             self._finish(job, error)
             return
         self.running[job] = sequence
+        if self._limits.draft_head:
+            job.ask_draft_head = partial(self._drafter.propose, job, sequence)
         self._queue.remove_job(job)
         with self._errors_end(job):
             if self.cache.checkpoints and job.resumes:
@@ -227,6 +232,9 @@ class JobRunner:
         for (job, chunk), result in zip(batch.chunks.items(), results, strict=True):
             with self._errors_end(job):
                 self._record(job, chunk, result)
+        self._drafter.follow(batch.chunks, self.running)
+        for job in [job for job in batch.chunks if job in self.running]:
+            with self._errors_end(job):
                 self._retire_if_over(job)
 
     def _record(self, job: Job, chunk: Chunk, result: Array) -> None:
@@ -291,6 +299,8 @@ class JobRunner:
         """Takes back all that a running job holds, as it ends or is preempted."""
         self.cache.close(self.running[job])
         self.encoder.release(job)
+        self._drafter.release(job)
+        job.ask_draft_head = None
         del self.running[job]
         self._suspects.pop(job, None)
         self._queue.wake()  # A waiting job may now fit.

@@ -15,6 +15,7 @@ from nano.weights.layout import TILE, pack
 from nano.weights.method import QuantMethod
 from nano.weights.plan import PAD, TensorPlan, plan_tensors
 from nano.weights.quantize import GROUP, Quantized, round_8bit
+from nano.weights.row_table import LAYER_EMBEDDINGS
 
 _VALUES_AT_ONCE = 1 << 22  # many, because most formats keep an output's weights all over the tensor
 
@@ -134,6 +135,10 @@ def _import(plan: TensorPlan, checkpoint: Checkpoint, form: Format) -> TensorPla
     order = _find_order(packed, plan.columns)
     if plan.name.endswith("embedding") and (zero_points or order is not None):
         raise ModelError(f"The table {min(packed)} has zero points or act-order, as only layers may. {USE_ORIGINAL}")
+    if ".experts." in plan.name and order is not None:
+        raise ModelError(f"The expert {min(packed)} has act-order, which nano cannot import. {USE_ORIGINAL}")
+    if plan.name == LAYER_EMBEDDINGS:
+        raise ModelError(f"The table {min(packed)} is quantized, which nano cannot import. {USE_ORIGINAL}")
     # Projections that are fused may differ in precision, and 8 bits hold them all.
     narrow = len(packed) == len(plan.sources) and all(matrix.bits == 4 for matrix in packed.values())
     bits: Literal[4, 8] = 4 if narrow else 8

@@ -39,6 +39,7 @@ METADATA_FILES = (
     _VIDEO_PROCESSOR,
 )
 ADAPTER_WEIGHTS = ("adapter_model.safetensors", "adapter_model.bin")
+DRAFT_HEAD_WEIGHTS = ("medusa_lm_head.safetensors", "medusa_lm_head.pt", "model.safetensors", "pytorch_model.bin")
 _SMALL_FILES = (*METADATA_FILES, *SIDE_FILES, MANIFEST, mlc_shards.CONFIG, ADAPTER_CONFIG, MODELOPT_CONFIG)
 _WEIGHT_PATTERNS = (
     ("model.safetensors",),
@@ -91,7 +92,7 @@ def fingerprint(path: Path) -> str:
     paths = [path]
     if path.is_dir():
         pooling = SENTENCE_FILES if model_type(path) in BERT_TYPES else ()
-        names = (*_SMALL_FILES, *ADAPTER_WEIGHTS, PROJECTOR_FILE, *pooling, *older_files(path))
+        names = (*_SMALL_FILES, *ADAPTER_WEIGHTS, *DRAFT_HEAD_WEIGHTS[:2], PROJECTOR_FILE, *pooling, *older_files(path))
         paths = [path / name for name in names] + weight_files(path)
     # The first release did not count the video processor's file, and its bundles must stay current.
     root = path if path.is_dir() else path.parent

@@ -109,8 +109,24 @@ def test_defaults_are_those_of_transformers(family):
     ],
 )
 def test_an_option_that_is_not_implemented_is_an_error(family, option):
-    with pytest.raises(NanoError, match=f"does not implement .*--{'base-url' if family == 'qwen3_vl' else 'api hf'}"):
+    with pytest.raises(NanoError, match=r"does not implement .*--api hf"):
         read_spec({"model_type": family} | option)
+
+
+@pytest.mark.parametrize(
+    ("config", "advice"),
+    [
+        ({"model_type": "qwen2_5_vl", "vision_config": {}}, r"Run it with api=\"hf\""),
+        ({"model_type": "falcon", "quantization_config": {"quant_method": "awq"}}, "Name a GGUF file"),
+        ({"model_type": "llama", "hidden_act": "relu2", "quantization_config": {"bits": 4}}, "Name a GGUF file"),
+        ({"model_type": "phi-msft", "auto_map": {"AutoConfig": "configuration_phi.PhiConfig"}}, "on a server"),
+        ({"model_type": "bart", "is_encoder_decoder": True}, "on a server"),
+        ({"model_type": "vit", "architectures": ["ViTForImageClassification"]}, "does not generate text"),
+    ],
+)
+def test_transformers_is_advised_only_where_it_will_work(config, advice):
+    with pytest.raises(NanoError, match=advice):
+        read_spec(config)
 
 
 @pytest.mark.parametrize(("name", "device"), [("phi-3", "cpu"), ("gemma 3", "cpu")])

@@ -1,3 +1,5 @@
+import os
+
 import numpy as np
 import pytest
 
@@ -5,9 +7,12 @@ from nano import NanoError, NanoLLM
 from nano.device import memory, plan
 from nano.model.loaders import needs
 from tests.support import checkpoints
+from tests.support.architectures import WRITERS
 from tests.support.oracle import random_tokens
 
 LAYERS, LAYER_BYTES = 6, 2 * 64 * (128 + 64 + 3 * 160)
+EXPERT_BYTES = 2 * 3 * 64 * 64
+ON_GPU = pytest.mark.gpu
 OPTIONS = {"quantization": "q0f16", "max_context_len": 128}
 
 
@@ -59,3 +64,23 @@ def test_on_the_gpu(gpu, deep, monkeypatch):
     with NanoLLM(deep, device="cuda", offload=True, **OPTIONS) as model:
         assert model.config.offloaded_layers == 3
         np.testing.assert_array_equal(model.logits(random_tokens(5)), logits)
+
+
+@pytest.mark.parametrize(("name", "device"), [("qwen3-moe", "cpu"), pytest.param("qwen3.5-moe", "cuda", marks=ON_GPU)])
+def test_only_the_chosen_experts_come_from_disk(request, made_once, short_by, monkeypatch, name, device):
+    gpu = request.getfixturevalue("gpu") if device == "cuda" else None
+    folder, options = made_once(name, WRITERS[name]), OPTIONS | {"device": device}
+    with NanoLLM(folder, **options) as whole:
+        logits, items = whole.logits(random_tokens(9)).copy(), whole.config.memory_plan
+    if gpu:
+        room = items["weights"] + items["kv_cache"] + items["scratch"] - 1
+        monkeypatch.setattr(type(gpu), "free_bytes", lambda self: room)
+    else:
+        short_by(whole, 1)
+    with NanoLLM(folder, offload=True, **options) as model:
+        np.testing.assert_array_equal(model.logits(random_tokens(9)), logits)
+        sizes, preadv = [], os.preadv
+        monkeypatch.setattr(os, "preadv", lambda *arguments: sizes.append(preadv(*arguments)) or sizes[-1])
+        np.testing.assert_allclose(model.logits(random_tokens(1))[0], logits[0], atol=0.02 if gpu else 0)
+        active_experts = 3 if gpu else 2
+        assert sum(sizes) == model.config.offloaded_layers * active_experts * EXPERT_BYTES > 0

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from nano.architectures.spec.draft_heads import DraftHead
 from nano.architectures.spec.encoders import Encoder
 from nano.architectures.spec.layers import Stack
 
@@ -45,6 +46,7 @@ class Decoder:
     layer_embeddings: LayerEmbeddings | None = None
     two_way_pictures: bool = False
     """Whether all rows of a picture see each other. They must then be computed in one step."""
+    draft_head: DraftHead | None = None
 
     @property
     def can_shift(self) -> bool:

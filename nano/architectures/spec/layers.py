@@ -267,6 +267,11 @@ class Stack:
         return len(self.attentions) < len(self.layers)
 
     @property
+    def experts(self) -> Experts | None:
+        """The first of its mixtures of experts, which all have the same sizes."""
+        return next((layer.feed_forward for layer in self.layers if isinstance(layer.feed_forward, Experts)), None)
+
+    @property
     def window(self) -> int:
         """The widest of its sliding windows, or 0 if it has none."""
         return max((attention.window or 0 for attention in self.attentions), default=0)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from nano.architectures.families import SpecReader, read_spec
-from nano.architectures.spec import Decoder, ModelSpec
+from nano.architectures.spec import Decoder, Experts, ModelSpec
 from nano.builder.contents import BundleContents, contents_of_bundle
 from nano.builder.convert import lay_out
 from nano.builder.store import PendingBundle, find_bundle
@@ -45,6 +45,15 @@ def _predates_window_pages(pending: PendingBundle) -> bool:
     bundle = pending.existing
     kernels = pending.target.kernels
     return bool(bundle and kernels in bundle.manifest.kernels and not has_window_pool(bundle.program(kernels)))
+
+
+def _announce_streaming(streamed: list[LayerMatrices], experts: Experts | None) -> None:
+    size = sum(entry.nbytes for layer in streamed for entry in layer.values())
+    if experts:
+        chosen = megabytes(size // experts.stored * experts.active)
+        logger.info("The experts of %d layers stay on disk, so each token reads %s.", len(streamed), chosen)
+    else:
+        logger.info("%d layers stay on disk, so each step reads %s.", len(streamed), megabytes(size))
 
 
 @dataclass(frozen=True)
@@ -86,14 +95,15 @@ class CompiledLoader(Loader):
             return {}
         tensors = contents.tensors(spec)
         layers = decoder_layers(tensors)
+        experts = spec.decoder.stack.experts
         smaller_cache = {}
         if self.options.kv_dtype != "int8" and not _has_outlying_keys(contents.config):
             smaller_cache["kv_dtype=int8"] = self._needs(spec, tensors, needs.on_gpu, "int8")
         if self.options.offload:
-            return {setting: offloaded(other, layers) for setting, other in smaller_cache.items()}
+            return {setting: offloaded(other, layers, experts) for setting, other in smaller_cache.items()}
         schemes = self._other_schemes(contents, spec, needs.on_gpu)
         lighter = {setting: other for setting, other in schemes.items() if other.weights < needs.weights}
-        return lighter | smaller_cache | {"offload=True (which is slow)": offloaded(needs, layers)}
+        return lighter | smaller_cache | {"offload=True (which is slow)": offloaded(needs, layers, experts)}
 
     def _plan_for(self, contents: BundleContents, gpu: Gpu | None) -> _PlannedModel:
         """Checks the options against the model, and plans its memory. With `offload`, it streams the fewest layers."""
@@ -111,11 +121,12 @@ class CompiledLoader(Loader):
         with suppress(DoesNotFit):
             return _PlannedModel(spec, tensors, plan(needs), [])
         layers = decoder_layers(tensors)
-        all_streamed = plan(offloaded(needs, layers), alternatives=alternatives)
+        experts = spec.text.stack.experts
+        all_streamed = plan(offloaded(needs, layers, experts), alternatives=alternatives)
         # A plan looks only for the memory that it needs, and the whole model's finds all that there is.
         whole = replace(all_streamed, needs=needs).remeasured(self.options.memory_limit, gpu_free)
         for resident in range(len(layers) - 1, 0, -1):
-            candidate = replace(whole, needs=offloaded(needs, layers[resident:]))
+            candidate = replace(whole, needs=offloaded(needs, layers[resident:], experts))
             if not candidate.exceeded():
                 return _PlannedModel(spec, tensors, candidate, layers[resident:])
         return _PlannedModel(spec, tensors, all_streamed, layers)
@@ -148,8 +159,7 @@ class CompiledLoader(Loader):
     def _open(self, bundle: Bundle, planned: _PlannedModel, kernels: str, gpu: Gpu | None) -> CompiledEngine:
         self.announce(planned.plan, planned.spec.text.max_positions)
         if planned.streamed:
-            size = megabytes(sum(entry.nbytes for layer in planned.streamed for entry in layer.values()))
-            logger.info("%d layers stay on disk, so each step reads %s.", len(planned.streamed), size)
+            _announce_streaming(planned.streamed, planned.spec.decoder.stack.experts)
         context = planned.plan.context
         if gpu:
             return open_on_gpu(bundle, planned.spec, context, gpu, kernels, planned.streamed, self._whole_windows)

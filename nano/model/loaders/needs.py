@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from nano.architectures.spec import ModelSpec
+from nano.architectures.spec import Experts, ModelSpec
 from nano.device.plan import Needs
 from nano.device.shares import RESERVED_FOR_WORK
 from nano.engines.media_store import media_buffers
 from nano.engines.pools import pools_for, without_window_pool
 from nano.kernels.forward import trace_model
+from nano.runtime.expert_offload import READS_AT_ONCE
 from nano.runtime.offload import LayerMatrices, staging_sizes
 from nano.weights.bundle import Entry
 from nano.weights.program import Buffer
@@ -63,11 +64,12 @@ def compiled_needs(
     )
 
 
-def offloaded(needs: Needs, streamed: Sequence[LayerMatrices]) -> Needs:
+def offloaded(needs: Needs, streamed: Sequence[LayerMatrices], experts: Experts | None) -> Needs:
     """Returns the needs when the layers in `streamed` stay on disk."""
     on_disk = sum(entry.nbytes for layer in streamed for entry in layer.values())
     staging = sum(staging_sizes(streamed).values())
-    prefetch = staging + _READ_AHEAD_BYTES if streamed else 0
+    being_read = min(staging // experts.stored * (READS_AT_ONCE + 1), staging) if experts else staging
+    prefetch = being_read + _READ_AHEAD_BYTES if streamed else 0
     return replace(
         needs, weights=needs.weights - on_disk, scratch=needs.scratch + staging, runtime=needs.runtime + prefetch
     )

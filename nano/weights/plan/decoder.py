@@ -10,6 +10,7 @@ from nano.architectures.spec import (
 )
 from nano.weights.method import DENSE
 from nano.weights.plan.attention import plan_cross_keys_and_values
+from nano.weights.plan.draft_heads import plan_draft_head
 from nano.weights.plan.layers import plan_stack
 from nano.weights.plan.tensors import Plans, Sources, TensorPlan, plan_matrix, plan_norm, plan_vector, span
 from nano.weights.row_table import LAYER_EMBEDDINGS, row_bytes
@@ -68,3 +69,4 @@ def plan_decoder(decoder: Decoder, scheme: Scheme) -> Plans:
     if decoder.position_embedding:
         shape = (decoder.max_positions, width)
         yield from plan_matrix("decoder.position_embedding", decoder.position_embedding, shape, DENSE)
+    yield from plan_draft_head(decoder, scheme)

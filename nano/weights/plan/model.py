@@ -13,6 +13,7 @@ from nano.architectures.spec import (
     TextEncoder,
     VisionTower,
 )
+from nano.architectures.spec.draft_heads import DraftLayer
 from nano.errors import ModelError
 from nano.weights.plan.decoder import plan_decoder
 from nano.weights.plan.encoders import plan_audio_encoder, plan_bidirectional_encoder, plan_text_encoder
@@ -49,6 +50,8 @@ def _count_indexes(component: Component) -> int:
         return count + component.vocab_size + component.max_positions + component.token_types + labels
     positions = component.max_positions if component.position_embedding else 0
     outputs = component.head.out_width if isinstance(component, TextEncoder) else 0
+    if isinstance(component, Decoder) and isinstance(head := component.draft_head, DraftLayer):
+        count += 2 * count_indexes(head.stack) + head.vocab_size + len(head.taps) * width
     return count + component.vocab_size + positions + outputs
 
 
