@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 from nano import ChatHistory, NanoLLM
+from nano.cli import main
 from nano.graph.file import load_graph
 from nano_vision.frame import Frame
 from nano_vision.index import ImageIndex
@@ -79,6 +80,28 @@ def test_a_saved_cache_is_reused(name, caplog):
     assert reply.stats["cached_tokens"] == expected["cached_tokens"] > 50
     assert list(reply.tokens) == expected["tokens"]
     assert [score.logprob for score in reply.scores] == pytest.approx(expected["logprobs"], abs=1e-4)
+
+
+@pytest.mark.parametrize("new_kernels", [False, True])
+def test_a_gemma_3_without_its_tower_whose_sliding_windows_kept_every_row(new_kernels, tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "data" / "release-0.1-windows", tmp_path / "windows")
+    bundle = folder / "gemma3"
+    if new_kernels:
+        bundle = tmp_path / "rebuilt"
+        assert not main(["build", str(folder / "gemma3"), "--target", TARGET, "-o", str(bundle)])
+    with NanoLLM.from_pretrained(bundle) as model:
+        assert not model.has_vision
+        history = ChatHistory(model)
+        history.load(folder / "chat.json")
+        history.append("user", text="and the red door?")
+        reply = history.generate(min_new_tokens=12, max_new_tokens=12, logprobs=0).wait()
+    expected = read_json(folder / "expected.json")
+    assert list(reply.tokens) == expected["tokens"]
+    is_x86 = TARGET == "x86-portable"  # The cache file and the scores are from there.
+    assert [score.logprob for score in reply.scores] == pytest.approx(
+        expected["logprobs"], abs=1e-4 if is_x86 else 0.05
+    )
+    assert reply.stats["cached_tokens"] == (expected["cached_tokens"] if is_x86 else 0)
 
 
 def test_a_graph_file_gives_the_same_events_and_adds_them_to_the_old_log():

@@ -7,6 +7,7 @@ from typing import Any
 
 from nano.builder.llava_templates import llava_template
 from nano.builder.tokenizer import is_original_llava, optional_json, read_tokenizer
+from nano.weights.bundle import is_bundle
 from nano.weights.mlc_config import mlc_chat_template
 from nano.weights.mlc_shards import is_mlc_folder
 from nano.weights.source import METADATA_FILES
@@ -29,7 +30,8 @@ def _copy_files(source: Path, output: Path) -> None:
 def write_metadata(source: Path, config: dict[str, Any], output: Path, name: str) -> None:
     """Writes them as transformers would have, whatever the checkpoint's own format. `name` is the model's."""
     _copy_files(source, output)
-    if optional_json(output / "config.json") != config:
+    is_final = is_bundle(source)  # A saved cache holds the checksum of its bundle's config.
+    if not is_final and optional_json(output / "config.json") != config:
         (output / "config.json").write_text(json.dumps(config, indent=2))
     template = mlc_chat_template(source) if is_mlc_folder(source) and not _has_template(output) else None
     if is_original_llava(source) or not (output / "tokenizer.json").exists():

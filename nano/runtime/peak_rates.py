@@ -1,6 +1,5 @@
 """Measures the two limits on a model's speed: memory bandwidth for decode, and multiply-adds for prefill."""
 
-import re
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -8,29 +7,47 @@ from ctypes import c_size_t, c_uint64
 
 import numpy as np
 
+from nano.architectures.families import read_spec
+from nano.architectures.spec import Stack
 from nano.arrays import Array
 from nano.device.cuda import Gpu
 from nano.runtime.cpu import CpuRuntime
 from nano.weights.bundle import WEIGHTS, Bundle
+from nano.weights.configs import read_config
+from nano.weights.plan.draft_heads import DRAFT
 from nano.weights.program import LIMIT_TASK_BYTES, LIMIT_TASK_PRODUCTS, Buffer, Launch, Program
+from nano.weights.row_table import LAYER_EMBEDDINGS
 
 COPY_BYTES = 128 << 20
 _SECONDS = 0.1
 
 
+def _used_part(size: int, name: str, stack: Stack) -> int:
+    """Returns how much of a tensor's size a token uses. That is all of it, unless it holds a layer's experts."""
+    experts = stack.experts
+    return size * experts.active // experts.stored if experts and ".experts." in name else size
+
+
 def bytes_per_token(bundle: Bundle) -> int:
     """Returns the bytes of weights that decoding one token reads. Lookup tables are left out, as it reads one row."""
+    stack = read_spec(read_config(bundle.folder)).decoder.stack
     tensors = bundle.manifest.tensors
-    unread = {"decoder.position_embedding"}
+    unread = ["decoder.position_embedding", LAYER_EMBEDDINGS, DRAFT]
     if "decoder.head" in tensors:  # otherwise the embedding is also the head
-        unread.add("decoder.embedding")
-    return sum(entry.nbytes for name, entry in tensors.items() if name.startswith("decoder.") and name not in unread)
+        unread.append("decoder.embedding")
+    read = (name for name in tensors if name.startswith("decoder.") and not name.startswith(tuple(unread)))
+    return sum(_used_part(tensors[name].nbytes, name, stack) for name in read)
 
 
 def products_per_token(bundle: Bundle) -> int:
-    """Returns a prompt token's multiply-adds in the layers' matrices, without attention and the head."""
-    layers = (form for name, form in bundle.matrices.items() if re.match(r"decoder\.\d", name))
-    return sum(form.rows * form.columns for form in layers)
+    """Returns a prompt token's multiply-adds in the layers' matrices, without attention and the head.
+
+    A prompt skips the last layers if they only read the keys and values of others.
+    """
+    stack = read_spec(read_config(bundle.folder)).decoder.stack
+    layers = tuple(f"decoder.{number}." for number in range(stack.caching_layers))
+    matrices = {name: form for name, form in bundle.matrices.items() if name.startswith(layers)}
+    return sum(_used_part(form.rows * form.columns, name, stack) for name, form in matrices.items())
 
 
 def _runs_per_second(run: Callable[[], object]) -> float:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from nano.builder.generated import llama_config, write_generated_bundle
 from nano.cli import main
 from nano.device import energy
 from nano.runtime import peak_rates
@@ -33,3 +34,13 @@ def test_the_work_of_a_token_follows_from_the_models_sizes(smollm):
     bundle, layers, head = Bundle(smollm.backend.folder), 30 * 576 * (2 * 576 + 2 * 192 + 3 * 1536), 49152 * 576
     assert peak_rates.products_per_token(bundle) == layers
     assert peak_rates.bytes_per_token(bundle) == layers * 4.5 / 8 + head * 8.5 / 8 + 61 * 576 * 4
+
+
+def test_only_the_chosen_experts_count_as_a_tokens_work(tmp_path):
+    dense = llama_config(64, 2, 2, 2, 2 * 96, 256) | {"model_type": "mistral"}
+    mixture = dense | {"model_type": "mixtral", "intermediate_size": 96, "num_local_experts": 32}
+    write_generated_bundle(tmp_path / "dense", dense, "q4")
+    write_generated_bundle(tmp_path / "mixture", mixture, "q4")
+    routers = 2 * 32 * 64
+    for work, more in ((peak_rates.products_per_token, routers), (peak_rates.bytes_per_token, 2 * routers)):
+        assert work(Bundle(tmp_path / "mixture")) == work(Bundle(tmp_path / "dense")) + more

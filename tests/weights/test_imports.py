@@ -108,6 +108,27 @@ def test_other_families(original, tmp_path, family):
     assert_imported_exactly(Weights(folder), twin)
 
 
+_MIXTURE = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
+_DELTA = {"num_hidden_layers": 4, "linear_num_key_heads": 2, "linear_num_value_heads": 8, "head_dim": 32}
+
+
+@pytest.mark.parametrize(
+    ("family", "changes"),
+    [
+        ("mixtral", {"num_local_experts": 3}),
+        ("qwen3_moe", _MIXTURE),
+        ("qwen3_5_text", _DELTA),
+        ("lfm2", {"layer_types": ["conv", "full_attention"]}),
+    ],
+)
+def test_experts_and_hybrids(original, tmp_path, family, changes):
+    def all_but_the_router(name, weights):
+        return None if name.endswith(".gate.weight") else round_groups(weights)
+
+    folder, twin = quantize(original(family, **changes), tmp_path, auto_awq, AWQ, all_but_the_router)
+    assert_imported_exactly(Weights(folder), twin)
+
+
 def test_padded_heads_and_widths_keep_each_weight_with_its_scale(original, tmp_path):
     folder, twin = quantize(original(hidden_size=72, intermediate_size=104, head_dim=24), tmp_path, auto_awq, AWQ)
     weights = Weights(folder)

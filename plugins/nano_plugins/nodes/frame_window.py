@@ -9,7 +9,6 @@ from nano.arguments import check_integer, check_number
 from nano.arrays import Array
 from nano_vision.frame import Frame
 
-_CLIP_FRAMES = 8
 _EARLY = 0.95
 """A frame may come at this share of the spacing, since a camera's frames never come exactly on time."""
 
@@ -34,15 +33,14 @@ class FrameClip(PromptList):
 class FrameWindow(Plugin, accepts=Frame, produces=list):
     """Puts out each camera's last `size` frames, oldest first, for questions about change.
 
-    With `seconds`, they are spread over that much time, and a model sees them as one clip. It then has 8 by default.
+    With `seconds`, they are spread over that much time, and a model sees them as one clip.
     """
 
-    def __init__(self, size: int | None = None, seconds: float | None = None) -> None:
+    def __init__(self, size: int = 2, seconds: float | None = None) -> None:
         super().__init__(threaded=False)
         if seconds is not None:
             check_number("seconds", seconds, "number above 0", lambda value: value > 0)
-        usual_size = 2 if seconds is None else _CLIP_FRAMES
-        self._size = check_integer("size", usual_size if size is None else size, 2)
+        self._size = check_integer("size", size, 2)
         self._seconds = seconds
         self._claimed: dict[str, int] = {}
         """The bytes of each camera's full window."""

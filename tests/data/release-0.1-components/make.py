@@ -13,7 +13,7 @@ from nano import ClipModel
 from nano.builder.recipe import Recipe
 from nano.builder.store import export_bundle
 from nano.device.targets import Target
-from nano.weights.source import CheckpointSource
+from nano.weights.source import Source
 from tests.support import checkpoints
 
 OUTPUT = Path(__file__).parent.resolve()
@@ -23,9 +23,9 @@ WORK = Path("/tmp/example-components")  # A bundle records the folder of its che
 os.environ["NANO_CPU"] = "x86-portable"
 checkpoint = checkpoints.tiny_clip(WORK / "tiny-siglip", "Siglip")
 targets = [Target("x86-portable"), Target("arm-portable")]
-export_bundle(CheckpointSource.parse(checkpoint), Recipe(), targets, OUTPUT / "siglip", self_test=True)
+export_bundle(Source.parse(checkpoint), Recipe(), targets, OUTPUT / "siglip", self_test=True)
 for name in ("clip", "vlm"):
-    export_bundle(CheckpointSource.parse(RELEASE / name), Recipe(), [], WORK / name, self_test=True)
+    export_bundle(Source.parse(RELEASE / name), Recipe(), [], WORK / name, self_test=True)
     shutil.copyfile(WORK / name / "self-test.json", OUTPUT / f"{name}-self-test.json")
 
 vectors = {}
