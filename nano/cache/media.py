@@ -1,7 +1,18 @@
 """Records which encoded tiles are in the engine's media store, and in which of its slots."""
 
 from collections import OrderedDict
-from collections.abc import Container
+from collections.abc import Container, Iterator
+
+
+def picture_spans(keys: list[int]) -> Iterator[range]:
+    """Yields the rows of each tile among the keys. They are known by their keys, which are negative and count up."""
+    start = 0
+    for row, key in enumerate(keys):
+        if key >= 0:
+            start = row + 1
+        elif keys[row + 1 : row + 2] != [key + 1] or key == -1:
+            yield range(start, row + 1)
+            start = row + 1
 
 
 class MediaIndex:

@@ -225,6 +225,13 @@ def _read_picture(location: str) -> Picture:
     return picture
 
 
+def _read_clips(script: list[Prompt]) -> dict[Prompt, Video]:
+    clips = {prompt: Video(clip) for prompt in script if (clip := prompts.named_clip(prompt))}
+    if script and script[-1] in clips:
+        raise InputError('A clip needs a question after it, such as: --prompt "What happens in this video?"')
+    return clips
+
+
 def run(args: argparse.Namespace) -> int:
     options = flags.generation_options(args)
     script = prompts.expand_flags(args.prompt or [])
@@ -233,12 +240,12 @@ def run(args: argparse.Namespace) -> int:
     pictures = {prompt: _read_picture(prompt.value) for prompt in script if prompt.kind == "picture"}
     if script and script[-1].kind == "picture":
         raise InputError('A picture needs a question after it, such as: --prompt "Describe this picture."')
-    clips = {prompt: Video(clip) for prompt in script if (clip := prompts.named_clip(prompt))}
-    if script and script[-1] in clips:
-        raise InputError('A clip needs a question after it, such as: --prompt "What happens in this video?"')
+    clips = {} if args.model else _read_clips(script)
     has_pictures = pictures or any(prompt.kind == "typed" and is_url(prompt.value) for prompt in script)
     default_model = flags.VISION_MODEL if has_pictures else flags.TEXT_MODEL
     model = flags.load_model(args, VIDEO_MODEL if clips else default_model)
+    if args.model and model.has_video:  # To any other model, a clip's name is text.
+        clips = _read_clips(script)
     tools = BotFunctions() if args.enable_tools else None
     history = ChatHistory(model, args.chat_template, system_prompt, args.wrap_tokens, tools=tools, recall=args.recall)
     session = Session(history, args, options)
@@ -252,7 +259,7 @@ def run(args: argparse.Namespace) -> int:
         terminal.note(f">> {shown}")
         if prompt in pictures:
             session.history.append("user", image=pictures[prompt])
-        elif prompt in clips and model.has_video:
+        elif prompt in clips:
             session.history.append("user", video=clips[prompt])
         else:
             session.handle(prompt)

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from nano.architectures.spec import Decoder
+from nano.cache.media import picture_spans
 from nano.cache.states import StateSlots
 from nano.engines.buffers import whole_blocks
 from nano.engines.protocol import Chunk
-from nano.prompt.rows import picture_spans
 from nano.weights.program import NO_STATE, ZERO_STATE
 
 Inputs = dict[str, list[int]]

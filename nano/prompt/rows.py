@@ -55,17 +55,6 @@ class Rows:
         return Rows(keys, embeddings, tiles)
 
 
-def picture_spans(keys: list[int]) -> Iterator[range]:
-    """Yields the rows of each tile among the keys. They are known by their keys, which are negative and count up."""
-    start = 0
-    for row, key in enumerate(keys):
-        if key >= 0:
-            start = row + 1
-        elif keys[row + 1 : row + 2] != [key + 1] or key == -1:
-            yield range(start, row + 1)
-            start = row + 1
-
-
 def key_from_hash(digest: bytes) -> int:
     """Returns a negative key, which no token can have, from the first eight bytes of a hash."""
     return -1 - (int.from_bytes(digest[:8], "little") >> 1)

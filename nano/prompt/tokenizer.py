@@ -77,8 +77,13 @@ class Tokenizer(Vocabulary):
         """Returns every token that ends a reply. Checkpoints name them in up to three files, which often differ."""
         found = [self._tokenizer.token_to_id(self.named_tokens.get("eos_token", ""))]
         config = optional_json(folder / "config.json")
-        for values in (optional_json(folder / "generation_config.json"), config, config.get("text_config") or {}):
-            ids = values.get("eos_token_id")
+        named = [values.get("eos_token_id") for values in (optional_json(folder / "generation_config.json"), config)]
+        if named == [
+            None,
+            None,
+        ]:  # Otherwise that of a vision model's decoder is left over from its time as a text model.
+            named = [(config.get("text_config") or {}).get("eos_token_id")]
+        for ids in named:
             found += ids if isinstance(ids, list) else [ids]
         ends = list(dict.fromkeys(token for token in found if isinstance(token, int)))
         if not _is_from_mlc(config):

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from nano.cache.eviction import EvictionPolicy
+from nano.cache.media import picture_spans
 from nano.cache.prefix import PrefixCache
 from nano.cache.sequence import Sequence
 from nano.engines.protocol import Chunk, Limits
-from nano.prompt.rows import picture_spans
 from nano.scheduler.edits import PageEditor
 from nano.scheduler.encoding import EncoderStage
 from nano.scheduler.job import Job

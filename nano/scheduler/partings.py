@@ -2,7 +2,8 @@
 
 from collections.abc import Collection
 
-from nano.prompt.rows import Rows, picture_spans
+from nano.cache.media import picture_spans
+from nano.prompt.rows import Rows
 
 _LATEST_PICTURES = 3
 _LONGEST_OPENING = 32

@@ -171,6 +171,9 @@ class PagedMachine(Machine):
         """The rows that have come from a file, and so may have no attention score."""
         return cache
 
+    # It has no recurrent states, and nothing here asks for the size of a page.
+    page_bytes = state_bytes = read_state = write_state = NotImplemented
+
     def read_page(self, page):
         return pickle.dumps([self.slots.get(page * PAGE + line) for line in range(PAGE)])
 

@@ -17,7 +17,9 @@ def guessing(monkeypatch):
     """Makes replies guess these tokens, from wherever they have got to."""
 
     def guess(prompt, tokens):
-        monkeypatch.setattr(DraftProposer, "propose", lambda self, keys, most: tokens[len(keys) - len(prompt) :][:most])
+        monkeypatch.setattr(
+            DraftProposer, "propose", lambda self, keys, most, _: tokens[len(keys) - len(prompt) :][:most]
+        )
         monkeypatch.setattr(DraftProposer, "learn", lambda *_: None)
 
     return guess

@@ -15,7 +15,8 @@ COUNTING = "Here are the numbers: 1, 2, 3, 4,"
 
 def test_public_names():
     names = "Agent BotFunctions ChatHistory ChatMessage ClipModel DetectorModel KVCache NanoError NanoLLM Pipeline"
-    assert sorted(nano.__all__) == f"{names} Plugin Sound SpeechRecognizer StreamingResponse Voice bot_function".split()
+    names += " Plugin Sound SpeechRecognizer StreamingResponse TextEncoderModel Video Voice bot_function"
+    assert sorted(nano.__all__) == names.split()
 
 
 def test_attributes(smollm):

@@ -48,7 +48,7 @@ def test_only_the_chosen_model_downloads_and_only_once(hub, quantization, files)
     ("model", "options", "message"),
     [
         (REPOSITORY, {"quantization": "Q4_K_S"}, "Did you mean 'Q4_K_M'"),
-        (REPOSITORY, {"vision_model": "openai/clip"}, "Leave out vision_model"),
+        (REPOSITORY, {"lora": "owner/adapter"}, "Leave out lora"),
         ("owner/Gone-GGUF", {}, "Check the spelling"),
         ("gone.gguf", {}, "There is no file"),
         ("tiny-Q8_0.gguf", {"quantization": "Q4_0"}, "no quantization to choose"),
@@ -58,6 +58,13 @@ def test_only_the_chosen_model_downloads_and_only_once(hub, quantization, files)
 def test_mistakes(hub, model, options, message):
     with pytest.raises(NanoError, match=message):
         fetch(model, **options)
+
+
+def test_a_projector_is_named_among_the_repositorys_files(hub):
+    source = locate(REPOSITORY, LoadOptions.parse({}, REPOSITORY))
+    assert source.fetch_projector("mmproj-Tiny-F16.gguf").read_text() == "mmproj-Tiny-F16.gguf"
+    with pytest.raises(NanoError, match=r"no projector openai/clip.*has mmproj-Tiny-F16"):
+        source.fetch_projector("openai/clip")
 
 
 def test_a_folder_with_several_models_needs_a_choice(tmp_path):

@@ -218,19 +218,19 @@ def test_a_model_whose_weights_come_from_elsewhere_is_found_while_the_hub_is_dow
         fetch()
 
 
-FLOAT8 = {"group_0": {"weights": {"type": "float", "num_bits": 8}}}
+FLOAT4 = {"group_0": {"weights": {"type": "float", "num_bits": 4}}}
 
 
 @pytest.mark.parametrize("api", ["mlc", "hf"])
 @pytest.mark.parametrize(
     ("file", "values", "message"),
     [
-        ("hf_quant_config.json", {"quantization": {"quant_algo": "FP8"}}, "FP8"),
+        ("hf_quant_config.json", {"quantization": {"quant_algo": "W4A8_AWQ"}}, "W4A8_AWQ"),
         ("hf_quant_config.json", {"quantization": {"quant_algo": "NVFP4", "group_size": 16}}, "NVFP4"),
         ("config.json", {"quantization_config": {"quant_algo": "NVFP4"}}, "NVFP4"),
-        ("config.json", {"quantization_config": {"quant_method": "fp8"}}, "fp8"),
-        ("config.json", {"text_config": {"quantization_config": {"quant_method": "fp8"}}}, "fp8"),
-        ("config.json", {"compression_config": {"format": "float-quantized", "config_groups": FLOAT8}}, "float-"),
+        ("config.json", {"quantization_config": {"quant_method": "fp8", "scale_fmt": "ue8m0"}}, "ue8m0"),
+        ("config.json", {"text_config": {"quantization_config": {"quant_method": "mxfp4"}}}, "mxfp4"),
+        ("config.json", {"compression_config": {"format": "float-quantized", "config_groups": FLOAT4}}, "num_bits=4"),
         ("config.json", {"dtype": "float8_e4m3fn"}, "float8"),
         ("config.json", {"quantization": {"bits": 4, "group_size": 64}}, "mlx"),
     ],

@@ -76,7 +76,7 @@ def test_mlcs_conversation_stands_in_for_a_missing_template(folder, tmp_path, ch
     edit_json(folder / CONFIG, conv_template=mlc.CHAT_ML | changes)
     edit_json(folder / "tokenizer_config.json", bos_token="<s>")
     (bundle := tmp_path / "bundle").mkdir()
-    write_metadata(folder, read_config(folder), bundle)
+    write_metadata(folder, read_config(folder), bundle, "model")
     template = load_template(None, Tokenizer(bundle))
     turns = [*system, ("user", "A"), ("assistant", "B"), ("user", "C")]
     assert template.render([{"role": role, "content": text} for role, text in turns], True) == expected

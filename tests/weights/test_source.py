@@ -39,13 +39,13 @@ DAMAGE = {
     "NaN or infinity": lambda f: change_tensors(f, lambda t: t["lm_head.weight"].fill(float("nan"))),
     "config.json implies": lambda f: checkpoints.edit_json(f / "config.json", intermediate_size=128),
     "'mamba'; it supports .*llama.*api=\"hf\"": lambda f: checkpoints.edit_json(f / "config.json", model_type="mamba"),
-    "'gemma4'; it supports .*on a server": lambda f: checkpoints.edit_json(
-        f / "config.json", model_type="gemma4", vision_config={}
+    "'internvl_chat'; it supports .*on a server": lambda f: checkpoints.edit_json(
+        f / "config.json", model_type="internvl_chat", auto_map={}
     ),
-    "authors' own format.*llava-hf": lambda f: checkpoints.edit_json(
-        f / "config.json", model_type="llava", mm_vision_tower="openai/clip-vit-large-patch14-336"
+    "no folder or Hugging Face model owner/tower": lambda f: checkpoints.edit_json(
+        f / "config.json", model_type="llava", mm_vision_tower="owner/tower"
     ),
-    "hidden_act='relu'": lambda f: checkpoints.edit_json(f / "config.json", hidden_act="relu"),
+    "hidden_act='relu2'": lambda f: checkpoints.edit_json(f / "config.json", hidden_act="relu2"),
     "rope_type='new'": lambda f: checkpoints.edit_json(f / "config.json", rope_scaling={"type": "new"}),
     "hidden_size must be a positive": lambda f: checkpoints.edit_json(f / "config.json", hidden_size="64"),
 }

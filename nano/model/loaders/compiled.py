@@ -11,6 +11,7 @@ from nano.architectures.families import SpecReader, read_spec
 from nano.architectures.spec import Decoder, Experts, ModelSpec
 from nano.builder.contents import BundleContents, contents_of_bundle
 from nano.builder.convert import lay_out
+from nano.builder.job import compiler_digest
 from nano.builder.store import PendingBundle, find_bundle
 from nano.device.cuda import Gpu
 from nano.device.memory import megabytes
@@ -43,8 +44,10 @@ def _has_outlying_keys(config: dict[str, Any]) -> bool:
 def _predates_window_pages(pending: PendingBundle) -> bool:
     """Returns whether a bundle that needs no build has kernels whose layers all keep every row."""
     bundle = pending.existing
-    kernels = pending.target.kernels
-    return bool(bundle and kernels in bundle.manifest.kernels and not has_window_pool(bundle.program(kernels)))
+    kernels = bundle.manifest.kernels.get(pending.target.kernels) if bundle else None
+    if not (bundle and kernels) or kernels.compiler == compiler_digest():
+        return False
+    return not has_window_pool(bundle.program(pending.target.kernels))
 
 
 def _announce_streaming(streamed: list[LayerMatrices], experts: Experts | None) -> None:

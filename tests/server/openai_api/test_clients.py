@@ -102,7 +102,7 @@ def test_messages_without_content(echo):
         ({"reasoning": {"max_tokens": 10}}, "reasoning.max_tokens", "Leave it out"),
         ({"continue_final_message": True}, "continue_final_message", "set it to false"),
         ({"mm_processor_kwargs": {"fps": 4}}, "mm_processor_kwargs", "--image-detail"),
-        ({"messages": user([{"type": "video_url", "video_url": {}}])}, "messages[0].content[0].video_url", "frames"),
+        ({"messages": user([{"type": "file", "file": {}}])}, "messages[0].content[0].file", "Leave it out"),
     ],
 )
 def test_what_would_change_the_answer_is_refused_by_name(echo, fields, param, advice):
