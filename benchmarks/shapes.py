@@ -18,7 +18,6 @@ from benchmarks.peers.__main__ import CONTEXT, NEW_TOKENS, SHORT, Comparison, ru
 from benchmarks.peers.others import LlamaCpp
 from benchmarks.peers.report import table
 from nano import NanoLLM
-from nano.builder.generated import byte_tokenizer
 from nano.cli import speed
 from nano.device.cpu import cpu_name, default_threads
 
@@ -33,13 +32,12 @@ def write_checkpoint(config_folder: Path, folder: Path) -> None:
     torch.manual_seed(0)
     config = transformers.AutoConfig.from_pretrained(config_folder)
     transformers.AutoModelForImageTextToText.from_config(config, dtype=torch.bfloat16).save_pretrained(folder)
-    shutil.copytree(config_folder, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
-    byte_tokenizer().save(str(folder / "tokenizer.json"))
-    (folder / "chat_template.jinja").unlink(missing_ok=True)
+    for path in config_folder.glob("*.j*"):  # the settings, the tokenizer and the template
+        shutil.copyfile(path, folder / path.name)
 
 
 def write_gguf(llama_cpp: Path, checkpoint: Path, path: Path) -> None:
-    """Runs llama.cpp's converter. That accepts only the real tokenizer, so it is told to write none."""
+    """Runs llama.cpp's converter. It is told to write no tokenizer, which llama-bench does not use."""
     sys.path[:0] = [str(llama_cpp), str(llama_cpp / "gguf-py")]
     import conversion
     import gguf
@@ -95,7 +93,7 @@ def memory(checkpoint: Path, threads: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("configs", type=Path, nargs="+", help="folders with a model's config and processor settings")
+    parser.add_argument("configs", type=Path, nargs="+", help="folders with a model's files, but for its weights")
     parser.add_argument("--llama-cpp", type=Path, required=True, help="llama.cpp's source, built in its folder `build`")
     parser.add_argument("--work", type=Path, required=True, help="a folder for the weights, which later runs reuse")
     parser.add_argument("--quantization", nargs="*", choices=HEAD_TYPES, default=list(HEAD_TYPES))

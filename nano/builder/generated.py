@@ -74,21 +74,16 @@ def write_random_weights(tensors: dict[str, Entry], path: Path) -> None:
                 file.write(np.full(entry.nbytes // 4, _vector_value(name), np.float32).data)
 
 
-def byte_tokenizer() -> tokenizers.Tokenizer:
-    """Returns a tokenizer that has a token for each byte, and no others."""
+def write_generated_bundle(folder: Path, config: dict[str, Any], quantization: str) -> None:
+    """Writes a bundle with no kernels yet, whose tokenizer has a token for each byte."""
+    spec = read_spec(config)
+    folder.mkdir(parents=True)
+    (folder / "config.json").write_text(json.dumps(config))
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE({letter: n for n, letter in enumerate(alphabet)}, []))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel()
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    return tokenizer
-
-
-def write_generated_bundle(folder: Path, config: dict[str, Any], quantization: str) -> None:
-    """Writes a bundle with no kernels yet."""
-    spec = read_spec(config)
-    folder.mkdir(parents=True)
-    (folder / "config.json").write_text(json.dumps(config))
-    byte_tokenizer().save(str(folder / "tokenizer.json"))
+    tokenizer.save(str(folder / "tokenizer.json"))
     if spec.vision:
         (folder / "preprocessor_config.json").write_text("{}")
     tensors = lay_out(plan_tensors(spec, SCHEMES[quantization]))

@@ -4,6 +4,7 @@ import os
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from nano.backends.local import LocalBackend
@@ -60,7 +61,7 @@ def _open_engine(source: CheckpointSource | GgufSource, options: LoadOptions) ->
         return on_best_device(options.device, LlamaLoader(source, options).load, "llama.cpp was built for it")
     if options.api == "hf":
         return TransformersLoader(source, options).load(), "api='hf' runs only there"
-    loaded, reason = on_best_device(options.device, CompiledLoader(source, options).load)
+    loaded, reason = on_best_device(options.device, partial(CompiledLoader(source, options).load, with_tokenizer=True))
     if loaded.engine.spec.decoder.encoder:
         generic: LoadedEngine[Engine] = loaded
         return replace(generic, engine=TextToText(loaded.engine)), reason

@@ -8,6 +8,7 @@ from typing import Any
 import tokenizers
 
 from nano.builder.tokenizer import optional_json, read_stored_tokenizer, tokenizer_settings
+from nano.device.memory import return_freed_heap
 from nano.errors import ModelError
 from nano.files import read_text
 from nano.prompt.vocabulary import Vocabulary
@@ -33,6 +34,7 @@ def same_tokens(first: Path, second: Path) -> bool:
 def read_tokenizer(folder: Path) -> tokenizers.Tokenizer:
     """Reads a tokenizer, without any truncation or padding that it was saved with."""
     tokenizer = read_stored_tokenizer(folder)
+    return_freed_heap()  # Parsing Gemma's takes 300 MB more than it keeps.
     tokenizer.no_truncation()
     tokenizer.no_padding()
     return tokenizer

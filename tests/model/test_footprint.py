@@ -1,9 +1,12 @@
 """Memory and imports, each measured in a fresh process."""
 
+import itertools
 import json
 
 import pytest
+import tokenizers
 
+from nano.model.loaders.needs import runtime_bytes
 from tests.support.checkpoints import SMOLLM, SMOLVLM
 from tests.support.commands import python
 
@@ -40,6 +43,23 @@ def test_a_full_context_costs_weights_and_cache_and_under_200_mb(smollm):
     """
     cache = 2048 * 30 * 2 * 3 * 64 * 2 / 1e6
     assert measure(script, SMOLLM) < cache + 200
+
+
+def test_a_tokenizer_as_large_as_gemmas_keeps_no_more_than_is_planned(tmp_path):
+    letters = [chr(code) for code in range(0x4E00, 0x4E00 + 64)]
+    words = ["".join(word) for length in (1, 2, 3) for word in itertools.product(letters, repeat=length)]
+    merges = [(word[:cut], word[cut:]) for word in words for cut in range(1, len(word))]
+    model = tokenizers.models.BPE({word: number for number, word in enumerate(words)}, merges)
+    tokenizers.Tokenizer(model).save(str(tmp_path / "tokenizer.json"))
+    script = """
+        import pathlib, sys
+        from nano.device.memory import resident_bytes
+        from nano.prompt.tokenizer import Tokenizer
+        before = resident_bytes()
+        tokenizer = Tokenizer(pathlib.Path(sys.argv[1]))
+        print(resident_bytes() - before)
+    """
+    assert measure(script, tmp_path) < runtime_bytes(len(words), has_vision=False)
 
 
 def test_memory_stays_level_over_300_turns(smollm):

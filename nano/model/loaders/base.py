@@ -34,7 +34,7 @@ class LoadedEngine(Generic[E_co]):
     details: dict[str, Any]
     """Entries for the model's `config`."""
     tokenizer: Vocabulary | None = None
-    """The tokenizer, if it is not the folder's tokenizer.json."""
+    """The tokenizer, if the loader has read it. Otherwise it is the folder's tokenizer.json."""
     tiling: Tiling | None = None
     """How the model takes pictures, if its engine's library prepares them and there is no `tower`."""
 

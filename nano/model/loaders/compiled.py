@@ -25,6 +25,7 @@ from nano.model.loaders.base import LoadedEngine, Loader
 from nano.model.loaders.needs import compiled_needs, offloaded
 from nano.model.loaders.placement import targets_for
 from nano.model.options import LoadOptions
+from nano.prompt.tokenizer import Tokenizer
 from nano.runtime.offload import LayerMatrices, decoder_layers
 from nano.weights.bundle import Bundle, Entry, is_bundle
 from nano.weights.plan import plan_tensors
@@ -168,7 +169,8 @@ class CompiledLoader(Loader):
             return open_on_gpu(bundle, planned.spec, context, gpu, kernels, planned.streamed, self._whole_windows)
         return open_on_cpu(bundle, planned.spec, context, kernels, self.threads, planned.streamed, self._whole_windows)
 
-    def load(self, gpu: Gpu | None) -> LoadedEngine[CompiledEngine]:
+    def load(self, gpu: Gpu | None, with_tokenizer: bool = False) -> LoadedEngine[CompiledEngine]:
+        """`with_tokenizer` reads that too. It goes before the weights, as the plan has no room for its brief peak."""
         pending, planned = self._find_and_plan(gpu)
         if self.options.kv_dtype == "int8" and _has_outlying_keys(pending.contents.config):
             logger.warning(
@@ -179,6 +181,7 @@ class CompiledLoader(Loader):
         bundle = pending.obtain()
         if bundle is not pending.existing:
             planned = self._after_build(planned, contents_of_bundle(bundle, self.options.recipe), gpu)
+        tokenizer = Tokenizer(bundle.folder) if with_tokenizer else None
         engine = self._open(bundle, planned, pending.target.kernels, gpu)
         origin = Path(bundle.manifest.origin.folder)
         checkpoint = origin if origin.is_absolute() and (origin / "config.json").is_file() else bundle.folder
@@ -189,4 +192,4 @@ class CompiledLoader(Loader):
             "device": "cuda" if gpu else "cpu",
             "offloaded_layers": len(planned.streamed),
         }
-        return LoadedEngine(engine, planned.plan, bundle.folder, checkpoint, planned.spec.vision, details)
+        return LoadedEngine(engine, planned.plan, bundle.folder, checkpoint, planned.spec.vision, details, tokenizer)
