@@ -51,12 +51,12 @@ def onnx_embedder(graph: str, threads: int, batch: int) -> Embed:
     return embed
 
 
-def seconds(embed: Embed, calls: list[list[str]]) -> float:
+def milliseconds(embed: Embed, calls: list[list[str]]) -> float:
     time.sleep(0.2)  # Both keep their threads spinning for a while, which would slow the other.
     started = time.perf_counter()
     for texts in calls:
         embed(texts)
-    return time.perf_counter() - started
+    return 1000 * (time.perf_counter() - started)
 
 
 def main() -> None:
@@ -65,8 +65,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
     prose = (files("nano.builder") / "calibration.txt").read_text("utf-8")
-    sentences = re.findall(r"[A-Z][a-z ,]{30,150}\.", prose)[:64]
-    passages = [prose[at : at + 800] for at in range(0, 16 * 800, 800)]
+    sentences = re.findall(r"[A-Z][^.\n]{30,150}\.", prose)[:64]
+    passages = [prose[at : at + 800] for at in range(0, len(prose) - 800, 250)]
     workloads = {
         f"{len(sentences)} sentences, one at a time": [[each] for each in sentences],
         f"{len(sentences)} sentences at once": [sentences],
@@ -82,8 +82,9 @@ def main() -> None:
             cosine = (next(iter(peers.values()))(texts) * exact).sum(1).min()
             print(f"onnxruntime in {precision}: at least {cosine:.5f}")
             for name, calls in workloads.items():
-                timers = {label: partial(seconds, peer, calls) for label, peer in peers.items()}
-                results.append(run_comparison((name, "s", partial(seconds, model.embed, calls), timers), args.rounds))
+                timers = {label: partial(milliseconds, peer, calls) for label, peer in peers.items()}
+                ours = partial(milliseconds, model.embed, calls)
+                results.append(run_comparison((name, "ms", ours, timers), args.rounds))
     print(f"{cpu_name()}, {args.threads} threads, medians of {args.rounds} rounds\n\n{table(results)}")
 
 

@@ -16,7 +16,7 @@ from nano.builder.generated import llama_config, write_generated_bundle
 from nano.builder.recipe import Recipe
 from nano.builder.store import export_bundle
 from nano.cli import speed
-from nano.device.cpu import cpu_name, cpu_target, default_threads
+from nano.device.cpu import allowed_targets, cpu_name, default_threads
 from nano.device.targets import Target
 from nano.weights.source import CheckpointSource
 
@@ -42,7 +42,9 @@ def main() -> None:
 
         def load(name: str, config: dict) -> NanoLLM:
             write_generated_bundle(folder / name, config, "q4")
-            export_bundle(CheckpointSource.parse(folder / name), Recipe(), [Target(cpu_target())], folder / name)
+            export_bundle(
+                CheckpointSource.parse(folder / name), Recipe(), [Target(allowed_targets()[0])], folder / name
+            )
             return resources.enter_context(NanoLLM(folder / name, device="cpu", threads=args.threads))
 
         mixture = load("mixture", MIXTURE)

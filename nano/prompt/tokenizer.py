@@ -132,7 +132,10 @@ class Tokenizer(Vocabulary):
             description = self._tokenizer.to_str()
             tokens = max(self._tokenizer.get_vocab().values()) + 1
         # Gemma 3 1B's tokenizer has a token that the model lacks, and llguidance needs room for it.
-        return LLTokenizer(description, n_vocab=max(vocab_size, tokens), eos_token=end_tokens)
+        copy = LLTokenizer(description, n_vocab=max(vocab_size, tokens), eos_token=end_tokens)
+        del description
+        return_freed_heap()
+        return copy
 
     def decode(self, tokens: list[int], skip_special_tokens: bool = False) -> str:
         with self._lock:
