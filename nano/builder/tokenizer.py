@@ -13,9 +13,9 @@ from nano.builder.sentencepiece_tokenizer import sentencepiece_tokenizer
 from nano.errors import ModelError
 from nano.files import read_json_object, read_text
 from nano.weights.bundle import is_bundle
-from nano.weights.configs import model_type, read_config
+from nano.weights.configs import read_config
 from nano.weights.sentencepiece_file import find_sentencepiece
-from nano.weights.tokenizer_files import ADDED_TOKENS, has_only_vocabulary, is_clip
+from nano.weights.tokenizer_files import ADDED_TOKENS, has_only_vocabulary, is_clip, tokenizer_family
 from nano.weights.vila_folders import text_folder
 
 
@@ -42,7 +42,7 @@ def _from_sentencepiece(path: Path) -> Tokenizer:
 def read_stored_tokenizer(folder: Path) -> Tokenizer:
     """Returns the folder's tokenizer.json, or makes the same of the older files that stand in for it."""
     if has_only_vocabulary(folder) and not is_clip(folder):
-        return bert_tokenizer(folder, model_type(folder), tokenizer_settings(folder))
+        return bert_tokenizer(folder, tokenizer_family(folder), tokenizer_settings(folder))
     if has_only_vocabulary(folder):
         pad_token = tokenizer_settings(folder).get("pad_token")
         return clip_tokenizer(folder, pad_token if isinstance(pad_token, str) else None)

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from nano.errors import ModelError
+from nano.files import read_json_object
 from nano.weights.configs import model_type
 from nano.weights.sentencepiece_file import SENTENCEPIECE_FILES, find_sentencepiece
 from nano.weights.vila_folders import text_folder
@@ -17,9 +19,16 @@ _VOCABULARIES: dict[str, tuple[str, ...]] = {
 OLDER_FILES = (*BPE_FILES, *_WORD_PIECES, *SENTENCEPIECE_FILES, ADDED_TOKENS)
 
 
+def tokenizer_family(folder: Path) -> str:
+    """Returns the model_type whose tokenizer a checkpoint has. That is its own, unless it borrows RoBERTa's."""
+    settings = folder / "tokenizer_config.json"
+    named = read_json_object(settings, ModelError).get("tokenizer_class") if settings.is_file() else None
+    return "roberta" if named in ("RobertaTokenizer", "RobertaTokenizerFast") else model_type(folder)
+
+
 def has_only_vocabulary(folder: Path) -> bool:
     """Whether a checkpoint's tokenizer has to be put together from a list of its tokens, and perhaps their merges."""
-    names = () if (folder / "tokenizer.json").is_file() else _VOCABULARIES.get(model_type(folder), ())
+    names = () if (folder / "tokenizer.json").is_file() else _VOCABULARIES.get(tokenizer_family(folder), ())
     return bool(names) and all((folder / name).is_file() for name in names)
 
 

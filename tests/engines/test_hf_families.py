@@ -1,10 +1,12 @@
 """api="hf": the families that only it runs, those that it shares with the compiled engine, and what it refuses."""
 
+import json
 import shutil
 
 import numpy as np
 import pytest
 import safetensors.torch
+import tokenizers
 import torch
 import transformers
 
@@ -148,3 +150,28 @@ def test_torchs_files_are_read_as_data(tmp_path):
     with pytest.raises(NanoError):
         NanoLLM(tmp_path, api="hf", threads=1)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_captioner_with_only_robertas_vocabulary_files_writes_what_transformers_writes(tmp_path, cat):
+    """TrOCR is published like this."""
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "at", "<mask>"]
+    (tmp_path / "vocab.json").write_text(json.dumps({token: number for number, token in enumerate(tokens)}))
+    (tmp_path / "merges.txt").write_text("#version: 0.2\na t\n")
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "RobertaTokenizer"}')
+    (tmp_path / "preprocessor_config.json").write_text('{"image_processor_type": "ViTImageProcessor", "size": 32}')
+    config = transformers.VisionEncoderDecoderConfig.from_encoder_decoder_configs(
+        transformers.ViTConfig(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=32),
+        transformers.TrOCRConfig(vocab_size=len(tokens), d_model=32, decoder_layers=1, decoder_attention_heads=2),
+    )
+    reference = checkpoints._randomize(transformers.VisionEncoderDecoderModel(config), seed=0).eval()
+    reference.save_pretrained(tmp_path)
+    pixels = transformers.ViTImageProcessorPil.from_pretrained(tmp_path)(cat, return_tensors="pt").pixel_values
+    expected = reference.generate(pixels, max_new_tokens=6, output_logits=True, return_dict_in_generate=True)
+
+    with NanoLLM(tmp_path, api="hf", threads=1) as model:
+        history = ChatHistory(model)
+        history.append("user", image=cat, text="Read it.")
+        reply = history.generate(max_new_tokens=6, logprobs=0).wait()
+    assert reply.tokens == expected.sequences[0, 1:].tolist()
+    best = [logits.log_softmax(-1).max().item() for logits in expected.logits]
+    assert [score.logprob for score in reply.scores] == pytest.approx(best, abs=TOLERANCE)

@@ -1,5 +1,6 @@
 """Scores passages by their meaning, with a sentence encoder, as well as by their words."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,11 +16,19 @@ if TYPE_CHECKING:
 _UNRELATED = 0.25
 """The cosine up to which two texts count as unrelated, unless they share words."""
 _WEIGHT_OF_WORDS = 0.02
-"""What one unit of BM25 adds to the cosine. An encoder alone confuses facts that differ only in a name."""
+"""What one unit of BM25 adds to the cosine. It breaks near ties, and much more would lose paraphrases."""
+_SENTENCE = re.compile(r"[^.!?\n]{30,}")
+_LONGEST_UNDIVIDED = 150
+
+
+def _texts(passage: Passage) -> list[str]:
+    """Returns the passage, and the sentences of a long one, since its vector says little of any one of them."""
+    whole = " ".join(text for _, text in passage.lines)
+    return [whole, *_SENTENCE.findall(whole)] if len(whole) > _LONGEST_UNDIVIDED else [whole]
 
 
 class EmbeddingIndex(Bm25Index):
-    """Adds the cosine of a passage and the question to a small share of their BM25 score."""
+    """Adds the question's best cosine with any of a passage's texts to a small share of their BM25 score."""
 
     def __init__(
         self,
@@ -35,15 +44,14 @@ class EmbeddingIndex(Bm25Index):
         self._encoder.check_task("embed")
         known = known or {}
         new = [passage for passage in dict.fromkeys(passages) if passage not in known]
-        texts = [" ".join(text for _, text in passage.lines) for passage in new]
-        vectors = self._encoder.embed(texts, prompt_name="document", normalize=True)
         self._vectors = {passage: known[passage] for passage in passages if passage in known}
-        self._vectors.update(zip(new, map(np.copy, vectors), strict=True))
+        for passage in new:
+            self._vectors[passage] = self._encoder.embed(_texts(passage), prompt_name="document", normalize=True)
 
     def holding(self, passages: Sequence[Passage]) -> Index:
         return EmbeddingIndex(self._encoder, passages, self._vectors)
 
     def search(self, question: str) -> Array:
         query = self._encoder.embed(question, prompt_name="query", normalize=True)
-        cosines = np.array([self._vectors[passage] @ query for passage in self.passages])
+        cosines = np.array([(self._vectors[passage] @ query).max() for passage in self.passages])
         return np.asarray(np.maximum(cosines - _UNRELATED + _WEIGHT_OF_WORDS * super().search(question), 0))
