@@ -26,6 +26,8 @@ SHAPES = {
     },
     "Llama-3.2-3B": llama_config(3072, 1, 24, 8, 8192, 128256),
     "Gemma-2-2B": {"model_type": "gemma2"},
+    "Gemma-4-E2B": {"model_type": "gemma4_text", "hidden_size": 1536, "num_key_value_heads": 1},
+    "Qwen3.5-35B-A3B": {"model_type": "qwen3_5_moe_text"},
 }
 
 

@@ -39,7 +39,29 @@ _VISION = {
     "text_config": _SMALL,
     "vision_config": _TOWER | {"image_size": 80, "patch_size": 8},
 }
-CHECKED = {"check-4-bit": (_SMALL, "q4"), "check-dense": (_SMALL, "q0f16"), "check-vision": (_VISION, "q8f16_0")}
+_QWEN3_5 = _SMALL | {
+    "model_type": "qwen3_5_moe_text",
+    "layer_types": ["linear_attention", "full_attention"],
+    "linear_num_key_heads": 1,
+    "linear_num_value_heads": 2,
+    "num_experts": 12,
+}
+_LFM2 = _SMALL | {"model_type": "lfm2", "layer_types": ["conv", "full_attention"]}
+_GEMMA4 = _SMALL | {
+    "model_type": "gemma4_text",
+    "num_hidden_layers": 4,
+    "layer_types": ["sliding_attention", "full_attention"] * 2,
+    "num_kv_shared_layers": 2,
+    "vocab_size_per_layer_input": 1000,
+}
+CHECKED = {
+    "check-4-bit": (_SMALL, "q4"),
+    "check-dense": (_SMALL, "q0f16"),
+    "check-vision": (_VISION, "q8f16_0"),
+    "check-delta-rule-and-experts": (_QWEN3_5, "q4"),
+    "check-short-convolution": (_LFM2, "q4"),
+    "check-gemma-4": (_GEMMA4, "q4"),
+}
 TIMED = {
     "shaped-like-SmolLM2-360M": (llama_config(960, 32, 15, 5, 2560, 49152), "q4"),
     "shaped-like-Llama-3.2-3B": (llama_config(3072, 28, 24, 8, 8192, 128256), "q4"),

@@ -14,12 +14,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.peers.__main__ import CONTEXT, NEW_TOKENS, SHORT, Comparison, run_comparison
 from benchmarks.peers.others import LlamaCpp
 from benchmarks.peers.report import table
 from nano import NanoLLM
 from nano.cli import speed
 from nano.device.cpu import cpu_name, default_threads
+from nano.device.memory import megabytes, peak_resident_bytes
 
 HEAD_TYPES = {"q4": "q8_0", "q4f16_1": "q4_0"}
 """For each of nano's quantizations, llama.cpp's type with as many bits in the head. The layers are Q4_0."""
@@ -55,12 +58,16 @@ def write_gguf(llama_cpp: Path, checkpoint: Path, path: Path) -> None:
     converter.write()
 
 
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
 def write_once(path: Path, write: Callable[..., Any], *arguments: Any) -> Path:
     """Calls `write(*arguments, path)` unless the path is there. A process of its own keeps torch out of this one."""
     if not path.exists():
         partial_path = path.with_name(f"partial-{path.name}")
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            pool.apply(write, (*arguments, partial_path))
+        in_new_process(write, *arguments, partial_path)
         partial_path.rename(path)
     return path
 
@@ -82,13 +89,16 @@ def comparisons(args: argparse.Namespace, checkpoint: Path, quantization: str, g
 
 
 def memory(checkpoint: Path, threads: int) -> str:
-    """Returns the planned and the measured peak of a process that sees a picture and fills its context."""
-    options = f"--quantization q4 --device cpu --threads {threads} --depth {CONTEXT - 16} --new-tokens 8 --runs 1"
-    command = [sys.executable, "-m", "nano", "bench", "--model", str(checkpoint), "--json", *options.split()]
-    report = json.loads(subprocess.check_output(command))
-    planned = report["planned_memory_mb"]
-    measured = report["peak_memory_mb"]
-    return f"{checkpoint.name}: {planned:,} MB planned, {measured:,} MB measured, {planned / measured - 1:+.0%}"
+    """Returns the plan, and this process's peak after ordinary work and after the largest tile that is planned."""
+    with NanoLLM(checkpoint, quantization="q4", device="cpu", threads=threads) as model:
+        speed.decode_rate(model, 8, depth=CONTEXT - 16)
+        speed.picture_seconds(model)
+        ordinary = peak_resident_bytes()
+        frame = np.random.default_rng(0).integers(0, 256, (1080, 1920, 3), np.uint8)
+        model.embed_image(frame, image_detail="high")
+        sizes = [model.config.memory_plan["total"], ordinary, peak_resident_bytes()]
+    text = "{}: {} planned, {} with a full context and a VGA frame, {} with a 1080p frame at high detail"
+    return text.format(checkpoint.name, *map(megabytes, sizes))
 
 
 def main() -> None:
@@ -112,7 +122,7 @@ def main() -> None:
             gguf = write_once(args.work / f"{config.name}-{head}-head.gguf", quantize, args.programs, original, head)
             results += [run_comparison(each, args.rounds) for each in comparisons(args, checkpoint, quantization, gguf)]
         if args.memory:
-            print(memory(checkpoint, args.threads), flush=True)
+            print(in_new_process(memory, checkpoint, args.threads), flush=True)
     print(f"{cpu_name()}, {args.threads} threads, medians of {args.rounds} rounds\n\n{table(results)}")
 
 
