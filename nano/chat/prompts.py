@@ -16,6 +16,7 @@ from nano.prompt.long_text import TextTooLong
 from nano.prompt.rendering import Part
 from nano.prompt.rows import Rows
 from nano.prompt.templates import Template
+from nano.prompt.videos import ClipTooLong
 
 
 def _content_key(message: ChatMessage) -> Hashable:
@@ -57,7 +58,7 @@ class ChatPrompts:
         """Returns the prompt's length, or UNCOUNTED if it is far too long for the context or for memory."""
         try:
             return len(self._remembered(messages, self._backend.render))
-        except (TextTooLong, TooLarge):
+        except (TextTooLong, ClipTooLong, TooLarge):
             return UNCOUNTED
 
     def _remembered(self, messages: Sequence[ChatMessage], render: Callable[..., Sized]) -> Sized:

@@ -91,6 +91,11 @@ def fit(messages: Messages, length: Length, budget: Budget) -> Messages:
         return fit([message for message in messages if message is not refused[-1]], length, budget)
     for message in messages[start:]:
         message.was_refused = True
+    if needed == UNCOUNTED and any(message.type == "video" for message in messages[start:]):
+        raise ContextError(
+            "A clip needs room for two frames, which the latest turn does not leave. "
+            "Give fewer clips or less text, or raise max_context_len (--max-context-len)."
+        )
     raise ContextError(
         f"The latest turn and the system prompt take {'far too many' if needed == UNCOUNTED else needed} tokens, "
         f"but the context has room for {budget.hard_limit}. "

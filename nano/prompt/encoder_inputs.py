@@ -11,6 +11,7 @@ from nano.arrays import ceil_div
 from nano.builder.tokenizer import optional_json
 from nano.engines.bidirectional import Tokens
 from nano.errors import ContextError, ModelError
+from nano.prompt.long_text import PIECE, is_far_over, memory_to_tokenize
 from nano.prompt.tokenizer import read_tokenizer
 from nano.prompt.vocabulary import check_text
 
@@ -68,7 +69,8 @@ class EncoderTokenizer:
             raise ModelError("The checkpoint's tokenizer adds no special tokens, or leaves no room beside them.")
 
     def _encode(self, first: str, second: str | None) -> Encoding:
-        encoding = self._tokenizer.encode(first, second)
+        with memory_to_tokenize(first + (second or ""), "for an encoder"):
+            encoding = self._tokenizer.encode(first, second)
         if max(encoding.ids) >= self._vocab_size:
             raise ModelError("The checkpoint's tokenizer does not belong to its weights.")
         return encoding
@@ -94,6 +96,8 @@ class EncoderTokenizer:
         check_text(text)
         too_long = ContextError(f"The text is over {most_tokens} tokens. Split it.")
         if len(text) > _MAX_CHARACTERS_PER_TOKEN * most_tokens:
+            raise too_long
+        if len(text) > PIECE and is_far_over(lambda piece: self._encode(piece, None).ids, [text], most_tokens):
             raise too_long
         encoding = self._encode(text, None)
         if len(encoding) <= self.max_tokens:

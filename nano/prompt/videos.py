@@ -26,6 +26,10 @@ CONTEXT_SHARE = 0.75
 """The part of the context that the clips of one turn may take. The rest is for the questions and the replies."""
 
 
+class ClipTooLong(ContextError):
+    """A clip of which not even two frames fit its share of the context."""
+
+
 class Sampling(NamedTuple):
     """The frames of a clip that a model is shown."""
 
@@ -103,7 +107,7 @@ class ClipLayout:
         advice = "raise max_context_len (--max-context-len)."
         if fitting < 2:  # One frame would be no clip.
             fewest = self._sampled(video, min(whole.wanted, 2), detail, room)
-            raise ContextError(
+            raise ClipTooLong(
                 f"A clip takes at least {fewest.tokens} tokens, but has room for {room} in the context of "
                 f"{self._context}. To make room, {advice}"
             )

@@ -12,6 +12,7 @@ from nano.cache.eviction import Eviction
 from nano.cache.prefix import PrefixCache
 from nano.cache.sequence import Sequence, StatefulEngine, common_prefix
 from nano.engines.protocol import Chunk, Engine
+from nano.errors import InputError
 from nano.runtime.protocol import NotFinite
 from nano.scheduler.admission import Aging, Claim, grant
 from nano.scheduler.batching import Batcher
@@ -76,8 +77,8 @@ class JobRunner:
         return failures[-1] if len(failures) == _FAILURES_OF_A_BROKEN_ENGINE else None
 
     def note_failure(self, error: BaseException) -> None:
-        """Counts an error of the engine towards `breakdown`. One request's bad numbers are no fault of the engine."""
-        if isinstance(error, NotFinite):
+        """Counts an error of the engine towards `breakdown`. A request's bad input or numbers do not count."""
+        if isinstance(error, NotFinite | InputError):
             return
         message = str(error) or type(error).__name__
         self._failures = [*self._failures, message][-_FAILURES_OF_A_BROKEN_ENGINE:]

@@ -162,6 +162,37 @@ def test_nodes_show_the_model_a_window_of_seconds_as_a_clip(model):
     assert "".join(through(ChatQuery(model, **DIGITS), window, "the red door")) == expected
 
 
+def test_a_chat_node_answers_about_the_latest_of_any_number_of_windows(model):
+    frames = [numbered_frame(number, number) for number in range(60)]
+    expected = asked(model, Video(frames[-4:])).generate(streaming=False, **DIGITS)
+    node = ChatQuery(model, **DIGITS)
+    assert "".join(through(node, *through(FrameWindow(4, seconds=3), *frames), "the red door")) == expected
+    assert [message.type for message in node.history] == ["video", "text", "text"]
+
+
+def test_frames_that_are_too_far_apart_for_a_window_get_one_warning(caplog):
+    assert not through(FrameWindow(4, seconds=3), *(numbered_frame(0, time) for time in range(0, 50, 5)))
+    assert caplog.text.count("frames over 4.0 s apart") == 1
+
+
+def test_a_chat_goes_on_after_more_clips_than_fit(model, clip):
+    history = ChatHistory(model)
+    for _ in range(40):
+        history.append("user", video=clip)
+    with pytest.raises(ContextError, match="Give fewer clips"):
+        history.generate()
+    history.append("user", text="the red door")
+    assert history.generate(streaming=False, **DIGITS).isdigit()
+
+
+def test_a_saved_chat_shrinks_frames_that_would_fill_the_memory(model, tmp_path, caplog):
+    history = asked(model, Video([np.zeros((1080, 1920, 3), np.uint8)] * 10, range(10)))
+    history.save(tmp_path / "chat.json")
+    history.load(tmp_path / "chat.json")
+    assert (history[0].content.size, history[0].content.duration) == ((768, 432), 9)
+    assert "too large for a saved chat" in caplog.text
+
+
 def test_an_incident_is_described_from_frames_over_all_of_it(model, tmp_path, monkeypatch):
     shown = []
     sample_clip = model.backend._clips.place

@@ -128,6 +128,24 @@ def test_t5_in_prefill_and_in_cached_decode(request, tmp_path, feed_forward, dev
             np.testing.assert_allclose([score.logprob for score in reply.scores], expected, atol=0.03)
 
 
+def test_prompts_that_t5_refuses_do_not_count_as_a_broken_engine(tmp_path):
+    with NanoLLM(tiny_t5(tmp_path)) as model:
+        for _ in range(5):
+            with pytest.raises(InputError, match="ends with </s>"):
+                model.generate([100, 200], streaming=False)
+        assert model.backend.scheduler._runner.breakdown is None
+
+
+def test_a_huge_text_is_refused_before_it_is_tokenized_whole(monkeypatch):
+    model = TextEncoderModel.from_pretrained(use_cache=True)
+    lengths = []
+    encode = model._tokenizer._encode
+    monkeypatch.setattr(model._tokenizer, "_encode", lambda text, pair: lengths.append(len(text)) or encode(text, pair))
+    with pytest.raises(ContextError, match="over 12000 tokens"):
+        model.split("word " * 230_000, 12_000)
+    assert sum(lengths) < 150_000
+
+
 def test_each_kind_of_model_names_the_class_that_runs_it(tmp_path, tiny_folder):
     with pytest.raises(NanoError, match="Use it with TextEncoderModel"):
         NanoLLM(tiny_encoder(tmp_path, "bert"))

@@ -112,16 +112,24 @@ def _split(model: TextEncoderModel, index: int, text: str) -> list[Tokens]:
         return model.split(text, MAX_TEXT_TOKENS)
 
 
+def _embed_texts(model: TextEncoderModel, texts: list[str]) -> Array:
+    return model.embed_pieces([model.split(text, MAX_TEXT_TOKENS) for text in texts])
+
+
 async def _with_text_encoder(appliance: Appliance, body: EmbeddingBody) -> tuple[list[Array], int]:
     """Returns the vectors, and the number of tokens."""
     run = appliance.embedding_worker.run
     model = await run(appliance.text_embedding_model)
     body.check_dimensions(model.dimensions)
-    texts = [await run(partial(_split, model, *each)) for each in enumerate(await run(body.texts))]
+    texts = await run(body.texts)
+    # Every text is checked before any is embedded. The tokens are not kept, as those of all would take much memory.
+    tokens = 0
+    for index, text in enumerate(texts):
+        tokens += sum(len(piece.ids) for piece in await run(partial(_split, model, index, text)))
     vectors: list[Array] = []
     for first in range(0, len(texts), _TEXTS_AT_ONCE):
-        vectors.extend(await run(partial(model.embed_pieces, texts[first : first + _TEXTS_AT_ONCE])))
-    return vectors, sum(len(piece.ids) for pieces in texts for piece in pieces)
+        vectors.extend(await run(partial(_embed_texts, model, texts[first : first + _TEXTS_AT_ONCE])))
+    return vectors, tokens
 
 
 def _choose_model(appliance: Appliance, asked: str | None) -> str:

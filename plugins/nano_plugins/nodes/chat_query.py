@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 from PIL import Image
@@ -14,7 +15,7 @@ from PIL import Image
 from nano import ChatHistory, NanoLLM, StreamingResponse, Video
 from nano.arguments import as_list
 from nano.chat.message import ChatMessage
-from nano.chat.pictures import surplus_pictures
+from nano.chat.pictures import surplus_pictures, unasked_pictures
 from nano.chat.prompts import ChatPrompts
 from nano.chat.tools.functions import as_tools
 from nano.chat.tools.toolbox import Toolbox, check_confirm
@@ -94,6 +95,8 @@ class ChatQuery(
             "confirm": check_confirm(confirm),
         }
         self.history: ChatHistory | None = None
+        self._windows: WeakValueDictionary[str, Video] = WeakValueDictionary()
+        """Each camera's latest clip from a `FrameWindow`."""
         self._has_dropped_pictures = False
         self._cuts: deque[tuple[_SpokenReply, str]] = deque()
         """The replies that were cut short while they were spoken, each with what was heard. Any thread adds to it."""
@@ -121,7 +124,7 @@ class ChatQuery(
             spoken, heard = self._cuts.popleft()
             spoken.keep_only(heard, self.history)
         if isinstance(input, FrameClip):
-            input = input.as_video()
+            input = self._replace_window(self.history, input)
         items = input if isinstance(input, list | tuple) else [input]
         if items and all(isinstance(item, str) for item in items):
             self._drop_surplus_pictures(self.history, [ChatMessage("user", text) for text in items])
@@ -130,6 +133,16 @@ class ChatQuery(
         finally:
             if not all(isinstance(item, str | Reset) for item in items):
                 self._drop_surplus_pictures(self.history, [])
+
+    def _replace_window(self, history: ChatHistory, window: FrameClip) -> Video:
+        """Returns a camera's window as a clip, and drops its last one unless that has been asked about."""
+        camera = window[0].camera
+        earlier = self._windows.get(camera)
+        for message in unasked_pictures(history.messages):
+            if message.value is earlier:
+                history.messages.remove(message)
+        self._windows[camera] = clip = window.as_video()
+        return clip
 
     def _take(self, history: ChatHistory, items: Sequence[Any]) -> None:
         for item in items:

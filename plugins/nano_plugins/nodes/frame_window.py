@@ -1,5 +1,6 @@
 """A node that gathers a camera's latest frames, as several pictures or as a clip."""
 
+import logging
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from typing import Any
@@ -8,6 +9,8 @@ from nano import Plugin, Video
 from nano.arguments import check_integer, check_number
 from nano.arrays import Array
 from nano_vision.frame import Frame
+
+logger = logging.getLogger(__name__)
 
 _EARLY = 0.95
 """A frame may come at this share of the spacing, since a camera's frames never come exactly on time."""
@@ -42,6 +45,7 @@ class FrameWindow(Plugin, accepts=Frame, produces=list):
             check_number("seconds", seconds, "number above 0", lambda value: value > 0)
         self._size = check_integer("size", size, 2)
         self._seconds = seconds
+        self._has_warned = False
         self._claimed: dict[str, int] = {}
         """The bytes of each camera's full window."""
         self._windows: dict[Any, deque[Frame]] = defaultdict(lambda: deque(maxlen=self._size))
@@ -75,3 +79,11 @@ class FrameWindow(Plugin, accepts=Frame, produces=list):
             window.popleft()
         if reaches_back and len(window) > 1:
             self.output(FrameClip(window, frame))
+        elif reaches_back:
+            self._report_gap(seconds + spacing)
+
+    def _report_gap(self, longest: float) -> None:
+        self.report_drop("too long after the frame before")
+        if not self._has_warned:
+            self._has_warned = True
+            logger.warning("%s got frames over %.1f s apart, which make no clip. Raise seconds.", self.name, longest)
