@@ -1,3 +1,4 @@
+import asyncio
 import json
 import socket
 import ssl
@@ -6,6 +7,7 @@ import subprocess
 import urllib.request
 
 import pytest
+from websockets.asyncio.client import connect
 from websockets.exceptions import InvalidStatus
 
 from nano.server.guard import choose_token
@@ -80,6 +82,14 @@ def test_any_address_but_loopback_gets_a_private_token_that_lasts(tmp_path, monk
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
+async def first_status(server, trusting):
+    """Uses the asyncio client. Over TLS on a busy machine, the threaded one's handshake now and then times out."""
+    async with connect(f"wss{server.url.removeprefix('https')}/ws", ssl=trusting, proxy=None) as websocket:
+        while (push := json.loads(await asyncio.wait_for(websocket.recv(), 120)))["type"] != "status":
+            pass
+        return push
+
+
 def test_tls(tiny_folder, tmp_path):
     certificate, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=nano -addext subjectAltName=IP:127.0.0.1"
@@ -90,8 +100,7 @@ def test_tls(tiny_folder, tmp_path):
     with serving("--model", tiny_folder, "--tls-cert", certificate, "--tls-key", key) as server:
         with urllib.request.urlopen(f"{server.url}/healthz", context=trusting) as response:
             assert json.load(response)["status"] == "ok"
-        with server.socket(ssl=trusting) as websocket:
-            assert websocket.expect("status")["protocol"] == 1
+        assert asyncio.run(first_status(server, trusting))["protocol"] == 1
 
 
 def test_mistakes_end_it_with_one_message(tmp_path):
