@@ -25,7 +25,7 @@ from nano.device.cpu import cpu_name, default_threads
 from nano.device.memory import megabytes, peak_resident_bytes
 
 HEAD_TYPES = {"q4": "q8_0", "q4f16_1": "q4_0"}
-"""For each of nano's quantizations, llama.cpp's type with as many bits in the head. The layers are Q4_0."""
+"""Maps nano's quantizations to llama.cpp's types with as many bits in the head. The layers are Q4_0."""
 
 
 def write_checkpoint(config_folder: Path, folder: Path) -> None:

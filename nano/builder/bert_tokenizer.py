@@ -7,6 +7,7 @@ from tokenizers import AddedToken, Tokenizer, decoders, models, normalizers, pre
 
 from nano.errors import ModelError
 from nano.files import read_json_object
+from nano.weights.tokenizer_files import ADDED_TOKENS, BPE_FILES
 
 _BERT_TOKENS = {"cls": "[CLS]", "sep": "[SEP]", "unk": "[UNK]", "pad": "[PAD]", "mask": "[MASK]"}
 _ROBERTA_TOKENS = {"cls": "<s>", "sep": "</s>", "unk": "<unk>", "pad": "<pad>", "mask": "<mask>"}
@@ -30,7 +31,7 @@ def _word_piece(folder: Path, settings: dict[str, Any], unknown: str) -> Tokeniz
 
 
 def _byte_pairs(folder: Path, settings: dict[str, Any]) -> Tokenizer:
-    tokenizer = Tokenizer(models.BPE.from_file(str(folder / "vocab.json"), str(folder / "merges.txt")))
+    tokenizer = Tokenizer(models.BPE.from_file(*(str(folder / name) for name in BPE_FILES)))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=settings.get("add_prefix_space", False))
     tokenizer.decoder = decoders.ByteLevel()
     return tokenizer
@@ -38,13 +39,12 @@ def _byte_pairs(folder: Path, settings: dict[str, Any]) -> Tokenizer:
 
 def _special_tokens(family: str, settings: dict[str, Any]) -> dict[str, str]:
     usual = _USUAL_TOKENS.get(family, _BERT_TOKENS)
-    given = {role: settings.get(f"{role}_token") or token for role, token in usual.items()}
-    return {role: str(token.get("content") if isinstance(token, dict) else token) for role, token in given.items()}
+    return {role: str(settings.get(f"{role}_token") or token) for role, token in usual.items()}
 
 
 def _add_tokens(tokenizer: Tokenizer, folder: Path) -> None:
     """Adds the tokens that were added to the vocabulary for fine-tuning."""
-    path = folder / "added_tokens.json"
+    path = folder / ADDED_TOKENS
     added = read_json_object(path, ModelError) if path.is_file() else {}
     tokenizer.add_tokens([token for token in sorted(added, key=added.__getitem__) if not tokenizer.token_to_id(token)])
 

@@ -34,10 +34,11 @@ def write_metadata(source: Path, config: dict[str, Any], output: Path, name: str
     if not is_final and optional_json(output / "config.json") != config:
         (output / "config.json").write_text(json.dumps(config, indent=2))
     template = mlc_chat_template(source) if is_mlc_folder(source) and not _has_template(output) else None
-    if is_original_llava(source) or not (output / "tokenizer.json").exists():
+    is_llava = is_original_llava(source)
+    if is_llava or not (output / "tokenizer.json").exists():
         tokenizer = read_tokenizer(source)
         (output / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8")
-        if is_original_llava(source):  # Any template of its own is left over from the text model.
+        if is_llava:  # Any template of its own is left over from the text model.
             template = llava_template(name, is_in_parts(source), tokenizer)
     if template:
         (output / "chat_template.jinja").write_text(template, "utf-8")

@@ -41,10 +41,11 @@ def _from_sentencepiece(path: Path) -> Tokenizer:
 
 def read_stored_tokenizer(folder: Path) -> Tokenizer:
     """Returns the folder's tokenizer.json, or makes the same of the older files that stand in for it."""
-    if has_only_vocabulary(folder) and not is_clip(folder):
-        return bert_tokenizer(folder, tokenizer_family(folder), tokenizer_settings(folder))
     if has_only_vocabulary(folder):
-        pad_token = tokenizer_settings(folder).get("pad_token")
+        settings = tokenizer_settings(folder)
+        if not is_clip(folder):
+            return bert_tokenizer(folder, tokenizer_family(folder), settings)
+        pad_token = settings.get("pad_token")
         return clip_tokenizer(folder, pad_token if isinstance(pad_token, str) else None)
     if path := find_sentencepiece(folder):
         return _from_sentencepiece(path)

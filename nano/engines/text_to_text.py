@@ -8,6 +8,7 @@ import numpy as np
 from nano.architectures.spec import BidirectionalEncoder
 from nano.arrays import Array, ceil_div
 from nano.cache.prefix import Move
+from nano.cache.sequence import common_prefix
 from nano.engines.bidirectional import BidirectionalRunner
 from nano.engines.compiled import CompiledEngine
 from nano.engines.protocol import Chunk, OutputRequest
@@ -53,9 +54,7 @@ class TextToText:
 
     def _decode(self, tokens: list[int], want: OutputRequest) -> Array:
         """Computes the decoder's rows after those that the last call shares, and at least the last."""
-        pairs = enumerate(zip(self._decoded, tokens, strict=False))
-        shared = next((number for number, (old, new) in pairs if old != new), len(self._decoded))
-        del self._decoded[min(shared, len(tokens) - 1) :]
+        del self._decoded[common_prefix(self._decoded, tokens[:-1]) :]
         for start in range(len(self._decoded), len(tokens), MAX_ROWS):
             stop = min(start + MAX_ROWS, len(tokens))
             chunk = Chunk(tokens[start:stop], {}, range(ceil_div(stop, PAGE)), start, range(start, stop), want)

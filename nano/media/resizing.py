@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from nano.device.cpu import default_threads
 
@@ -45,3 +45,8 @@ def resize(image: Image.Image, size: tuple[int, int], resample: int) -> Image.Im
     if threads == 1 or is_small or is_sliver:
         return image.resize(size, resample)
     return _along(1, _along(0, image, size[0], resample, threads), size[1], resample, threads)
+
+
+def shrunk(image: Image.Image, side: int) -> Image.Image:
+    """Returns the image, scaled down if it is longer than `side`."""
+    return ImageOps.contain(image, (side, side)) if max(image.size) > side else image

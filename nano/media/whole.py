@@ -10,7 +10,7 @@ from nano.media.processor import WIDEST_ASPECT, Grid, Normalization, central_squ
 MEDIA_MARKER = "<__media__>"
 """Marks a picture whose engine adds the model's own tokens around it. A chat template gets this as plain text."""
 LONGEST_SIDES = {"low": 1024, "high": 2048}
-"""For each detail, the length to which a longer picture is scaled down. The library's own limits then apply."""
+"""The length to which a longer picture is scaled down at each detail. The library's own limits then apply."""
 _REMEMBERED_SIZES = 256
 
 

@@ -11,11 +11,12 @@ from nano.arrays import Array
 from nano.errors import ContextError, InputError, ModelError
 from nano.media.pictures import apply_to
 from nano.model.compiled_clip import CompiledClip
-from nano.model.encoder_model import MAX_CHARACTERS_PER_TOKEN, EncoderModel, parse_encoder_options
 from nano.model.encoder_model import OPTIONS as OPTIONS
+from nano.model.encoder_model import EncoderModel, parse_encoder_options
 from nano.model.loaders import open_clip
 from nano.model.options import LoadOptions
 from nano.model.sharing import Shared
+from nano.prompt.encoder_inputs import MAX_CHARACTERS_PER_TOKEN
 from nano.weights.source import CheckpointSource
 
 DEFAULT_MODEL = "google/siglip-base-patch16-224"

@@ -6,8 +6,7 @@ from nano.arrays import Array
 from nano.engines.text import TextEncoderRunner
 from nano.errors import ModelError
 from nano.media.views import Square
-from nano.model.loaders.compiled import CompiledLoader
-from nano.model.loaders.placement import load_lock, on_best_device
+from nano.model.loaders.compiled import load_committed
 from nano.model.options import LoadOptions
 from nano.prompt.tokenizer import Tokenizer
 from nano.weights.source import CheckpointSource
@@ -17,9 +16,7 @@ class CompiledEncoders:
     """Puts a tokenizer and a picture's preprocessing in front of the compiled engine, for one thread at a time."""
 
     def __init__(self, source: CheckpointSource, options: LoadOptions, read_spec: SpecReader) -> None:
-        with load_lock:
-            loaded, _ = on_best_device(options.device, CompiledLoader(source, options, read_spec).load)
-            loaded.plan.commit()
+        loaded = load_committed(source, options, read_spec)
         self._engine = loaded.engine
         self._plan = loaded.plan
         encoder = loaded.engine.spec.find(TextEncoder)

@@ -15,9 +15,10 @@ from nano.errors import ContextError, InputError, ModelError
 from nano.media.pictures import apply_to
 from nano.model.compiled_detector import CompiledDetector, decode_boxes, score_texts
 from nano.model.detections import DEFAULT_THRESHOLD, Detection, check_threshold, select_detections
-from nano.model.encoder_model import MAX_CHARACTERS_PER_TOKEN, EncoderModel, parse_encoder_options
+from nano.model.encoder_model import EncoderModel, parse_encoder_options
 from nano.model.options import LoadOptions
 from nano.model.sharing import Shared
+from nano.prompt.encoder_inputs import MAX_CHARACTERS_PER_TOKEN
 from nano.weights.source import CheckpointSource
 
 __all__ = ["DEFAULT_DETECTOR", "DEFAULT_THRESHOLD", "Detection", "DetectorModel", "parse_options", "select_detections"]

@@ -11,8 +11,6 @@ from nano.errors import NanoError, unknown
 from nano.model.options import LoadOptions, LoadTrait, load_options_with
 
 OPTIONS = load_options_with(LoadTrait.CLIP)
-MAX_CHARACTERS_PER_TOKEN = 100
-"""Text with more characters than this for each token of the context is refused without being tokenized."""
 
 M = TypeVar("M", bound="EncoderModel")
 

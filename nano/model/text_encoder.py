@@ -16,8 +16,7 @@ from nano.engines.bidirectional import BidirectionalRunner, Tokens
 from nano.errors import ContextError, InputError, ModelError, unknown
 from nano.model.answers import Answer, best_answer
 from nano.model.encoder_model import EncoderModel, parse_encoder_options
-from nano.model.loaders.compiled import CompiledLoader
-from nano.model.loaders.placement import load_lock, on_best_device
+from nano.model.loaders.compiled import load_committed
 from nano.model.options import LoadOptions
 from nano.model.sentence_settings import SentenceSettings, label_scores, sigmoid, unit_length
 from nano.model.sharing import Shared
@@ -78,9 +77,7 @@ class TextEncoderModel(EncoderModel):
         parsed = parse_options(options)
         source = CheckpointSource.parse(model, options.get("api_token"), parsed.revision)
         with ExitStack() as resources:
-            with load_lock:
-                loaded, _ = on_best_device(parsed.device, CompiledLoader(source, parsed, _read_spec).load)
-                loaded.plan.commit()
+            loaded = load_committed(source, parsed, _read_spec)
             resources.callback(loaded.plan.release)
             resources.callback(loaded.engine.close)
             encoder = loaded.engine.spec.find(BidirectionalEncoder)
@@ -223,7 +220,7 @@ class TextEncoderModel(EncoderModel):
         return [Ranked(int(position), float(scores[position])) for position in np.argsort(-logits, kind="stable")]
 
     def answer(self, question: str, context: str) -> Answer:
-        """Returns the words of the context that best answer the question. The context may have any length."""
+        """Returns the words of the context that best answer the question. A long one is read in windows."""
         self.check_task("answer")
         windows = list(self._tokenizer.windows(question, context))
         if not windows or not question.strip():

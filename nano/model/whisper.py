@@ -15,8 +15,7 @@ from nano.engines.compiled import CompiledEngine
 from nano.engines.protocol import Chunk, OutputRequest
 from nano.errors import ContextError, InputError, ModelError, NanoError
 from nano.model.encoder_model import EncoderModel, parse_encoder_options
-from nano.model.loaders.compiled import CompiledLoader
-from nano.model.loaders.placement import load_lock, on_best_device
+from nano.model.loaders.compiled import load_committed
 from nano.model.options import LoadOptions
 from nano.model.sharing import Shared
 from nano.weights.program import MAX_OUTPUTS, MAX_ROWS, PAGE
@@ -99,9 +98,7 @@ class WhisperModel(EncoderModel):
     def __init__(self, model: str | os.PathLike[str], **options: Any) -> None:
         parsed = parse_options(options)
         source = CheckpointSource.parse(model, options.get("api_token"), parsed.revision)
-        with load_lock:
-            loaded, _ = on_best_device(parsed.device, CompiledLoader(source, parsed, read_whisper_spec).load)
-            loaded.plan.commit()
+        loaded = load_committed(source, parsed, read_whisper_spec)
 
         def free() -> None:
             loaded.engine.close()

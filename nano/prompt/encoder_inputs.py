@@ -15,8 +15,8 @@ from nano.prompt.long_text import PIECE, is_far_over, memory_to_tokenize
 from nano.prompt.tokenizer import read_tokenizer
 from nano.prompt.vocabulary import check_text
 
-_MAX_CHARACTERS_PER_TOKEN = 100
-"""Of a text that will be cut, only this many characters for each token are tokenized."""
+MAX_CHARACTERS_PER_TOKEN = 100
+"""The most characters that an encoder tokenizes for each token of its context. A longer text is cut or refused."""
 _WINDOW_TOKENS = 384
 _WINDOW_OVERLAP = 128
 
@@ -29,7 +29,7 @@ class Window:
     first: int
     """The place of the context's first token."""
     words: list[tuple[int, int]]
-    """For each of the context's tokens, the range of characters of the word that it belongs to."""
+    """The range of characters of the word to which each of the context's tokens belongs."""
 
 
 def _places(encoding: Encoding, text: int) -> list[int]:
@@ -80,7 +80,7 @@ class EncoderTokenizer:
         texts = [first] if second is None else [first, second]
         for text in texts:
             check_text(text)
-        characters = _MAX_CHARACTERS_PER_TOKEN * self.max_tokens
+        characters = MAX_CHARACTERS_PER_TOKEN * self.max_tokens
         encoding = self._encode(first[:characters], second and second[:characters])
         if len(encoding) <= self.max_tokens:
             return Tokens(encoding.ids, encoding.type_ids), max(map(len, texts)) > characters
@@ -95,7 +95,7 @@ class EncoderTokenizer:
         """Cuts a text into inputs of about equal length that each fit. One of over `most_tokens` is refused."""
         check_text(text)
         too_long = ContextError(f"The text is over {most_tokens} tokens. Split it.")
-        if len(text) > _MAX_CHARACTERS_PER_TOKEN * most_tokens:
+        if len(text) > MAX_CHARACTERS_PER_TOKEN * most_tokens:
             raise too_long
         if len(text) > PIECE and is_far_over(lambda piece: self._encode(piece, None).ids, [text], most_tokens):
             raise too_long

@@ -43,7 +43,7 @@ class Part(NamedTuple):
     reasoning: str = ""
     """The thinking that came before an assistant's text. The template decides whether the model sees it again."""
     clips: int | None = None
-    """For a clip, the number of clips that share the room in the context. By default those of one turn do."""
+    """The number of clips with which a clip shares the context, itself included. By default they are one turn's."""
 
 
 def _groups(parts: Sequence[Part], with_tools: bool) -> Iterator[tuple[str, list[Part]]]:

@@ -80,10 +80,8 @@ class Tokenizer(Vocabulary):
         found = [self._tokenizer.token_to_id(self.named_tokens.get("eos_token", ""))]
         config = optional_json(folder / "config.json")
         named = [values.get("eos_token_id") for values in (optional_json(folder / "generation_config.json"), config)]
-        if named == [
-            None,
-            None,
-        ]:  # Otherwise that of a vision model's decoder is left over from its time as a text model.
+        # A vision model's inner end token counts only if it has no other, as it may be left over from the text model.
+        if named == [None, None]:
             named = [(config.get("text_config") or {}).get("eos_token_id")]
         for ids in named:
             found += ids if isinstance(ids, list) else [ids]

@@ -9,7 +9,7 @@ from tokenizers.decoders import ByteLevel
 
 from nano.errors import ContextError, ModelError
 from nano.files import read_json_object
-from nano.model.encoder_model import MAX_CHARACTERS_PER_TOKEN
+from nano.prompt.encoder_inputs import MAX_CHARACTERS_PER_TOKEN
 from nano.prompt.tokenizer import Tokenizer
 from nano.prompt.vocabulary import check_text
 

@@ -9,11 +9,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from PIL import Image, ImageOps
+from PIL import Image
 
 from nano.arrays import ceil_div
 from nano.errors import InputError
 from nano.media.pictures import Picture
+from nano.media.resizing import shrunk
 from nano.media.video.clip import Video, spread
 from nano.prompt.call_text import call_ids
 from nano.prompt.rendering import Part
@@ -89,8 +90,7 @@ def _items(content: object, detail: str) -> Iterator[dict[str, Any]]:
     """Yields OpenAI's content parts for text, a picture or a clip. Images are scaled down to suit `detail`."""
     side = LONGEST_SIDES[detail]
     if isinstance(content, Picture):
-        image = content.apply(lambda full: ImageOps.contain(full, (side, side)) if max(full.size) > side else full)
-        yield _image_item(image, detail)
+        yield _image_item(content.apply(lambda full: shrunk(full, side)), detail)
     elif isinstance(content, Video):
         indices = sample_as_pictures(content, detail).indices
         for index, image in zip(indices, content.thumbnails(indices, side), strict=True):

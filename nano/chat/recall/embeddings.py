@@ -43,10 +43,10 @@ class EmbeddingIndex(Bm25Index):
         self._encoder = encoder or TextEncoderModel.from_pretrained(use_cache=True)
         self._encoder.check_task("embed")
         known = known or {}
-        new = [passage for passage in dict.fromkeys(passages) if passage not in known]
         self._vectors = {passage: known[passage] for passage in passages if passage in known}
-        for passage in new:
-            self._vectors[passage] = self._encoder.embed(_texts(passage), prompt_name="document", normalize=True)
+        for passage in passages:
+            if passage not in self._vectors:
+                self._vectors[passage] = self._encoder.embed(_texts(passage), prompt_name="document", normalize=True)
 
     def holding(self, passages: Sequence[Passage]) -> Index:
         return EmbeddingIndex(self._encoder, passages, self._vectors)

@@ -57,7 +57,7 @@ class _Queries:
         self.table = k.pointer("tables", "int32") + k.pointer("table_starts", "int32").load(row)
         self.visible = k.pointer("visible", "int32") + row
         self.own = self.visible + operation.own_at
-        """For each row, the number of keys up to and including its own."""
+        """The number of keys that each row has up to and including its own."""
         self.queries = k.array("float32", self.count * heads.size)
         self.sums = k.array("float32", self.count * heads.size)
         self.scores = k.array("float32", self.count * KEY_BLOCK)

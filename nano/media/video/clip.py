@@ -3,14 +3,16 @@
 import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from nano.arguments import check_integer, check_number
 from nano.errors import InputError
 from nano.media.limits import image_bytes
+from nano.media.resizing import shrunk
 from nano.media.video.frame_source import BATCH_BYTES, MOST_FRAMES
 from nano.media.video.given_frames import GivenFrames
 from nano.media.video.refusals import check_span
@@ -94,10 +96,7 @@ class Video:
 
     def thumbnails(self, indices: Sequence[int], side: int) -> Iterator[Image.Image]:
         """Yields these frames, scaled down if they are longer than `side`. Only a few are decoded at a time."""
-
-        def shrink(image: Image.Image) -> Image.Image:
-            return ImageOps.contain(image, (side, side)) if max(image.size) > side else image
-
+        shrink = partial(shrunk, side=side)
         batch = max(BATCH_BYTES // image_bytes((side, side)), 1)
         for first in range(0, len(indices), batch):
             yield from self.frames.views(indices[first : first + batch], shrink, (side, side))

@@ -23,7 +23,7 @@ from nano.errors import DoesNotFit, InputError
 from nano.media.tiling import check_size
 from nano.model.loaders.base import LoadedEngine, Loader
 from nano.model.loaders.needs import compiled_needs, offloaded
-from nano.model.loaders.placement import targets_for
+from nano.model.loaders.placement import load_lock, on_best_device, targets_for
 from nano.model.options import LoadOptions
 from nano.prompt.tokenizer import Tokenizer
 from nano.runtime.offload import LayerMatrices, decoder_layers
@@ -193,3 +193,11 @@ class CompiledLoader(Loader):
             "offloaded_layers": len(planned.streamed),
         }
         return LoadedEngine(engine, planned.plan, bundle.folder, checkpoint, planned.spec.vision, details, tokenizer)
+
+
+def load_committed(source: CheckpointSource, options: LoadOptions, read: SpecReader) -> LoadedEngine[CompiledEngine]:
+    """Loads a model on the best device, and counts it in later plans. The caller must release its plan."""
+    with load_lock:
+        loaded, _ = on_best_device(options.device, CompiledLoader(source, options, read).load)
+        loaded.plan.commit()
+    return loaded
